@@ -1,0 +1,1 @@
+"""Back ends: the ways to run IR."""

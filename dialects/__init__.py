@@ -1,0 +1,1 @@
+"""The three levels of IR (graph, te and loop) and what they share."""

@@ -1,0 +1,172 @@
+"""Simplifying indices, given the ranges of their variables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from . import expr
+from .expr import Atom, Expr, Shape, Size
+
+Range = tuple[Size | None, Size | None]
+"""The least and the greatest value, in symbols only; `None` where unknown."""
+
+
+class Bounds:
+    """Variables with `0 <= variable < extent`. Any other variable may have any value."""
+
+    def __init__(self, extents: Mapping[str, Size]) -> None:
+        self.extents = dict(extents)
+        self._simplified: dict[Size, Size] = {}
+
+    def range(self, value: Size) -> Range:
+        if not expr.variables(value):
+            return value, value
+        lows: list[Size | None] = []
+        highs: list[Size | None] = []
+        for monomial, coefficient in expr.terms_of(value).items():
+            low, high = self._monomial_range(monomial)
+            if coefficient < 0:
+                low, high = high, low
+            lows.append(None if low is None else low * coefficient)
+            highs.append(None if high is None else high * coefficient)
+        return _total(lows), _total(highs)
+
+    def proves(self, value: Size) -> bool:
+        """True if `value >= 0` everywhere."""
+        low = self.range(value)[0]
+        return low is not None and expr.is_nonnegative(low)
+
+    def within(self, value: Size, extent: Size) -> bool:
+        return self.proves(value) and self.proves(extent - 1 - value)
+
+    def simplify(self, value: Size) -> Size:
+        """Remove the floordiv, mod, min and max that the ranges make needless."""
+        if not isinstance(value, Expr):
+            return value
+        if value not in self._simplified:
+            self._simplified[value] = self._join_digits(expr.rebuild(value, self._simplify_atom))
+        return self._simplified[value]
+
+    def flatten(self, index: Sequence[Size], shape: Shape) -> Size:
+        """The row-major offset of an element."""
+        return self.simplify(flatten(index, shape))
+
+    def _monomial_range(self, monomial: expr.Monomial) -> Range:
+        ranges = [self._atom_range(atom) for atom in monomial]
+        if len(ranges) == 1:
+            return ranges[0]
+        lows = [low for low, _ in ranges if low is not None and expr.is_nonnegative(low)]
+        highs = [high for _, high in ranges if high is not None]
+        if len(lows) < len(ranges):
+            return None, None
+        return expr.product(lows), expr.product(highs) if len(highs) == len(ranges) else None
+
+    def _atom_range(self, atom: Atom) -> Range:
+        if not atom.variables:
+            return expr.from_atom(atom), expr.from_atom(atom)
+        if atom.kind == "variable":
+            return (0, self.extents[atom.name] - 1) if atom.name in self.extents else (None, None)
+        (low, high), (other_low, other_high) = map(self.range, atom.args)
+        divisor = atom.args[1]
+        if atom.kind in ("floordiv", "mod") and expr.variables(divisor):
+            return None, None
+        if atom.kind == "mod":
+            return 0, divisor - 1
+        if atom.kind == "floordiv":
+            return None if low is None else low // divisor, _last_quotient(high, divisor)
+        pick = expr.FUNCTIONS[atom.kind]
+        lowest = None if low is None or other_low is None else pick(low, other_low)
+        highest = None if high is None or other_high is None else pick(high, other_high)
+        if atom.kind == "min":
+            return lowest, _simplest(highest, other_high, high)
+        return _simplest(lowest, other_low, low), highest
+
+    def _simplify_atom(self, atom: Atom) -> Size:
+        if atom.kind == "variable" and self.extents.get(atom.name) == 1:
+            return 0
+        if not atom.args or not atom.variables:
+            return expr.from_atom(atom)
+        a, b = map(self.simplify, atom.args)
+        if atom.kind in ("floordiv", "mod"):
+            return self._divmod(a, b)[atom.kind == "mod"]
+        for lesser, greater in ((a, b), (b, a)):
+            if self.proves(greater - lesser):
+                return lesser if atom.kind == "min" else greater
+        return expr.FUNCTIONS[atom.kind](a, b)
+
+    def _divmod(self, value: Size, divisor: Size) -> tuple[Size, Size]:
+        if divisor == 0:
+            return 0, 0
+        quotient, rest = expr.divide(value, divisor)
+        low = self.range(rest)[0]
+        carry = low // divisor if isinstance(low, int) and isinstance(divisor, int) else 0
+        for whole in (carry, -1):
+            if self.within(rest - whole * divisor, divisor):
+                return quotient + whole, rest - whole * divisor
+        # (16 * j + lane) floordiv 64 is j floordiv 4: digits that are too small cannot carry.
+        for unit in _divisors_among_coefficients(rest, divisor):
+            high_digits, low_digits = expr.divide(rest, unit)
+            if self.within(low_digits, unit):
+                inner_quotient, inner_rest = self._divmod(high_digits, divisor // unit)
+                return quotient + inner_quotient, inner_rest * unit + low_digits
+        return value // divisor, value % divisor
+
+    def _join_digits(self, value: Size) -> Size:
+        """`(i floordiv 7) * 7 + i mod 7` is `i`: expand each mod that then cancels."""
+        for monomial, coefficient in expr.terms_of(value).items():
+            for atom in monomial:
+                if atom.kind == "mod" and len(expr.terms_of(value)) > 1:
+                    a, divisor = atom.args
+                    factor = expr.polynomial({monomial: coefficient}) // expr.from_atom(atom)
+                    expanded = a - divisor * self._divmod(a, divisor)[0]
+                    joined = value + factor * (expanded - expr.from_atom(atom))
+                    if _divisions(joined) < _divisions(value):
+                        return self._join_digits(joined)
+        return value
+
+
+def flatten(index: Sequence[Size], shape: Shape) -> Size:
+    return expr.total([i * stride for i, stride in zip(index, expr.strides(shape), strict=True)])
+
+
+def unflatten(offset: Size, shape: Shape) -> Shape:
+    """The index of the element at a row-major offset."""
+    return tuple(
+        0 if size == 1 else offset // stride if not axis else offset // stride % size
+        for axis, (size, stride) in enumerate(zip(shape, expr.strides(shape), strict=True))
+    )
+
+
+def _total(values: list[Size | None]) -> Size | None:
+    known = [value for value in values if value is not None]
+    return expr.total(known) if len(known) == len(values) else None
+
+
+def _simplest(both: Size | None, first: Size | None, second: Size | None) -> Size | None:
+    """Either argument bounds a min or a max, and a bare one cancels more often than the pair."""
+    atom = None if both is None else expr.as_atom(both)
+    if both is not None and not (atom and atom.kind in ("min", "max")):
+        return both
+    return first if first is not None else second
+
+
+def _last_quotient(high: Size | None, divisor: Size) -> Size | None:
+    if high is None or divisor == 0:
+        return None
+    quotient, rest = expr.divide(high + 1, divisor)
+    return quotient - 1 if rest == 0 else high // divisor
+
+
+def _divisors_among_coefficients(value: Size, divisor: Size) -> list[Size]:
+    units: set[Size] = set()
+    for monomial, coefficient in expr.terms_of(value).items():
+        if any(atom.variables for atom in monomial):
+            sizes = tuple(atom for atom in monomial if not atom.variables)
+            unit = expr.polynomial({sizes: abs(coefficient)})
+            if unit != 1 and expr.divide(divisor, unit)[1] == 0:
+                units.add(unit)
+    return sorted(units, key=lambda unit: (-expr.hint(unit), str(unit)))
+
+
+def _divisions(value: Size) -> int:
+    return sum(atom.kind in ("floordiv", "mod") for atom in expr.atoms_of(value))

@@ -1,0 +1,30 @@
+"""The graph dialect: what to compute, as operations on whole tensors."""
+
+from xdsl.ir import Dialect
+
+from .base import Composite, GraphOp, Point, Primitive, Reduction
+from .builder import Builder, Tensor
+from .constants import ConstantOp, IotaOp, SizesOp
+from .elementwise import ELEMENTWISE_OPS, CastOp, ElementwiseOp
+from .gathers import GatherElementsOp, GatherOp
+from .movement import BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, SplitOp, TransposeOp
+from .reductions import MatMulOp, ReduceOp
+from .structure import CallOp, FusionOp, GlobalOp, KernelOp, SetGlobalOp, StopFusionOp, YieldOp
+
+__all__ = [
+    "ELEMENTWISE_OPS", "BroadcastOp", "Builder", "CallOp", "CastOp", "Composite", "ConcatOp",
+    "ConstantOp", "ElementwiseOp", "FusionOp", "GatherElementsOp", "GatherOp", "GlobalOp", "Graph",
+    "GraphOp", "IotaOp", "KernelOp", "MatMulOp", "PadOp", "Point", "Primitive", "ReduceOp",
+    "Reduction", "ReshapeOp", "SetGlobalOp", "SizesOp", "SliceOp", "SplitOp", "StopFusionOp",
+    "Tensor", "TransposeOp", "YieldOp",
+]  # fmt: skip
+
+Graph = Dialect(
+    "graph",
+    [
+        *(ConstantOp, SizesOp, IotaOp, CastOp, *ELEMENTWISE_OPS.values()),
+        *(ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SplitOp, ConcatOp, PadOp),
+        *(GatherOp, GatherElementsOp, ReduceOp, MatMulOp),
+        *(FusionOp, StopFusionOp, YieldOp, KernelOp, CallOp, GlobalOp, SetGlobalOp),
+    ],
+)

@@ -1,0 +1,30 @@
+"""The loop dialect: the program, as buffers, loops and register tiles.
+
+At this level `@main` takes a buffer for each input and then one for each output, and returns
+nothing. Arithmetic is the scalar dialect's.
+"""
+
+from xdsl.ir import Dialect
+
+from ..types import BufferType
+from .control import BarrierOp, CallOp, ForOp, IfOp, KernelOp, ParallelOp, RequireOp, YieldOp
+from .indexing import LANE, ROW
+from .memory import AllocOp, ConstantOp, GatherOp, GlobalOp, LoadOp, PrefetchOp, ScatterOp, StoreOp
+from .tiles import BroadcastOp, IndexOp, ReduceOp, ShuffleOp, TransposeOp
+
+__all__ = [
+    "LANE", "ROW", "AllocOp", "BarrierOp", "BroadcastOp", "BufferType", "CallOp", "ConstantOp",
+    "ForOp", "GatherOp", "GlobalOp", "IfOp", "IndexOp", "KernelOp", "LoadOp", "Loop", "ParallelOp",
+    "PrefetchOp", "ReduceOp", "RequireOp", "ScatterOp", "ShuffleOp", "StoreOp", "TransposeOp",
+    "YieldOp",
+]  # fmt: skip
+
+Loop = Dialect(
+    "loop",
+    [
+        *(KernelOp, CallOp, ForOp, ParallelOp, IfOp, YieldOp, BarrierOp, RequireOp),
+        *(AllocOp, ConstantOp, GlobalOp, LoadOp, StoreOp, GatherOp, ScatterOp, PrefetchOp),
+        *(IndexOp, BroadcastOp, ShuffleOp, TransposeOp, ReduceOp),
+    ],
+    [BufferType],
+)

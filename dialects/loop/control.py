@@ -1,0 +1,278 @@
+"""Kernels, loops and threads.
+
+Every thread runs `@init` and `@main` from start to end. A kernel that holds a `loop.parallel` is
+run by all threads, and any other by thread 0 alone. Nothing waits but `loop.barrier`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.ir import SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, NoTerminator
+
+from ..attributes import SizeAttr, Symbol, Word
+from ..dtypes import DType
+from ..expr_syntax import parse_with_operands
+from ..operation import Call, Definition, Op, RegionOp, require
+from ..types import BufferType, is_buffer, is_tile, scalar_type, spec_of
+from .indexing import Indexed
+from .memory import ScatterOp, StoreOp
+
+
+@irdl_op_definition
+class KernelOp(Definition):
+    """One loop nest over buffers. A buffer that it writes overlaps no other argument.
+
+    loop.kernel @k0(%x: !loop.buffer<f32[64]>, %y: !loop.buffer<f32[64]>) { ... }
+    """
+
+    name = "loop.kernel"
+    symbol = prop_def(Symbol)
+    body = region_def("single_block")
+    traits = traits_def(IsolatedFromAbove(), NoTerminator())
+
+    @property
+    def is_parallel(self) -> bool:
+        return any(isinstance(op, ParallelOp) for op in self.block.ops)
+
+    @property
+    def written(self) -> list[bool]:
+        """For each argument, whether the kernel stores to it."""
+        return [
+            any(isinstance(use.operation, StoreOp | ScatterOp) for use in argument.uses)
+            for argument in self.block.args
+        ]
+
+    def verify_(self) -> None:
+        require(all(map(is_buffer, self.block.args)), "a kernel's arguments are buffers")
+
+
+@irdl_op_definition
+class CallOp(Call):
+    """Run a kernel. A buffer needs the right element type and size but not the same shape, which
+    is why a reshape costs nothing.
+
+    loop.call @k0(%x, %y)
+    """
+
+    name = "loop.call"
+    symbol = prop_def(Symbol)
+    buffers = var_operand_def(BufferType)
+
+    def verify_callee(self, callee: Definition) -> None:
+        require(isinstance(callee, KernelOp), f"@{self.callee} is not a loop.kernel")
+        given, wanted = (
+            [(spec_of(buffer).dtype, spec_of(buffer).size) for buffer in buffers]
+            for buffers in (self.operands, callee.block.args)
+        )
+        require(given == wanted, f"the buffers do not fit the arguments of @{self.callee}")
+
+
+@irdl_op_definition
+class YieldOp(Op):
+    """The values that a loop carries on. A loop that carries nothing needs none.
+
+    loop.yield %sum
+    """
+
+    name = "loop.yield"
+    values = var_operand_def()
+    traits = traits_def(IsTerminator())
+
+
+class Carrying(Indexed, RegionOp):
+    """A region that updates tiles, written `carry(%inner = %initial, ...)`.
+
+    The carried values are its first operands, its block's last arguments, and its results.
+    """
+
+    inputs = var_operand_def()
+    outputs = var_result_def()
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator())
+
+    @property
+    def initial(self) -> Sequence[SSAValue]:
+        return self.operands[: len(self.results)]
+
+    @property
+    def indices(self) -> Sequence[SSAValue]:
+        return self.operands[len(self.results) :]
+
+    @property
+    def carried(self) -> Sequence[SSAValue]:
+        return self.block.args[len(self.block.args) - len(self.results) :]
+
+    @property
+    def yielded(self) -> Sequence[SSAValue]:
+        last = self.block.last_op
+        return last.operands if isinstance(last, YieldOp) else ()
+
+    def verify_carried(self, counters: int) -> None:
+        types = list(self.result_types)
+        arguments = [scalar_type(DType.I64)] * counters + types
+        require(list(self.block.arg_types) == arguments, "the block's arguments do not fit")
+        require(all(map(is_tile, self.results)), "only scalars and tiles can be carried")
+        for what, values in (("initial", self.initial), ("yielded", self.yielded)):
+            require([v.type for v in values] == types, f"the {what} values do not fit the results")
+
+    def print_carry(self, printer: Printer) -> None:
+        def print_pair(pair: tuple[SSAValue, SSAValue]) -> None:
+            printer.print_ssa_value(pair[0])
+            printer.print_string(" = ")
+            printer.print_ssa_value(pair[1])
+
+        if self.results:
+            with printer.delimited(" carry(", ")"):
+                printer.print_list(zip(self.carried, self.initial, strict=True), print_pair)
+        self.print_body(printer)
+
+    @staticmethod
+    def parse_carry(parser: Parser) -> tuple[list[Parser.Argument], list[SSAValue]]:
+        def parse_pair() -> tuple[Parser.Argument, SSAValue]:
+            argument = parser.parse_argument(expect_type=False)
+            parser.parse_punctuation("=")
+            initial = parser.parse_operand()
+            return argument.resolve(initial.type), initial
+
+        if not parser.parse_optional_keyword("carry"):
+            return [], []
+        pairs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_pair)
+        return [argument for argument, _ in pairs], [initial for _, initial in pairs]
+
+
+class Counting(Carrying):
+    """A loop whose first block argument counts from `start` up to, but not including, `stop`."""
+
+    start = prop_def(SizeAttr)
+    stop = prop_def(SizeAttr)
+
+    def verify_(self) -> None:
+        self.verify_carried(counters=1)
+        self.verify_indices([self.start.data, self.stop.data])
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.block.args[0])
+        start, stop = (self.show(printer, bound.data) for bound in (self.start, self.stop))
+        printer.print_string(f" = {start} to {stop}")
+        self.print_carry(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        counter = parser.parse_argument(expect_type=False).resolve(scalar_type(DType.I64))
+        indices: list[SSAValue] = []
+        parser.parse_punctuation("=")
+        start = parse_with_operands(parser, indices)
+        parser.parse_keyword("to")
+        stop = parse_with_operands(parser, indices)
+        carried, initial = cls.parse_carry(parser)
+        return cls.parse_body(
+            parser, initial + indices, [counter, *carried], start=start, stop=stop
+        )
+
+
+@irdl_op_definition
+class ForOp(Counting):
+    """Run the body for each value of the counter, in order; possibly never.
+
+    %sum = loop.for %k = 0 to 768 carry(%acc = %zeros) -> vector<6x16xf32> {
+      ...
+      loop.yield %next
+    }
+    """
+
+    name = "loop.for"
+
+
+@irdl_op_definition
+class ParallelOp(Counting):
+    """Share independent iterations among the threads, in equal consecutive runs.
+
+    Of n iterations, thread t of T starts at the `ceil(n * t / T)`-th.
+
+    loop.parallel %j = 0 to 192 { ... }
+    """
+
+    name = "loop.parallel"
+    traits = traits_def(NoTerminator(), HasParent(KernelOp))
+
+    def verify_(self) -> None:
+        require(not self.results, "a parallel loop carries nothing")
+        super().verify_()
+
+
+@irdl_op_definition
+class IfOp(Carrying):
+    """Run the body once if `low < high`. Otherwise the carried values pass through.
+
+    loop.if 1000 < %block * 256 + 256 { ... }
+    """
+
+    name = "loop.if"
+    low = prop_def(SizeAttr)
+    high = prop_def(SizeAttr)
+
+    def verify_(self) -> None:
+        self.verify_carried(counters=0)
+        self.verify_indices([self.low.data, self.high.data])
+
+    def print(self, printer: Printer) -> None:
+        low, high = (self.show(printer, bound.data) for bound in (self.low, self.high))
+        printer.print_string(f" {low} < {high}")
+        self.print_carry(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        indices: list[SSAValue] = []
+        low = parse_with_operands(parser, indices)
+        parser.parse_punctuation("<")
+        high = parse_with_operands(parser, indices)
+        carried, initial = cls.parse_carry(parser)
+        return cls.parse_body(parser, initial + indices, carried, low=low, high=high)
+
+
+@irdl_op_definition
+class BarrierOp(Op):
+    """Wait until every thread is here. What they wrote before is then visible to all.
+
+    loop.barrier
+    """
+
+    name = "loop.barrier"
+
+    def verify_(self) -> None:
+        parent = self.parent_op()
+        while parent is not None:
+            require(not isinstance(parent, KernelOp), "a barrier stands between kernels")
+            parent = parent.parent_op()
+
+
+@irdl_op_definition
+class RequireOp(Op):
+    """Flag an error unless every element holds. The run goes on, so that no thread misses a
+    barrier, and raises `message` when it is over.
+
+    loop.require %in_range, message = "an index is out of range"
+    """
+
+    name = "loop.require"
+    condition = operand_def()
+    message = prop_def(Word)
+
+    def verify_(self) -> None:
+        is_mask = is_tile(self.condition) and spec_of(self.condition).dtype is DType.BOOL
+        require(is_mask, "the condition must be i1")

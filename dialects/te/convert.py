@@ -1,0 +1,157 @@
+"""Between a `te.kernel` operation and a `Kernel`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from .. import scalar, terms
+from ..graph.structure import TensorKernel
+from ..terms import Source, Term
+from ..types import scalar_type, spec_of, tensor_type
+from . import ops
+from .kernel import Kernel, Loop, Output, Stage
+from .schedule_ops import ForOp, RunOp, ScheduleOp
+
+
+def read_kernel(op: TensorKernel) -> Kernel:
+    sources: dict[SSAValue, Source] = {
+        value: Source(spec_of(value), value.name_hint) for value in op.block.args
+    }
+    results = [spec_of(type_) for type_ in op.output_types]
+    kernel = Kernel(op.symbol_name, list(sources.values()), results, [], [], None, op.location)
+    stages: dict[Operation | Block, Stage] = {}
+    for inner in op.block.ops:
+        if isinstance(inner, ops.ComputeOp):
+            stages[inner] = _read_stage(inner, sources)
+        elif isinstance(inner, ops.OutputOp):
+            kernel.outputs.append(Output(sources[inner.input], inner.number.data, inner.index.data))
+        elif isinstance(inner, ScheduleOp):
+            kernel.schedule = _read_loops(inner.block, stages)
+    kernel.stages = list(stages.values())
+    return kernel
+
+
+def write_block(kernel: Kernel) -> Block:
+    block = Block(arg_types=[tensor_type(source.spec) for source in kernel.arguments])
+    values: dict[Source, SSAValue] = dict(zip(kernel.arguments, block.args, strict=True))
+    for stage in kernel.stages:
+        op = _add(block, _write_stage(stage, values), stage.location)
+        values.update(zip(stage.results, op.results, strict=True))
+    for source, value in values.items():
+        value.name_hint = source.name
+    for source, number, at in kernel.outputs:
+        _add(block, ops.OutputOp.make([values[source]], number=number, index=at), kernel.location)
+    if kernel.schedule is not None:
+        _add(
+            block, ScheduleOp.make([], [], [_write_loops(kernel.schedule, values)]), kernel.location
+        )
+    return block
+
+
+def _read_stage(op: ops.ComputeOp, sources: dict[SSAValue, Source]) -> Stage:
+    known: dict[SSAValue, Term] = {}
+    for inner in op.block.ops:
+        if inner.results:
+            known[inner.results[0]] = _read_term(inner, known, sources)
+    sources.update({value: Source(spec_of(value), value.name_hint) for value in op.results})
+    return Stage(
+        dict(op.axes.data),
+        [known[value] for value in op.terminator.operands],
+        [sources[value] for value in op.results],
+        op.combiner.data if op.combiner else None,
+        dict(op.reduced.data if op.reduced else ()),
+        op.location,
+    )
+
+
+def _read_term(op: Operation, known: dict[SSAValue, Term], sources: dict[SSAValue, Source]) -> Term:
+    match op:
+        case scalar.FunctionOp():
+            return terms.apply(op.FUNCTION.name, *[known[value] for value in op.operands])
+        case ops.LoadOp():
+            return terms.load(
+                sources[op.source], op.index.data, tuple(known[v] for v in op.computed)
+            )
+        case scalar.ConstantOp():
+            return terms.constant(op.value.data.array, op.dtype)
+        case scalar.CastOp():
+            return terms.cast(known[op.input], op.dtype)
+        case ops.IndexOp():
+            return terms.index(op.value.data)
+        case ops.GuardOp():
+            return terms.below(-1, op.margin.data)
+        case _:
+            assert isinstance(op, ops.CheckOp)
+            return terms.checked(known[op.input], op.size.data)
+
+
+def _write_stage(stage: Stage, values: dict[Source, SSAValue]) -> Operation:
+    block = Block()
+    known: dict[Term, SSAValue] = {}
+    for term in terms.in_order(stage.values):
+        op = _write_term(term, [known[operand] for operand in term.operands], values)
+        known[term] = _add(block, op, stage.location).results[0]
+    _add(block, ops.YieldOp.make([known[value] for value in stage.values]), stage.location)
+    return ops.ComputeOp.make(
+        [],
+        [tensor_type(result.spec) for result in stage.results],
+        [Region(block)],
+        axes=tuple(stage.axes.items()),
+        combiner=stage.combiner,
+        reduced=tuple(stage.reduced.items()) if stage.combiner else None,
+    )
+
+
+def _write_term(term: Term, operands: list[SSAValue], values: dict[Source, SSAValue]) -> Operation:
+    types = [scalar_type(term.dtype)]
+    match term:
+        case terms.Apply():
+            return scalar.apply(term.data.name, *operands)
+        case terms.Load():
+            return ops.LoadOp.make([values[term.source], *operands], types, index=term.index)
+        case terms.Constant():
+            return scalar.ConstantOp.make([], types, value=term.data)
+        case terms.Cast():
+            return scalar.CastOp.make(operands, types)
+        case terms.Index():
+            return ops.IndexOp.make([], types, value=term.data)
+        case terms.Guard():
+            return ops.GuardOp.make([], types, margin=term.data)
+        case _:
+            return ops.CheckOp.make(operands, types, size=term.data)
+
+
+def _read_loops(block: Block, stages: dict[Operation | Block, Stage]) -> list[Loop | Stage]:
+    body: list[Loop | Stage] = []
+    for op in block.ops:
+        if isinstance(op, ForOp):
+            body.append(
+                Loop(**op.options, body=_read_loops(op.block, stages), location=op.location)
+            )
+        else:
+            body.append(stages[op.operands[0].owner])
+    return body
+
+
+def _write_loops(body: Sequence[Loop | Stage], values: dict[Source, SSAValue]) -> Region:
+    block = Block()
+    for node in body:
+        if isinstance(node, Stage):
+            op = RunOp.make([values[node.results[0]]])
+        else:
+            options: dict[str, Any] = {"peel": node.peel or None, "parallel": node.parallel or None}
+            if node.kind != "each":
+                options.update(kind=node.kind, step=node.step)
+            op = ForOp.make([], [], [_write_loops(node.body, values)], axis=node.axis, **options)
+        _add(block, op, node.location)
+    return Region(block)
+
+
+def _add(block: Block, op: Operation, location: LocationAttr) -> Operation:
+    op.location = location
+    block.add_op(op)
+    return op

@@ -1,0 +1,123 @@
+"""A te kernel as plain Python objects, which is how passes analyse and change one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+
+from .. import expr, terms
+from ..bounds import Bounds
+from ..expr import Shape, Size
+from ..spec import Spec
+from ..terms import Load, Source, Term
+
+
+@dataclass(eq=False)
+class Stage:
+    """A `te.compute`: `results[n][axes] = combiner over reduced of values[n]`."""
+
+    axes: dict[str, Size]
+    values: list[Term]
+    results: list[Source]
+    combiner: str | None = None
+    reduced: dict[str, Size] = field(default_factory=dict)
+    location: LocationAttr = field(default_factory=UnknownLoc)
+
+    @staticmethod
+    def of(axes: dict[str, Size], values: Sequence[Term], name: str | None = None) -> Stage:
+        """A stage with no reduction, and new results."""
+        results = [Source(Spec(tuple(axes.values()), value.dtype), name) for value in values]
+        return Stage(axes, list(values), results)
+
+    @property
+    def all_axes(self) -> dict[str, Size]:
+        return self.axes | self.reduced
+
+    @property
+    def index(self) -> Shape:
+        """The index of the element being defined."""
+        return tuple(map(expr.variable, self.axes))
+
+    @property
+    def size(self) -> Size:
+        return expr.product(self.axes.values())
+
+    def bounds(self) -> Bounds:
+        return Bounds(self.all_axes)
+
+    def loads(self) -> list[Load]:
+        return terms.loads(self.values)
+
+
+class Output(NamedTuple):
+    """A `te.output`. `index` is over the axes of the stage that computes `source`."""
+
+    source: Source
+    number: int
+    at: Shape
+
+
+LoopKind = Literal["each", "by", "rows", "lanes"]
+
+
+@dataclass(eq=False)
+class Loop:
+    """A `te.for`."""
+
+    axis: str
+    kind: LoopKind = "each"
+    step: int = 1
+    body: list[Loop | Stage] = field(default_factory=list)
+    parallel: bool = False
+    peel: Shape = ()
+    location: LocationAttr = field(default_factory=UnknownLoc)
+
+
+Path = tuple[Loop, ...]
+
+
+def placements(body: Sequence[Loop | Stage], around: Path = ()) -> Iterator[tuple[Stage, Path]]:
+    """Each stage of a schedule in running order, with the loops around it from the outside in."""
+    for node in body:
+        if isinstance(node, Stage):
+            yield node, around
+        else:
+            yield from placements(node.body, (*around, node))
+
+
+@dataclass(eq=False)
+class Kernel:
+    """A `te.kernel`. Its stages are in an order in which they can run."""
+
+    name: str
+    arguments: list[Source]
+    results: list[Spec]
+    stages: list[Stage]
+    outputs: list[Output]
+    schedule: list[Loop | Stage] | None = None
+    location: LocationAttr = field(default_factory=UnknownLoc)
+
+    def producers(self) -> dict[Source, Stage]:
+        return {result: stage for stage in self.stages for result in stage.results}
+
+    def outputs_of(self, stage: Stage) -> list[Output]:
+        return [output for output in self.outputs if output.source in stage.results]
+
+    def reads(self) -> dict[Stage, list[tuple[Stage, Load]]]:
+        """For each stage, the loads of it, with the stage that each is in."""
+        producers = self.producers()
+        found: dict[Stage, list[tuple[Stage, Load]]] = {stage: [] for stage in self.stages}
+        for reader in self.stages:
+            for load in reader.loads():
+                if load.source in producers:
+                    found[producers[load.source]].append((reader, load))
+        return found
+
+    def rewrite_loads(self, rule: Callable[[Stage, Load], Term]) -> None:
+        for stage in self.stages:
+            stage.values = terms.rewrite(
+                stage.values, lambda t, stage=stage: rule(stage, t) if isinstance(t, Load) else t
+            )

@@ -1,0 +1,69 @@
+"""The operation that holds stages, outputs and a schedule together."""
+
+from __future__ import annotations
+
+from xdsl.irdl import irdl_op_definition, traits_def
+from xdsl.traits import IsolatedFromAbove, NoTerminator
+
+from .. import expr
+from ..graph.structure import TensorKernel
+from ..operation import require
+from ..types import is_tensor, tensor_type
+from .convert import read_kernel, write_block
+from .kernel import Kernel
+from .legality import check_indices, check_schedule
+from .ops import ComputeOp, OutputOp
+from .schedule_ops import ScheduleOp
+
+
+@irdl_op_definition
+class KernelOp(TensorKernel):
+    """Stages, then where their elements go, then at most one schedule.
+
+    te.kernel @k0(%x: tensor<8xf32>) -> tensor<8xf32> {
+      %y = te.compute (i < 8) -> tensor<8xf32> { ... }
+      te.output %y -> 0[i]
+      te.schedule { ... }
+    }
+    """
+
+    name = "te.kernel"
+    traits = traits_def(IsolatedFromAbove(), NoTerminator())
+
+    @staticmethod
+    def of(kernel: Kernel) -> KernelOp:
+        types = [tensor_type(spec) for spec in kernel.results]
+        op = KernelOp.define(kernel.name, write_block(kernel), types)
+        op.location = kernel.location
+        return op
+
+    def read(self) -> Kernel:
+        """A copy to analyse or change. `KernelOp.of` turns it back."""
+        return read_kernel(self)
+
+    @property
+    def is_scheduled(self) -> bool:
+        return isinstance(self.block.last_op, ScheduleOp)
+
+    def verify_(self) -> None:
+        require(all(map(is_tensor, self.block.args)), "a kernel's arguments are tensors")
+        for op in self.block.ops:
+            is_last_schedule = isinstance(op, ScheduleOp) and op is self.block.last_op
+            allowed = is_last_schedule or isinstance(op, ComputeOp | OutputOp)
+            require(allowed, f"expected stages, outputs and last a schedule, not {op.name} here")
+        kernel = self.read()
+        _verify_outputs(kernel)
+        check_indices(kernel)
+        if kernel.schedule is not None:
+            check_schedule(kernel)
+
+
+def _verify_outputs(kernel: Kernel) -> None:
+    for source, number, at in kernel.outputs:
+        require(0 <= number < len(kernel.results), f"the kernel has no result {number}")
+        result = kernel.results[number]
+        fits = result.dtype is source.spec.dtype and result.rank == len(at)
+        require(fits, f"an output does not fit result {number}, which is {result}")
+    for number, result in enumerate(kernel.results):
+        written = expr.total([o.source.spec.size for o in kernel.outputs if o.number == number])
+        require(written == result.size, f"result {number} gets {written} of {result.size} elements")

@@ -1,0 +1,124 @@
+"""A schedule: the kernel's loop nest, with each stage at its place in it."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import NoTerminator
+
+from .. import expr
+from ..attributes import Flag, Int, Sizes, Word
+from ..operation import Op, RegionOp, require
+from .ops import ComputeOp
+
+_STEPPED_KINDS = ("by", "rows", "lanes")
+
+
+class _LoopBody(RegionOp):
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator())
+
+    def verify_(self) -> None:
+        require(not self.block.args, "the region takes no arguments")
+        for op in self.block.ops:
+            require(isinstance(op, ForOp | RunOp), f"{op.name} cannot be in a schedule")
+
+
+@irdl_op_definition
+class ScheduleOp(_LoopBody):
+    """The order in which a kernel's elements are computed. It never changes what they are.
+
+    te.schedule {
+      te.for j lanes 16 parallel {
+        te.for i rows 6 {
+          te.for k {
+            te.run %product
+          }
+          te.run %y
+        }
+      }
+    }
+    """
+
+    name = "te.schedule"
+
+    def print(self, printer: Printer) -> None:
+        self.print_body(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.parse_body(parser)
+
+
+@irdl_op_definition
+class ForOp(_LoopBody):
+    """A loop over the axis of that name, in every stage inside that has one.
+
+    | Written | Each iteration covers |
+    |---|---|
+    | `te.for i` | one index |
+    | `te.for i by 64` | a block, which a loop further in walks |
+    | `te.for i rows 6` | the rows of a register tile |
+    | `te.for i lanes 16` | the lanes of a register tile |
+
+    A step need not divide the extent. `peel [128]` cuts the range there first, so that guards
+    and clamps which change at 128 disappear. `parallel` shares the iterations among the threads.
+    """
+
+    name = "te.for"
+    axis = prop_def(Word)
+    kind = opt_prop_def(Word)
+    step = opt_prop_def(Int)
+    peel = opt_prop_def(Sizes)
+    parallel = opt_prop_def(Flag)
+
+    def verify_(self) -> None:
+        super().verify_()
+        require((self.kind is None) == (self.step is None), "a step and its kind go together")
+        require(not self.kind or self.kind.data in _STEPPED_KINDS, "expected by, rows or lanes")
+        require(not self.step or self.step.data >= 1, "a step is at least 1")
+        require(not (self.peel and expr.variables(*self.peel.data)), "a loop is peeled at sizes")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.axis.data}")
+        if self.kind and self.step:
+            printer.print_string(f" {self.kind.data} {self.step.data}")
+        if self.peel:
+            printer.print_string(f" peel {list(self.peel.data)}")
+        if self.parallel and self.parallel.data:
+            printer.print_string(" parallel")
+        self.print_body(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        axis = parser.parse_identifier()
+        kind = parser.parse_optional_keyword_in(_STEPPED_KINDS)
+        step = Int.parse_bare(parser) if kind else None
+        peel = Sizes.parse_bare(parser) if parser.parse_optional_keyword("peel") else None
+        parallel = True if parser.parse_optional_keyword("parallel") else None
+        return cls.parse_body(parser, axis=axis, kind=kind, step=step, peel=peel, parallel=parallel)
+
+
+@irdl_op_definition
+class RunOp(Op):
+    """Compute a stage, for the tile that the loops around have reached.
+
+    te.run %y
+    """
+
+    name = "te.run"
+    stage = operand_def()
+
+    def verify_(self) -> None:
+        require(isinstance(self.stage.owner, ComputeOp), "expected the result of a stage")
+        require(isinstance(self.parent_op(), _LoopBody), "expected to be inside te.schedule")

@@ -1,0 +1,1 @@
+"""Joins front ends, passes and back ends into `compile`, `parse` and `evaluate`."""

@@ -1,0 +1,1 @@
+"""Front ends: each one only builds graph IR."""

@@ -1,0 +1,1 @@
+"""Passes, and what they are written with."""

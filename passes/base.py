@@ -1,0 +1,26 @@
+"""What a pass is."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+
+@dataclass(frozen=True)
+class Pass(ModulePass):
+    """A frozen dataclass whose fields are its options. `name` is its flag in `opt-tool`."""
+
+    needs_target: ClassVar[bool] = False
+    """If so, a module that names no target is given one first."""
+
+    @abstractmethod
+    def run(self, module: ModuleOp) -> None:
+        """Change the module in place."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        self.run(op)
