@@ -8,15 +8,16 @@ from xdsl.ir import Dialect
 
 from ..types import BufferType
 from .control import BarrierOp, CallOp, ForOp, IfOp, KernelOp, ParallelOp, RequireOp, YieldOp
+from .functions import ApplyOp, FunctionOp
 from .indexing import LANE, ROW
 from .memory import AllocOp, ConstantOp, GatherOp, GlobalOp, LoadOp, PrefetchOp, ScatterOp, StoreOp
 from .tiles import BroadcastOp, IndexOp, ReduceOp, ShuffleOp, TransposeOp
 
 __all__ = [
-    "LANE", "ROW", "AllocOp", "BarrierOp", "BroadcastOp", "BufferType", "CallOp", "ConstantOp",
-    "ForOp", "GatherOp", "GlobalOp", "IfOp", "IndexOp", "KernelOp", "LoadOp", "Loop", "ParallelOp",
-    "PrefetchOp", "ReduceOp", "RequireOp", "ScatterOp", "ShuffleOp", "StoreOp", "TransposeOp",
-    "YieldOp",
+    "LANE", "ROW", "AllocOp", "ApplyOp", "BarrierOp", "BroadcastOp", "BufferType", "CallOp",
+    "ConstantOp", "ForOp", "FunctionOp", "GatherOp", "GlobalOp", "IfOp", "IndexOp", "KernelOp",
+    "LoadOp", "Loop", "ParallelOp", "PrefetchOp", "ReduceOp", "RequireOp", "ScatterOp", "ShuffleOp",
+    "StoreOp", "TransposeOp", "YieldOp",
 ]  # fmt: skip
 
 Loop = Dialect(
@@ -25,6 +26,7 @@ Loop = Dialect(
         *(KernelOp, CallOp, ForOp, ParallelOp, IfOp, YieldOp, BarrierOp, RequireOp),
         *(AllocOp, ConstantOp, GlobalOp, LoadOp, StoreOp, GatherOp, ScatterOp, PrefetchOp),
         *(IndexOp, BroadcastOp, ShuffleOp, TransposeOp, ReduceOp),
+        *(FunctionOp, ApplyOp),
     ],
     [BufferType],
 )
