@@ -1,0 +1,134 @@
+"""What a model takes and gives, and the checks of a caller's arrays against it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..dialects import expr
+from ..dialects.dtypes import DType
+from ..dialects.expr import Size
+from ..dialects.spec import Port
+from ..errors import BrazeError
+
+
+@dataclass(frozen=True)
+class Signature:
+    """`constraints` are expressions in the open sizes that must be at least 0."""
+
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+    constraints: Sequence[Size] = ()
+
+    def bind(self, inputs: Mapping[str, Any]) -> tuple[list[NDArray[Any]], dict[str, int]]:
+        """The inputs in order, as contiguous and aligned arrays, and each open size's value."""
+        self._check_names(inputs)
+        arrays = [_as_array(port, inputs[port.name]) for port in self.inputs]
+        sizes = self._solve(arrays)
+        self._check_sizes(arrays, sizes)
+        return arrays, sizes
+
+    def output_shapes(self, sizes: Mapping[str, int]) -> list[tuple[int, ...]]:
+        return [
+            tuple(expr.evaluate(size, sizes) for size in port.spec.shape) for port in self.outputs
+        ]
+
+    def _check_names(self, inputs: Mapping[str, Any]) -> None:
+        names = dict.fromkeys(port.name for port in self.inputs)
+        if not isinstance(inputs, Mapping):
+            problem = f"expected a mapping from names to arrays, not {type(inputs).__name__}"
+        elif unknown := [name for name in inputs if name not in names]:
+            problem = f"there is no input {_quoted(unknown)}"
+        elif missing := [name for name in names if name not in inputs]:
+            problem = f"missing input {_quoted(missing)}"
+        else:
+            return
+        raise BrazeError(f"{problem}; the model takes {_quoted(names) or 'no inputs'}")
+
+    def _solve(self, arrays: Sequence[NDArray[Any]]) -> dict[str, int]:
+        """Take each symbol from the first axis where it is the only unknown, and linear."""
+        axes = [
+            (size, extent)
+            for port, array in zip(self.inputs, arrays, strict=True)
+            for size, extent in zip(port.spec.shape, array.shape, strict=True)
+            if not isinstance(size, int)
+        ]
+        sizes: dict[str, int] = {}
+        for size, extent in axes:
+            if (atom := expr.as_atom(size)) and atom.kind == "symbol":
+                sizes.setdefault(atom.name, extent)
+        while solved := next(filter(None, (_solve_linear(*axis, sizes) for axis in axes)), None):
+            sizes.update(solved)
+        return sizes
+
+    def _check_sizes(self, arrays: Sequence[NDArray[Any]], sizes: Mapping[str, int]) -> None:
+        extents = [size for port in (*self.inputs, *self.outputs) for size in port.spec.shape]
+        check_bound(expr.symbols(*extents, *self.constraints), sizes)
+        for port, array in zip(self.inputs, arrays, strict=True):
+            if array.shape != tuple(expr.evaluate(size, sizes) for size in port.spec.shape):
+                raise BrazeError(_wrong_shape(port, array) + _where(port.spec.shape, sizes))
+        for margin in (*self.constraints, *extents):
+            if expr.evaluate(margin, sizes) < 0:
+                raise BrazeError(f"the model needs {margin} >= 0{_where([margin], sizes)}")
+
+
+def check_bound(symbols: Iterable[str], sizes: Mapping[str, int]) -> None:
+    if unbound := [name for name in symbols if name not in sizes]:
+        raise BrazeError(f"no input's shape gives the size {expr.symbol(min(unbound))}")
+
+
+def _as_array(port: Port, value: Any) -> NDArray[Any]:
+    dtype = port.spec.dtype
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise BrazeError(f"input {port.name!r} is not an array: {error}") from None
+    is_plain_python = type(value) in (list, tuple, bool, int, float)
+    if array.dtype.name != dtype.numpy_name and not (is_plain_python and _fits(array, dtype)):
+        raise BrazeError(
+            f"input {port.name!r} must have the type {dtype.numpy_name}, not {array.dtype.name}"
+        )
+    if array.ndim != port.spec.rank:
+        raise BrazeError(_wrong_shape(port, array))
+    if array.dtype == dtype.numpy and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    with np.errstate(over="ignore"):
+        return np.array(array, dtype.numpy, order="C")
+
+
+def _fits(numbers: NDArray[Any], dtype: DType) -> bool:
+    """Python's numbers have no width, so they take any type that can hold them."""
+    if numbers.size == 0:
+        return True
+    if numbers.dtype.kind in "iu" and dtype.is_integer:
+        return dtype.limits[0] <= int(numbers.min()) and int(numbers.max()) <= dtype.limits[1]
+    return numbers.dtype.kind in "iuf" and dtype.is_float
+
+
+def _solve_linear(size: Size, extent: int, sizes: Mapping[str, int]) -> dict[str, int] | None:
+    terms = dict(expr.terms_of(expr.substitute(size, sizes, of_symbols=True)))
+    constant = terms.pop((), 0)
+    if len(terms) != 1:
+        return None
+    ((monomial, coefficient),) = terms.items()
+    if len(monomial) != 1 or monomial[0].kind != "symbol":
+        return None
+    return {monomial[0].name: max((extent - constant) // coefficient, 0)}
+
+
+def _wrong_shape(port: Port, array: NDArray[Any]) -> str:
+    wanted, given = list(port.spec.shape), list(array.shape)
+    return f"input {port.name!r} must have the shape {wanted}, not {given}"
+
+
+def _where(values: Sequence[Size], sizes: Mapping[str, int]) -> str:
+    known = [f"{expr.symbol(name)} is {sizes[name]}" for name in sorted(expr.symbols(*values))]
+    return f" ({', '.join(known)})" if known else ""
+
+
+def _quoted(names: Iterable[object]) -> str:
+    return ", ".join(map(repr, names))
