@@ -4,6 +4,7 @@ from xdsl.ir import Dialect
 
 from .base import Composite, GraphOp, Point, Primitive, Reduction
 from .builder import Builder, Tensor
+from .composites import ArgMaxOp, ArgMinOp, GeluOp, LayerNormOp, LogSoftmaxOp, SoftmaxOp
 from .constants import ConstantOp, IotaOp, SizesOp
 from .elementwise import ELEMENTWISE_OPS, CastOp, ElementwiseOp
 from .gathers import GatherElementsOp, GatherOp
@@ -12,11 +13,12 @@ from .reductions import MatMulOp, ReduceOp
 from .structure import CallOp, FusionOp, GlobalOp, KernelOp, SetGlobalOp, StopFusionOp, YieldOp
 
 __all__ = [
-    "ELEMENTWISE_OPS", "BroadcastOp", "Builder", "CallOp", "CastOp", "Composite", "ConcatOp",
-    "ConstantOp", "ElementwiseOp", "FusionOp", "GatherElementsOp", "GatherOp", "GlobalOp", "Graph",
-    "GraphOp", "IotaOp", "KernelOp", "MatMulOp", "PadOp", "Point", "Primitive", "ReduceOp",
-    "Reduction", "ReshapeOp", "SetGlobalOp", "SizesOp", "SliceOp", "SplitOp", "StopFusionOp",
-    "Tensor", "TransposeOp", "YieldOp",
+    "ELEMENTWISE_OPS", "ArgMaxOp", "ArgMinOp", "BroadcastOp", "Builder", "CallOp", "CastOp",
+    "Composite", "ConcatOp", "ConstantOp", "ElementwiseOp", "FusionOp", "GatherElementsOp",
+    "GatherOp", "GeluOp", "GlobalOp", "Graph", "GraphOp", "IotaOp", "KernelOp", "LayerNormOp",
+    "LogSoftmaxOp", "MatMulOp", "PadOp", "Point", "Primitive", "ReduceOp", "Reduction", "ReshapeOp",
+    "SetGlobalOp", "SizesOp", "SliceOp", "SoftmaxOp", "SplitOp", "StopFusionOp", "Tensor",
+    "TransposeOp", "YieldOp",
 ]  # fmt: skip
 
 Graph = Dialect(
@@ -25,6 +27,7 @@ Graph = Dialect(
         *(ConstantOp, SizesOp, IotaOp, CastOp, *ELEMENTWISE_OPS.values()),
         *(ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SplitOp, ConcatOp, PadOp),
         *(GatherOp, GatherElementsOp, ReduceOp, MatMulOp),
+        *(SoftmaxOp, LogSoftmaxOp, LayerNormOp, GeluOp, ArgMaxOp, ArgMinOp),
         *(FusionOp, StopFusionOp, YieldOp, KernelOp, CallOp, GlobalOp, SetGlobalOp),
     ],
 )

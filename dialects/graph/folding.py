@@ -1,0 +1,176 @@
+"""Working out, while compiling, the operations whose operands are small and known.
+
+Open sizes take part as expressions, so a model's shape arithmetic folds into `graph.sizes`.
+Weights are never read, and a tensor full of one number is never written out.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from ...errors import BrazeError
+from .. import expr
+from ..dtypes import DType
+from ..expr import Expr, Size
+from ..literal import INLINE_ELEMENTS, Array, FileSpan
+from ..spec import Spec
+from ..types import spec_of
+from .base import GraphOp
+from .builder import Builder, Tensor
+from .constants import ConstantOp, IotaOp, SizesOp
+from .elementwise import CastOp, ElementwiseOp
+from .gathers import GatheringOp
+from .movement import BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, SplitOp, TransposeOp
+from .reductions import ReduceOp
+from .structure import StopFusionOp
+
+# The most elements that folding reads from a tensor or writes to one. It is what prints as
+# numbers and compares by value; anything larger counts as weights.
+FOLD_LIMIT = INLINE_ELEMENTS
+
+_MOVEMENT = (ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SplitOp, ConcatOp, PadOp)
+
+
+class _Undecided(Exception):
+    """The answer depends on an open size, in a way that no size expression states."""
+
+
+def known_value(value: SSAValue) -> Array | None:
+    """The elements of a small constant, iota or `graph.sizes`; objects if one is an open size."""
+    op, spec = value.owner, spec_of(value)
+    if not isinstance(op, ConstantOp | SizesOp | IotaOp) or not _is_small(spec):
+        return None
+    if isinstance(op, SizesOp) and expr.symbols(*op.value.data):
+        return np.array(op.value.data, object).reshape([expr.hint(size) for size in spec.shape])
+    if isinstance(op, ConstantOp) and isinstance(op.value.data.source, FileSpan):
+        return None
+    return op.evaluate([], {})[0]
+
+
+def splat_value(value: SSAValue) -> Array | None:
+    """The one number that fills a constant of any shape, as an array without axes."""
+    op = value.owner
+    if isinstance(op, ConstantOp) and op.is_splat:
+        return op.value.data.array.reshape(())
+    return None
+
+
+def fold(op: Operation, builder: Builder) -> list[Tensor] | None:
+    """Build constants that equal the results of `op`, or return `None` and build nothing."""
+    if not isinstance(op, GraphOp) or isinstance(op, ConstantOp | IotaOp | StopFusionOp):
+        return None
+    if isinstance(op, SizesOp) and expr.symbols(*op.value.data):
+        return None
+    if isinstance(op, ReshapeOp) and isinstance(source := op.input.owner, ConstantOp):
+        return [builder.constant(source.value.data, shape=op.spec.shape)]
+    specs = [spec_of(result) for result in op.results]
+    if (number := _splat_result(op)) is not None:
+        return [builder.constant(number, spec.dtype, spec.shape) for spec in specs]
+    if (arrays := _small_results(op, specs)) is None:
+        return None
+    return [
+        builder.sizes(array.reshape(-1).tolist(), spec.shape)
+        if array.dtype == object and spec.dtype is DType.I64
+        else builder.constant(np.array(array, spec.dtype.numpy))
+        for array, spec in zip(arrays, specs, strict=True)
+    ]
+
+
+def _splat_result(op: GraphOp) -> Array | None:
+    numbers = [number for each in op.operands if (number := splat_value(each)) is not None]
+    if len(numbers) < len(op.operands):
+        return None
+    if isinstance(op, ElementwiseOp | CastOp):
+        return op.evaluate(numbers, {})[0]
+    if isinstance(op, _MOVEMENT) and len({number.tobytes() for number in numbers}) == 1:
+        return numbers[0]
+    return None
+
+
+def _small_results(op: GraphOp, specs: Sequence[Spec]) -> list[Array] | None:
+    arrays = [array for each in op.operands if (array := known_value(each)) is not None]
+    if len(arrays) < len(op.operands) or not all(map(_is_small, specs)) or _has_open_option(op):
+        return None
+    try:
+        if all(array.dtype != object for array in arrays):
+            return op.evaluate(arrays, {})
+        return _evaluate_on_sizes(op, arrays)
+    except (_Undecided, BrazeError):  # an index out of range is reported when the model runs
+        return None
+
+
+def _evaluate_on_sizes(op: GraphOp, arrays: Sequence[Array]) -> list[Array]:
+    if isinstance(op, _MOVEMENT):
+        return op.evaluate([array.astype(object) for array in arrays], {})
+    if isinstance(op, GatheringOp) and arrays[1].dtype != object:
+        return op.evaluate(arrays, {})
+    if isinstance(op, ElementwiseOp) and op.FUNCTION.name in _ON_SIZES:
+        function = np.frompyfunc(_ON_SIZES[op.FUNCTION.name], len(arrays), 1)
+        result = np.array(function(*[array.astype(object) for array in arrays]), object)
+    elif isinstance(op, ReduceOp) and op.spec.size == 1:
+        result = np.array(reduce(_ON_SIZES[op.combiner.data], arrays[0].flat), object)
+    else:
+        raise _Undecided
+    low, high = DType.I64.limits
+    if not all(low <= c <= high for size in result.flat for c in expr.terms_of(size).values()):
+        raise _Undecided
+    return [result.reshape([expr.hint(size) for size in op.spec.shape])]
+
+
+def _is_small(spec: Spec) -> bool:
+    return not expr.symbols(*spec.shape) and expr.hint(spec.size) <= FOLD_LIMIT
+
+
+def _has_open_option(op: GraphOp) -> bool:
+    options = [each if type(each) is tuple else (each,) for each in op.options.values()]
+    return any(isinstance(item, Expr) for option in options for item in option)
+
+
+def _less(a: Size, b: Size) -> bool:
+    if not expr.is_nonnegative(b - a - 1) and not expr.is_nonnegative(a - b):
+        raise _Undecided
+    return not expr.is_nonnegative(a - b)
+
+
+def _equal(a: Size, b: Size) -> bool:
+    if a != b and not expr.is_nonnegative(a - b - 1) and not expr.is_nonnegative(b - a - 1):
+        raise _Undecided
+    return a == b
+
+
+def _if_nonnegative(function: Callable[[Size, Size], Size]) -> Callable[[Size, Size], Size]:
+    """Tensors divide towards zero and sizes round down, which agree only without signs."""
+
+    def guarded(a: Size, b: Size) -> Size:
+        if not expr.is_nonnegative(a) or not expr.is_nonnegative(b):
+            raise _Undecided
+        return function(a, b)
+
+    return guarded
+
+
+_ON_SIZES: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "div": _if_nonnegative(expr.floordiv),
+    "rem": _if_nonnegative(expr.mod),
+    "min": expr.minimum,
+    "max": expr.maximum,
+    "abs": lambda a: expr.maximum(a, -a),
+    "relu": lambda a: expr.maximum(a, 0),
+    "eq": _equal,
+    "ne": lambda a, b: not _equal(a, b),
+    "lt": _less,
+    "le": lambda a, b: not _less(b, a),
+    "gt": lambda a, b: _less(b, a),
+    "ge": lambda a, b: not _less(a, b),
+    "select": lambda condition, a, b: a if condition else b,
+}
