@@ -1,0 +1,194 @@
+"""Rules, and the driver that applies them until none fits."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.traits import Pure
+
+from ..dialects.graph import Builder, Tensor
+from ..dialects.locations import error_at
+from ..errors import BrazeError
+from .base import Pass
+from .patterns import OpPattern
+
+Replacement: TypeAlias = Tensor | Sequence[Tensor] | None
+
+# Rules that make progress need a few rewrites for each operation, and one for each operand where
+# they take a wide operation apart. Rules that undo each other reach this limit in milliseconds.
+_REWRITES_PER_OPERAND = 32
+
+
+class Rule:
+    """A pattern, and a function that builds what replaces a match. `rule` makes one."""
+
+    def __init__(self, pattern: OpPattern, build: Callable[..., Replacement]) -> None:
+        self.pattern = pattern
+        self.build = build
+        self.name = build.__name__
+        self.__doc__ = build.__doc__
+        self._parameters = list(inspect.signature(build).parameters)[1:]
+        for name in self._parameters:
+            if name != "root" and name not in pattern.names():
+                raise BrazeError(f"the rule {self.name} takes {name!r}, which its pattern lacks")
+
+    def try_on(self, root: Operation) -> tuple[list[SSAValue], list[Operation]] | None:
+        """The values that replace `root`'s results, and the new operations, which precede it."""
+        for captures in self.pattern.match_root(root):
+            builder = Builder(root)
+            arguments: dict[str, Any] = {
+                name: root if name == "root" else builder.tensor(captures[name])
+                for name in self._parameters
+            }
+            if (replacement := self.build(builder, **arguments)) is not None:
+                return self._checked(root, replacement, builder.created), builder.created
+            for unwanted in reversed(builder.created):
+                _erase(unwanted)
+        return None
+
+    def _checked(
+        self, root: Operation, replacement: object, new: list[Operation]
+    ) -> list[SSAValue]:
+        given = replacement if isinstance(replacement, Sequence) else [replacement]
+        values = [each.value for each in given if isinstance(each, Tensor)]
+        if len(values) != len(given):
+            raise error_at(root, f"the rule {self.name} gave {replacement!r}, not tensors or None")
+        if (types := tuple(value.type for value in values)) != tuple(root.result_types):
+            have, want = (", ".join(map(str, each)) for each in (types, root.result_types))
+            raise error_at(root, f"the rule {self.name} gave {have or 'nothing'} for {want}")
+        if root in _producers([*values, *(operand for op in new for operand in op.operands)]):
+            raise error_at(root, f"the rule {self.name} uses the result that it replaces")
+        return values
+
+
+def rule(pattern: OpPattern) -> Callable[[Callable[..., Replacement]], Rule]:
+    """Make a rule of a function that returns the replacement of a match, or None to leave it.
+
+    Its first parameter is a `Builder`. The others are the captures that it wants, as `Tensor`s,
+    and `root`, the operation that is replaced.
+    """
+    if not isinstance(pattern, OpPattern):
+        raise BrazeError('a rule starts from an operation, as in @rule(op("neg", "x"))')
+    return lambda build: Rule(pattern, build)
+
+
+def rewrite_pass(name: str, *rules: Rule, summary: str | None = None) -> type[Pass]:
+    """A pass that applies the rules. `name` is its flag in `opt-tool`."""
+    if not rules or not all(isinstance(each, Rule) for each in rules):
+        raise BrazeError(f"the pass {name} needs rules: functions decorated with @rule(pattern)")
+
+    def run(self: Pass, module: ModuleOp) -> None:
+        rewrite(module, rules)
+
+    members = {
+        "name": name,
+        "run": run,
+        "__doc__": summary or rules[0].__doc__ or "Apply rewrite rules.",
+        "__module__": rules[0].build.__module__,
+    }
+    return dataclass(frozen=True)(type(name.title().replace("-", ""), (Pass,), members))
+
+
+def rewrite(scope: Operation, rules: Sequence[Rule]) -> None:
+    """Apply rules to everything inside `scope` until none fits. Earlier rules are tried first.
+
+    Operands are rewritten before their users, and what a rewrite leaves unused is erased. A match
+    never reaches into or out of a fusion, and its replacement stays where the root was.
+    """
+    _Driver(scope, rules).run()
+
+
+def replace(op: Operation, values: Sequence[SSAValue]) -> None:
+    """Erase `op` and give its users `values` instead. New values inherit the names."""
+    for result, value in zip(op.results, values, strict=True):
+        hint = value.name_hint
+        result.replace_all_uses_with(value)
+        if not isinstance(value, OpResult):
+            value.name_hint = hint  # an input without a name of its own goes by its position
+    _erase(op)
+
+
+def erase_if_unused(ops: Iterable[Operation]) -> list[SSAValue]:
+    """Erase the pure operations that nothing uses, and so on upwards. Return what lost a use."""
+    pending, released = list(ops), list[SSAValue]()
+    while pending:
+        op = pending.pop()
+        is_used = any(result.first_use for result in op.results)
+        if op.parent is not None and not is_used and op.has_trait(Pure):
+            operands = [operand for inner in op.walk() for operand in inner.operands]
+            _erase(op)
+            released += operands
+            pending += _producers(operands)
+    return released
+
+
+class _Driver:
+    def __init__(self, scope: Operation, rules: Sequence[Rule]) -> None:
+        self.rules = rules
+        self.depth = max((each.pattern.depth() for each in rules), default=0)
+        self.rules_by_kind: dict[type[Operation], list[Rule]] = {}
+        ops = list(scope.walk())
+        self.rewrites_left = _REWRITES_PER_OPERAND * sum(1 + len(op.operands) for op in ops)
+        # A stack without repeats. What is already on it keeps its place, so a wide operation is
+        # looked at once, after all its operands.
+        self.pending: dict[Operation, None] = {}
+        self.push(ops)
+
+    def push(self, ops: Sequence[Operation]) -> None:
+        for op in reversed(ops):
+            self.pending.setdefault(op)
+
+    def rules_for(self, op: Operation) -> list[Rule]:
+        if (kind := type(op)) not in self.rules_by_kind:
+            self.rules_by_kind[kind] = [r for r in self.rules if issubclass(kind, r.pattern.kinds)]
+        return self.rules_by_kind[kind]
+
+    def run(self) -> None:
+        while self.pending:
+            op, _ = self.pending.popitem()
+            if op.parent is None or not op.results:
+                continue
+            for each in self.rules_for(op):
+                if outcome := each.try_on(op):
+                    self.count(op, each)
+                    self.commit(op, *outcome)
+                    break
+
+    def count(self, op: Operation, applied: Rule) -> None:
+        self.rewrites_left -= 1
+        if self.rewrites_left < 0:
+            reason = f"the rule {applied.name} applies for ever; does it match what rules build?"
+            raise error_at(op, reason)
+
+    def commit(self, op: Operation, values: list[SSAValue], created: list[Operation]) -> None:
+        changed = [use.operation for result in op.results for use in result.uses]
+        operands = list(op.operands)
+        replace(op, values)
+        released = operands + erase_if_unused([*_producers(operands), *created])
+        # A value that is down to one user may now pass a `single_use` guard.
+        changed += [user for value in released if (user := value.get_user_of_unique_use())]
+        self.push([*created, *self.with_users(changed)])
+
+    def with_users(self, changed: list[Operation]) -> list[Operation]:
+        """The operations that a pattern could reach `changed` from."""
+        reached: list[Operation] = []
+        for _ in range(self.depth):
+            # The users of a pending operation are pending too, or are reached in another way.
+            fresh = [op for op in dict.fromkeys(changed) if op not in self.pending]
+            reached += fresh
+            changed = [use.operation for op in fresh for r in op.results for use in r.uses]
+        return reached
+
+
+def _producers(values: Iterable[SSAValue]) -> list[Operation]:
+    return [value.op for value in values if isinstance(value, OpResult)]
+
+
+def _erase(op: Operation) -> None:
+    op.detach()
+    op.drop_all_references()
