@@ -1,0 +1,23 @@
+"""Running a module with numpy, at any level, so that a pass can be checked against its input."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ...dialects import program
+from ...dialects.literal import Array
+from ..signature import Signature
+from .graph import evaluate_tensors
+from .loop import evaluate_buffers
+
+__all__ = ["evaluate"]
+
+
+def evaluate(module: ModuleOp, inputs: Mapping[str, Array]) -> list[Array]:
+    """Run `@init` and then `@main`. The outputs are new arrays, in the graph's order."""
+    main = program.main_function(module)
+    arrays, sizes = Signature(*program.signature(main), program.constraints(main)).bind(inputs)
+    run = evaluate_buffers if program.level_of(module) == "loop" else evaluate_tensors
+    return run(module, arrays, sizes)

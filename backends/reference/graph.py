@@ -1,0 +1,88 @@
+"""The evaluator for functions of whole tensors, which the graph and te levels share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...dialects import graph, program, te
+from ...dialects.literal import Array
+from ...dialects.locations import LocatedError, error_at
+from ...errors import BrazeError
+from .te import evaluate_kernel
+
+
+def evaluate_tensors(
+    module: ModuleOp, inputs: Sequence[Array], sizes: Mapping[str, int]
+) -> list[Array]:
+    evaluator = _Evaluator(module, sizes)
+    if init := program.init_function(module):
+        evaluator.run(init.body.block, [])
+    outputs = evaluator.run(program.main_function(module).body.block, inputs)
+    return [np.array(output, order="C") for output in outputs]
+
+
+class _Evaluator:
+    def __init__(self, module: ModuleOp, sizes: Mapping[str, int]) -> None:
+        self.sizes = sizes
+        self.kernels = {
+            name: op.read() if isinstance(op, te.KernelOp) else op.block
+            for name, op in program.definitions(module).items()
+        }
+        self.globals: dict[str, Array] = {}
+
+    def run(self, block: Block, arguments: Sequence[Array]) -> list[Array]:
+        """The operands of the block's terminator. Any other value is freed at its last use."""
+        *ops, terminator = _flattened(block)
+        last_user = {value: op for op in [*ops, terminator] for value in _inputs(op)}
+        values: dict[SSAValue, Array] = dict(zip(block.args, arguments, strict=True))
+        for op in ops:
+            try:
+                results = self._results(op, [values[value] for value in _inputs(op)])
+            except LocatedError:
+                raise
+            except BrazeError as error:
+                raise error_at(op, str(error)) from None
+            values.update(zip(op.results, results, strict=True))
+            for value in (*_inputs(op), *op.results):
+                if last_user.get(value, op) is op:
+                    values.pop(value, None)
+        return [values[value] for value in terminator.operands]
+
+    def _results(self, op: Operation, arrays: list[Array]) -> Sequence[Array]:
+        match op:
+            case graph.GraphOp():
+                return op.evaluate(arrays, self.sizes)
+            case graph.FusionOp():
+                return arrays
+            case graph.CallOp():
+                kernel = self.kernels[op.callee]
+                if isinstance(kernel, Block):
+                    return self.run(kernel, arrays)
+                return evaluate_kernel(kernel, arrays, self.sizes)
+            case graph.SetGlobalOp():
+                self.globals[op.symbol.data] = arrays[0]
+                return []
+            case graph.GlobalOp():
+                if op.symbol.data not in self.globals:
+                    raise BrazeError(f"@{op.symbol.data} has not been set")
+                return [self.globals[op.symbol.data]]
+            case _:
+                raise BrazeError("this operation cannot be evaluated among tensors")
+
+
+def _flattened(block: Block) -> list[Operation]:
+    """The operations in running order. A group follows its members, and passes their values on."""
+    ops: list[Operation] = []
+    for op in block.ops:
+        if isinstance(op, graph.FusionOp):
+            ops += list(op.block.ops)[:-1]
+        ops.append(op)
+    return ops
+
+
+def _inputs(op: Operation) -> Sequence[SSAValue]:
+    return op.terminator.operands if isinstance(op, graph.FusionOp) else op.operands

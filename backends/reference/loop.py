@@ -1,0 +1,207 @@
+"""The interpreter for the loop level, which is also its checker.
+
+Each operation is turned once into a closure over a frame of values. Buffers lie where the memory
+plan puts them, so a plan that overlaps two live ones is an error, as is any access out of bounds or
+to memory that was never written. It runs as one thread, and so says nothing about barriers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import IsTerminator
+
+from ...dialects import expr, loop, program, scalar
+from ...dialects.literal import Array
+from ...dialects.locations import LocatedError, error_at
+from ...dialects.loop.control import Counting
+from ...dialects.loop.tiles import TileOp
+from ...dialects.types import is_buffer, spec_of
+from ...errors import BrazeError
+from . import tiles
+from .frame import Frame, Step, index_function
+from .memory import NOBODY, Buffer, Memory
+
+Body = Callable[[Frame, Sequence[Any]], list[Any]]
+"""Runs a block on its arguments, and gives what it yields."""
+
+
+def evaluate_buffers(
+    module: ModuleOp, inputs: Sequence[Array], sizes: Mapping[str, int]
+) -> list[Array]:
+    interpreter = _Interpreter(module, sizes)
+    if init := program.init_function(module):
+        interpreter.routine(init.body.block)([])
+    interpreter.freeze_globals()
+    main = program.main_function(module)
+    ports = program.signature(main)[1]
+    buffers = [Buffer.alone(expr.evaluate(spec.size, sizes), spec.dtype) for _, spec in ports]
+    interpreter.routine(main.body.block)([*map(Buffer, inputs), *buffers])
+    outputs: list[Array] = []
+    for (name, spec), buffer in zip(ports, buffers, strict=True):
+        try:
+            outputs.append(buffer.read_all().reshape([expr.evaluate(s, sizes) for s in spec.shape]))
+        except BrazeError as error:
+            raise error_at(main, f"in the output {name}, {error}") from None
+    return outputs
+
+
+class _Interpreter:
+    def __init__(self, module: ModuleOp, sizes: Mapping[str, int]) -> None:
+        self.sizes = sizes
+        self.definitions = program.definitions(module)
+        self.routines: dict[Block, Callable[[Sequence[Any]], list[Any]]] = {}
+        self.globals: dict[str, Buffer] = {}
+
+    def freeze_globals(self) -> None:
+        """Make those that are complete read-only. In the others, the gaps stay errors to read."""
+        for buffer in self.globals.values():
+            if buffer.writers is not None and buffer.writers.all():
+                buffer.writers = None
+
+    def routine(self, block: Block) -> Callable[[Sequence[Any]], list[Any]]:
+        """Runs the body of a function or a kernel, with a frame and an arena of its own."""
+        if block not in self.routines:
+            body = self._body(block)
+            allocs = [op for op in block.walk() if isinstance(op, loop.AllocOp)]
+            self.routines[block] = lambda arguments: body(self._allocate(allocs), arguments)
+        return self.routines[block]
+
+    def _allocate(self, allocs: Sequence[loop.AllocOp]) -> Frame:
+        def number(size: expr.Size) -> int:
+            return expr.evaluate(size, self.sizes)
+
+        if not allocs:
+            return {}
+        starts = {op: number(op.offset.data) for op in allocs if op.offset}
+        ends = [start + number(spec_of(op.result).nbytes) for op, start in starts.items()]
+        arena = Memory(max([0, *ends]))
+        frame: Frame = {}
+        for op in allocs:
+            size, dtype = number(spec_of(op.result).size), spec_of(op.result).dtype
+            if op not in starts:
+                frame[op.result] = Buffer.alone(size, dtype)
+            elif starts[op] < 0:
+                raise error_at(op, f"the offset {starts[op]} is outside the arena")
+            else:
+                frame[op.result] = Buffer.inside(arena, starts[op], size, dtype)
+        return frame
+
+    def _body(self, block: Block) -> Body:
+        ops, parameters = list(block.ops), block.args
+        yielded = tuple(ops.pop().operands) if ops and ops[-1].has_trait(IsTerminator) else ()
+        steps = [(op, step) for op in ops if (step := self._step(op))]
+
+        def run(frame: Frame, arguments: Sequence[Any]) -> list[Any]:
+            frame.update(zip(parameters, arguments, strict=True))
+            for op, step in steps:
+                try:
+                    step(frame)
+                except LocatedError:
+                    raise
+                except BrazeError as error:
+                    raise error_at(op, str(error)) from None
+            return [frame[value] for value in yielded]
+
+        return run
+
+    def _step(self, op: Operation) -> Step | None:
+        match op:
+            case scalar.ScalarOp():
+                return tiles.scalar_step(op)
+            case TileOp():
+                return tiles.tile_step(op)
+            case loop.IndexOp():
+                return tiles.index_step(op, self.sizes)
+            case loop.LoadOp() | loop.GatherOp():
+                return tiles.read_step(op, self.sizes)
+            case loop.StoreOp() | loop.ScatterOp():
+                return tiles.write_step(op, self.sizes)
+            case loop.ForOp() | loop.IfOp():
+                return self._sequential(op)
+            case loop.ParallelOp():
+                return self._parallel(op)
+            case loop.CallOp() | loop.ApplyOp():
+                return self._call(op)
+            case loop.RequireOp():
+                return lambda frame: _require(frame[op.condition].all(), op.message.data)
+            case loop.ConstantOp():
+                return _define(op.result, Buffer(op.value.data.array))
+            case loop.GlobalOp():
+                return _define(op.result, self._global(op))
+            case loop.AllocOp() | loop.PrefetchOp() | loop.BarrierOp():
+                return None
+            case _:
+                raise error_at(op, "this operation cannot be evaluated among buffers")
+
+    def _global(self, op: loop.GlobalOp) -> Buffer:
+        if op.symbol.data not in self.globals:
+            spec = spec_of(op.result)
+            self.globals[op.symbol.data] = Buffer.alone(expr.hint(spec.size), spec.dtype)
+        return self.globals[op.symbol.data]
+
+    def _call(self, op: loop.CallOp | loop.ApplyOp) -> Step:
+        callee = self.definitions[op.callee]
+        routine, operands = self.routine(callee.block), tuple(op.operands)
+        written = callee.written if isinstance(callee, loop.KernelOp) else []
+
+        def step(frame: Frame) -> None:
+            arguments = [frame[operand] for operand in operands]
+            for position in (position for position, flag in enumerate(written) if flag):
+                _require_apart(position, arguments)
+            frame.update(zip(op.results, routine(arguments), strict=True))
+
+        return step
+
+    def _iterations(self, op: loop.IfOp | Counting) -> Callable[[Frame], list[list[Array]]]:
+        """For each time that the body runs, its arguments before the carried ones."""
+        bounds = (op.low, op.high) if isinstance(op, loop.IfOp) else (op.start, op.stop)
+        low, high = (index_function(op, bound.data, self.sizes) for bound in bounds)
+        if isinstance(op, loop.IfOp):
+            return lambda frame: [[]] if low(frame) < high(frame) else []
+        return lambda frame: [[np.array(i)] for i in range(low(frame), high(frame))]
+
+    def _sequential(self, op: loop.ForOp | loop.IfOp) -> Step:
+        iterations, body, initial = self._iterations(op), self._body(op.block), tuple(op.initial)
+
+        def step(frame: Frame) -> None:
+            carried = [frame[value] for value in initial]
+            for counters in iterations(frame):
+                carried = body(frame, counters + carried)
+            frame.update(zip(op.results, carried, strict=True))
+
+        return step
+
+    def _parallel(self, op: loop.ParallelOp) -> Step:
+        iterations, body = self._iterations(op), self._body(op.block)
+        used = {value for inner in op.walk() for value in inner.operands if is_buffer(value)}
+        private = [value for value in used if isinstance(value.owner, loop.AllocOp)]
+
+        def step(frame: Frame) -> None:
+            # Any iteration may be a thread's first, so none can read what another left behind.
+            before = [(frame[value].writers, frame[value].writers.copy()) for value in private]
+            for counters in iterations(frame):
+                body(frame, counters)
+                for writers, saved in before:
+                    np.copyto(writers, NOBODY, where=writers != saved)
+
+        return step
+
+
+def _define(value: SSAValue, buffer: Buffer) -> Step:
+    return lambda frame: frame.update({value: buffer})
+
+
+def _require(condition: object, message: str) -> None:
+    if not condition:
+        raise BrazeError(message)
+
+
+def _require_apart(written: int, buffers: Sequence[Buffer]) -> None:
+    for other, buffer in enumerate(buffers):
+        if other != written and np.may_share_memory(buffers[written].elements, buffer.elements):
+            raise BrazeError(f"argument {written} is written, and overlaps argument {other}")
