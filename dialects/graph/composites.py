@@ -179,9 +179,9 @@ class _ArgExtremeOp(Composite, ABC):
         is_extreme = b.eq(x, b.reduce(self.COMBINER, x, [axis], keepdims=True))
         if x.dtype.is_float:
             is_extreme = is_extreme | b.ne(x, x)
-        positions = b.reshape(b.iota(size), [size] + [1] * (x.rank - 1 - axis))
         # The others count as the far end, so that every candidate is a valid index.
-        candidates = b.select(is_extreme, positions, b.sizes([0 if last else size - 1], ()))
+        far_end = b.sizes([0 if last else size - 1], ())
+        candidates = b.select(is_extreme, positions(x, axis), far_end)
         return b.reduce("max" if last else "min", candidates, [axis], keepdims)
 
 
@@ -216,6 +216,12 @@ def mean(x: Tensor, axes: Sequence[int], keepdims: bool = True) -> Tensor:
     b = x.builder
     count = b.sizes([expr.product(x.shape[axis] for axis in axes)], ())
     return b.reduce("add", x, axes, keepdims) / b.cast(count, x.dtype)
+
+
+def positions(x: Tensor, axis: int) -> Tensor:
+    """Each element's index along an axis, in a shape that broadcasts to `x`."""
+    size = x.shape[axis]
+    return x.builder.reshape(x.builder.iota(size), [size] + [1] * (x.rank - 1 - axis))
 
 
 def _below_peak(x: Tensor, axis: int) -> Tensor:

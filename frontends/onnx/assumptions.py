@@ -1,0 +1,75 @@
+"""What the importer takes to be true of open sizes, and every call then checks."""
+
+from __future__ import annotations
+
+from ...dialects import expr
+from ...dialects.expr import Size
+
+
+class Assumptions:
+    """Gathered during an import. One that `learned` anything is repeated, to simpler IR."""
+
+    def __init__(self) -> None:
+        self.margins: dict[Size, None] = {}
+        """Sizes that this import needs to be at least 0, in order."""
+        self.learned = False
+        self._replacements: dict[Size, Size] = {}
+        self._granted: set[Size] = set()
+
+    def start_over(self) -> None:
+        self.margins, self.learned = {}, False
+
+    def require(self, margin: Size) -> None:
+        self.margins[margin] = None
+
+    def holds(self, margin: Size) -> bool:
+        """Whether `margin >= 0` can be relied on. It is, if only an empty tensor breaks it."""
+        positive = {name: expr.symbol(name) + 1 for name in expr.symbols(margin)}
+        shifted = expr.substitute(margin, positive, of_symbols=True)
+        if reliable := margin in self._granted or expr.is_nonnegative(shifted):
+            self.require(margin)
+        return reliable
+
+    def minimum(self, a: Size, b: Size) -> Size:
+        return a if self.holds(b - a) else b if self.holds(a - b) else expr.minimum(a, b)
+
+    def maximum(self, a: Size, b: Size) -> Size:
+        return b if self.holds(b - a) else a if self.holds(a - b) else expr.maximum(a, b)
+
+    def equate(self, a: Size, b: Size) -> bool:
+        """Take two sizes as equal, unless they plainly differ."""
+        if isinstance(difference := a - b, int):
+            return difference == 0
+        self.require(difference)
+        self.require(-difference)
+        a, b = self.representative(a), self.representative(b)
+        if a != b:
+            self.learned |= self._learn(b, a) or self._learn(a, b)
+        return True
+
+    def representative(self, size: Size) -> Size:
+        """The symbol or number that a symbol was found to equal."""
+        while size in self._replacements:
+            size = self._replacements[size]
+        return size
+
+    def _learn(self, size: Size, equal: Size) -> bool:
+        atom = expr.as_atom(size)
+        if atom and atom.kind == "symbol" and _is_plain(equal):
+            self._replacements[size] = equal
+            return True
+        if atom and atom.kind in ("min", "max") and equal in atom.args:
+            other = expr.total(atom.args) - equal
+            margin = other - equal if atom.kind == "min" else equal - other
+            is_new = margin not in self._granted
+            self._granted.add(margin)
+            return is_new
+        return False
+
+
+def _is_plain(size: Size) -> bool:
+    """Whether an input's shape can hold it."""
+    if isinstance(size, int):
+        return size >= 0
+    atom = expr.as_atom(size)
+    return atom is not None and atom.kind == "symbol"

@@ -1,0 +1,7 @@
+"""A converter for each ONNX operator, by family. Importing a family adds it to the table."""
+
+from . import activations, arithmetic, constants, indexing, layers, reductions, reshaping
+
+__all__ = [
+    "activations", "arithmetic", "constants", "indexing", "layers", "reductions", "reshaping",
+]  # fmt: skip

@@ -1,0 +1,136 @@
+"""Elementwise arithmetic, comparisons, logic and casts."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+
+import numpy as np
+
+from ....dialects.dtypes import DType
+from ....dialects.graph import Tensor
+from ....dialects.graph.builder import Operand
+from ....dialects.graph.folding import splat_value
+from ....errors import BrazeError
+from ..builder import NodeBuilder, common_shape
+from ..table import operator
+from ..tensors import dtype_of
+
+# fmt: off
+_SCALAR_FUNCTIONS = {
+    "Abs": "abs", "Neg": "neg", "Floor": "floor", "Ceil": "ceil", "Round": "round",
+    "Sqrt": "sqrt", "Exp": "exp", "Log": "log", "Erf": "erf", "Sin": "sin", "Cos": "cos",
+    "Relu": "relu", "Tanh": "tanh", "Sigmoid": "sigmoid",
+    "Add": "add", "Sub": "sub", "Mul": "mul", "Div": "div",
+    "Equal": "eq", "Less": "lt", "LessOrEqual": "le", "Greater": "gt", "GreaterOrEqual": "ge",
+    "Not": "not", "And": "and", "Or": "or", "Xor": "xor", "Where": "select",
+    "BitwiseNot": "not", "BitwiseAnd": "and", "BitwiseOr": "or", "BitwiseXor": "xor",
+}
+# fmt: on
+
+
+def _apply(function: str, b: NodeBuilder, *inputs: Tensor) -> Tensor:
+    return b.apply(function, *inputs)
+
+
+def _combine(function: str, b: NodeBuilder, *inputs: Tensor) -> Tensor:
+    return reduce(partial(b.apply, function), inputs)
+
+
+for _name, _function in _SCALAR_FUNCTIONS.items():
+    operator(_name)(partial(_apply, _function))
+for _name, _function in {"Sum": "add", "Min": "min", "Max": "max"}.items():
+    operator(_name)(partial(_combine, _function))
+
+
+@operator("Mean")
+def mean(b: NodeBuilder, *inputs: Tensor) -> Tensor:
+    return _combine("add", b, *inputs) / len(inputs)
+
+
+@operator("Reciprocal")
+def reciprocal(b: NodeBuilder, x: Tensor) -> Tensor:
+    return 1 / x
+
+
+@operator("Tan")
+def tan(b: NodeBuilder, x: Tensor) -> Tensor:
+    return b.sin(x) / b.cos(x)
+
+
+@operator("Sign")
+def sign(b: NodeBuilder, x: Tensor) -> Tensor:
+    if x.dtype.is_float:
+        return b.select(x > 0, 1, b.select(x < 0, -1, x))
+    return b.max(b.min(x, 1), max(x.dtype.limits[0], -1))
+
+
+@operator("Pow")
+def pow_(b: NodeBuilder, x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype.is_float:
+        return x ** b.cast(y, x.dtype)
+    exponent = splat_value(y.value)
+    if exponent is not None and float(exponent).is_integer() and exponent >= 1:
+        return b.broadcast(_exact_power(x, int(exponent)), common_shape(x.shape, y.shape))
+    power = b.cast(x, DType.F64) ** b.cast(y, DType.F64)
+    # A whole power that is computed a hair too small must not be truncated.
+    return b.cast(power if y.dtype.is_float else b.round(power), x.dtype)
+
+
+def _exact_power(x: Tensor, exponent: int) -> Tensor:
+    power = x
+    for digit in f"{exponent:b}"[1:]:
+        power = power * power * x if digit == "1" else power * power
+    return power
+
+
+@operator("Mod")
+def mod(b: NodeBuilder, x: Tensor, y: Tensor, *, fmod: int) -> Tensor:
+    if x.dtype.is_float:
+        raise BrazeError(f"only integers are supported, not {x.dtype}")
+    rest = b.rem(x, y)
+    if fmod or not x.dtype.is_signed:
+        return rest
+    # Move to the divisor's sign. That takes a rest of 0 to the divisor, so reduce once more.
+    return b.rem(b.select((rest < 0) ^ (y < 0), rest + y, rest), y)
+
+
+@operator("BitShift")
+def bit_shift(b: NodeBuilder, x: Tensor, y: Tensor, *, direction: str) -> Tensor:
+    if direction not in ("LEFT", "RIGHT"):
+        raise BrazeError(f"the direction is LEFT or RIGHT, not {direction!r}")
+    return b.shl(x, y) if direction == "LEFT" else b.shr(x, y)
+
+
+@operator("Clip")
+def clip(
+    b: NodeBuilder, x: Tensor, min: Operand | None = None, max: Operand | None = None
+) -> Tensor:
+    raised = x if min is None else b.max(x, min)
+    return raised if max is None else b.min(raised, max)
+
+
+@operator("IsNaN")
+def is_nan(b: NodeBuilder, x: Tensor) -> Tensor:
+    return b.ne(x, x)
+
+
+@operator("IsInf")
+def is_inf(b: NodeBuilder, x: Tensor, *, detect_negative: int, detect_positive: int) -> Tensor:
+    if detect_negative and detect_positive:
+        return b.eq(b.abs(x), np.inf)
+    if detect_negative or detect_positive:
+        return b.eq(x, np.inf if detect_positive else -np.inf)
+    return b.constant(False, DType.BOOL, x.shape)
+
+
+# `saturate` and `round_mode` concern only 8-bit floats, which `dtype_of` refuses.
+@operator("Cast")
+def cast(b: NodeBuilder, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "") -> Tensor:
+    return b.cast(x, dtype_of(to))
+
+
+@operator("CastLike")
+def cast_like(
+    b: NodeBuilder, x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = ""
+) -> Tensor:
+    return b.cast(x, like.dtype)

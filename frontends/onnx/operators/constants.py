@@ -1,0 +1,75 @@
+"""Operators that make a tensor from attributes and sizes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from onnx import TensorProto
+
+from ....dialects import expr
+from ....dialects.dtypes import DType
+from ....dialects.graph import Tensor
+from ....dialects.graph.composites import widened
+from ....errors import BrazeError
+from ..builder import NodeBuilder
+from ..table import operator
+
+_PLAIN_VALUES = {
+    "value_float": DType.F32,
+    "value_floats": DType.F32,
+    "value_int": DType.I64,
+    "value_ints": DType.I64,
+}
+
+
+@operator("Constant")
+def constant(b: NodeBuilder, **attributes: Any) -> Tensor:
+    if len(attributes) != 1:
+        raise BrazeError("it needs exactly one attribute")
+    ((name, value),) = attributes.items()
+    if name == "value":
+        return b.stored(value)
+    if name not in _PLAIN_VALUES:
+        raise BrazeError(f"the attribute {name!r} is not supported")
+    return b.constant(value, _PLAIN_VALUES[name])
+
+
+@operator("ConstantOfShape")
+def constant_of_shape(b: NodeBuilder, shape: Tensor, *, value: TensorProto | None = None) -> Tensor:
+    fill = b.constant(0.0) if value is None else b.reshape(b.stored(value), ())
+    return b.broadcast(fill, b.extents(shape))
+
+
+@operator("Shape")
+def shape(b: NodeBuilder, x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    return b.sizes(x.shape[start:end])
+
+
+@operator("Size")
+def size(b: NodeBuilder, x: Tensor) -> Tensor:
+    return b.sizes([x.spec.size], ())
+
+
+# 16-bit floats count in f32, which is at least as exact as any `stash_type` for them.
+@operator("Range")
+def range_(
+    b: NodeBuilder, start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1
+) -> Tensor:
+    dtype = start.dtype
+    if not dtype is limit.dtype is delta.dtype:
+        raise BrazeError(f"the element types differ: {dtype}, {limit.dtype} and {delta.dtype}")
+    start, limit, delta = (widened(b.reshape(each, ())) for each in (start, limit, delta))
+    first, step = b.number(start), b.number(delta)
+    values = b.cast(b.iota(_step_count(b, b.number(limit) - first, step)), start.dtype)
+    values = values if step == 1 else values * delta
+    return b.cast(values if first == 0 else values + start, dtype)
+
+
+def _step_count(b: NodeBuilder, distance: Any, step: Any) -> expr.Size:
+    if isinstance(step, int) and step:
+        forward = distance if step > 0 else -distance
+        return expr.ceildiv(b.assumptions.maximum(forward, 0), abs(step))
+    if isinstance(step, float) and step and abs(distance / step) < DType.I64.limits[1]:
+        return max(math.ceil(distance / step), 0)
+    raise BrazeError(f"cannot cover {distance} in steps of {step}")

@@ -1,0 +1,144 @@
+"""Operators that pick, cut or surround elements."""
+
+from __future__ import annotations
+
+from ....dialects import expr
+from ....dialects.dtypes import DType
+from ....dialects.expr import Size
+from ....dialects.graph import Tensor
+from ....dialects.graph.base import replaced
+from ....dialects.graph.composites import positions
+from ....errors import BrazeError
+from ..assumptions import Assumptions
+from ..builder import Integers, NodeBuilder, checked_axis
+from ..table import operator
+
+# Exporters write the largest i32 or i64 as a bound, to mean the end of an axis of any size.
+_FAR = 2**31 - 1
+
+
+@operator("Gather")
+def gather(b: NodeBuilder, x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
+    return b.gather(x, indices, checked_axis(axis, x.rank))
+
+
+@operator("GatherElements")
+def gather_elements(b: NodeBuilder, x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
+    axis = checked_axis(axis, x.rank)
+    if x.rank == indices.rank:
+        needed = replaced(indices.shape, axis, x.shape[axis])
+        spare = [have - want for have, want in zip(x.shape, needed, strict=True)]
+        if expr.symbols(*spare):
+            for margin in spare:
+                b.assumptions.require(margin)
+            x = b.slice(x, [0] * x.rank, needed)
+    return b.gather_elements(x, indices, axis)
+
+
+@operator("Slice")
+def slice_(
+    b: NodeBuilder,
+    x: Tensor,
+    starts: Integers,
+    ends: Integers,
+    axes: Integers | None = None,
+    steps: Tensor | None = None,
+) -> Tensor:
+    lows, highs = b.size_list(starts), b.size_list(ends)
+    chosen = b.axes(range(len(lows)) if axes is None else axes, x.rank)
+    strides = [1] * len(lows) if steps is None else b.int_list(steps)
+    if not len(lows) == len(highs) == len(chosen) == len(strides):
+        raise BrazeError("the starts, ends, axes and steps differ in number")
+    if 0 in strides:
+        raise BrazeError("a step cannot be 0")
+    firsts: list[Size] = [0] * x.rank
+    counts, all_steps = list(x.shape), [1] * x.rank
+    for axis, start, end, step in zip(chosen, lows, highs, strides, strict=True):
+        firsts[axis], counts[axis] = _first_and_count(
+            b.assumptions, x.shape[axis], start, end, step
+        )
+        all_steps[axis] = step if counts[axis] not in (0, 1) else 1
+    return b.slice(x, firsts, counts, all_steps)
+
+
+def _first_and_count(
+    assumptions: Assumptions, size: Size, start: Size, end: Size, step: int
+) -> tuple[Size, Size]:
+    def position(bound: Size, low: Size, high: Size) -> Size:
+        if isinstance(bound, int) and abs(bound) >= _FAR and not isinstance(size, int):
+            return high if bound > 0 else low
+        if assumptions.holds(-1 - bound):
+            return assumptions.minimum(assumptions.maximum(bound + size, low), high)
+        assumptions.require(bound)
+        return assumptions.minimum(bound, high)
+
+    if step > 0:
+        first = position(start, 0, size)
+        distance = position(end, 0, size) - first
+    else:
+        first = position(start, 0, size - 1)
+        distance = first - position(end, -1, size - 1)
+    count = expr.ceildiv(assumptions.maximum(distance, 0), abs(step))
+    return (0, 0) if count == 0 else (first, count)
+
+
+@operator("Split")
+def split(
+    b: NodeBuilder,
+    x: Tensor,
+    split: Integers | None = None,
+    *,
+    axis: int,
+    num_outputs: int | None = None,
+) -> list[Tensor]:
+    axis, count = checked_axis(axis, x.rank), b.output_count
+    total = x.shape[axis]
+    if split is not None:
+        sizes = b.extents(split)
+    elif num_outputs is None:
+        sizes = [total // count] * count
+    else:
+        piece = expr.ceildiv(total, count)
+        sizes = [piece] * (count - 1) + [total - piece * (count - 1)]
+        b.assumptions.require(sizes[-1])
+    if len(sizes) != count or num_outputs not in (None, count):
+        raise BrazeError(f"it has {count} outputs but asks for {num_outputs or len(sizes)} pieces")
+    return b.split(b.conform(x, replaced(x.shape, axis, expr.total(sizes))), sizes, axis)
+
+
+@operator("Pad")
+def pad(
+    b: NodeBuilder,
+    x: Tensor,
+    pads: Integers,
+    value: Tensor | float | None = None,
+    axes: Tensor | None = None,
+    *,
+    mode: str,
+) -> Tensor:
+    if mode != "constant":
+        raise BrazeError(f"the mode {mode!r} is not supported")
+    chosen, amounts = b.axes(range(x.rank) if axes is None else axes, x.rank), b.size_list(pads)
+    if len(amounts) != 2 * len(chosen):
+        raise BrazeError(f"expected {2 * len(chosen)} pads, not {len(amounts)}")
+    low: list[Size] = [0] * x.rank
+    high = low.copy()
+    for position, axis in enumerate(chosen):
+        low[axis], high[axis] = amounts[position :: len(chosen)]
+    shape = [expr.total(sizes) for sizes in zip(low, x.shape, high, strict=True)]
+    for size in shape:
+        b.assumptions.require(size)
+
+    def at_least_0(sizes: list[Size]) -> list[Size]:
+        return [b.assumptions.maximum(size, 0) for size in sizes]
+
+    fill = b.reshape(value, ()) if isinstance(value, Tensor) else value or 0
+    padded = b.pad(x, at_least_0(low), at_least_0(high), fill)
+    return b.slice(padded, at_least_0([-size for size in low]), shape)  # negative pads crop
+
+
+@operator("Trilu")
+def trilu(b: NodeBuilder, x: Tensor, k: Tensor | None = None, *, upper: int) -> Tensor:
+    rows, columns = (positions(x, axis) for axis in b.axes([-2, -1], x.rank))
+    above, diagonal = columns - rows, 0 if k is None else b.cast(b.reshape(k, ()), DType.I64)
+    return b.select(above >= diagonal if upper else above <= diagonal, x, 0)

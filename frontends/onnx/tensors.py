@@ -1,0 +1,65 @@
+"""ONNX's element types and stored tensors."""
+
+from __future__ import annotations
+
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from ...dialects.dtypes import DType
+from ...dialects.literal import INLINE_ELEMENTS, FileSpan, Literal
+from ...errors import BrazeError
+
+_DTYPES = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in DType}
+
+
+def dtype_of(code: int) -> DType:
+    if code not in _DTYPES:
+        names = {number: name.lower() for name, number in TensorProto.DataType.items()}
+        raise BrazeError(f"the element type {names.get(code, code)} is not supported")
+    return _DTYPES[code]
+
+
+def literal_of(tensor: TensorProto, model_path: Path | None) -> Literal:
+    """The elements. Many of them in a file become a reference, and are not read."""
+    dtype, count = dtype_of(tensor.data_type), math.prod(tensor.dims)
+    misfit = BrazeError(f"the data does not make a {dtype}{list(tensor.dims)}")
+    if any(size < 0 for size in tensor.dims):
+        raise misfit
+    if tensor.data_location != TensorProto.EXTERNAL:
+        try:
+            return Literal.of(numpy_helper.to_array(tensor), dtype)
+        except ValueError:
+            raise misfit from None
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    path = _data_file(entries.get("location", ""), model_path)
+    offset, length = entries.get("offset", "0"), count * dtype.itemsize
+    if not offset.isdecimal() or entries.get("length", str(length)) != str(length):
+        raise misfit
+    if path.stat().st_size < int(offset) + length:
+        raise BrazeError(f"{path} is truncated: the data ends at byte {int(offset) + length}")
+    literal = Literal(dtype, FileSpan(str(path), int(offset), count))
+    if count > INLINE_ELEMENTS:
+        return literal
+    return Literal.of(np.array(literal.array) if count else [], dtype)
+
+
+def _data_file(location: str, model_path: Path | None) -> Path:
+    """The file that external data names; no name means the model's own."""
+    if model_path is None:
+        raise BrazeError("the data is in another file; pass the model's path, or load the data")
+    model_file = model_path.resolve()
+    if not location:
+        return model_file
+    named = model_path.parent / location
+    if not os.path.isfile(named):
+        raise BrazeError(f"the external data file {named} is missing")
+    # A model hub's cache links a model and its data to files that lie side by side elsewhere.
+    path = named.resolve()
+    is_linked_beside = path.parent == model_file.parent and named.is_symlink()
+    if not path.is_relative_to(model_path.parent.resolve()) and not is_linked_beside:
+        raise BrazeError(f"the external data file {location!r} is outside the model's folder")
+    return path
