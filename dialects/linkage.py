@@ -1,0 +1,144 @@
+"""The rules that join a module's parts: signatures, calls, globals and open sizes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Operation, SSAValue
+
+from . import expr, graph, loop, program
+from .attributes import Option, Sizes
+from .expr import Expr
+from .operation import Call, Definition, require
+from .placement import blame
+from .spec import Spec
+from .types import is_buffer, is_tensor, spec_of
+
+
+def check_linkage(module: ModuleOp) -> None:
+    """Check a module whose operations are each valid alone."""
+    names: set[str] = set()
+    for op in module.ops:
+        name = op.sym_name.data if isinstance(op, FuncOp) else _symbol(op)
+        with blame(op):
+            require(name not in names, f"@{name} is defined twice")
+        names.add(name)
+    linker = _Linker(module)
+    for function in sorted(program.functions(module), key=lambda each: not _is_init(each)):
+        linker.check_function(function)
+
+
+class _Linker:
+    """Visits `@init` first, to learn the globals."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._is_lowered = program.level_of(module) == "loop"
+        self._kernels = program.definitions(module)
+        self._kernel_sizes = {name: _open_sizes(op) for name, op in self._kernels.items()}
+        self._globals: dict[str, Spec] = {}
+
+    def check_function(self, function: FuncOp) -> None:
+        with blame(function):
+            inputs = _check_signature(function, self._is_lowered)
+            bound = {
+                atom.name
+                for value in inputs
+                for size in spec_of(value).shape
+                if (atom := expr.as_atom(size)) and atom.kind == "symbol"
+            }
+            _require_bound(_own_sizes(function), bound)
+        for op in function.body.block.ops:
+            with blame(op):
+                if isinstance(op, Call):
+                    self._check_call(op, function, len(inputs))
+                    _require_bound(self._kernel_sizes[op.callee], bound)
+                elif isinstance(op, graph.GlobalOp | graph.SetGlobalOp | loop.GlobalOp):
+                    self._check_global(op, function)
+                _require_bound(_open_sizes(op), bound)
+
+    def _check_call(self, call: Call, function: FuncOp, input_count: int) -> None:
+        require(call.callee in self._kernels, f"there is no kernel @{call.callee}")
+        kernel = self._kernels[call.callee]
+        call.verify_callee(kernel)
+        if isinstance(kernel, loop.KernelOp):
+            read_only = loop.ConstantOp if _is_init(function) else loop.ConstantOp | loop.GlobalOp
+            inputs = set(function.body.block.args[:input_count])
+            for buffer, is_written in zip(call.operands, kernel.written, strict=True):
+                is_fixed = buffer in inputs or isinstance(buffer.owner, read_only)
+                require(not (is_written and is_fixed), f"@{call.callee} writes a read-only buffer")
+
+    def _check_global(self, op: Operation, function: FuncOp) -> None:
+        name, spec = _symbol(op), spec_of((*op.operands, *op.results)[0])
+        if isinstance(op, graph.SetGlobalOp):
+            require(_is_init(function), "only @init can set a global")
+            require(name not in self._globals, f"@{name} is set twice")
+        elif isinstance(op, graph.GlobalOp):
+            require(name in self._globals, f"@init has not set @{name}")
+        known = self._globals.setdefault(name, spec)
+        same_bytes = known.dtype is spec.dtype and known.size == spec.size
+        fits = same_bytes if self._is_lowered else known == spec
+        require(fits, f"@{name} is {known}, not {spec}")
+
+
+def _check_signature(function: FuncOp, is_lowered: bool) -> tuple[SSAValue, ...]:
+    """Return the arguments that are inputs."""
+    block = function.body.block
+    require(isinstance(block.last_op, ReturnOp), "the function must end in func.return")
+    returned = block.last_op.operands if block.last_op else ()
+    if _is_init(function):
+        require(not block.args and not returned, "@init has no arguments and no results")
+    elif is_lowered:
+        fits = all(map(is_buffer, block.args)) and not returned
+        require(fits, "at the loop level, a function takes buffers and returns nothing")
+    else:
+        require(all(map(is_tensor, block.args)), "a function's arguments are tensors")
+    for key in ("inputs", "outputs"):
+        names = function.attributes.get(key, ArrayAttr([]))
+        is_list = isinstance(names, ArrayAttr) and all(isinstance(n, StringAttr) for n in names)
+        require(is_list, f"{key} must be a list of strings")
+    requires = function.attributes.get("requires", Sizes(()))
+    is_sizes = isinstance(requires, Sizes) and not expr.variables(*requires.data)
+    require(is_sizes, "requires must be a list of sizes, as in #braze.sizes<[@rows - 1]>")
+    inputs, _ = program.signature(function)
+    fits = len(inputs) <= len(block.args) and (is_lowered or len(inputs) == len(block.args))
+    require(fits, "the names of the inputs and outputs do not fit the function's type")
+    for name, count in Counter(port.name for port in inputs).items():
+        require(count == 1, f"two inputs are called {name}")
+    return block.args[: len(inputs)]
+
+
+def _is_init(function: FuncOp) -> bool:
+    return function.sym_name.data == "init"
+
+
+def _symbol(op: Operation) -> str:
+    assert isinstance(op, Definition | graph.GlobalOp | graph.SetGlobalOp | loop.GlobalOp)
+    return op.options["symbol"]
+
+
+def _require_bound(used: set[str], bound: set[str]) -> None:
+    if unbound := used - bound:
+        require(False, f"no input has an axis of exactly the size {expr.symbol(min(unbound))}")
+
+
+def _open_sizes(op: Operation) -> set[str]:
+    """The symbols that an operation and those inside it mention."""
+    return set().union(*map(_own_sizes, op.walk())) if op.regions else _own_sizes(op)
+
+
+def _own_sizes(op: Operation) -> set[str]:
+    values = (*op.results, *op.regions[0].block.args) if op.regions else op.results
+    attributes = (*op.properties.values(), *op.attributes.values())
+    pending: list[Any] = [spec_of(value).shape for value in values]
+    pending += [attribute.data for attribute in attributes if isinstance(attribute, Option)]
+    found: set[str] = set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Expr):
+            found |= item.symbols
+        elif isinstance(item, tuple):
+            pending += item
+    return found

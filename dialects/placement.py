@@ -1,0 +1,65 @@
+"""Where each operation may stand. Whatever passes here can be lowered."""
+
+from __future__ import annotations
+
+from types import TracebackType
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.utils.exceptions import VerifyException
+
+from ..errors import BrazeError
+from . import graph, loop
+from .locations import LocatedError, error_at
+from .loop.control import Carrying
+from .loop.indexing import Indexed
+from .loop.tiles import TileOp
+from .operation import Definition, Op, require
+from .program import Level
+from .scalar import ScalarOp
+
+_IN_MODULE = (func.FuncOp, Definition)
+_IN_TENSOR_FUNCTION = (
+    *(graph.GraphOp, graph.FusionOp, graph.CallOp, graph.GlobalOp, graph.SetGlobalOp),
+    func.ReturnOp,
+)
+_IN_LOOP_FUNCTION = (
+    *(loop.AllocOp, loop.ConstantOp, loop.GlobalOp, loop.CallOp, loop.BarrierOp),
+    func.ReturnOp,
+)
+_IN_LOOP_KERNEL = (ScalarOp, TileOp, Indexed, loop.AllocOp, loop.RequireOp)
+
+
+def check_placement(op: Operation, level: Level) -> None:
+    parent = op.parent_op()
+    assert parent is not None
+    require(not isinstance(op, func.CallOp), "calls of functions are not supported: inline it")
+    require(isinstance(op, Op | func.FuncOp | func.ReturnOp), "Braze cannot compile this operation")
+    if isinstance(parent, ModuleOp):
+        require(isinstance(op, _IN_MODULE), "a module holds only functions and kernels")
+    elif isinstance(parent, func.FuncOp):
+        allowed = _IN_LOOP_FUNCTION if level == "loop" else _IN_TENSOR_FUNCTION
+        require(isinstance(op, allowed), f"cannot be in a function at the {level} level")
+    elif isinstance(parent, loop.KernelOp | Carrying):
+        ends_loop = isinstance(op, loop.YieldOp) and isinstance(parent, Carrying)
+        require(isinstance(op, _IN_LOOP_KERNEL) or ends_loop, f"cannot be in {parent.name}")
+    # The regions of the graph and te dialects check what they hold themselves.
+
+
+class blame:
+    """Inside `with blame(op)`, a broken rule becomes an error at `op`."""
+
+    def __init__(self, op: Operation) -> None:
+        self._op = op
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        if isinstance(error, LocatedError) or not isinstance(error, Exception):
+            return
+        if isinstance(error, VerifyException | BrazeError):
+            raise error_at(self._op, " ".join(str(error).split())) from None
+        # A verifier takes its neighbours for well formed, and the generic form can spell any IR.
+        raise error_at(self._op, f"malformed ({type(error).__name__}: {error})") from error

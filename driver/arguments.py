@@ -1,0 +1,52 @@
+"""Checks of the arguments of public functions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import TypeAlias, TypeGuard
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from ..errors import BrazeError
+
+Shapes: TypeAlias = Mapping[str, Sequence[int]]
+
+
+def check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise BrazeError(f"{name} must be True or False, not {value!r}")
+
+
+def check_count(name: str, value: object) -> int:
+    if not _is_integer(value) or int(value) < 1:
+        raise BrazeError(f"{name} must be an integer of at least 1, not {value!r}")
+    return int(value)
+
+
+def check_module(module: object) -> ModuleOp:
+    if not isinstance(module, ModuleOp):
+        raise BrazeError(f"expected a module, as from braze.parse, not {type(module).__name__}")
+    return module
+
+
+def check_shapes(shapes: object) -> dict[str, tuple[int, ...]]:
+    if not isinstance(shapes, Mapping | None):
+        raise BrazeError('shapes must map names to shapes, as in {"x": (1, 128)}')
+    checked: dict[str, tuple[int, ...]] = {}
+    for name, shape in (shapes or {}).items():
+        sizes = shape.tolist() if isinstance(shape, np.ndarray) else shape
+        is_list = isinstance(sizes, tuple | list)
+        if not isinstance(name, str) or not is_list or not all(map(_is_size, sizes)):
+            raise BrazeError(f"the shape of {name!r} must be integers of at least 0, not {shape!r}")
+        checked[name] = tuple(map(int, sizes))
+    return checked
+
+
+def _is_integer(value: object) -> TypeGuard[Integral]:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _is_size(value: object) -> bool:
+    return _is_integer(value) and 0 <= int(value) <= np.iinfo(np.int64).max

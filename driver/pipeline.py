@@ -1,0 +1,194 @@
+"""A sequence of passes as a value."""
+
+from __future__ import annotations
+
+import gc
+import traceback
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ..dialects.locations import LocatedError
+from ..dialects.program import Level
+from ..dialects.registry import new_context
+from ..dialects.verify import verify_module
+from ..errors import BrazeError
+from ..passes.options import make_pass, parse_passes, pass_text
+from ..passes.pipelines import LEVELS, milestones
+from ..passes.registry import is_built_in, pass_names, suggestion
+from .arguments import check_count, check_flag, check_module
+from .targets import ensure_target
+
+PassLike: TypeAlias = ModulePass | type[ModulePass] | str
+"""A pass, its class, or text such as `"fuse-ops{max-depth=15}"`."""
+
+
+class PassFailure(Exception):
+    """A pass crashed: a fault in the pass, not in its input. The crash is its `__cause__`."""
+
+
+class Pipeline:
+    """Passes in order. A pipeline never changes: its methods return new ones.
+
+    pipeline = Pipeline.default().insert_before("fuse-ops", MyPass()).remove("cse")
+    """
+
+    __slots__ = ("_steps",)
+
+    def __init__(self, *passes: PassLike) -> None:
+        # A pass given by its bare name stays a name, so one that never runs is never imported.
+        self._steps: tuple[ModulePass | str, ...] = tuple(
+            step for each in passes for step in _steps_of(each)
+        )
+
+    @staticmethod
+    def default(*, fuse: bool = True, max_depth: int | None = None) -> Pipeline:
+        """What `braze.compile` runs. Without `fuse`, each operation is a group of its own."""
+        check_flag("fuse", fuse)
+        pipeline = Pipeline(*(name for names in LEVELS.values() for name in names))
+        depth = None if max_depth is None else check_count("max_depth", max_depth)
+        if fuse and depth is None:
+            return pipeline
+        return pipeline.replace("fuse-ops", f"fuse-ops{{max-depth={depth if fuse else 1}}}")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(step if isinstance(step, str) else step.name for step in self._steps)
+
+    def insert_before(self, name: str, *passes: PassLike) -> Pipeline:
+        """Add passes before the first one called `name`."""
+        position = self._positions(name)[0]
+        return Pipeline(*self._steps[:position], *passes, *self._steps[position:])
+
+    def insert_after(self, name: str, *passes: PassLike) -> Pipeline:
+        """Add passes after the last one called `name`."""
+        position = self._positions(name)[-1] + 1
+        return Pipeline(*self._steps[:position], *passes, *self._steps[position:])
+
+    def replace(self, name: str, *passes: PassLike) -> Pipeline:
+        """Put `passes` in the place of every pass called `name`."""
+        positions = self._positions(name)
+        parts = [passes if i in positions else [step] for i, step in enumerate(self._steps)]
+        return Pipeline(*(step for part in parts for step in part))
+
+    def remove(self, name: str) -> Pipeline:
+        """Leave out every pass called `name`."""
+        return self.replace(name)
+
+    def up_to(self, level: Level) -> Pipeline:
+        """Stop where a level below `level` begins."""
+        levels = list(LEVELS)
+        if level not in levels:
+            raise BrazeError(f"unknown level {level!r}: expected graph, te or loop")
+        below = {name for each in levels[levels.index(level) + 1 :] for name in LEVELS[each]}
+        return Pipeline(*self._steps[: min(self._find(below), default=len(self))])
+
+    def remaining(self, module: ModuleOp) -> Pipeline:
+        """Skip the part that a fused or lowered module has been through."""
+        done = self._find(milestones(check_module(module)))
+        return Pipeline(*self._steps[max(done, default=-1) + 1 :])
+
+    def run(
+        self,
+        module: ModuleOp,
+        *,
+        verify: bool = False,
+        after_each: Callable[[ModulePass, ModuleOp], None] | None = None,
+    ) -> None:
+        """Apply every pass to `module`, in place.
+
+        The result of a pass that is not Braze's own is verified, and with `verify` of every pass.
+        """
+        check_module(module)
+        context = new_context()
+        with gc_paused():
+            for each in self:
+                if getattr(each, "needs_target", False):
+                    ensure_target(module)
+                with _naming(each):
+                    each.apply(context, module)
+                if verify or not is_built_in(type(each)):
+                    _verify_result(each, module)
+                if after_each:
+                    after_each(each, module)
+
+    def __iter__(self) -> Iterator[ModulePass]:
+        return (make_pass(step, {}) if isinstance(step, str) else step for step in self._steps)
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pipeline) and list(self) == list(other)
+
+    def __hash__(self) -> int:
+        return hash(self.names)
+
+    def __str__(self) -> str:
+        """Text that `Pipeline(...)` and `opt-tool --pass-pipeline` read."""
+        texts = (step if isinstance(step, str) else pass_text(step) for step in self._steps)
+        return f"builtin.module({','.join(texts)})"
+
+    def __repr__(self) -> str:
+        return f"Pipeline({str(self)!r})"
+
+    def _find(self, names: Collection[str]) -> list[int]:
+        return [position for position, name in enumerate(self.names) if name in names]
+
+    def _positions(self, name: str) -> list[int]:
+        if not (positions := self._find([name])):
+            raise BrazeError(f"the pipeline has no pass {name}{suggestion(str(name), self.names)}")
+        return positions
+
+
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """IR is a great many small objects, and scanning them again and again doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def describe_crash(error: BaseException) -> str:
+    """One line for an exception: its kind, its message and where it was raised."""
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"
+
+
+def _steps_of(given: object) -> Iterable[ModulePass | str]:
+    if isinstance(given, str):
+        return [given] if given in pass_names() else parse_passes(given)
+    if isinstance(given, type) and issubclass(given, ModulePass):
+        try:
+            given = given()
+        except TypeError as error:
+            raise BrazeError(f"cannot make the pass {given}: {error}") from None
+    if not isinstance(given, ModulePass) or not isinstance(getattr(given, "name", None), str):
+        raise BrazeError(f"expected a pass that has a name, or its text, not {given!r}")
+    return [given]
+
+
+@contextmanager
+def _naming(running: ModulePass) -> Iterator[None]:
+    try:
+        yield
+    except BrazeError:
+        raise
+    except Exception as error:
+        raise PassFailure(f"the pass {running.name} failed: {describe_crash(error)}") from error
+
+
+def _verify_result(ran: ModulePass, module: ModuleOp) -> None:
+    try:
+        verify_module(module)
+    except LocatedError as error:
+        reason = f"the pass {ran.name} left invalid IR: {error.reason}"
+        raise LocatedError(error.location, reason) from None

@@ -1,0 +1,80 @@
+"""Fixing the open sizes of a module, at any level."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from xdsl.dialects.builtin import ArrayAttr, FunctionType, ModuleOp, TensorType
+from xdsl.ir import Attribute
+from xdsl.rewriter import Rewriter
+
+from ..dialects import expr, program
+from ..dialects.attributes import Option
+from ..dialects.expr import Expr, Size
+from ..dialects.spec import Port, Spec
+from ..dialects.types import BufferType, spec_of, tensor_type
+from ..errors import BrazeError
+from .arguments import Shapes
+
+
+def fix_shapes(module: ModuleOp, shapes: Shapes) -> None:
+    """Replace each open size that the shapes of these inputs decide by its number."""
+    main = program.main_function(module)
+    sizes = _solve({port.name: port for port in program.signature(main)[0]}, shapes)
+    margins = program.constraints(main)
+    for margin in margins:
+        if isinstance(value := _fixed(margin, sizes), int) and value < 0:
+            raise BrazeError(f"these shapes do not fit the model, which needs {margin} >= 0")
+    main.attributes.pop("requires", None)
+    program.add_constraints(main, _fixed(margins, sizes))
+    for op in list(module.walk()) if sizes else ():
+        for table in (op.properties, op.attributes):
+            table.update({key: _fixed_attribute(each, sizes) for key, each in table.items()})
+        arguments = op.regions[0].block.args if op.regions else ()
+        for value in (*op.results, *arguments):
+            if expr.symbols(*spec_of(value).shape):
+                fixed = Rewriter.replace_value_with_new_type(
+                    value, _fixed_attribute(value.type, sizes)
+                )
+                fixed.name_hint = value.name_hint
+
+
+def _solve(inputs: Mapping[str, Port], shapes: Shapes) -> dict[str, Size]:
+    sizes: dict[str, Size] = {}
+    for name, shape in shapes.items():
+        if name not in inputs:
+            raise BrazeError(f"there is no input {name!r}: the inputs are {list(inputs)}")
+        for declared, given in zip(inputs[name].spec.shape, shape, strict=False):
+            if (atom := expr.as_atom(declared)) and atom.kind == "symbol":
+                sizes.setdefault(atom.name, given)
+    for name, shape in shapes.items():
+        declared = inputs[name].spec.shape
+        if _fixed(declared, sizes) != tuple(shape):
+            known = [f"{expr.symbol(s)} = {sizes[s]}" for s in expr.symbols(*declared) & set(sizes)]
+            where = f", where {' and '.join(sorted(known))}" if known else ""
+            raise BrazeError(f"the input {name!r} is {list(declared)}{where}, not {list(shape)}")
+    return sizes
+
+
+def _fixed_attribute(attribute: Attribute, sizes: Mapping[str, Size]) -> Attribute:
+    if isinstance(attribute, TensorType | BufferType):
+        shape, dtype = spec_of(attribute)
+        spec = Spec(_fixed(shape, sizes), dtype)
+        return BufferType(spec) if isinstance(attribute, BufferType) else tensor_type(spec)
+    if isinstance(attribute, FunctionType):
+        return FunctionType.from_lists(
+            [_fixed_attribute(each, sizes) for each in attribute.inputs],
+            [_fixed_attribute(each, sizes) for each in attribute.outputs],
+        )
+    if isinstance(attribute, ArrayAttr):
+        return ArrayAttr([_fixed_attribute(each, sizes) for each in attribute])
+    if isinstance(attribute, Option):
+        return type(attribute)(_fixed(attribute.data, sizes))
+    return attribute
+
+
+def _fixed(value: Any, sizes: Mapping[str, Size]) -> Any:
+    if type(value) is tuple:
+        return tuple(_fixed(each, sizes) for each in value)
+    return expr.substitute(value, sizes, of_symbols=True) if isinstance(value, Expr) else value

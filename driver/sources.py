@@ -1,0 +1,79 @@
+"""From any source to a valid module of our own."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects.text import decode, parse_module, quoting
+from ..dialects.verify import verify_module
+from ..errors import BrazeError
+from .arguments import Shapes
+from .shapes import fix_shapes
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+Source: TypeAlias = "str | os.PathLike[str] | ModuleOp | ModelProto"
+
+_ONNX_SUFFIXES = (".onnx", ".onnxtxt")
+MODEL_SUFFIXES = (*_ONNX_SUFFIXES, ".pt2", ".pb")
+"""The files that are plainly not IR text."""
+
+_SUPPORTED = "Braze reads .onnx, .onnxtxt and .mlir files, an onnx.ModelProto and an xDSL module"
+
+
+def load_module(source: Source, shapes: Shapes) -> ModuleOp:
+    if isinstance(source, ModuleOp):
+        verify_module(source)
+        return _with_shapes(source.clone(), shapes)
+    if _is_model_proto(source):
+        return _import_onnx(source, shapes)
+    if not isinstance(source, str | os.PathLike):
+        raise BrazeError(f"a {type(source).__name__} is not supported as a source: {_SUPPORTED}")
+    name = os.fsdecode(source)
+    if not name or "\n" in name or "\0" in name:
+        raise BrazeError("a string is the path of a source, not its text")
+    path = Path(name)
+    if path.suffix.lower() in _ONNX_SUFFIXES:
+        return _import_onnx(path, shapes)
+    if path.suffix.lower() != ".mlir":
+        raise BrazeError(f"{name}: this kind of file is not supported: {_SUPPORTED}")
+    return load_text(read_text(name), name, shapes)
+
+
+def load_text(text: str, filename: str, shapes: Shapes) -> ModuleOp:
+    with quoting(text, filename):
+        module = parse_module(text, filename)
+        verify_module(module)
+        return _with_shapes(module, shapes)
+
+
+def read_text(filename: str) -> str:
+    try:
+        with open(filename, "rb") as file:
+            return decode(file.read(), filename)
+    except OSError as error:
+        raise BrazeError(f"{filename}: cannot read the file: {error.strerror}") from None
+
+
+def _with_shapes(module: ModuleOp, shapes: Shapes) -> ModuleOp:
+    if shapes:
+        fix_shapes(module, shapes)
+        verify_module(module)
+    return module
+
+
+def _is_model_proto(source: object) -> TypeGuard[ModelProto]:
+    # Importing onnx takes seconds, and whoever holds a model has imported it already.
+    return "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto)
+
+
+def _import_onnx(source: Path | ModelProto, shapes: Shapes) -> ModuleOp:
+    from ..frontends.onnx import import_model
+
+    return import_model(source, shapes or None)

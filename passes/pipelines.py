@@ -1,0 +1,74 @@
+"""The compiler's table of contents: every pass, in the order that they run."""
+
+from __future__ import annotations
+
+from itertools import takewhile
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects import graph, program, te
+
+_SIMPLIFY = (
+    "canonicalize",  # one spelling for each computation
+    "fold-constants",  # small constants and shape arithmetic
+    "cse",  # compute equal values once
+    "dce",  # drop what nothing uses
+)
+
+GRAPH = (
+    *_SIMPLIFY,
+    "decompose",  # softmax, layer norm and the like become primitives
+    *_SIMPLIFY,
+    "narrow-indices",  # indices in 32 bits where they fit
+    "hoist-constants",  # work on weights moves to @init
+    "fuse-ops",  # decide which operations share a kernel
+)
+"""What to compute, as operations on whole tensors."""
+
+TE = (
+    "outline-kernels",  # each group becomes a kernel, and equal kernels become one
+    "lower-to-te",  # each operation becomes a stage
+    "inline-stages",  # cheap stages disappear into their readers
+    "align-axes",  # stages that can share a loop give its axis one name
+    "split-kernels",  # stages that cannot share one loop nest part ways
+    "schedule",  # loops, register tiles and threads, for the target
+    "hoist-packing",  # weights are laid out for their tiles, once, in @init
+)
+"""What each element is, and in what order the elements are computed."""
+
+LOOP = (
+    "lower-to-loop",  # obey the schedules; tensors become buffers
+    "expand-math",  # exp, tanh and the like become polynomials
+    "plan-memory",  # buffers get offsets in one arena
+    "place-barriers",  # threads wait only where a kernel needs another's result
+)
+"""The program, which a back end writes out as it stands."""
+
+LEVELS: dict[program.Level, tuple[str, ...]] = {"graph": GRAPH, "te": TE, "loop": LOOP}
+
+# Outside a group, these compute nothing.
+_IDLE = (graph.ConstantOp, graph.ReshapeOp, graph.StopFusionOp)
+
+
+def milestones(module: ModuleOp) -> list[str]:
+    """The passes whose work is plain to see in `module`. Compiling resumes after the last.
+
+    The IR itself is the evidence, so hand-written text resumes as printed text does.
+    """
+    kernels = program.definitions(module).values()
+    body = [op for function in program.functions(module) for op in function.body.block.ops]
+    groups = [op for op in body if isinstance(op, graph.FusionOp)]
+    graph_kernels = [op for op in kernels if isinstance(op, graph.KernelOp)]
+    loose = [op for op in body if isinstance(op, graph.GraphOp) and not isinstance(op, _IDLE)]
+    grouped = (op for group in (*groups, *graph_kernels) for op in group.block.ops)
+    has_composite = any(isinstance(op, graph.Composite) for op in grouped)
+    is_lowered = program.level_of(module) == "loop"
+    evidence = {
+        "fuse-ops": bool(groups or kernels or is_lowered) and not loose and not has_composite,
+        "outline-kernels": not groups
+        and not any(isinstance(op, graph.StopFusionOp) for op in body),
+        "lower-to-te": not graph_kernels,
+        "schedule": all(op.is_scheduled for op in kernels if isinstance(op, te.KernelOp)),
+        "lower-to-loop": is_lowered,
+    }
+    return list(takewhile(evidence.get, evidence))

@@ -1,0 +1,68 @@
+"""Passes by name. A module is imported only when its pass is used, so `opt-tool` starts fast."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib import import_module
+
+from xdsl.passes import ModulePass
+
+from ..errors import BrazeError
+
+_BUILT_IN = {
+    "canonicalize": "graph.canonicalize.Canonicalize",
+    "fold-constants": "graph.fold_constants.FoldConstants",
+    "cse": "graph.cse.Cse",
+    "dce": "graph.dce.Dce",
+    "decompose": "graph.decompose.Decompose",
+    "narrow-indices": "graph.narrow_indices.NarrowIndices",
+    "hoist-constants": "graph.hoist_constants.HoistConstants",
+    "fuse-ops": "graph.fusion.FuseOps",
+    "outline-kernels": "graph.outline_kernels.OutlineKernels",
+    "lower-to-te": "lower_to_te.LowerToTe",
+    "inline-stages": "te.inline_stages.InlineStages",
+    "align-axes": "te.align_axes.AlignAxes",
+    "split-kernels": "te.split_kernels.SplitKernels",
+    "schedule": "te.schedule.Schedule",
+    "hoist-packing": "te.hoist_packing.HoistPacking",
+    "lower-to-loop": "lower_to_loop.LowerToLoop",
+    "expand-math": "loop.expand_math.ExpandMath",
+    "plan-memory": "loop.plan_memory.PlanMemory",
+    "place-barriers": "loop.place_barriers.PlaceBarriers",
+}
+
+_plugged_in: dict[str, type[ModulePass]] = {}
+
+
+def pass_names() -> list[str]:
+    return [*_BUILT_IN, *_plugged_in]
+
+
+def check_pass_name(name: str) -> None:
+    if name not in _BUILT_IN and name not in _plugged_in:
+        raise BrazeError(f"unknown pass {name}{suggestion(name, pass_names())}")
+
+
+def find_pass(name: str) -> type[ModulePass]:
+    check_pass_name(name)
+    if name in _plugged_in:
+        return _plugged_in[name]
+    module, _, class_name = _BUILT_IN[name].rpartition(".")
+    return getattr(import_module(f".{module}", __package__), class_name)
+
+
+def is_built_in(kind: type[ModulePass]) -> bool:
+    return kind.name in _BUILT_IN and find_pass(kind.name) is kind
+
+
+def register_pass(kind: type[ModulePass]) -> None:
+    if kind.name in _BUILT_IN:
+        raise BrazeError(f"Braze already has a pass called {kind.name}")
+    _plugged_in[kind.name] = kind
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about a word that may be misspelt."""
+    close = get_close_matches(word, list(known), n=1, cutoff=0.7)
+    return f"; did you mean {close[0]}?" if close else ""

@@ -1,0 +1,27 @@
+"""FileCheck tests: `lit test/lit examples`, or name one file."""
+
+import os
+import sys
+from pathlib import Path
+
+import lit.formats
+
+config = globals()["config"]  # lit provides it
+root = Path(__file__).resolve().parents[2]
+
+config.name = "braze"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".onnxtxt"]
+config.excludes = ["Inputs"]
+config.test_source_root = str(root / "test" / "lit")
+config.test_exec_root = str(root / "build" / "lit")
+
+# The tools are those beside the Python that runs lit, so no environment has to be active.
+tools = os.path.dirname(sys.executable)
+config.environment["PATH"] = os.pathsep.join([tools, config.environment["PATH"]])
+# Without bytecode files, every start of opt-tool takes twice as long.
+config.environment.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# Whatever a test makes opt-tool print must also read back.
+config.substitutions.append((r"(?<![\w/-])opt-tool(?=\s|$)", "opt-tool --verify-roundtrip"))
+config.substitutions.append(("%examples", str(root / "examples")))

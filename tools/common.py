@@ -1,0 +1,115 @@
+"""What both commands share: reading flags, writing files and ending well."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, NoReturn
+
+from ..dialects.locations import LocatedError, describe
+from ..driver.pipeline import PassFailure
+from ..errors import BrazeError
+from ..passes.registry import suggestion
+
+# What a shell reports for a process that a signal ended.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+class ArgumentParser(argparse.ArgumentParser):
+    """A mistake in the flags is a `BrazeError` like any other."""
+
+    def error(self, message: str) -> NoReturn:
+        raise BrazeError(message)
+
+    @property
+    def flags(self) -> list[str]:
+        return list(self._option_string_actions)
+
+    def refuse(self, word: str, other_flags: Sequence[str] = ()) -> NoReturn:
+        if not word.startswith("-"):
+            self.error(f"unexpected argument {word}: expected one input file")
+        flag = word.partition("=")[0]
+        self.error(f"unknown flag {flag}{suggestion(flag, [*self.flags, *other_flags])}")
+
+    def add_shape_flag(self) -> None:
+        self.add_argument(
+            "--shape",
+            action="append",
+            default=[],
+            type=_parse_shape,
+            metavar="NAME=1x128",
+            help="fix the open sizes of an input; repeat it for others",
+        )
+
+    def add_plugin_flag(self) -> None:
+        self.add_argument(
+            "--load-plugin",
+            action="append",
+            default=[],
+            metavar="FILE.py",
+            help="run a Python file, and make the passes in it available by name",
+        )
+
+
+def exit_status(command: Callable[[], int]) -> int:
+    """Run a command. A user's mistake is one message and the status 1."""
+    try:
+        status = command()
+        sys.stdout.flush()
+        return status
+    except (BrazeError, PassFailure) as error:
+        report(error)
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except OSError as error:
+        report(error)
+    except MemoryError as error:
+        report(BrazeError(f"out of memory: {error}"))
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 1
+
+
+def report(error: Exception) -> None:
+    is_placed = isinstance(error, LocatedError) and describe(error.location)
+    print(error if is_placed else f"error: {error}", file=sys.stderr)
+
+
+@contextmanager
+def atomic_write(filename: str) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `filename` only when it is complete."""
+    path = Path(filename)
+    try:
+        if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
+            with path.open("wb") as file:
+                yield file
+            return
+        path = path.resolve()
+        partial = path.with_name(f".braze-{os.urandom(8).hex()}.partial")
+        try:
+            with partial.open("xb") as file:
+                yield file
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, partial)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise BrazeError(f"{filename}: cannot write the file: {error.strerror}") from None
+
+
+def _parse_shape(text: str) -> tuple[str, tuple[int, ...]]:
+    match = re.fullmatch(r"(.+)=(\d+(?:[x,]\d+)*)?", text, re.DOTALL)
+    if match is None:
+        raise argparse.ArgumentTypeError(f"expected NAME=1x128, not {text!r}")
+    return match[1], tuple(map(int, re.findall(r"\d+", match[2] or "")))

@@ -1,0 +1,166 @@
+"""The command line. The order of passes matters, so they are picked out before argparse runs."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+import textwrap
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import MISSING, dataclass, field
+from typing import NamedTuple, NoReturn
+
+from ...driver.pipeline import Pipeline
+from ...driver.targets import NATIVE_TARGETS
+from ...errors import BrazeError
+from ...passes.options import PassOption, make_pass, options_of, parse_options, value_text
+from ...passes.pipelines import LEVELS
+from ...passes.registry import find_pass, pass_names
+from ..common import ArgumentParser
+from ..plugins import load_plugin
+
+CODE_FORMS = ("llvm", "asm")
+_GOALS = (*LEVELS, *CODE_FORMS)
+
+
+class Step(NamedTuple):
+    """Passes to run. With a goal, only as far as that, and only those not yet done."""
+
+    pipeline: Pipeline
+    goal: str | None = None
+
+
+def parse_command_line(words: Sequence[str]) -> tuple[argparse.Namespace, list[Step]]:
+    """The settings, and the passes in order."""
+    plugins = ArgumentParser(add_help=False, allow_abbrev=False)
+    plugins.add_plugin_flag()
+    for filename in plugins.parse_known_args(words)[0].load_plugin:
+        load_plugin(filename)
+    parser = _Parser()
+    requests, other_words = _pick_requests(words, parser.flags)
+    settings, unknown = parser.parse_known_args(other_words)
+    if unknown:
+        _refuse(unknown[0], parser)
+    steps = [request.step() for request in requests]
+    for step in steps[:-1]:
+        if step.goal in CODE_FORMS:
+            raise BrazeError(f"no pass can follow --compile-to={step.goal}")
+    return settings, steps
+
+
+@dataclass
+class _Request:
+    """`--PASS`, `--pass-pipeline=TEXT` or `--compile-to=GOAL`, with the options that follow it."""
+
+    flag: str
+    value: str = ""
+    options: dict[str, str | None] = field(default_factory=dict)
+
+    def find_option(self, key: str) -> PassOption | None:
+        if self.flag == "pass-pipeline":
+            return None
+        name = "fuse-ops" if self.flag == "compile-to" else self.flag
+        return options_of(find_pass(name)).get(key)
+
+    def step(self) -> Step:
+        if self.flag == "pass-pipeline":
+            return Step(Pipeline(self.value))
+        if self.flag != "compile-to":
+            return Step(Pipeline(make_pass(self.flag, parse_options(self.value) | self.options)))
+        if self.value not in _GOALS:
+            problem = "is not supported" if self.value == "ptx" else "is unknown"
+            raise BrazeError(f"--compile-to={self.value} {problem}: choose {', '.join(_GOALS)}")
+        pipeline = Pipeline.default()
+        if self.options:
+            pipeline = pipeline.replace("fuse-ops", make_pass("fuse-ops", self.options))
+        return Step(pipeline, self.value)
+
+
+def _pick_requests(words: Sequence[str], own: Sequence[str]) -> tuple[list[_Request], list[str]]:
+    requests: list[_Request] = []
+    other_words: list[str] = []
+    pending = deque(words)
+
+    def take_value(word: str) -> str:
+        flag, equals, value = word.partition("=")
+        if not equals and not pending:
+            raise BrazeError(f"{flag} needs a value")
+        return value if equals else pending.popleft()
+
+    while pending and pending[0] != "--":
+        word = pending.popleft()
+        flag, equals, value = word.partition("=")
+        key = flag.lstrip("-") if word.startswith("-") else ""
+        if key in ("pass-pipeline", "compile-to"):
+            requests.append(_Request(key, take_value(word)))
+        elif key in pass_names():
+            requests.append(_Request(key, value))
+        elif key and flag not in own and requests and (option := requests[-1].find_option(key)):
+            is_bare = option.is_flag and not equals
+            requests[-1].options[key] = None if is_bare else take_value(word)
+        else:
+            other_words.append(word)
+    return requests, [*other_words, *pending]
+
+
+def _refuse(word: str, parser: ArgumentParser) -> NoReturn:
+    owners = {f"--{key}": name for name in pass_names() for key in options_of(find_pass(name))}
+    if (flag := word.partition("=")[0]) in owners:
+        raise BrazeError(f"{flag} is an option of --{owners[flag]}, and must follow it")
+    parser.refuse(word, [*(f"--{name}" for name in pass_names()), *owners])
+
+
+class _Parser(ArgumentParser):
+    def __init__(self) -> None:
+        super().__init__(
+            prog="opt-tool",
+            usage="opt-tool [--PASS [--OPTION=VALUE ...] ...] [flags] [FILE]",
+            description="Read IR or a model, run passes on it in order, and print the result.",
+            allow_abbrev=False,
+        )
+        add = self.add_argument
+        add("file", nargs="?", default="-", help=".mlir, .onnx or .onnxtxt; - is standard input")
+        add("-o", dest="output", default="-", metavar="FILE", help="write here")
+        add("--pass-pipeline", metavar="TEXT", help="passes, as in 'cse,fuse-ops{max-depth=15}'")
+        add(
+            "--compile-to",
+            metavar="|".join(_GOALS),
+            help="run the rest of the default pipeline; options of --fuse-ops may follow",
+        )
+        add("--target", metavar="|".join(NATIVE_TARGETS), help="by default the module's, or cpu")
+        self.add_shape_flag()
+        self.add_plugin_flag()
+        for flags, meaning in _SWITCHES.items():
+            add(*flags.split(), action="store_true", help=meaning)
+
+    def format_help(self) -> str:
+        """Listing the passes imports them all, so it waits until help is asked for."""
+        lines = [line for name in pass_names() for line in _describe_pass(name)]
+        return "\n".join([super().format_help(), "passes:", *lines, ""])
+
+
+_SWITCHES = {
+    "--split-input-file": "treat the parts between '// -----' lines as separate files",
+    "--verify-diagnostics": "succeed only if errors match the 'expected-error' comments",
+    "--verify-roundtrip": "check that the result reads back, in custom and generic form",
+    "--check-each": "run the IR before and after each pass; stop at one that changes a result",
+    "--print-ir-after-all --mlir-print-ir-after-all": "print to standard error after each pass",
+    "--print-op-generic --mlir-print-op-generic": "print MLIR's generic form",
+}
+
+
+def _describe_pass(name: str) -> list[str]:
+    kind = find_pass(name)
+    summary = " ".join(inspect.cleandoc(kind.__doc__ or "").partition("\n\n")[0].split())
+    lines = textwrap.wrap(
+        summary, 100, initial_indent=f"  --{name:<19} ", subsequent_indent=" " * 24
+    )
+    options = [
+        f"      --{key}" + ("" if option.is_flag else f"={_example(option)}")
+        for key, option in options_of(kind).items()
+    ]
+    return [*(lines or [f"  --{name}"]), *options]
+
+
+def _example(option: PassOption) -> str:
+    return "VALUE" if option.default in (MISSING, None) else value_text(option.default)

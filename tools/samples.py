@@ -1,0 +1,65 @@
+"""Seeded random inputs that a model accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+import numpy as np
+
+from ..dialects import expr
+from ..dialects.expr import Shape
+from ..dialects.literal import Array
+from ..dialects.spec import Port, Spec
+from ..errors import BrazeError
+
+T = TypeVar("T")
+
+# Integers are often indices, into tables that may have as few as two rows or one.
+_INTEGER_LIMITS = (8, 2, 1)
+
+# Open sizes are tried small and unequal first, then larger, for models that need a least size.
+_SIZE_SCALES = (1, 4, 16, 64)
+_TRIES_AT_EACH_SCALE = 50
+
+
+def choose_sizes(inputs: Sequence[Port], constraints: Shape) -> dict[str, int]:
+    """Values for the open sizes that meet the model's constraints."""
+    sizes = [size for port in inputs for size in port.spec.shape]
+    names = sorted(expr.symbols(*sizes))
+    random = np.random.default_rng(0)
+    for scale in _SIZE_SCALES:
+        for attempt in range(_TRIES_AT_EACH_SCALE):
+            least = 1 if attempt else 3
+            drawn = random.permutation(np.arange(least, (len(names) + 6) * scale)).tolist()
+            values = dict(zip(names, drawn, strict=False))
+            if all(expr.evaluate(margin, values) >= 0 for margin in (*sizes, *constraints)):
+                return values
+    raise BrazeError("found no values for the open sizes that the model accepts: give --shape")
+
+
+def try_inputs(
+    inputs: Sequence[Port], sizes: dict[str, int], run: Callable[[dict[str, Array]], T]
+) -> tuple[dict[str, Array], T]:
+    """The first sample that `run` does not refuse, and what it gave."""
+    *generous, least = _INTEGER_LIMITS
+    for limit in generous:
+        sample = _sample(inputs, sizes, limit)
+        with suppress(BrazeError):
+            return sample, run(sample)
+    sample = _sample(inputs, sizes, least)
+    return sample, run(sample)
+
+
+def _sample(inputs: Sequence[Port], sizes: dict[str, int], limit: int) -> dict[str, Array]:
+    random = np.random.default_rng(0)
+
+    def draw(spec: Spec) -> Array:
+        shape = [expr.evaluate(size, sizes) for size in spec.shape]
+        if spec.dtype.is_float:
+            return np.asarray(random.standard_normal(shape), spec.dtype.numpy)
+        high = limit if spec.dtype.is_integer else 2
+        return np.asarray(random.integers(0, high, shape), spec.dtype.numpy)
+
+    return {name: draw(spec) for name, spec in inputs}
