@@ -1,0 +1,143 @@
+"""How an operation reads its operands, found from its definition and never from its name."""
+
+from __future__ import annotations
+
+from enum import Enum, IntEnum, auto
+from typing import NamedTuple
+
+from ....dialects import expr, terms
+from ....dialects.graph import Primitive
+from ....dialects.te.definition import stage_of
+from ....dialects.te.kernel import Stage
+from ....dialects.terms import Apply, Guard, Load, Source, Term
+from ....dialects.types import spec_of
+
+
+class Kind(IntEnum):
+    """What an operation does, from the easiest to fuse to the hardest."""
+
+    VIEW = auto()
+    """Each element is one element of the operand: reshape, transpose, slice, broadcast."""
+    JOIN = auto()
+    """Its position decides which operand an element comes from: concat, pad."""
+    ELEMENTWISE = auto()
+    GATHER = auto()
+    REDUCTION = auto()
+    CONTRACTION = auto()
+    """A reduction over several operands at once."""
+
+
+class Reading(Enum):
+    """How the elements of one operand are read."""
+
+    IN_PLACE = auto()
+    """Once each, for the result's element at the same offset."""
+    ONCE = auto()
+    REPEATED = auto()
+    INDIRECT = auto()
+    """At indices that come from the data."""
+
+
+class Link(NamedTuple):
+    """An axis that passes whole from an operand to the result, with its stride in each."""
+
+    extent: int
+    operand_stride: int
+    result_stride: int
+
+
+class Read(NamedTuple):
+    """One operand, as one result reads it. Open sizes count as their hints."""
+
+    how: Reading
+    count: int
+    """The elements read, repeats included."""
+    links: tuple[Link, ...]
+
+
+class Access(NamedTuple):
+    """All that fusion knows of an operation."""
+
+    kind: Kind
+    cost: int
+    """Roughly the vector instructions of arithmetic for one element."""
+    reads: tuple[tuple[Read, ...], ...]
+    """For each result, for each operand."""
+    is_store_map: bool
+    """Whether it can be done by storing its operands in other places."""
+
+    @property
+    def is_reshape(self) -> bool:
+        in_place = all(read.how is Reading.IN_PLACE for reads in self.reads for read in reads)
+        return self.kind is Kind.VIEW and in_place
+
+
+def study(op: Primitive) -> Access:
+    sources = [Source(spec_of(operand)) for operand in op.operands]
+    # The pieces of a wide split mostly look alike, and one of each shape tells enough.
+    samples = {spec_of(result): result.index for result in op.results}
+    stages = {spec: stage_of(op, sources, result) for spec, result in samples.items()}
+    reads = {spec: _reads(stage, sources) for spec, stage in stages.items()}
+    kind = max(map(_kind, stages.values()))
+    cost = max(terms.cost(stage.values) for stage in stages.values()) if kind > Kind.JOIN else 0
+    is_store_map = bool(sources) and op.destination(0, (0,) * sources[0].spec.rank) is not None
+    return Access(kind, cost, tuple(reads[spec_of(each)] for each in op.results), is_store_map)
+
+
+def _kind(stage: Stage) -> Kind:
+    loads = stage.loads()
+    if stage.combiner:
+        return Kind.CONTRACTION if len(loads) > 1 else Kind.REDUCTION
+    if any(load.operands for load in loads):
+        return Kind.GATHER
+    if not all(map(_only_moves, terms.in_order(stage.values))):
+        return Kind.ELEMENTWISE
+    return Kind.VIEW if len(loads) == 1 else Kind.JOIN
+
+
+def _only_moves(term: Term) -> bool:
+    if isinstance(term, Apply):
+        return term.data.name == "select" and isinstance(term.operands[0], Guard)
+    return isinstance(term, Load | Guard)
+
+
+def _reads(stage: Stage, sources: list[Source]) -> tuple[Read, ...]:
+    loads = {load.source: load for load in stage.loads()}
+    guards = [term for term in terms.in_order(stage.values) if isinstance(term, Guard)]
+    guarded = terms.free_variables(guards)
+    unread = Read(Reading.ONCE, 0, ())
+    return tuple(
+        _read(stage, loads[each], guarded) if each in loads else unread for each in sources
+    )
+
+
+def _read(stage: Stage, load: Load, guarded: frozenset[str]) -> Read:
+    size = expr.hint(load.source.spec.size)
+    steps = expr.hint(expr.product(stage.all_axes.values()))
+    if load.operands:
+        return Read(Reading.INDIRECT, steps, ())
+    if _is_in_place(stage, load):
+        return Read(Reading.IN_PLACE, size, (Link(size, 1, 1),))
+    # Along a guarded axis an operand is read for its own stretch only, however short that is.
+    moving = expr.variables(*load.index) | guarded
+    if any(axis not in moving and extent != 1 for axis, extent in stage.all_axes.items()):
+        return Read(Reading.REPEATED, steps, _links(stage, load))
+    return Read(Reading.ONCE, min(size, steps), _links(stage, load))
+
+
+def _is_in_place(stage: Stage, load: Load) -> bool:
+    if load.source.spec.size != stage.size or stage.combiner:
+        return False
+    bounds = stage.bounds()
+    offset = bounds.flatten(stage.index, tuple(stage.axes.values()))
+    return bounds.flatten(load.index, load.source.shape) == offset
+
+
+def _links(stage: Stage, load: Load) -> tuple[Link, ...]:
+    result_strides = dict(zip(stage.axes, expr.strides(tuple(stage.axes.values())), strict=True))
+    shape = load.source.shape
+    return tuple(
+        Link(expr.hint(extent), expr.hint(stride), expr.hint(result_strides[axis]))
+        for index, extent, stride in zip(load.index, shape, expr.strides(shape), strict=True)
+        if (axis := expr.as_variable(index)) and stage.axes.get(axis) == extent
+    )

@@ -1,0 +1,138 @@
+"""The default policy: the largest groups that are still one good kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from operator import attrgetter
+
+from xdsl.ir import SSAValue
+
+from .access import Kind, Reading
+from .cuts import cut_to_fit
+from .dataflow import Edge, Node, is_stored
+from .one_kernel import objection
+from .partition import Group, Limits, Partition
+from .policy import Policy
+from .stages import stages_of
+
+# Each merge studies all the stages of a region again, so a bound keeps the time linear.
+MAX_STAGES_STUDIED = 64
+# A producer that several groups read can join them only once they have joined each other.
+SWEEPS = 2
+
+
+class SharedRows(Policy):
+    """Grow regions without regard to the limits, then cut them to fit where that costs least."""
+
+    name = "shared-rows"
+
+    def decide(self, partition: Partition) -> None:
+        regions = Partition(partition.nodes, Limits())
+        regions.reasons = partition.reasons
+        _join_elementwise(regions)
+        growth = _Growth(regions)
+        for _ in range(SWEEPS):
+            for producer, edge in _open_edges(regions):
+                growth.try_edge(producer, edge)
+        growth.join_siblings()
+        for region in regions.in_order():
+            for piece in cut_to_fit(_without_free_views(region), partition.limits):
+                if piece:
+                    partition.merge(*piece)
+
+
+def _open_edges(regions: Partition) -> Iterator[tuple[Node, Edge]]:
+    """The edges between groups. So that movement joins its producer, early consumers go first."""
+    for consumer in regions.nodes:
+        if consumer.access:
+            edges = [(edge.producer, edge) for edge in consumer.inputs if edge.producer]
+            # An earlier producer may feed a later one, and then can only join after it.
+            for producer, edge in sorted(edges, key=lambda pair: -pair[0].position):
+                if producer.access and regions.group_of(producer) is not regions.group_of(consumer):
+                    yield producer, edge
+
+
+def _is_elementwise(node: Node) -> bool:
+    access = node.access
+    return bool(access and (access.kind in (Kind.ELEMENTWISE, Kind.GATHER) or access.is_reshape))
+
+
+def _join_elementwise(regions: Partition) -> None:
+    """Work on corresponding elements always fuses, and needs no study."""
+    for producer, edge in _open_edges(regions):
+        if _is_elementwise(producer) and _is_elementwise(edge.consumer):
+            edges = regions.group_of(producer).edges_with(regions.group_of(edge.consumer))
+            if all(each.read.how is Reading.IN_PLACE for each in edges):
+                regions.merge(producer, edge.consumer)
+
+
+class _Growth:
+    """Merges regions for as long as the result would be one good kernel."""
+
+    def __init__(self, regions: Partition) -> None:
+        self.regions = regions
+        self.stages = stages_of(regions)
+        self.trees = {group for group, stages in self.stages.items() if not stages[0].reduces}
+        """Groups that neither reduce nor read anything of their own twice."""
+        self.refusals: dict[tuple[Group, int, Group, int], str] = {}
+
+    def try_edge(self, producer: Node, edge: Edge) -> None:
+        first, second = self.regions.group_of(producer), self.regions.group_of(edge.consumer)
+        attempt = (first, len(first.nodes), second, len(second.nodes))
+        is_tree = self._is_tree(first, second)
+        reason = self.refusals.get(attempt) or (None if is_tree else self._objection(first, second))
+        if not reason and self._merge(first, second, is_tree):
+            self.regions.reasons.pop(edge, None)
+        elif reason := reason or self.regions.obstacle(producer, edge.consumer):
+            self.regions.reasons[edge] = self.refusals[attempt] = reason
+
+    def join_siblings(self) -> None:
+        """Purely elementwise groups that read the same tensor in place read it once."""
+        plain = {
+            node for group in self.stages if len(self.stages[group]) == 1 for node in group.nodes
+        }
+        earlier: dict[SSAValue, Node] = {}
+        for node in self.regions.nodes:
+            if node in plain and node.access and node.access.kind is Kind.ELEMENTWISE:
+                for edge in node.inputs:
+                    if edge.read.how is Reading.IN_PLACE and is_stored(edge.value):
+                        sibling = earlier.get(edge.value, node)
+                        earlier[edge.value] = node
+                        groups = self.regions.group_of(sibling), self.regions.group_of(node)
+                        if groups[0] is not groups[1] and not groups[0].edges_with(groups[1]):
+                            self.regions.merge(sibling, node)
+
+    def _is_tree(self, first: Group, second: Group) -> bool:
+        edges = first.edges_with(second)
+        is_only_use = len(first.consumers) == len(edges) == 1
+        is_once = edges[0].read.how in (Reading.IN_PLACE, Reading.ONCE)
+        return is_only_use and is_once and first in self.trees and second in self.trees
+
+    def _objection(self, first: Group, second: Group) -> str | None:
+        if len(self.stages[first]) + len(self.stages[second]) > MAX_STAGES_STUDIED:
+            return f"the kernel would have more than {MAX_STAGES_STUDIED} stages"
+        return objection(self.stages[first] + self.stages[second])
+
+    def _merge(self, first: Group, second: Group, is_tree: bool) -> bool:
+        if not self.regions.merge(first.last, second.last):
+            return False
+        merged = self.regions.group_of(first.last)
+        self.stages[merged] += self.stages.pop(second if merged is first else first)
+        if not is_tree:
+            self.trees.discard(merged)
+        return True
+
+
+def _without_free_views(region: Group) -> list[Node]:
+    """Leave out each reshape that would make the kernel store a copy. Alone, it is a view."""
+    nodes = dict.fromkeys(sorted(region.nodes, key=attrgetter("position")))
+    reshapes = [node for node in nodes if node.access and node.access.is_reshape]
+    stored = {node for node in nodes if any(edge.consumer not in nodes for edge in node.outputs)}
+    for node in reshapes:
+        if node in stored and not any(edge.producer in nodes for edge in node.inputs):
+            del nodes[node]
+    for node in reversed(reshapes):
+        is_last = not any(edge.consumer in nodes for edge in node.outputs)
+        if is_last and node in nodes and any(edge.producer in stored for edge in node.inputs):
+            del nodes[node]
+    return list(nodes)

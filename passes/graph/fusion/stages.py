@@ -1,0 +1,71 @@
+"""A coarser graph for the default policy, in which a run of elementwise work is one stage."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from xdsl.ir import SSAValue
+
+from ....dialects import expr
+from ....dialects.types import is_tensor, spec_of
+from .access import Kind, Read
+from .dataflow import Node
+from .partition import Group, Partition
+
+
+@dataclass(eq=False)
+class Stage:
+    """Tensors of one size that are computed together, element by element."""
+
+    position: int
+    size: int
+    nbytes: int
+    kind: Kind = Kind.VIEW
+    cost: int = 0
+    is_store_map: bool = True
+    sources: dict[Stage, list[Read]] = field(default_factory=dict, repr=False)
+    readers: set[Stage | None] = field(default_factory=set, repr=False)
+    """`None` stands for what no group can hold, such as the function's return."""
+
+    @property
+    def reduces(self) -> bool:
+        return self.kind >= Kind.REDUCTION
+
+
+def stages_of(partition: Partition) -> dict[Group, list[Stage]]:
+    """The stages of groups that are single primitives, or whose edges are all in place."""
+    holders: dict[SSAValue, Stage] = {}
+
+    def holder(value: SSAValue) -> Stage:
+        if value not in holders:
+            spec = spec_of(value)
+            holders[value] = Stage(len(holders), expr.hint(spec.size), expr.hint(spec.nbytes))
+        return holders[value]
+
+    stages: dict[Group, list[Stage]] = {}
+    for group in partition.in_order():
+        if not group.last.access:
+            for edge in group.last.inputs:
+                if is_tensor(edge.value):
+                    holder(edge.value).readers.add(None)
+            continue
+        stages[group] = [holder(result) for result in group.last.op.results]
+        for index, stage in enumerate(stages[group]):
+            for node in group.nodes:
+                holders[node.op.results[index]] = stage
+            for node in group.nodes:
+                _add_node(stage, node, index, [holder(edge.value) for edge in node.inputs])
+    return stages
+
+
+def _add_node(stage: Stage, node: Node, result: int, sources: list[Stage]) -> None:
+    assert node.access
+    stage.kind = max(stage.kind, node.access.kind)
+    stage.cost += node.access.cost
+    stage.is_store_map &= node.access.is_store_map
+    for source, read in zip(sources, node.access.reads[result], strict=True):
+        if source is not stage:
+            source.readers.add(stage)
+            reads = stage.sources.setdefault(source, [])
+            if read not in reads:
+                reads.append(read)
