@@ -1,0 +1,118 @@
+"""Turning exp, log, tanh, sigmoid and erf into plain arithmetic, once for all back ends."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from ...dialects import loop, program, scalar
+from ...dialects.dtypes import DType
+from ...dialects.target import has_target, target_of
+from ...dialects.types import tile_shape
+from ..base import Pass
+from .arithmetic import Value
+from .formulas import FORMULAS
+
+# A formula is about 15 instructions for each register of its tile. This many registers' worth fills
+# the smallest common cache of decoded instructions (1,536), and LLVM still compiles it quickly.
+_MAX_REGISTERS_IN_PLACE = 96
+
+# Without a target, registers are counted as AVX2's: the middle of the widths in use.
+_DEFAULT_LANES = 8
+
+
+@dataclass(frozen=True)
+class ExpandMath(Pass):
+    """Expand exp, log, tanh, sigmoid and erf in loop kernels. Narrower floats go by way of f32.
+    f64, pow, sin and cos are left for the back end.
+
+        %y = scalar.tanh %x       =>      %0 = scalar.max %x, %low
+                                          ...
+                                          %y = scalar.div %above, %below
+
+    In a kernel that would grow too long, a formula that is needed more than once is shared:
+
+        %y = scalar.tanh %x       =>      %y = loop.apply @tanh_4x16xf32(%x)
+    """
+
+    name = "expand-math"
+
+    def run(self, module: ModuleOp) -> None:
+        lanes = target_of(module).lanes if has_target(module) else _DEFAULT_LANES
+        library = _Library(module)
+        for definition in program.definitions(module).values():
+            if not isinstance(definition, loop.KernelOp | loop.FunctionOp):
+                continue
+            ops = [op for op in definition.walk() if isinstance(op, scalar.FunctionOp)]
+            ops = [op for op in ops if op.FUNCTION.name in FORMULAS and op.dtype is not DType.F64]
+            is_long = sum(_registers(op.result, lanes) for op in ops) > _MAX_REGISTERS_IN_PLACE
+            shares = is_long and isinstance(definition, loop.KernelOp)
+            uses = Counter(map(_kind, ops))
+            for op in ops:
+                if shares and uses[_kind(op)] > 1:
+                    _replace(op, [library.call(op, definition)])
+                else:
+                    _replace(op, _expansion(op, op.operands[0]))
+
+
+class _Library:
+    """The `loop.function`s that this pass has added: one for each function and tile type."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self.top_level = module.body.block
+        self.taken = {*program.definitions(module)}
+        self.taken.update(function.sym_name.data for function in program.functions(module))
+        self.names: dict[tuple[str, Attribute], str] = {}
+
+    def call(self, op: scalar.FunctionOp, kernel: Operation) -> loop.ApplyOp:
+        if _kind(op) not in self.names:
+            function = self._define(op)
+            self.top_level.insert_op_before(function, kernel)
+            self.names[_kind(op)] = function.symbol_name
+        return loop.ApplyOp.make(op.operands, op.result_types, symbol=self.names[_kind(op)])
+
+    def _define(self, op: scalar.FunctionOp) -> loop.FunctionOp:
+        rows, lanes = tile_shape(op.result)
+        stem = f"{op.FUNCTION.name}_{rows}x{lanes}x{op.dtype}"
+        candidates = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(1)))
+        name = next(name for name in candidates if name not in self.taken)
+        block = Block(arg_types=op.result_types)
+        block.args[0].name_hint = "x"
+        body = _expansion(op, block.args[0])
+        block.add_ops([*body, loop.YieldOp.make(body[-1].results)])
+        function = loop.FunctionOp.make([], [], [Region(block)], symbol=name)
+        for each in function.walk():
+            each.location = op.location
+        return function
+
+
+def _expansion(op: scalar.FunctionOp, argument: SSAValue) -> list[Operation]:
+    """Operations of which the last gives `op`'s function of `argument`."""
+    x = Value(argument, [])
+    FORMULAS[op.FUNCTION.name](x.cast(DType.F32)).cast(op.dtype)
+    return x.ops
+
+
+def _replace(old: scalar.FunctionOp, new: Sequence[Operation]) -> None:
+    block, result = old.parent, new[-1].results[0]
+    assert block is not None
+    for op in new:
+        op.location = old.location
+    block.insert_ops_before(new, old)
+    result.name_hint = old.result.name_hint
+    old.result.replace_all_uses_with(result)
+    block.erase_op(old)
+
+
+def _kind(op: scalar.FunctionOp) -> tuple[str, Attribute]:
+    return op.name, op.result.type
+
+
+def _registers(tile: SSAValue, register_lanes: int) -> int:
+    rows, lanes = tile_shape(tile)
+    return rows * -(-lanes // register_lanes)
