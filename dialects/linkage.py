@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from . import expr, graph, loop, program
 from .attributes import Option, Sizes
-from .expr import Expr
+from .expr import Expr, Size
 from .operation import Call, Definition, require
 from .placement import blame
 from .spec import Spec
@@ -27,6 +27,8 @@ def check_linkage(module: ModuleOp) -> None:
             require(name not in names, f"@{name} is defined twice")
         names.add(name)
     linker = _Linker(module)
+    for kernel in program.definitions(module).values():
+        linker.check_kernel(kernel)
     for function in sorted(program.functions(module), key=lambda each: not _is_init(each)):
         linker.check_function(function)
 
@@ -40,32 +42,35 @@ class _Linker:
         self._kernel_sizes = {name: _open_sizes(op) for name, op in self._kernels.items()}
         self._globals: dict[str, Spec] = {}
 
+    def check_kernel(self, kernel: Definition) -> None:
+        for op in kernel.walk():
+            if isinstance(op, Call):
+                with blame(op):
+                    self._callee_of(op)
+
     def check_function(self, function: FuncOp) -> None:
         with blame(function):
-            inputs = _check_signature(function, self._is_lowered)
-            bound = {
-                atom.name
-                for value in inputs
-                for size in spec_of(value).shape
-                if (atom := expr.as_atom(size)) and atom.kind == "symbol"
-            }
+            inputs = set(_check_signature(function, self._is_lowered))
+            bound = _bound_by([size for value in inputs for size in spec_of(value).shape])
             _require_bound(_own_sizes(function), bound)
         for op in function.body.block.ops:
             with blame(op):
                 if isinstance(op, Call):
-                    self._check_call(op, function, len(inputs))
+                    self._check_call(op, inputs, _is_init(function))
                     _require_bound(self._kernel_sizes[op.callee], bound)
                 elif isinstance(op, graph.GlobalOp | graph.SetGlobalOp | loop.GlobalOp):
                     self._check_global(op, function)
                 _require_bound(_open_sizes(op), bound)
 
-    def _check_call(self, call: Call, function: FuncOp, input_count: int) -> None:
+    def _callee_of(self, call: Call) -> Definition:
         require(call.callee in self._kernels, f"there is no kernel @{call.callee}")
-        kernel = self._kernels[call.callee]
-        call.verify_callee(kernel)
+        call.verify_callee(self._kernels[call.callee])
+        return self._kernels[call.callee]
+
+    def _check_call(self, call: Call, inputs: set[SSAValue], is_init: bool) -> None:
+        kernel = self._callee_of(call)
         if isinstance(kernel, loop.KernelOp):
-            read_only = loop.ConstantOp if _is_init(function) else loop.ConstantOp | loop.GlobalOp
-            inputs = set(function.body.block.args[:input_count])
+            read_only = loop.ConstantOp if is_init else loop.ConstantOp | loop.GlobalOp
             for buffer, is_written in zip(call.operands, kernel.written, strict=True):
                 is_fixed = buffer in inputs or isinstance(buffer.owner, read_only)
                 require(not (is_written and is_fixed), f"@{call.callee} writes a read-only buffer")
@@ -119,9 +124,23 @@ def _symbol(op: Operation) -> str:
     return op.options["symbol"]
 
 
+def _bound_by(extents: list[Size]) -> set[str]:
+    """The symbols that a call can solve for: each from an axis where it is the only unknown."""
+    bound: set[str] = set()
+    while solved := {name for size in extents if (name := _linear_unknown(size, bound))}:
+        bound |= solved
+    return bound
+
+
+def _linear_unknown(size: Size, known: set[str]) -> str | None:
+    factors = [atom for monomial in expr.terms_of(size) for atom in monomial]
+    unknown = [atom for atom in factors if not atom.symbols <= known]
+    return unknown[0].name if len(unknown) == 1 and unknown[0].kind == "symbol" else None
+
+
 def _require_bound(used: set[str], bound: set[str]) -> None:
     if unbound := used - bound:
-        require(False, f"no input has an axis of exactly the size {expr.symbol(min(unbound))}")
+        require(False, f"no input's shape gives the size {expr.symbol(min(unbound))}")
 
 
 def _open_sizes(op: Operation) -> set[str]:

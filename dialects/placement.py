@@ -28,7 +28,7 @@ _IN_LOOP_FUNCTION = (
     *(loop.AllocOp, loop.ConstantOp, loop.GlobalOp, loop.CallOp, loop.BarrierOp),
     func.ReturnOp,
 )
-_IN_LOOP_KERNEL = (ScalarOp, TileOp, Indexed, loop.AllocOp, loop.RequireOp)
+_IN_LOOP_KERNEL = (ScalarOp, TileOp, Indexed, loop.AllocOp, loop.RequireOp, loop.ApplyOp)
 
 
 def check_placement(op: Operation, level: Level) -> None:
@@ -44,7 +44,7 @@ def check_placement(op: Operation, level: Level) -> None:
     elif isinstance(parent, loop.KernelOp | Carrying):
         ends_loop = isinstance(op, loop.YieldOp) and isinstance(parent, Carrying)
         require(isinstance(op, _IN_LOOP_KERNEL) or ends_loop, f"cannot be in {parent.name}")
-    # The regions of the graph and te dialects check what they hold themselves.
+    # The other regions check what they hold themselves.
 
 
 class blame:
