@@ -87,7 +87,7 @@ class Literal:
 
 @irdl_attr_definition
 class LiteralAttr(Option[Literal]):
-    """`f32 0.5`, `i64 [1, 2]`, `f32 bytes("00003F80...")` or `f32 file("w.bin", offset = 64, count = 9)`."""
+    """An element type, then `0.5`, `[1, 2]`, `bytes("0000803F")` or `file("w.bin", ...)`."""
 
     name = "braze.literal"
 

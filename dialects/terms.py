@@ -127,6 +127,10 @@ class Load(Term):
     def index(self) -> Shape:
         return self.data[1]
 
+    def of(self, source: Source) -> Load:
+        """The same element of another tensor."""
+        return load(source, self.index, self.operands)
+
 
 def constant(value: object, dtype: DType) -> Term:
     literal = Literal.of(value, dtype)
@@ -236,12 +240,18 @@ def reindex(roots: Sequence[Term], bindings: Mapping[str, Size], bounds: Bounds)
     return [done[root] for root in roots]
 
 
+def dependencies(roots: Iterable[Term]) -> dict[Term, frozenset[str]]:
+    """For every term under `roots`, the axes that it depends on."""
+    found: dict[Term, frozenset[str]] = {}
+    for term in in_order(roots):
+        own = expr.variables(*expressions(term)).difference(slot_names(len(term.operands)))
+        found[term] = own.union(*[found[operand] for operand in term.operands])
+    return found
+
+
 def free_variables(roots: Iterable[Term]) -> frozenset[str]:
     """The axes that the terms depend on."""
-    found: set[str] = set()
-    for term in in_order(roots):
-        found |= expr.variables(*expressions(term)).difference(slot_names(len(term.operands)))
-    return frozenset(found)
+    return frozenset().union(*dependencies(roots).values())
 
 
 def cost(roots: Iterable[Term]) -> int:

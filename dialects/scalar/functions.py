@@ -127,7 +127,7 @@ FUNCTIONS = {function.name: function for function in (
     Function("shr", 2, "integer", np.right_shift,
              "a >> b, keeping the sign; every bit leaves if b is not below the width."),
     Function("eq", 2, "any", np.equal, "a == b.", commutative=True, compares=True),
-    Function("ne", 2, "any", np.not_equal, "a != b; true for NaN.", commutative=True, compares=True),
+    Function("ne", 2, "any", np.not_equal, "a != b, or a NaN.", commutative=True, compares=True),
     Function("lt", 2, "any", np.less, "a < b.", compares=True),
     Function("le", 2, "any", np.less_equal, "a <= b.", compares=True),
     Function("gt", 2, "any", np.greater, "a > b.", compares=True),
@@ -146,7 +146,7 @@ def identity(combiner: str, dtype: DType) -> float:
 
 
 def reduce(combiner: str, array: Array, axes: Sequence[int], keepdims: bool = False) -> Array:
-    """Reduce with numpy. Floats are combined in f64, so that this can judge any order of summing."""
+    """Reduce with numpy. Floats are combined in f64, so that this can judge any order."""
     dtype = DType.of(array.dtype)
     wide = np.dtype(np.float64) if dtype.is_float else array.dtype
     ufunc: Any = FUNCTIONS[combiner].numpy

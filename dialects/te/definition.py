@@ -1,4 +1,4 @@
-"""A graph primitive's own definition, as a stage. Fusion studies it, and lowering starts from it."""
+"""A graph primitive's own definition, as a stage. Fusion and lowering both start from it."""
 
 from __future__ import annotations
 

@@ -51,6 +51,9 @@ class Stage:
     def loads(self) -> list[Load]:
         return terms.loads(self.values)
 
+    def rewrite_loads(self, rule: Callable[[Load], Term]) -> None:
+        self.values = terms.rewrite(self.values, lambda t: rule(t) if isinstance(t, Load) else t)
+
 
 class Output(NamedTuple):
     """A `te.output`. `index` is over the axes of the stage that computes `source`."""
@@ -115,9 +118,3 @@ class Kernel:
                 if load.source in producers:
                     found[producers[load.source]].append((reader, load))
         return found
-
-    def rewrite_loads(self, rule: Callable[[Stage, Load], Term]) -> None:
-        for stage in self.stages:
-            stage.values = terms.rewrite(
-                stage.values, lambda t, stage=stage: rule(stage, t) if isinstance(t, Load) else t
-            )

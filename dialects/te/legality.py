@@ -88,11 +88,6 @@ def _check_loops(body: Sequence[Loop | Stage], around: Path) -> None:
             first = not around or (around[-1].parallel and len(body) == 1)
             _require(first, loop, "parallel loops must be the outermost, each directly in the last")
             _require(body[-1] is loop, loop, "a parallel loop must come last in the schedule")
-        if loop.kind in ("rows", "lanes") and any(each.kind == loop.kind for each in around):
-            is_static = all(isinstance(size, int) for size in (extent, *loop.peel))
-            _require(
-                is_static, loop, f"only the outermost {loop.kind} loop can have an open extent"
-            )
         _check_loops(loop.body, (*around, loop))
 
 

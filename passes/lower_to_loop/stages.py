@@ -1,0 +1,136 @@
+"""Computing one tile of a stage, and handing it to its readers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from xdsl.ir import Block, Region, SSAValue
+
+from ...dialects import expr, loop, terms
+from ...dialects.bounds import flatten
+from ...dialects.expr import Shape, Size
+from ...dialects.scalar.functions import identity
+from ...dialects.te import Kernel, Loop, Stage
+from ...dialects.terms import Load, Source
+from ...dialects.types import BufferType, tile_shape
+from .elements import Elements, contract, is_product
+from .iteration import Span, step_of
+from .memory import TileAccess
+from .storage import Storage
+from .tile import Tile, tile_loops
+from .writer import Values, Writer
+
+_TILE_KINDS = ("rows", "lanes")
+
+
+class Stages:
+    """A loop kernel being written, and the state of the loops around the current place in it."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        specs = [source.spec for source in kernel.arguments] + kernel.results
+        block = Block(arg_types=[BufferType(spec) for spec in specs])
+        self.op = loop.KernelOp.make([], [], [Region(block)], symbol=kernel.name)
+        self.op.location = kernel.location
+        self.kernel = kernel
+        self.writer = Writer(block, kernel.location)
+        self.spans: dict[Loop, Span] = {}
+        self.accumulators: dict[Stage, Values] = {}
+        self._producers = kernel.producers()
+        self._storage = Storage(kernel)
+        self._values = {stage: contract(stage.values) for stage in kernel.stages}
+        self._registers: dict[Source, SSAValue] = {}
+        self._buffers: dict[Source, SSAValue] = dict(
+            zip(kernel.arguments, block.args, strict=False)
+        )
+        self._outputs = block.args[len(kernel.arguments) :]
+        for stage, window in self._storage.windows.items():
+            for result in stage.results:
+                type_ = BufferType(result.spec._replace(shape=window.shape))
+                self._buffers[result] = self.writer.value(loop.AllocOp.make([], [type_]))
+        for source, buffer in self._buffers.items():
+            buffer.name_hint = source.name
+        for buffer in self._outputs:
+            buffer.name_hint = "out"
+
+    def compute(self, stage: Stage) -> None:
+        self.writer.location = stage.location
+        tile = self._tile(stage)
+        elements = Elements(self.writer, tile, partial(self._read, stage, tile))
+        values = terms.reindex(self._values[stage], tile.at, tile.bounds)
+        if stage not in self.accumulators:
+            return self._publish(stage, tile, elements.write(values))
+        for position, (value, old) in enumerate(zip(values, self.accumulators[stage], strict=True)):
+            if stage.combiner == "add" and is_product(value):
+                new = self.writer.apply("fma", *elements.write(value.operands), old)
+            else:
+                new = self.writer.apply(str(stage.combiner), old, *elements.write([value]))
+            for margin in tile.margins:
+                new = self.writer.apply("select", elements.holds(margin), new, old)
+            self.accumulators[stage][position] = new
+
+    def start_reduction(self, stage: Stage) -> None:
+        """An accumulator has the stage's kept tile, times the tile of the loops still to come."""
+        self.writer.location = stage.location
+        rows, lanes = (
+            size * self._reduced_size(stage, kind)
+            for size, kind in zip(self._tile(stage).shape, _TILE_KINDS, strict=True)
+        )
+        starts = [(identity(str(stage.combiner), v.dtype), v.dtype) for v in stage.values]
+        self.accumulators[stage] = [
+            self.writer.broadcast(self.writer.constant(*start), (rows, lanes)) for start in starts
+        ]
+
+    def finish_reduction(self, stage: Stage) -> None:
+        values = self.accumulators.pop(stage)
+        for axis, kind in enumerate(_TILE_KINDS):
+            if self._reduced_size(stage, kind) > 1:
+                rows, lanes = tile_shape(values[0])
+                shape = (rows, 1) if axis else (1, lanes)
+                reduce = partial(self.writer.reshaped, combiner=stage.combiner, axis=axis)
+                values = [reduce(loop.ReduceOp, value, shape) for value in values]
+        self._publish(stage, self._tile(stage), values)
+
+    def carried(self, stages: Sequence[Stage]) -> Values:
+        return [value for stage in stages for value in self.accumulators[stage]]
+
+    def restore(self, stages: Sequence[Stage], carried: Values) -> None:
+        values = iter(carried)
+        for stage in stages:
+            self.accumulators[stage] = [next(values) for _ in stage.values]
+
+    def _tile(self, stage: Stage) -> Tile:
+        return Tile(stage, self._storage.paths[stage], self.spans, self.writer.extents)
+
+    def _reduced_size(self, stage: Stage, kind: str) -> int:
+        loops = tile_loops(stage, self._storage.paths[stage], kind)
+        return expr.hint(
+            expr.product([step_of(each) for each in loops if each.axis in stage.reduced])
+        )
+
+    def _publish(self, stage: Stage, tile: Tile, values: Values) -> None:
+        index = tuple(tile.at[axis] for axis in stage.axes)
+        self._registers.update(zip(stage.results, values, strict=True))
+        for result in stage.results if stage in self._storage.windows else ():
+            offset = self._offset(result, index)
+            TileAccess(self.writer, tile, self._buffers[result], offset).store(
+                self._registers[result]
+            )
+        for source, number, at in self.kernel.outputs_of(stage):
+            offset = expr.substitute(flatten(at, self.kernel.results[number].shape), tile.at)
+            TileAccess(self.writer, tile, self._outputs[number], offset).store(
+                self._registers[source]
+            )
+
+    def _read(self, reader: Stage, tile: Tile, load: Load, computed: Values) -> SSAValue:
+        if (self._producers.get(load.source), reader) in self._storage.in_registers:
+            return self._registers[load.source]
+        offset = self._offset(load.source, load.index)
+        return TileAccess(self.writer, tile, self._buffers[load.source], offset).load(computed)
+
+    def _offset(self, source: Source, index: Shape) -> Size:
+        if source not in self._producers:
+            return flatten(index, source.shape)
+        window = self._storage.windows[self._producers[source]]
+        starts = [self.spans[each].start if each else 0 for each in window.loops]
+        return flatten([i - start for i, start in zip(index, starts, strict=True)], window.shape)

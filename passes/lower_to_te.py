@@ -1,0 +1,159 @@
+"""From graph kernels to te kernels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from ..dialects import expr, graph, program, te, terms
+from ..dialects.bounds import Bounds
+from ..dialects.expr import Shape
+from ..dialects.graph.movement import slice_margins
+from ..dialects.locations import error_at
+from ..dialects.scalar.functions import identity
+from ..dialects.spec import Spec
+from ..dialects.te.definition import numbered_axes, stage_of
+from ..dialects.terms import Source
+from ..dialects.types import spec_of
+from .base import Pass
+from .kernels import Names, add_kernel, call_before, replace_kernel, storage_of
+
+# How many operations at the end of a kernel become store maps. Each concat multiplies the stores,
+# and each reshape can double the length of an index.
+MAX_STORE_MAP_DEPTH = 4
+
+
+@dataclass(frozen=True)
+class LowerToTe(Pass):
+    """Write each operation of a graph kernel as a stage, from the operation's own definition.
+
+        %e = graph.exp %x                  %e = te.compute (i0 < 2, i1 < 3) { exp(%x[i0, i1]) }
+        %t = graph.transpose %e, [1, 0]    te.output %e -> 0[i1, i0]
+        graph.yield %t
+
+    Rearranging at the end of a kernel becomes the place where a stage stores. A function that
+    returns an input, a constant or one value twice gets a copy, as every result is new memory.
+    """
+
+    name = "lower-to-te"
+
+    def run(self, module: ModuleOp) -> None:
+        for op in [op for op in module.ops if isinstance(op, graph.KernelOp)]:
+            _record_slice_constraints(op, module)
+            replace_kernel(op, [_KernelLowering(op).kernel])
+        copies = _Copies(module)
+        for function in program.functions(module):
+            copies.separate_results(function)
+
+
+class _KernelLowering:
+    def __init__(self, op: graph.KernelOp) -> None:
+        arguments = [Source(spec_of(value), value.name_hint) for value in op.block.args]
+        results = [spec_of(type_) for type_ in op.output_types]
+        self.kernel = te.Kernel(op.symbol_name, arguments, results, [], [], None, op.location)
+        self.sources: dict[SSAValue, Source] = dict(zip(op.block.args, arguments, strict=True))
+        self.stages: dict[SSAValue, te.Stage] = {}
+        for inner in op.block.ops:
+            for result in inner.results:
+                stage = self.stages[result] = self._stage(inner, result)
+                self.sources[result] = stage.results[0]
+                self.kernel.stages.append(stage)
+        for number, value in enumerate(op.terminator.operands):
+            self._store(value, number, _index_of(value), MAX_STORE_MAP_DEPTH)
+
+    def _stage(self, op: Operation, result: OpResult) -> te.Stage:
+        spec = spec_of(result)
+        reduction = op.reduction() if isinstance(op, graph.Primitive) else None
+        if isinstance(op, graph.ConstantOp) and op.is_splat:
+            value = op.value.data.array
+        elif spec.size == 0:
+            value = 0
+        elif reduction and 0 in reduction.extents:
+            value = identity(reduction.combiner, spec.dtype)
+        elif isinstance(op, graph.Primitive):
+            return stage_of(op, [self.sources[operand] for operand in op.operands], result.index)
+        else:
+            raise error_at(op, "only primitives and single numbers can be lowered in a kernel")
+        axes = numbered_axes("i", spec.shape)
+        stage = te.Stage.of(axes, [terms.constant(value, spec.dtype)], result.name_hint)
+        stage.location = op.location
+        return stage
+
+    def _store(self, value: SSAValue, number: int, at: Shape, depth: int) -> None:
+        """Send each element of `value` to result `number`, at `at`."""
+        op = value.owner
+        if depth and isinstance(op, graph.Primitive) and self._only_places_stages(op):
+            for position, operand in enumerate(op.operands):
+                moved = op.destination(position, _index_of(operand)) or ()
+                bindings = dict(zip(self.stages[value].axes, moved, strict=True))
+                bounds = Bounds(self.stages[operand].axes)
+                inner = tuple(bounds.simplify(expr.substitute(i, bindings)) for i in at)
+                self._store(operand, number, inner, depth - 1)
+            return
+        if value not in self.stages:
+            self.stages[value] = _copy_stage(self.sources[value])
+            self.kernel.stages.append(self.stages[value])
+        self.kernel.outputs.append(te.Output(self.stages[value].results[0], number, at))
+
+    def _only_places_stages(self, op: graph.Primitive) -> bool:
+        """Pieces of one shape share a loop nest, which unequal ones cannot."""
+        return (
+            len({spec_of(operand).shape for operand in op.operands}) == 1
+            and op.spec.size != 0
+            and all(isinstance(operand, OpResult) for operand in op.operands)
+            and op.destination(0, _index_of(op.operands[0])) is not None
+        )
+
+
+class _Copies:
+    def __init__(self, module: ModuleOp) -> None:
+        self.module = module
+        self.names = Names(module)
+        self.kernels: dict[Spec, te.Kernel] = {}
+
+    def separate_results(self, function: FuncOp) -> None:
+        """Make every returned value and every global the result of a call of its own."""
+        claimed: set[SSAValue] = set()
+        for op in list(function.body.block.ops):
+            if isinstance(op, ReturnOp | graph.SetGlobalOp):
+                operands = list(op.operands)
+                for position, value in enumerate(operands):
+                    storage = storage_of(value)
+                    if storage in claimed or not isinstance(storage.owner, graph.CallOp):
+                        operands[position] = self._copy(value, op)
+                    claimed.add(storage)
+                op.operands = operands
+
+    def _copy(self, value: SSAValue, place: Operation) -> SSAValue:
+        spec = spec_of(value)
+        if spec not in self.kernels:
+            source = Source(spec)
+            stage = _copy_stage(source)
+            output = te.Output(stage.results[0], 0, stage.index)
+            self.kernels[spec] = te.Kernel(
+                self.names.fresh("copy"), [source], [spec], [stage], [output]
+            )
+            add_kernel(self.module, self.kernels[spec])
+        return call_before(place, self.kernels[spec], [value]).results[0]
+
+
+def _index_of(value: SSAValue) -> Shape:
+    return tuple(map(expr.variable, numbered_axes("i", spec_of(value).shape)))
+
+
+def _copy_stage(source: Source) -> te.Stage:
+    axes = numbered_axes("i", source.shape)
+    return te.Stage.of(axes, [source[tuple(map(expr.variable, axes))]])
+
+
+def _record_slice_constraints(kernel: graph.KernelOp, module: ModuleOp) -> None:
+    """Below this level nothing says that an index must stay in range, so the call checks it."""
+    for op in kernel.block.ops:
+        if isinstance(op, graph.SliceOp):
+            margins = slice_margins(spec_of(op.input).shape, **op.options)
+            is_filled = expr.minimum(op.spec.size, 1)
+            open_margins = [m * is_filled for m in margins if not expr.is_nonnegative(m)]
+            program.add_constraints(program.main_function(module), open_margins)

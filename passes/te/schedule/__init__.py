@@ -1,0 +1,52 @@
+"""Choosing a kernel's loop nest from its access patterns and the target."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ....dialects import program
+from ....dialects.target import Target, target_of
+from ....dialects.te import Kernel
+from ....dialects.terms import Source
+from ...base import Pass
+from ...kernels import call_sites, constant_arguments, transform_kernels
+from ..nests import find_nests
+from .rows import schedule_nests
+from .threads import share_among_threads
+from .tiling import Context
+
+
+@dataclass(frozen=True)
+class Schedule(Pass):
+    """Give every kernel that has no schedule one. A hand-written schedule stays.
+
+        %y = te.compute (i < 1000000) {...}    te.schedule {
+                                                 te.for i by 1024 parallel {
+                                                   te.for i lanes 32 { te.run %y } } }
+
+    Each nest goes to one of three families: injective, reduction or contraction. The schedule does
+    not depend on the number of threads, so neither do the results.
+    """
+
+    name = "schedule"
+    needs_target: ClassVar[bool] = True
+
+    def run(self, module: ModuleOp) -> None:
+        target, sites = target_of(module), call_sites(module)
+
+        def schedule(kernel: Kernel) -> None:
+            calls = sites[kernel.name]
+            known = constant_arguments(calls, program.main_function(module)) if calls else ()
+            schedule_kernel(kernel, target, {kernel.arguments[position] for position in known})
+
+        transform_kernels(module, schedule)
+
+
+def schedule_kernel(kernel: Kernel, target: Target, constants: set[Source]) -> None:
+    nests = find_nests(kernel)
+    work = sum(nest.work for nest in nests) / target.lanes
+    kernel.schedule = schedule_nests(nests, Context(kernel, target, constants))
+    share_among_threads(kernel.schedule, work)

@@ -1,0 +1,50 @@
+"""Sharing a loop nest among threads, however many there will be."""
+
+from __future__ import annotations
+
+import math
+
+from ....dialects import expr
+from ....dialects.te import Loop, Stage
+from ....dialects.te.kernel import placements
+from ....dialects.te.legality import extent_of
+
+# In vector instructions. Starting the threads and waiting for them takes about a microsecond.
+MIN_PARALLEL_WORK = 8192
+# A task must outweigh the arithmetic that finds its indices.
+MIN_TASK_WORK = 256
+# With this many equal tasks, none of 64 threads gets over a quarter more than its share.
+ENOUGH_TASKS = 256
+
+
+def share_among_threads(body: list[Loop | Stage], work: float) -> None:
+    """Make the outermost loops parallel, as many as give enough tasks that are worth one."""
+    tasks, walked = 1, set[str]()
+    while work >= (2 * MIN_TASK_WORK if walked else MIN_PARALLEL_WORK) and tasks < ENOUGH_TASKS:
+        loop = body[0] if len(body) == 1 else None
+        if not isinstance(loop, Loop) or loop.axis in walked or not _is_kept_by_all(loop):
+            return
+        extent = extent_of(loop)
+        trips = max(math.ceil(expr.hint(extent) / loop.step), 1)
+        if (
+            trips == 1
+            and isinstance(extent, int)
+            and not any(isinstance(n, Loop) for n in loop.body)
+        ):
+            return
+        work /= trips
+        if work < MIN_TASK_WORK:
+            step = loop.step * math.ceil(MIN_TASK_WORK / work)
+            body[0] = Loop(loop.axis, "by", step, [loop], parallel=True, peel=loop.peel)
+            loop.peel = ()
+            return
+        loop.parallel = True
+        walked.add(loop.axis)
+        # An open size may well be 1.
+        tasks *= trips if isinstance(extent, int) else 1
+        body = loop.body
+
+
+def _is_kept_by_all(loop: Loop) -> bool:
+    """Stages that pack an operand may lack the axis. Those that reduce it rule it out."""
+    return not any(loop.axis in stage.reduced for stage, _ in placements(loop.body))

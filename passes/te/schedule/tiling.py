@@ -1,0 +1,95 @@
+"""What the three families decide, and what they decide it from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from ....dialects import expr, terms
+from ....dialects.expr import Shape, Size
+from ....dialects.target import Target
+from ....dialects.te import Kernel, Loop, Stage
+from ....dialects.terms import Source
+
+# Each peeled range is a copy of the loop's body.
+MAX_PEELED_COPIES = 12
+
+
+@dataclass
+class Context:
+    kernel: Kernel
+    target: Target
+    constants: set[Source]
+    """The arguments that are known before a run, so that packing them is free."""
+    blocks: dict[str, int] = field(default_factory=dict)
+    """The axes that outer loops have already cut, with their steps. A step of 1 leaves no loop."""
+
+    def extents(self, axes: Mapping[str, Size]) -> dict[str, int]:
+        """How much of each axis is left to walk."""
+        return {
+            axis: self.blocks.get(axis, expr.hint(size))
+            for axis, size in axes.items()
+            if self.blocks.get(axis) != 1
+        }
+
+    def width(self, stage: Stage) -> int:
+        """The elements in a vector register."""
+        return self.target.vector_bits // max(32, *[value.dtype.bits for value in stage.values])
+
+    def step(self, axis: str, wanted: int) -> int:
+        """The nearest step that divides the block that the axis is in."""
+        if axis not in self.blocks:
+            return wanted
+        return max(step for step in range(1, wanted + 1) if self.blocks[axis] % step == 0)
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A register tile. The lanes may run along several axes, the outermost first."""
+
+    lanes: dict[str, int] = field(default_factory=dict)
+    rows: dict[str, int] = field(default_factory=dict)
+    cost: float = field(default=0, compare=False)
+    """Roughly the vector instructions for the whole nest."""
+
+    def loops(self, axes: Iterable[str], context: Context) -> list[Loop]:
+        """Loops over `axes` in their order, with those of the tile innermost."""
+        axes = [axis for axis in axes if context.blocks.get(axis) != 1]
+        loops = [Loop(axis) for axis in axes if axis not in self.rows | self.lanes]
+        loops += [Loop(a, "rows", context.step(a, n)) for a, n in self.rows.items() if a in axes]
+        return loops + [
+            Loop(a, "lanes", context.step(a, n)) for a, n in self.lanes.items() if a in axes
+        ]
+
+
+def nested(loops: Sequence[Loop], body: Sequence[Loop | Stage]) -> list[Loop | Stage]:
+    """Put each loop inside the one before, and `body` in the last."""
+    inner = list(body)
+    for loop in reversed(loops):
+        loop.body, inner = inner, [loop]
+    return inner
+
+
+def peeled(loops: list[Loop], stages: Sequence[Stage], context: Context) -> list[Loop]:
+    """Cut the loops where the stages' guards change, the innermost loops first."""
+    copies = 1
+    for loop in reversed([loop for loop in loops if loop.axis not in context.blocks]):
+        points = _guard_points(loop.axis, stages)
+        if copies * (len(points) + 1) <= MAX_PEELED_COPIES:
+            loop.peel = points
+            copies *= len(points) + 1
+    return loops
+
+
+def _guard_points(axis: str, stages: Sequence[Stage]) -> Shape:
+    points: set[Size] = set()
+    for stage in stages:
+        for term in terms.in_order(stage.values):
+            if isinstance(term, terms.Guard) and expr.variables(term.data) == {axis}:
+                rising, falling = term.data - expr.variable(axis), term.data + expr.variable(axis)
+                points |= {p for p in (-rising, falling + 1) if not expr.variables(p)}
+    ordered = tuple(sorted(points, key=lambda point: (expr.hint(point), str(point))))
+    extent = stages[0].all_axes[axis]
+    in_order = all(expr.is_nonnegative(high - low) for low, high in pairwise((0, *ordered, extent)))
+    return ordered if in_order else ()
