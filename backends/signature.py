@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,11 @@ class Signature:
     outputs: Sequence[Port]
     constraints: Sequence[Size] = ()
 
+    def __post_init__(self) -> None:
+        counts = Counter(port.name for port in self.inputs)
+        if repeated := [name for name, count in counts.items() if count > 1]:
+            raise BrazeError(f"several inputs are called {_quoted(repeated)}")
+
     def bind(self, inputs: Mapping[str, Any]) -> tuple[list[NDArray[Any]], dict[str, int]]:
         """The inputs in order, as contiguous and aligned arrays, and each open size's value."""
         self._check_names(inputs)
@@ -31,11 +37,6 @@ class Signature:
         sizes = self._solve(arrays)
         self._check_sizes(arrays, sizes)
         return arrays, sizes
-
-    def output_shapes(self, sizes: Mapping[str, int]) -> list[tuple[int, ...]]:
-        return [
-            tuple(expr.evaluate(size, sizes) for size in port.spec.shape) for port in self.outputs
-        ]
 
     def _check_names(self, inputs: Mapping[str, Any]) -> None:
         names = dict.fromkeys(port.name for port in self.inputs)

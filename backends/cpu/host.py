@@ -7,46 +7,28 @@ import sys
 from functools import cache
 from pathlib import Path
 
-import llvmlite.binding as llvm
-
 from ...dialects.target import KIB, NAMED_TARGETS, Target
-from ...errors import BrazeError
+from .processors import CPUS, host_processor
 
 
 @cache
 def host_target() -> Target:
     """This processor, as LLVM and the operating system describe it."""
-    arch, features = host_arch(), host_features()
+    arch, cpu, features = host_processor()
     if arch == "aarch64":
         family = NAMED_TARGETS["aarch64"]
     else:
-        family = NAMED_TARGETS["x86-64-v4" if features.get("avx512vl") else "x86-64-v3"]
+        family = NAMED_TARGETS["x86-64-v4" if "avx512vl" in features else "x86-64-v3"]
+    unusual = sorted(features ^ CPUS[arch][cpu])
     return Target(
         arch,
-        llvm.get_host_cpu_name(),
-        # The name alone is not enough: a virtual machine may hide some of the model's features.
-        ",".join(f"{'+' if present else '-'}{name}" for name, present in features.items()),
-        family.vector_bits if arch == "aarch64" or features.get("avx") else 128,
+        cpu,
+        ",".join(f"{'+' if name in features else '-'}{name}" for name in unusual),
+        family.vector_bits if "avx" in features else 128,
         family.registers,
         _cache_bytes(1) or family.l1_bytes,
         _cache_bytes(2) or family.l2_bytes,
     )
-
-
-def host_arch() -> str:
-    arch = llvm.get_process_triple().partition("-")[0].replace("arm64", "aarch64")
-    if arch not in ("x86_64", "aarch64"):
-        raise BrazeError(f"native code needs an x86_64 or aarch64 processor, not {arch}")
-    return arch
-
-
-@cache
-def host_features() -> dict[str, bool]:
-    """Whether this processor has each feature that LLVM can detect."""
-    try:
-        return dict(sorted(llvm.get_host_cpu_features().items()))
-    except RuntimeError:
-        return {}
 
 
 def _cache_bytes(level: int) -> int | None:

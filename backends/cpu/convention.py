@@ -1,0 +1,179 @@
+"""The CPU's part of the emitter: kernels as functions, threads, and buffers from the frame."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from ...dialects import loop
+from ...dialects.expr import Size
+from ...dialects.literal import Literal
+from ...dialects.locations import error_at
+from ...dialects.types import is_buffer, spec_of
+from ..llvm.builder import Unit
+from ..llvm.emitter import Emitter
+from ..llvm.values import I64, PTR, Type, Value, constant, listed
+from .program import Entry, Frame
+
+_FRAME, _THREAD, _THREADS = Value(PTR, "%frame"), Value(I64, "%thread"), Value(I64, "%threads")
+_CONTEXT = (_FRAME, _THREAD, _THREADS)
+_PRIVATE = Value(PTR, "%private")
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass
+class Tables:
+    """What a module's functions share. The first three number their keys."""
+
+    symbols: dict[str, int] = field(default_factory=dict[str, int])
+    messages: dict[str, int] = field(default_factory=dict[str, int])
+    statics: dict[Literal | str, int] = field(default_factory=dict[Literal | str, int])
+    global_bytes: dict[str, int] = field(default_factory=dict[str, int])
+    kernels: dict[str, KernelEmitter] = field(default_factory=dict[str, "KernelEmitter"])
+
+
+class CpuEmitter(Emitter):
+    """What kernels and entry points have in common."""
+
+    def __init__(self, unit: Unit, tables: Tables) -> None:
+        super().__init__(unit)
+        self.tables = tables
+        self.alloc_ends: dict[Size, None] = {}
+        self.statics: set[int] = set()
+
+    def scratch(self) -> Value:
+        """The memory that a `loop.alloc` here is a part of."""
+        raise NotImplementedError
+
+    def symbol(self, name: str) -> Value:
+        sizes = self.read(PTR, _FRAME, Frame.SIZES)
+        return self.read(I64, sizes, _number(self.tables.symbols, name))
+
+    def require(self, holds: Value, message: str) -> None:
+        # The greatest number wins, so that the error does not depend on the threads' timing.
+        number = _number(self.tables.messages, message) + 1
+        flag = self.code.offset(_FRAME, "i64", Frame.ERROR)
+        expected = self.code.intrinsic("expect", holds, constant(holds.type, True))
+        self.code.choose(
+            expected,
+            lambda: None,
+            lambda: self.code.do(f"atomicrmw umax {flag}, i64 {number} monotonic"),
+        )
+
+    def emit_other(self, op: Operation) -> None:
+        match op:
+            case loop.AllocOp():
+                if op.offset is None:
+                    raise error_at(op, "the buffer has no offset; run plan-memory first")
+                self.alloc_ends[op.offset.data + spec_of(op.result).nbytes] = None
+                self.buffers[op.result] = self.indices().address(
+                    self.scratch(), "i8", op.offset.data
+                )
+            case loop.ConstantOp():
+                self.buffers[op.result] = self._static(op.value.data)
+            case loop.GlobalOp():
+                name, nbytes = op.symbol.data, spec_of(op.result).nbytes
+                assert isinstance(nbytes, int)
+                if self.tables.global_bytes.setdefault(name, nbytes) != nbytes:
+                    raise error_at(op, f"@{name} has another size elsewhere")
+                self.buffers[op.result] = self._static(name)
+            case _:
+                super().emit_other(op)
+
+    def read(self, type_: Type, table: Value, word: int) -> Value:
+        """A word that never changes during a run, read once, outside any loop."""
+        address = self.code.pure(PTR, f"getelementptr i64, {table}, i64 {word:d}", depth=0)
+        return self.code.pure(type_, f"load {type_}, {address}", depth=0)
+
+    def _static(self, key: Literal | str) -> Value:
+        self.statics.add(number := _number(self.tables.statics, key))
+        return self.read(PTR, self.read(PTR, _FRAME, Frame.STATICS), number)
+
+
+class KernelEmitter(CpuEmitter):
+    """A kernel takes its buffers, its thread's private area, and an entry point's arguments."""
+
+    def __init__(self, unit: Unit, tables: Tables, op: loop.KernelOp) -> None:
+        super().__init__(unit, tables)
+        self.name = unit.name_for(op.symbol_name)
+        self.is_parallel = op.is_parallel
+        buffers = [Value(PTR, f"%buffer{argument.index}") for argument in op.block.args]
+        self.buffers.update(zip(op.block.args, buffers, strict=True))
+        if self.is_parallel:
+            self.emit_block(op.block)
+        else:
+            is_first = self.code.compare("icmp eq", _THREAD, 0)
+            self.code.choose(is_first, lambda: self.emit_block(op.block))
+        # Buffers that are only read may overlap, which `noalias` allows.
+        distinct = [f"ptr noalias {buffer.text}" for buffer in (*buffers, _PRIVATE)]
+        self.code.define(self.name, [*distinct, *_CONTEXT], "internal void", "void")
+
+    def scratch(self) -> Value:
+        return _PRIVATE
+
+    def share(self, start: Value, stop: Value) -> tuple[Value, Value]:
+        code = self.code
+        count = code.intrinsic("smax", code.binary("sub", stop, start), constant(I64, 0))
+
+        def first_of(thread: Value) -> Value:
+            rounding = code.binary("sub", _THREADS, 1)
+            scaled = code.binary("add", code.binary("mul", count, thread), rounding)
+            return code.binary("add", start, code.binary("udiv", scaled, _THREADS))
+
+        return first_of(_THREAD), first_of(code.binary("add", _THREAD, 1))
+
+
+class EntryEmitter(CpuEmitter):
+    """`@main` or `@init`, which every thread runs."""
+
+    def __init__(self, unit: Unit, tables: Tables) -> None:
+        super().__init__(unit, tables)
+        self._called: list[KernelEmitter] = []
+
+    def emit_entry(self, op: FuncOp, symbol: str) -> Entry:
+        block = op.body.block
+        if op.function_type.outputs or not all(map(is_buffer, block.args)):
+            raise error_at(op, "native code needs the loop level; run lower-to-loop first")
+        for argument in block.args:
+            self.buffers[argument] = self.read(PTR, _FRAME, Frame.BUFFERS + argument.index)
+        self.emit_block(block)
+        self.code.define(symbol, _CONTEXT, "void", "void")
+        kernels = dict.fromkeys(self._called)
+        return Entry(
+            symbol,
+            is_parallel=any(kernel.is_parallel for kernel in kernels),
+            calls=len(self._called),
+            arena_ends=tuple(self.alloc_ends),
+            private_ends=tuple({end: None for kernel in kernels for end in kernel.alloc_ends}),
+            statics=frozenset(self.statics.union(*(kernel.statics for kernel in kernels))),
+        )
+
+    def scratch(self) -> Value:
+        return self.read(PTR, _FRAME, Frame.ARENA)
+
+    def emit_other(self, op: Operation) -> None:
+        code = self.code
+        match op:
+            case loop.CallOp():
+                self._called.append(kernel := self.tables.kernels[op.callee])
+                offset = code.binary("mul", self.read(I64, _FRAME, Frame.PRIVATE_BYTES), _THREAD)
+                private = code.offset(self.read(PTR, _FRAME, Frame.PRIVATE), "i8", offset)
+                buffers = [self.buffers[buffer] for buffer in op.operands]
+                code.do(f"call void @{kernel.name}({listed([*buffers, private, *_CONTEXT])})")
+            case loop.BarrierOp():
+                barrier = self.read(PTR, _FRAME, Frame.BARRIER)
+                code.choose(
+                    code.compare("icmp ugt", _THREADS, 1),
+                    lambda: code.do(f"call void {barrier.text}({_THREADS})"),
+                )
+            case _:
+                super().emit_other(op)
+
+
+def _number(table: dict[Key, int], key: Key) -> int:
+    return table.setdefault(key, len(table))

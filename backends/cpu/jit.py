@@ -1,0 +1,85 @@
+"""LLVM text to object code, and object code into this process."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from itertools import count
+
+import llvmlite.binding as llvm
+
+from .processors import CPUS, Processor, host_processor
+
+_library_numbers = count()
+
+
+def object_code(text: str, processor: Processor) -> bytes:
+    machine = _target_machine(processor)
+    with _prepare(text, machine) as module:
+        return machine.emit_object(module)
+
+
+def assembly_text(text: str, processor: Processor) -> str:
+    machine = _target_machine(processor)
+    with _prepare(text, machine) as module:
+        return machine.emit_assembly(module)
+
+
+def triple(arch: str) -> str:
+    """The architecture, with this process's operating system."""
+    return f"{arch}-{llvm.get_process_triple().partition('-')[2]}"
+
+
+def load(
+    code: bytes, exports: Iterable[str], imports: Mapping[str, int] = {}
+) -> llvm.ResourceTracker:
+    """Link object code. The result gives each export's address, and frees the code when it goes."""
+    library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name in exports:
+        library.export_symbol(name)
+    for name, address in imports.items():
+        library.import_symbol(name, address)
+    return library.link(_linker(), f"braze{next(_library_numbers)}")
+
+
+def load_for_good(
+    text: str, exports: Iterable[str], imports: Mapping[str, int] = {}
+) -> llvm.ResourceTracker:
+    """Compile and link a part of the runtime. Threads may still be in it when Python exits."""
+    library = load(object_code(text, host_processor()), exports, imports)
+    library.detach()
+    return library
+
+
+def _prepare(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    # A context of its own, because a context never frees its constants and types.
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple = machine.triple
+    module.data_layout = str(machine.target_data)
+    module.verify()
+    return module
+
+
+@cache
+def _target_machine(processor: Processor) -> llvm.TargetMachine:
+    _initialize()
+    return llvm.Target.from_triple(triple(processor.arch)).create_target_machine(
+        cpu=next(iter(CPUS[processor.arch])),
+        features=",".join(f"+{name}" for name in sorted(processor.features)),
+        opt=2,
+        reloc="pic",
+        codemodel="small",
+    )
+
+
+@cache
+def _linker() -> llvm.LLJIT:
+    _initialize()
+    # JITLink keeps an object's sections together, as the small code model needs.
+    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+
+
+@cache
+def _initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()

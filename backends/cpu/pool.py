@@ -1,0 +1,245 @@
+"""The process's one thread pool, in LLVM text. Its workers start on first need.
+
+A caller that owns the pool posts an entry point in each worker's mailbox, runs it as thread 0,
+and waits until every mailbox is empty again. A caller that finds the pool owned runs alone.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from functools import cache
+from typing import NamedTuple
+
+from . import jit
+from .processors import host_processor
+
+MAX_THREADS = 256
+
+# A waiting thread offers its core to others after this many pauses, which is about 5 microseconds.
+_PAUSES_PER_YIELD = 256
+# A worker sleeps after about a millisecond without work. Waking it takes 50 microseconds or more.
+_PAUSES_BEFORE_SLEEP = 128 * _PAUSES_PER_YIELD
+
+_PAUSE = {
+    "x86_64": ("declare void @llvm.x86.sse2.pause()", "call void @llvm.x86.sse2.pause()"),
+    # Arm's `yield` takes no time at all, and an instruction barrier takes about what `pause` does.
+    "aarch64": ("declare void @llvm.aarch64.isb(i32)", "call void @llvm.aarch64.isb(i32 15)"),
+}
+
+
+class Pool(NamedTuple):
+    """The addresses of its functions."""
+
+    run: int
+    """`void run(entry, frame, int64_t threads)`"""
+    barrier: int
+
+
+@cache
+def pool() -> Pool:
+    library = jit.load_for_good(pool_text(host_processor().arch), ["run", "barrier", "forget"])
+    os.register_at_fork(after_in_child=ctypes.CFUNCTYPE(None)(library["forget"]))
+    return Pool(library["run"], library["barrier"])
+
+
+def pool_text(arch: str) -> str:
+    declare_pause, pause = _PAUSE[arch]
+    return f"""
+; The entry point to run (null when idle), its frame, the number of threads, this worker's number,
+; whether it sleeps, a mutex and a condition. 256 bytes, so that no two share a cache line.
+%Mailbox = type {{ ptr, ptr, i64, i64, i64, [3 x i64], [12 x i64], [12 x i64] }}
+
+@mailboxes = internal global [{MAX_THREADS} x %Mailbox] zeroinitializer, align 128
+@owned = internal global i64 0, align 128
+@started = internal global i64 1 ; The threads that there are, the caller included.
+@arrived = internal global i64 0, align 128
+@phase = internal global i64 0, align 128
+
+define void @run(ptr %entry, ptr %frame, i64 %wanted) nounwind {{
+start:
+  %was_owned = atomicrmw xchg ptr @owned, i64 1 acquire
+  %is_free = icmp eq i64 %was_owned, 0
+  br i1 %is_free, label %own, label %alone
+alone:
+  call void %entry(ptr %frame, i64 0, i64 1)
+  ret void
+own:
+  %threads = call i64 @grow(i64 %wanted)
+  br label %posting
+posting:
+  %to = phi i64 [1, %own], [%next_to, %post]
+  %more_to_post = icmp ult i64 %to, %threads
+  br i1 %more_to_post, label %post, label %work
+post:
+  %box = getelementptr %Mailbox, ptr @mailboxes, i64 %to
+  call void @post(ptr %box, ptr %entry, ptr %frame, i64 %threads)
+  %next_to = add i64 %to, 1
+  br label %posting
+work:
+  call void %entry(ptr %frame, i64 0, i64 %threads)
+  br label %joining
+joining:
+  %from = phi i64 [1, %work], [%next_from, %join]
+  %more_to_join = icmp ult i64 %from, %threads
+  br i1 %more_to_join, label %join, label %done
+join:
+  %busy_box = getelementptr %Mailbox, ptr @mailboxes, i64 %from
+  %job = ptrtoint ptr %entry to i64
+  call i1 @spin_while(ptr %busy_box, i64 %job, i64 -1)
+  %next_from = add i64 %from, 1
+  br label %joining
+done:
+  store atomic i64 0, ptr @owned release, align 8
+  ret void
+}}
+
+define void @barrier(i64 %threads) nounwind {{
+  %phase = load atomic i64, ptr @phase monotonic, align 8
+  %before = atomicrmw add ptr @arrived, i64 1 acq_rel
+  %count = add i64 %before, 1
+  %is_last = icmp eq i64 %count, %threads
+  br i1 %is_last, label %release, label %wait
+release:
+  store atomic i64 0, ptr @arrived monotonic, align 8
+  %next = add i64 %phase, 1
+  store atomic i64 %next, ptr @phase release, align 8
+  ret void
+wait:
+  call i1 @spin_while(ptr @phase, i64 %phase, i64 -1)
+  ret void
+}}
+
+; The child of a fork has none of the workers, and perhaps a copy of a run in progress.
+define void @forget() nounwind {{
+  store i64 0, ptr @owned
+  store i64 1, ptr @started
+  store i64 0, ptr @arrived
+  ret void
+}}
+
+; Start workers until there are enough, or the system refuses. Return the threads to use.
+define internal i64 @grow(i64 %wanted) nounwind {{
+start:
+  %handle = alloca ptr
+  br label %check
+check:
+  %started = load i64, ptr @started
+  %is_enough = icmp uge i64 %started, %wanted
+  br i1 %is_enough, label %enough, label %create
+create:
+  %box = getelementptr %Mailbox, ptr @mailboxes, i64 %started
+  store ptr null, ptr %box
+  %number = getelementptr %Mailbox, ptr %box, i64 0, i32 3
+  store i64 %started, ptr %number
+  %mutex = getelementptr %Mailbox, ptr %box, i64 0, i32 6
+  call i32 @pthread_mutex_init(ptr %mutex, ptr null)
+  %condition = getelementptr %Mailbox, ptr %box, i64 0, i32 7
+  call i32 @pthread_cond_init(ptr %condition, ptr null)
+  %status = call i32 @pthread_create(ptr %handle, ptr null, ptr @worker, ptr %box)
+  %is_created = icmp eq i32 %status, 0
+  br i1 %is_created, label %created, label %refused
+created:
+  %more = add i64 %started, 1
+  store i64 %more, ptr @started
+  br label %check
+enough:
+  ret i64 %wanted
+refused:
+  ret i64 %started
+}}
+
+; The caller writes the job and then reads the flag, and a worker does the reverse, all in one
+; total order. So one of them sees the other, and no job is slept through.
+define internal void @post(ptr %box, ptr %entry, ptr %frame, i64 %threads) nounwind {{
+  %frame_field = getelementptr %Mailbox, ptr %box, i64 0, i32 1
+  store ptr %frame, ptr %frame_field
+  %threads_field = getelementptr %Mailbox, ptr %box, i64 0, i32 2
+  store i64 %threads, ptr %threads_field
+  store atomic ptr %entry, ptr %box seq_cst, align 8
+  %flag = getelementptr %Mailbox, ptr %box, i64 0, i32 4
+  %sleeps = load atomic i64, ptr %flag seq_cst, align 8
+  %is_awake = icmp eq i64 %sleeps, 0
+  br i1 %is_awake, label %done, label %wake
+wake:
+  %mutex = getelementptr %Mailbox, ptr %box, i64 0, i32 6
+  %condition = getelementptr %Mailbox, ptr %box, i64 0, i32 7
+  call i32 @pthread_mutex_lock(ptr %mutex)
+  call i32 @pthread_mutex_unlock(ptr %mutex)
+  call i32 @pthread_cond_signal(ptr %condition)
+  br label %done
+done:
+  ret void
+}}
+
+define internal ptr @worker(ptr %box) nounwind {{
+start:
+  %frame_field = getelementptr %Mailbox, ptr %box, i64 0, i32 1
+  %threads_field = getelementptr %Mailbox, ptr %box, i64 0, i32 2
+  %number_field = getelementptr %Mailbox, ptr %box, i64 0, i32 3
+  %flag = getelementptr %Mailbox, ptr %box, i64 0, i32 4
+  %mutex = getelementptr %Mailbox, ptr %box, i64 0, i32 6
+  %condition = getelementptr %Mailbox, ptr %box, i64 0, i32 7
+  br label %idle
+idle:
+  %has_job = call i1 @spin_while(ptr %box, i64 0, i64 {_PAUSES_BEFORE_SLEEP})
+  br i1 %has_job, label %work, label %doze
+doze:
+  call i32 @pthread_mutex_lock(ptr %mutex)
+  store atomic i64 1, ptr %flag seq_cst, align 8
+  br label %check
+check:
+  %posted = load atomic ptr, ptr %box seq_cst, align 8
+  %is_empty = icmp eq ptr %posted, null
+  br i1 %is_empty, label %sleep, label %awake
+sleep:
+  call i32 @pthread_cond_wait(ptr %condition, ptr %mutex)
+  br label %check
+awake:
+  store atomic i64 0, ptr %flag monotonic, align 8
+  call i32 @pthread_mutex_unlock(ptr %mutex)
+  br label %work
+work:
+  %entry = load ptr, ptr %box
+  %frame = load ptr, ptr %frame_field
+  %number = load i64, ptr %number_field
+  %threads = load i64, ptr %threads_field
+  call void %entry(ptr %frame, i64 %number, i64 %threads)
+  store atomic ptr null, ptr %box release, align 8
+  br label %idle
+}}
+
+; Wait for a word to change, for at most so many pauses. Return whether it did.
+define internal i1 @spin_while(ptr %word, i64 %old, i64 %most) nounwind {{
+start:
+  br label %look
+look:
+  %pauses = phi i64 [0, %start], [%more, %pause], [%more, %yield]
+  %now = load atomic i64, ptr %word acquire, align 8
+  %has_changed = icmp ne i64 %now, %old
+  %is_late = icmp eq i64 %pauses, %most
+  %stops = or i1 %has_changed, %is_late
+  br i1 %stops, label %done, label %pause
+pause:
+  {pause}
+  %more = add i64 %pauses, 1
+  %since_yield = urem i64 %more, {_PAUSES_PER_YIELD}
+  %is_due = icmp eq i64 %since_yield, 0
+  br i1 %is_due, label %yield, label %look
+yield:
+  call i32 @sched_yield()
+  br label %look
+done:
+  ret i1 %has_changed
+}}
+
+{declare_pause}
+declare i32 @sched_yield()
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_mutex_init(ptr, ptr)
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_mutex_unlock(ptr)
+declare i32 @pthread_cond_init(ptr, ptr)
+declare i32 @pthread_cond_wait(ptr, ptr)
+declare i32 @pthread_cond_signal(ptr)
+"""

@@ -1,0 +1,174 @@
+"""A program loaded into this process, ready to run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...dialects import expr
+from ...dialects.expr import Size
+from ...errors import BrazeError
+from ..signature import Signature, check_bound
+from . import jit, storage
+from .pool import MAX_THREADS, pool
+from .program import Entry, Frame, Program
+from .shim import BUSY, UNFIT, Plan, Slot, launcher
+from .storage import ALIGNMENT, RECYCLED_BYTES, Recycler, address
+
+# Calls with open sizes reuse the plans of this many different sets of sizes.
+_PLANS_KEPT = 256
+
+
+def load_program(program: Program, threads: int) -> Runner:
+    """Link the code, run `@init`, and return what runs `@main`."""
+    program.processor.check_runs_here()
+    entries = [entry for entry in (program.init, program.main) if entry]
+    library = jit.load(program.object_code, [entry.symbol for entry in entries])
+    used = frozenset[int]().union(*(entry.statics for entry in entries))
+    statics = {number: storage.static_storage(program.statics[number]) for number in used}
+    if program.init:
+        Runner(program, program.init, library, statics, threads).run({})
+    return Runner(program, program.main, library, statics, threads)
+
+
+class _Workspace:
+    """Scratch memory for one call at a time, and the plans that point into it."""
+
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self.block = storage.new_block(ALIGNMENT + nbytes)
+        self.lock = address(self.block)
+        self.scratch = self.lock + ALIGNMENT
+        self.plans: dict[tuple[int, ...], Plan] = {}
+
+
+class Runner:
+    """Runs an entry point. Any number of Python threads may call it at once.
+
+    It keeps only the constants and globals that the entry point uses.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        entry: Entry,
+        library: Any,
+        statics: Mapping[int, NDArray[Any]],
+        threads: int,
+    ) -> None:
+        is_main = entry is program.main
+        self.signature = program.signature if is_main else Signature((), ())
+        self.threads = min(threads, MAX_THREADS) if entry.is_parallel else 1
+        self._entry = entry
+        self._library = library
+        self._symbols = program.symbols
+        self._needed = expr.symbols(*entry.arena_ends, *entry.private_ends).union(
+            program.symbols if is_main else ()
+        )
+        self._messages = program.messages
+        self._statics = {number: statics[number] for number in entry.statics}
+        self._static_table = np.zeros(len(program.statics), np.uint64)
+        for number, static in self._statics.items():
+            self._static_table[number] = address(static)
+        self._recyclers = [Recycler() for _ in self.signature.outputs]
+        self._workspaces: dict[int, _Workspace] = {}
+        self._launch = launcher()
+        self._pool = pool() if self.threads > 1 else None
+        self._latest: Plan | None = None
+        self._latest_sizes: Mapping[str, int] = dict.fromkeys(self._needed, 1)
+
+    @property
+    def scratch_bytes(self) -> int:
+        """The arena and all private areas. Open sizes are those of the latest call, or else 1."""
+        arena, private = self._layout(self._latest_sizes)
+        return arena + private * self.threads
+
+    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
+        """A call like the last one needs no more Python than this."""
+        plan = self._latest
+        result = UNFIT if plan is None else self._launch(plan, inputs)
+        if type(result) is list:
+            return result
+        if result in (UNFIT, BUSY):
+            result = self._convert_and_launch(inputs)
+        if isinstance(result, list):
+            return result
+        assert result != UNFIT, "an input was changed during the call"
+        raise BrazeError(self._messages[result - 1])
+
+    def _convert_and_launch(self, inputs: Mapping[str, Any]) -> list[Any] | int:
+        arrays, sizes = self.signature.bind(inputs)
+        check_bound(self._needed, sizes)
+        names = (port.name for port in self.signature.inputs)
+        converted = dict(zip(names, arrays, strict=True))
+        callers = count()
+        while True:
+            plan = self._plan(next(callers), sizes)
+            if (result := self._launch(plan, converted)) != BUSY:
+                self._latest, self._latest_sizes = plan, sizes
+                return result
+
+    def _plan(self, caller: int, sizes: Mapping[str, int]) -> Plan:
+        key = tuple(sizes.values())
+        workspace = self._workspaces.get(caller)
+        if workspace and (plan := workspace.plans.get(key)):
+            return plan
+        arena, private = self._layout(sizes)
+        nbytes = arena + private * self.threads
+        if workspace is None or workspace.nbytes < nbytes:
+            # Sizes often grow a little with every call. Pages that stay untouched cost nothing.
+            workspace = _Workspace(nbytes if workspace is None else nbytes * 3 // 2)
+            self._workspaces[caller] = workspace
+        if len(workspace.plans) >= _PLANS_KEPT:
+            workspace.plans.clear()
+        size_table = np.array([sizes.get(name, 0) for name in self._symbols], np.int64)
+        frame = {
+            Frame.ERROR: 0,
+            Frame.ARENA: workspace.scratch,
+            Frame.PRIVATE: workspace.scratch + arena,
+            Frame.PRIVATE_BYTES: private,
+            Frame.STATICS: address(self._static_table),
+            Frame.BARRIER: self._pool.barrier if self._pool else 0,
+            Frame.SIZES: address(size_table),
+        }
+        plan = workspace.plans[key] = Plan(
+            entry=self._library[self._entry.symbol],
+            pool=self._pool.run if self._pool else 0,
+            threads=self.threads,
+            lock=workspace.lock,
+            frame=[frame[word] for word in sorted(frame)],
+            inputs=[
+                Slot(name, spec.dtype.numpy, _evaluate(spec.shape, sizes))
+                for name, spec in self.signature.inputs
+            ],
+            outputs=self._output_slots(sizes),
+            owners=(workspace.block, size_table),
+        )
+        return plan
+
+    def _output_slots(self, sizes: Mapping[str, int]) -> list[Slot]:
+        slots: list[Slot] = []
+        for (_, spec), recycler in zip(self.signature.outputs, self._recyclers, strict=True):
+            shape, dtype = _evaluate(spec.shape, sizes), spec.dtype.numpy
+            nbytes = math.prod(shape) * dtype.itemsize
+            maker = partial(recycler.new_array, shape, dtype, nbytes)
+            slots.append(Slot(maker if nbytes >= RECYCLED_BYTES else None, dtype, shape))
+        return slots
+
+    def _layout(self, sizes: Mapping[str, int]) -> tuple[int, int]:
+        """The bytes of the arena, and of one thread's private area."""
+
+        def extent(ends: Sequence[Size]) -> int:
+            return storage.round_up(max((0, *_evaluate(ends, sizes))))
+
+        return extent(self._entry.arena_ends), extent(self._entry.private_ends)
+
+
+def _evaluate(values: Iterable[Size], sizes: Mapping[str, int]) -> tuple[int, ...]:
+    return tuple(int(expr.evaluate(value, sizes)) for value in values)

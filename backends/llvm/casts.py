@@ -1,0 +1,111 @@
+"""Conversions between element types, as `scalar.functions.cast` defines them."""
+
+from __future__ import annotations
+
+from ...dialects.dtypes import DType
+from .builder import Builder
+from .values import Value, constant, register_element
+
+HALVES = (DType.F16, DType.BF16)
+
+_F32_INFINITY = 0x7F800000
+_F16_INFINITY = 0x7C00
+_F16_DROPPED_BITS = 23 - 10
+_F16_EXPONENT_SHIFT = 127 - 15
+
+
+def cast(code: Builder, value: Value, source: DType, dtype: DType) -> Value:
+    if source is dtype:
+        return value
+    if source in HALVES:
+        widen = _from_f16 if source is DType.F16 else _from_bf16
+        return cast(code, widen(code, value), DType.F32, dtype)
+    if source is DType.F64 and dtype is DType.F16:
+        return _to_f16(code, _to_f32_rounding_to_odd(code, value))
+    if dtype in HALVES:
+        narrow = _to_f16 if dtype is DType.F16 else _to_bf16
+        return narrow(code, cast(code, value, source, DType.F32))
+    if dtype is DType.BOOL:
+        return code.compare("fcmp une" if source.is_float else "icmp ne", value, 0)
+    if source.is_float and not dtype.is_float:
+        return _saturate(code, value, dtype)
+    return code.convert(_opcode(source, dtype), value, register_element(dtype))
+
+
+def _opcode(source: DType, dtype: DType) -> str:
+    if source.is_float:
+        return "fpext" if source.bits < dtype.bits else "fptrunc"
+    if dtype.is_float:
+        return "sitofp" if source.is_signed else "uitofp"
+    return "trunc" if source.bits > dtype.bits else "sext" if source.is_signed else "zext"
+
+
+def _saturate(code: Builder, value: Value, dtype: DType) -> Value:
+    """`llvm.fptosi.sat` means the same, but goes one lane at a time on x86."""
+    low, high = dtype.limits
+    result = code.convert("fptosi" if dtype.is_signed else "fptoui", value, register_element(dtype))
+    result = code.select(code.compare("fcmp oge", value, high + 1), high, result)
+    result = code.select(code.compare("fcmp ole", value, low), low, result)
+    return code.select(code.compare("fcmp uno", value, value), 0, result)
+
+
+def _from_bf16(code: Builder, bits: Value) -> Value:
+    wide = code.binary("shl", code.convert("zext", bits, "i32"), 16)
+    return code.convert("bitcast", wide, "float")
+
+
+def _to_bf16(code: Builder, value: Value) -> Value:
+    bits = code.convert("bitcast", value, "i32")
+    quiet_nan = code.binary("or", code.binary("lshr", bits, 16), 0x40)
+    is_nan = code.compare("fcmp uno", value, value)
+    return code.convert("trunc", code.select(is_nan, quiet_nan, _round_off(code, bits, 16)), "i16")
+
+
+def _from_f16(code: Builder, bits: Value) -> Value:
+    if code.machine.converts_f16:
+        return code.convert("fpext", code.convert("bitcast", bits, "half"), "float")
+    wide = code.convert("zext", bits, "i32")
+    magnitude = code.binary("and", wide, 0x7FFF)
+    moved = code.binary("shl", magnitude, _F16_DROPPED_BITS)
+    # Scaling corrects the exponent's bias, and makes subnormal numbers normal.
+    scaled = code.binary("fmul", code.convert("bitcast", moved, "float"), 2.0**_F16_EXPONENT_SHIFT)
+    result = code.select(
+        code.compare("icmp uge", magnitude, _F16_INFINITY),
+        code.binary("or", moved, _F32_INFINITY),
+        code.convert("bitcast", scaled, "i32"),
+    )
+    sign = code.binary("shl", code.binary("and", wide, 0x8000), 16)
+    return code.convert("bitcast", code.binary("or", result, sign), "float")
+
+
+def _to_f16(code: Builder, value: Value) -> Value:
+    if code.machine.converts_f16:
+        return code.convert("bitcast", code.convert("fptrunc", value, "half"), "i16")
+    magnitude = code.intrinsic("fabs", value)
+    rebiased = code.binary(
+        "sub", code.convert("bitcast", magnitude, "i32"), _F16_EXPONENT_SHIFT << 23
+    )
+    normal = _round_off(code, rebiased, _F16_DROPPED_BITS)
+    result = code.intrinsic("umin", normal, constant(normal.type, _F16_INFINITY))
+    # The last place of 0.5 is the least subnormal f16, so the sum's low bits count those.
+    subnormal = code.convert("bitcast", code.binary("fadd", magnitude, 0.5), "i32")
+    result = code.select(code.compare("fcmp olt", magnitude, 2.0**-14), subnormal, result)
+    result = code.select(code.compare("fcmp uno", value, value), _F16_INFINITY | 0x200, result)
+    high = code.binary("lshr", code.convert("bitcast", value, "i32"), 16)
+    return code.convert("trunc", code.binary("or", result, code.binary("and", high, 0x8000)), "i16")
+
+
+def _round_off(code: Builder, bits: Value, dropped: int) -> Value:
+    """Shift right, rounding to the nearest and ties to even."""
+    is_odd = code.binary("and", code.binary("lshr", bits, dropped), 1)
+    biased = code.binary("add", code.binary("add", bits, (1 << dropped - 1) - 1), is_odd)
+    return code.binary("lshr", biased, dropped)
+
+
+def _to_f32_rounding_to_odd(code: Builder, value: Value) -> Value:
+    """Keep any lost bit in the last place, so that a second rounding is still correct."""
+    lost = (1 << 52 - 23) - 1
+    bits = code.convert("bitcast", value, "i64")
+    sticky = code.binary("add", code.binary("and", bits, lost), lost)
+    odd = code.binary("and", code.binary("or", bits, sticky), ~lost)
+    return code.convert("fptrunc", code.convert("bitcast", odd, "double"), "float")

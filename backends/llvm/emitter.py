@@ -1,0 +1,205 @@
+"""The walk over the body of a kernel or a function."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import islice
+
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...dialects import loop, scalar
+from ...dialects.expr_syntax import slot_names
+from ...dialects.locations import error_at
+from ...dialects.loop.control import Carrying, Counting
+from ...dialects.loop.indexing import Indexed
+from ...dialects.loop.memory import Access
+from ...dialects.types import spec_of, tile_shape
+from . import arithmetic, memory, tiles
+from .builder import Builder, Unit
+from .casts import HALVES
+from .indices import Indices
+from .tiles import Tile
+from .values import Type, Value, constant, listed, memory_element, poison, register_element
+
+
+class Emitter:
+    """Emits what means the same on every processor. A back end adds the first four methods."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.code = Builder(unit)
+        self.buffers: dict[SSAValue, Value] = {}
+        self.tiles: dict[SSAValue, Tile] = {}
+
+    def symbol(self, name: str) -> Value:
+        """An open size."""
+        raise NotImplementedError
+
+    def share(self, start: Value, stop: Value) -> tuple[Value, Value]:
+        """This thread's part of a parallel loop."""
+        raise NotImplementedError
+
+    def require(self, holds: Value, message: str) -> None:
+        """Flag an error, and go on."""
+        raise NotImplementedError
+
+    def emit_other(self, op: Operation) -> None:
+        """An operation that makes a buffer, calls a kernel or waits for other threads."""
+        raise error_at(op, "native code cannot be made of this operation")
+
+    def emit_block(self, block: Block) -> None:
+        for op in block.ops:
+            match op:
+                case scalar.ScalarOp():
+                    self.tiles[op.result] = self._compute(op)
+                case Access():
+                    self._access(op)
+                case Carrying():
+                    self._bind(op.results, self._region(op))
+                case loop.IndexOp():
+                    self.tiles[op.result] = self._index(op)
+                case loop.BroadcastOp() | loop.ShuffleOp() | loop.TransposeOp() | loop.ReduceOp():
+                    self.tiles[op.result] = self._rearrange(op)
+                case loop.ApplyOp():
+                    self._apply(op)
+                case loop.RequireOp():
+                    holds = tiles.all_true(self.code, self.tiles[op.condition])
+                    self.require(holds, op.message.data)
+                case loop.YieldOp() | ReturnOp():
+                    pass
+                case _:
+                    self.emit_other(op)
+
+    def emit_function(self, op: loop.FunctionOp) -> None:
+        """Define a `loop.function`, which takes registers and returns a structure of them."""
+        code = self.code
+        types = [type_ for argument in op.block.args for type_ in self._types(argument)]
+        parameters = [Value(type_, f"%x{number}") for number, type_ in enumerate(types)]
+        self._bind(op.block.args, parameters)
+        self.emit_block(op.block)
+        registers = self._registers(op.terminator.operands)
+        result = poison(_structure(register.type for register in registers))
+        for number, register in enumerate(registers):
+            result = code.pure(result.type, f"insertvalue {result}, {register}, {number}")
+        name = code.unit.name_for(op.symbol_name)
+        code.define(name, parameters, f"internal fastcc {result.type}", str(result))
+
+    def indices(self, op: Indexed | None = None) -> Indices:
+        """The evaluator of an operation's expressions, or of sizes alone."""
+        values = self._registers(op.indices) if op else []
+        variables = dict(zip(slot_names(len(values)), values, strict=True))
+        return Indices(self.code, self.symbol, variables)
+
+    def _compute(self, op: scalar.ScalarOp) -> Tile:
+        code, operands = self.code, [self.tiles[operand] for operand in op.operands]
+        if isinstance(op, scalar.ConstantOp):
+            return Tile(op.dtype, 1, [[self._constant(op)]])
+        if isinstance(op, scalar.CastOp):
+            return tiles.convert(code, operands[0], op.dtype)
+        if isinstance(op, scalar.FunctionOp):
+            function = partial(arithmetic.apply, code, op.FUNCTION.name, operands[-1].dtype)
+        else:
+            function = partial(code.convert, "bitcast", element=register_element(op.dtype))
+        return tiles.elementwise(code, function, operands, op.dtype, tile_shape(op.result))
+
+    def _constant(self, op: scalar.ConstantOp) -> Value:
+        array, type_ = op.value.data.array, Type(register_element(op.dtype))
+        bits = int.from_bytes(array.tobytes(), "little")
+        if op.dtype in HALVES:
+            return constant(type_, bits)
+        if math.isnan(number := array.item()):  # Python's float may not keep a NaN's bits.
+            return Value(type_, f"bitcast (i{op.dtype.bits} {bits} to {type_})", 0, number)
+        return constant(type_, number)
+
+    def _index(self, op: loop.IndexOp) -> Tile:
+        dtype, (rows, lanes) = spec_of(op.result).dtype, tile_shape(op.result)
+        type_, indices = tiles.register_type(self.code, dtype, lanes), self.indices(op)
+        registers = [
+            indices.at_row(row).register(op.value.data, type_, span.start)
+            for row in range(rows)
+            for span in tiles.spans(self.code, lanes)
+        ]
+        return Tile.of(dtype, (rows, lanes), registers)
+
+    def _rearrange(
+        self, op: loop.BroadcastOp | loop.ShuffleOp | loop.TransposeOp | loop.ReduceOp
+    ) -> Tile:
+        code, tile = self.code, self.tiles[op.input]
+        match op:
+            case loop.BroadcastOp():
+                return tiles.broadcast(code, tile, tile_shape(op.result))
+            case loop.ShuffleOp():
+                return tiles.shuffle(code, tile, op.lanes.data)
+            case loop.TransposeOp():
+                return tiles.transpose(code, tile)
+            case loop.ReduceOp():
+                return tiles.reduce(code, tile, op.combiner.data, op.axis.data)
+
+    def _access(self, op: Access) -> None:
+        dtype, indices = spec_of(op.buffer).dtype, self.indices(op)
+        moved = [*op.tiles, *op.results]
+        rows, lanes = tile_shape(moved[0]) if moved else (1, 1)
+        buffer, element = self.buffers[op.buffer], memory_element(dtype)
+        starts = [indices.at_row(n).address(buffer, element, op.offset.data) for n in range(rows)]
+        active = None if op.active_lanes is None else indices.scalar(op.active_lanes)
+        transfer = memory.Transfer(self.code, dtype, lanes, starts, active)
+        operands = [self.tiles[tile] for tile in op.tiles]
+        match op:
+            case loop.LoadOp():
+                self.tiles[op.result] = transfer.load()
+            case loop.GatherOp():
+                self.tiles[op.result] = transfer.gather(*operands)
+            case loop.StoreOp():
+                transfer.store(*operands)
+            case loop.ScatterOp():
+                transfer.scatter(*operands)
+            case _:
+                memory.prefetch(self.code, starts[0])
+
+    def _region(self, op: Carrying) -> list[Value]:
+        """Emit a loop or a condition, and return the registers of its results."""
+        code, indices, initial = self.code, self.indices(op), self._registers(op.initial)
+
+        def body(*arguments: Value) -> list[Value]:
+            self._bind(op.block.args, arguments)
+            self.emit_block(op.block)
+            return self._registers(op.yielded)
+
+        if isinstance(op, loop.IfOp):
+            low, high = indices.scalar(op.low.data), indices.scalar(op.high.data)
+            holds = code.compare("icmp slt", low, high)
+            return code.choose(holds, lambda: body(*initial), lambda: initial)
+        assert isinstance(op, Counting)
+        start, stop = indices.scalar(op.start.data), indices.scalar(op.stop.data)
+        if isinstance(op, loop.ParallelOp):
+            start, stop = self.share(start, stop)
+        return code.loop(start, stop, initial, body)
+
+    def _apply(self, op: loop.ApplyOp) -> None:
+        code, types = self.code, self._types(op.result)
+        structure, name = _structure(types), code.unit.name_for(op.callee)
+        arguments = listed(self._registers(op.operands))
+        result = code.pure(structure, f"call fastcc {structure} @{name}({arguments})")
+        parts = [code.pure(type_, f"extractvalue {result}, {n}") for n, type_ in enumerate(types)]
+        self._bind(op.results, parts)
+
+    def _types(self, value: SSAValue) -> list[Type]:
+        """The type of each register of a tile."""
+        rows, lanes = tile_shape(value)
+        type_ = tiles.register_type(self.code, spec_of(value).dtype, lanes)
+        return [type_] * (rows * len(tiles.spans(self.code, lanes)))
+
+    def _registers(self, values: Iterable[SSAValue]) -> list[Value]:
+        return [register for value in values for register in self.tiles[value].registers]
+
+    def _bind(self, values: Iterable[SSAValue], registers: Sequence[Value]) -> None:
+        remaining = iter(registers)
+        for value in values:
+            own = list(islice(remaining, len(self._types(value))))
+            self.tiles[value] = Tile.of(spec_of(value).dtype, tile_shape(value), own)
+
+
+def _structure(types: Iterable[Type]) -> Type:
+    return Type(f"{{{listed(types)}}}")

@@ -1,0 +1,170 @@
+"""Index expressions as instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+
+import numpy as np
+
+from ...dialects import expr
+from ...dialects.expr import Atom, Monomial, Size
+from .builder import Builder
+from .values import I64, Type, Value, constant, constant_vector
+
+# Below this, a remainder plus a lane's own part fits in i32.
+_SMALL = 1 << 30
+
+Terms = Mapping[Monomial, int]
+
+
+class Indices:
+    """Evaluates expressions, given a value for each variable and a way to get each symbol's.
+
+    A scalar instruction goes in the outermost region that has its operands, because LLVM's code
+    generator moves no division out of a loop.
+    """
+
+    def __init__(
+        self, code: Builder, symbol: Callable[[str], Value], variables: Mapping[str, Value]
+    ) -> None:
+        self.code = code
+        self.symbol = symbol
+        self.variables = variables
+
+    def at_row(self, row: int) -> Indices:
+        return Indices(self.code, self.symbol, {**self.variables, "row": constant(I64, row)})
+
+    def scalar(self, value: Size) -> Value:
+        return self._sum(expr.terms_of(value))
+
+    def address(self, pointer: Value, element: str, offset: Size) -> Value:
+        """Rows share the part that does not depend on `row`, and differ by a displacement."""
+        per_row, shared = _partition(expr.terms_of(offset), "row")
+        displacement = shared.pop((), 0)
+        for part in (self._sum(shared), self._sum({**per_row, (): displacement})):
+            pointer = pointer if part.number == 0 else self.code.offset(pointer, element, part)
+        return pointer
+
+    def register(self, value: Size, type_: Type, first_lane: int) -> Value:
+        """A register of values, for `lane` from `first_lane` on. Sums and products may wrap."""
+        code = self.code
+        if not type_.lanes:
+            at_lane = Indices(code, self.symbol, {**self.variables, "lane": constant(I64, 0)})
+            return self._spread(at_lane.scalar(value), type_)
+        varying, uniform = _partition(expr.terms_of(value), "lane")
+        parts = [self._spread(self._sum(uniform), type_)] if uniform or not varying else []
+        for monomial, coefficient in varying.items():
+            factors = [self._atom_register(atom, type_, first_lane) for atom in monomial]
+            factors += [constant(type_, coefficient)] * (coefficient != 1)
+            parts.append(reduce(lambda a, b: code.binary("mul", a, b), factors))
+        return reduce(lambda a, b: code.binary("add", a, b), parts)
+
+    def _spread(self, scalar: Value, type_: Type) -> Value:
+        if scalar.number is not None:
+            return constant(type_, scalar.number)
+        narrow = self.code.convert("trunc", scalar, type_.element)
+        return self.code.splat(narrow, type_.lanes) if type_.lanes else narrow
+
+    def _atom_register(self, atom: Atom, type_: Type, first_lane: int) -> Value:
+        if "lane" not in atom.variables:
+            return self._spread(self._atom(atom), type_)
+        if numbers := _lane_constants(expr.from_atom(atom), first_lane, type_.lanes):
+            return constant_vector(type_.element, numbers)
+        if atom.kind in ("floordiv", "mod") and (result := self._divide(atom, type_, first_lane)):
+            return result
+        a, b = (self.register(arg, type_.of("i64"), first_lane) for arg in atom.args)
+        return self.code.convert("trunc", self._function(atom.kind, a, b), type_.element)
+
+    def _divide(self, atom: Atom, type_: Type, first_lane: int) -> Value | None:
+        """Divide `uniform + f(lane)` by a constant without dividing vectors.
+
+        Each of the two parts is divided alone, and their remainders carry at most 1.
+        """
+        code, (dividend, divisor) = self.code, atom.args
+        varying, uniform = _partition(expr.terms_of(dividend), "lane")
+        numbers = _lane_constants(expr.polynomial(varying), first_lane, type_.lanes)
+        if not (numbers and isinstance(divisor, int) and 0 < divisor < _SMALL):
+            return None
+
+        def divide_both(kind: str) -> Value:
+            shared = self._function(kind, self._sum(uniform), constant(I64, divisor))
+            own = [number % divisor if kind == "mod" else number // divisor for number in numbers]
+            return code.binary(
+                "add", self._spread(shared, type_), constant_vector(type_.element, own)
+            )
+
+        remainder = divide_both("mod")
+        carries = code.compare("icmp sge", remainder, divisor)
+        if atom.kind == "mod":
+            return code.select(carries, code.binary("sub", remainder, divisor), remainder)
+        carry = code.convert("zext", carries, type_.element)
+        return code.binary("add", divide_both("floordiv"), carry)
+
+    def _sum(self, terms: Terms) -> Value:
+        parts = [
+            self._fold("mul", [*map(self._atom, monomial), constant(I64, coefficient)])
+            for monomial, coefficient in terms.items()
+        ]
+        return self._fold("add", parts)
+
+    def _fold(self, opcode: str, values: list[Value]) -> Value:
+        """Add or multiply scalars: those that change least first, and all constants as one."""
+        neutral = number = int(opcode == "mul")
+        for value in values:
+            if value.number is not None:
+                number = number * value.number if opcode == "mul" else number + value.number
+        rest = sorted((value for value in values if value.number is None), key=lambda v: v.depth)
+        if not rest or (opcode == "mul" and number == 0):
+            return constant(I64, number)
+        rest += [constant(I64, number)] * (number != neutral)
+        return reduce(lambda a, b: self._binary(opcode, a, b), rest)
+
+    def _atom(self, atom: Atom) -> Value:
+        if not atom.args:
+            return self.symbol(atom.name) if atom.kind == "symbol" else self.variables[atom.name]
+        a, b = map(self.scalar, atom.args)
+        if a.number is not None and b.number is not None:
+            folded = expr.FUNCTIONS[atom.kind](int(a.number), int(b.number))
+            return self.scalar(folded)
+        return self._function(atom.kind, a, b)
+
+    def _function(self, kind: str, a: Value, b: Value) -> Value:
+        if kind in ("min", "max"):
+            return self._extreme(f"s{kind}", a, b)
+        divisor = int(b.number or 0)
+        if divisor.bit_count() == 1 and divisor > 0:
+            if kind == "mod":
+                return self._binary("and", a, constant(a.type, divisor - 1))
+            return self._binary("ashr", a, constant(a.type, divisor.bit_length() - 1))
+        one = constant(a.type, 1)
+        # For a negative a, floor(a / b) is ~(~a / b).
+        sign = self._binary("ashr", a, constant(a.type, 63))
+        safe = b if divisor else self._extreme("umax", b, one)
+        result = self._binary("xor", self._binary("udiv", self._binary("xor", a, sign), safe), sign)
+        if kind == "mod":
+            result = self._binary("sub", a, self._binary("mul", result, b))
+        return result if divisor else self._binary("mul", result, self._extreme("umin", b, one))
+
+    def _binary(self, opcode: str, a: Value, b: Value) -> Value:
+        return self._place(f"{opcode} {a}, {b.text}", a, b)
+
+    def _extreme(self, name: str, a: Value, b: Value) -> Value:
+        call = self.code.declared_call(a.type, f"llvm.{name}.{a.type.suffix}", [a, b])
+        return self._place(call, a, b)
+
+    def _place(self, instruction: str, a: Value, b: Value) -> Value:
+        return self.code.pure(a.type, instruction, None if a.type.lanes else max(a.depth, b.depth))
+
+
+def _partition(terms: Terms, variable: str) -> tuple[dict[Monomial, int], dict[Monomial, int]]:
+    """The terms that depend on a variable, and the others."""
+    dependent = {m: c for m, c in terms.items() if any(variable in atom.variables for atom in m)}
+    return dependent, {m: c for m, c in terms.items() if m not in dependent}
+
+
+def _lane_constants(value: Size, first_lane: int, count: int) -> list[int] | None:
+    if expr.symbols(value) or expr.variables(value) != {"lane"}:
+        return None
+    lanes = np.arange(first_lane, first_lane + count)
+    return np.broadcast_to(expr.evaluate(value, {}, {"lane": lanes}), count).tolist()

@@ -1,0 +1,101 @@
+"""A compiled model, whichever back end runs it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from ..backends.signature import Signature
+from ..dialects.spec import Port
+from ..errors import BrazeError
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+
+@dataclass(frozen=True)
+class Stats:
+    """What a run costs."""
+
+    kernels: int
+    """Top-level loop nests and copies, by call site."""
+    scratch_bytes: int
+    """Memory for intermediates, all threads together. Open sizes are the latest call's."""
+
+
+class Model:
+    """A function from named arrays to new arrays. Several threads may call it at once."""
+
+    def __init__(
+        self,
+        signature: Signature,
+        run: Callable[[Mapping[str, Any]], list[NDArray[Any]]],
+        stats: Callable[[], Stats],
+    ) -> None:
+        self._signature = signature
+        self._names = tuple(port.name for port in signature.inputs)
+        self._run = run
+        self._stats = stats
+
+    @property
+    def inputs(self) -> list[Port]:
+        return list(self._signature.inputs)
+
+    @property
+    def outputs(self) -> list[Port]:
+        return list(self._signature.outputs)
+
+    @property
+    def stats(self) -> Stats:
+        return self._stats()
+
+    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
+        """The outputs, in the graph's order."""
+        return self._run(inputs)
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        """Inputs by position or by name. The one output, or a tuple of several."""
+        if len(positional) > len(self._names):
+            raise BrazeError(
+                f"{len(positional)} inputs given, but {self!r} takes {len(self._names)}"
+            )
+        for name, value in zip(self._names, positional, strict=False):
+            if name in named:
+                raise BrazeError(f"input {name!r} is given both by position and by name")
+            named[name] = value
+        outputs = self._run(named)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{name}: {spec}" for name, spec in ports)
+            for ports in (self.inputs, self.outputs)
+        )
+        return f"Model({inputs}) -> ({outputs})"
+
+
+# The two functions below import what they need, so that a `Model` itself needs no xDSL.
+
+
+def native_model(module: ModuleOp, threads: int) -> Model:
+    """Compile a module at the loop level, and run its `@init`."""
+    from ..backends.cpu import compile_program
+    from ..backends.cpu.runtime import load_program
+
+    program = compile_program(module)
+    runner, kernels = load_program(program, threads), program.main.calls
+    return Model(program.signature, runner.run, lambda: Stats(kernels, runner.scratch_bytes))
+
+
+def reference_model(module: ModuleOp) -> Model:
+    """Evaluate a module of any level with numpy. It has no kernels and plans no memory."""
+    from ..backends.reference import evaluate
+    from ..dialects import program
+
+    main = program.main_function(module)
+    signature = Signature(*program.signature(main), program.constraints(main))
+    return Model(signature, partial(evaluate, module), lambda: Stats(0, 0))
