@@ -14,15 +14,18 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
-from ..dialects.graph import ConstantOp, ElementwiseOp, Graph, GraphOp
+from ..dialects.graph import ConstantOp, ElementwiseOp, Graph, GraphOp, Tensor
+from ..dialects.graph.folding import splat_value
+from ..dialects.literal import Array
 from ..errors import BrazeError
 
 Captures: TypeAlias = Mapping[str, SSAValue]
 Kinds: TypeAlias = "str | type[Operation] | tuple[str | type[Operation], ...]"
+OpT = TypeVar("OpT", bound=Operation)
 
 _GRAPH_OPS = {kind.name.removeprefix("graph."): kind for kind in Graph.operations}
 
@@ -67,14 +70,15 @@ class _Constant(Pattern):
         if isinstance(value.owner, ConstantOp) and self._accepts(splat_value(value)):
             yield from self._capture(value, found)
 
-    def _accepts(self, number: float | None) -> bool:
-        if self.wanted is None or number is None:
+    def _accepts(self, splat: Array | None) -> bool:
+        if self.wanted is None or splat is None:
             return self.wanted is None
+        held = splat.item()
         if callable(self.wanted):
-            return bool(self.wanted(number))
-        if isinstance(number, float) and math.copysign(1, number) != math.copysign(1, self.wanted):
+            return bool(self.wanted(held))
+        if isinstance(held, float) and math.copysign(1, held) != math.copysign(1, self.wanted):
             return False
-        return number == self.wanted
+        return held == self.wanted
 
 
 @dataclass(frozen=True)
@@ -152,13 +156,18 @@ def constant(
     return _Constant(name, value)
 
 
-def splat_value(value: SSAValue) -> float | None:
-    """The one number that fills a constant, as a Python bool, int or float."""
-    owner = value.owner
-    if not (isinstance(owner, ConstantOp) and owner.is_splat):
-        return None
-    literal = owner.value.data
-    return float(literal.array[0]) if literal.dtype.is_float else literal.array.item()
+def producer(tensor: Tensor, kind: type[OpT]) -> OpT:
+    """The operation behind a captured value, for reading its options."""
+    if not isinstance(owner := tensor.value.owner, kind):
+        raise BrazeError(f"{tensor} is not the result of a {kind.__name__}")
+    return owner
+
+
+def number(tensor: Tensor) -> float:
+    """The one number that fills a captured constant."""
+    if (splat := splat_value(tensor.value)) is None:
+        raise BrazeError(f"{tensor} is not a constant full of one number")
+    return splat.item()
 
 
 def _match_each(

@@ -20,7 +20,7 @@ from .patterns import OpPattern
 Replacement: TypeAlias = Tensor | Sequence[Tensor] | None
 
 # Rules that make progress need a few rewrites for each operation, and one for each operand where
-# they take a wide operation apart. Rules that undo each other reach this limit in milliseconds.
+# they take a wide operation apart. Only rules that undo each other reach this limit.
 _REWRITES_PER_OPERAND = 32
 
 
@@ -48,7 +48,7 @@ class Rule:
             if (replacement := self.build(builder, **arguments)) is not None:
                 return self._checked(root, replacement, builder.created), builder.created
             for unwanted in reversed(builder.created):
-                _erase(unwanted)
+                erase(unwanted)
         return None
 
     def _checked(
@@ -110,7 +110,16 @@ def replace(op: Operation, values: Sequence[SSAValue]) -> None:
         result.replace_all_uses_with(value)
         if not isinstance(value, OpResult):
             value.name_hint = hint  # an input without a name of its own goes by its position
-    _erase(op)
+    erase(op)
+
+
+def erase(op: Operation) -> None:
+    op.detach()
+    op.drop_all_references()
+
+
+def is_unused(op: Operation) -> bool:
+    return not any(result.first_use for result in op.results) and op.has_trait(Pure)
 
 
 def erase_if_unused(ops: Iterable[Operation]) -> list[SSAValue]:
@@ -118,77 +127,77 @@ def erase_if_unused(ops: Iterable[Operation]) -> list[SSAValue]:
     pending, released = list(ops), list[SSAValue]()
     while pending:
         op = pending.pop()
-        is_used = any(result.first_use for result in op.results)
-        if op.parent is not None and not is_used and op.has_trait(Pure):
+        if op.parent is not None and is_unused(op):
             operands = [operand for inner in op.walk() for operand in inner.operands]
-            _erase(op)
+            erase(op)
             released += operands
             pending += _producers(operands)
     return released
 
 
+def dependencies(ops: Iterable[Operation], values: Iterable[SSAValue]) -> list[Operation]:
+    """Those of `ops` that `values` are computed by, in the same order."""
+    wanted, needed = set(values), list[Operation]()
+    for op in reversed(list(ops)):
+        if not wanted.isdisjoint(op.results):
+            wanted.update(op.operands)
+            needed.append(op)
+    return needed[::-1]
+
+
 class _Driver:
+    """One sweep in order. After each rewrite it goes back to what that may have changed."""
+
     def __init__(self, scope: Operation, rules: Sequence[Rule]) -> None:
         self.rules = rules
-        self.depth = max((each.pattern.depth() for each in rules), default=0)
         self.rules_by_kind: dict[type[Operation], list[Rule]] = {}
-        ops = list(scope.walk())
-        self.rewrites_left = _REWRITES_PER_OPERAND * sum(1 + len(op.operands) for op in ops)
-        # A stack without repeats. What is already on it keeps its place, so a wide operation is
-        # looked at once, after all its operands.
-        self.pending: dict[Operation, None] = {}
-        self.push(ops)
-
-    def push(self, ops: Sequence[Operation]) -> None:
-        for op in reversed(ops):
-            self.pending.setdefault(op)
-
-    def rules_for(self, op: Operation) -> list[Rule]:
-        if (kind := type(op)) not in self.rules_by_kind:
-            self.rules_by_kind[kind] = [r for r in self.rules if issubclass(kind, r.pattern.kinds)]
-        return self.rules_by_kind[kind]
+        self.pattern_depth = max((each.pattern.depth() for each in rules), default=0)
+        self.sweep = list(scope.walk())
+        self.ahead = set(self.sweep)
+        self.revisits: dict[Operation, None] = {}
+        self.rewrites_left = _REWRITES_PER_OPERAND * sum(1 + len(op.operands) for op in self.sweep)
 
     def run(self) -> None:
-        while self.pending:
-            op, _ = self.pending.popitem()
-            if op.parent is None or not op.results:
-                continue
-            for each in self.rules_for(op):
-                if outcome := each.try_on(op):
-                    self.count(op, each)
-                    self.commit(op, *outcome)
-                    break
+        for op in self.sweep:
+            self.ahead.remove(op)
+            self.visit(op)
+            while self.revisits:
+                self.visit(self.revisits.popitem()[0])
 
-    def count(self, op: Operation, applied: Rule) -> None:
-        self.rewrites_left -= 1
-        if self.rewrites_left < 0:
-            reason = f"the rule {applied.name} applies for ever; does it match what rules build?"
-            raise error_at(op, reason)
+    def visit(self, op: Operation) -> None:
+        if op.parent is None or not op.results:
+            return
+        if (kind := type(op)) not in self.rules_by_kind:
+            self.rules_by_kind[kind] = [r for r in self.rules if issubclass(kind, r.pattern.kinds)]
+        for each in self.rules_by_kind[kind]:
+            if outcome := each.try_on(op):
+                self.rewrites_left -= 1
+                if self.rewrites_left < 0:
+                    reason = "never stops applying: it matches what it, or another rule, builds"
+                    raise error_at(op, f"the rule {each.name} {reason}")
+                return self.commit(op, *outcome)
 
     def commit(self, op: Operation, values: list[SSAValue], created: list[Operation]) -> None:
-        changed = [use.operation for result in op.results for use in result.uses]
-        operands = list(op.operands)
+        changed, operands = _users([op]), list(op.operands)
         replace(op, values)
         released = operands + erase_if_unused([*_producers(operands), *created])
-        # A value that is down to one user may now pass a `single_use` guard.
-        changed += [user for value in released if (user := value.get_user_of_unique_use())]
-        self.push([*created, *self.with_users(changed)])
+        # A value that is down to one use may now pass a `single_use` guard.
+        changed += [use.operation for value in released if (use := value.get_unique_use())]
+        self.revisits.update(dict.fromkeys(reversed([*created, *self.roots_above(changed)])))
 
-    def with_users(self, changed: list[Operation]) -> list[Operation]:
-        """The operations that a pattern could reach `changed` from."""
-        reached: list[Operation] = []
-        for _ in range(self.depth):
-            # The users of a pending operation are pending too, or are reached in another way.
-            fresh = [op for op in dict.fromkeys(changed) if op not in self.pending]
-            reached += fresh
-            changed = [use.operation for op in fresh for r in op.results for use in r.uses]
-        return reached
+    def roots_above(self, changed: list[Operation]) -> list[Operation]:
+        """The operations behind the sweep from which a pattern could reach `changed`."""
+        roots: list[Operation] = []
+        for _ in range(self.pattern_depth):
+            behind = [op for op in dict.fromkeys(changed) if op not in self.ahead]
+            roots += behind
+            changed = _users(behind)
+        return roots
+
+
+def _users(ops: Iterable[Operation]) -> list[Operation]:
+    return [use.operation for op in ops for result in op.results for use in result.uses]
 
 
 def _producers(values: Iterable[SSAValue]) -> list[Operation]:
     return [value.op for value in values if isinstance(value, OpResult)]
-
-
-def _erase(op: Operation) -> None:
-    op.detach()
-    op.drop_all_references()

@@ -95,7 +95,7 @@ def _splat_result(op: GraphOp) -> Array | None:
 
 def _small_results(op: GraphOp, specs: Sequence[Spec]) -> list[Array] | None:
     arrays = [array for each in op.operands if (array := known_value(each)) is not None]
-    if len(arrays) < len(op.operands) or not all(map(_is_small, specs)) or _has_open_option(op):
+    if len(arrays) < len(op.operands) or not all(map(_is_small, specs)) or has_open_option(op):
         return None
     try:
         if all(array.dtype != object for array in arrays):
@@ -127,7 +127,7 @@ def _is_small(spec: Spec) -> bool:
     return not expr.symbols(*spec.shape) and expr.hint(spec.size) <= FOLD_LIMIT
 
 
-def _has_open_option(op: GraphOp) -> bool:
+def has_open_option(op: GraphOp) -> bool:
     options = [each if type(each) is tuple else (each,) for each in op.options.values()]
     return any(isinstance(item, Expr) for option in options for item in option)
 

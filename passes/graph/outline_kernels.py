@@ -23,11 +23,12 @@ from ...dialects.graph import (
     Tensor,
     YieldOp,
 )
+from ...dialects.graph.folding import splat_value
 from ...dialects.structural import block_key
 from ...dialects.types import spec_of
 from ..base import Pass
-from ..patterns import op, splat_value
-from ..rewriting import erase_if_unused, replace, rewrite, rule
+from ..patterns import op
+from ..rewriting import dependencies, erase_if_unused, replace, rewrite, rule
 from .decompose import decompose
 
 
@@ -144,7 +145,8 @@ class _Group:
 
     def body(self, outputs: list[SSAValue]) -> tuple[Block, list[SSAValue]]:
         """A copy of what `outputs` depend on, and the values to pass for its arguments."""
-        needed = self.needed_for(outputs)
+        live = dependencies(self.fusion.block.ops, outputs)
+        needed = [inner for inner in live if not isinstance(inner, ReshapeOp)]
         inputs = self.inputs_of(needed)
         block = Block(arg_types=[value.type for value in inputs.values()])
         copies: dict[SSAValue, SSAValue] = dict(zip(inputs, block.args, strict=True))
@@ -157,15 +159,6 @@ class _Group:
             block.add_op(inner.clone_without_regions(copies))
         Builder(block, self.builder.location).insert(YieldOp.make([copies[v] for v in outputs]))
         return block, list(inputs.values())
-
-    def needed_for(self, outputs: list[SSAValue]) -> list[Operation]:
-        """The operations that `outputs` depend on, in order and without the reshapes."""
-        wanted, needed = set(outputs), list[Operation]()
-        for inner in reversed(self.fusion.block.ops):
-            if not wanted.isdisjoint(inner.results):
-                wanted.update(map(self.base, inner.operands))
-                needed.append(inner)
-        return needed[::-1]
 
     def inputs_of(self, ops: list[Operation]) -> dict[SSAValue, SSAValue]:
         """The outside values that are read, each as a view if it is read in one shape only."""

@@ -1,0 +1,57 @@
+"""Common subexpression elimination."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation
+from xdsl.traits import Pure
+
+from ...dialects.graph import ElementwiseOp
+from ...dialects.structural import operation_key
+from ..base import Pass
+from ..rewriting import replace
+
+
+@dataclass(frozen=True)
+class Cse(Pass):
+    """Keep the first of equal operations in a block.
+
+        %0 = graph.add %x, %y : tensor<8xf32>
+        %1 = graph.add %y, %x : tensor<8xf32>
+        %2 = graph.mul %0, %1 : tensor<8xf32>
+
+    becomes
+
+        %0 = graph.add %x, %y : tensor<8xf32>
+        %2 = graph.mul %0, %0 : tensor<8xf32>
+
+    Equal fusions merge as wholes, but a group keeps its own copy of what is also computed outside.
+    """
+
+    name = "cse"
+
+    def run(self, module: ModuleOp) -> None:
+        merge_equal_operations(module)
+
+
+def merge_equal_operations(scope: Operation) -> None:
+    for region in scope.regions:
+        for block in region.blocks:
+            _merge_in_block(block)
+
+
+def _merge_in_block(block: Block) -> None:
+    seen: dict[Hashable, Operation] = {}
+    for op in block.ops:
+        merge_equal_operations(op)
+        if op.has_trait(Pure) and (first := seen.setdefault(_key(op), op)) is not op:
+            replace(op, first.results)
+
+
+def _key(op: Operation) -> Hashable:
+    if isinstance(op, ElementwiseOp) and op.FUNCTION.commutative and not op.attributes:
+        return op.name, frozenset(op.operands)
+    return operation_key(op)

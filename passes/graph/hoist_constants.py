@@ -1,0 +1,121 @@
+"""Work on weights is done once, when the model is built."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import count
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects import expr, program
+from ...dialects.graph import (
+    BroadcastOp,
+    Builder,
+    ConstantOp,
+    GlobalOp,
+    GraphOp,
+    ReshapeOp,
+    SetGlobalOp,
+    StopFusionOp,
+)
+from ...dialects.graph.folding import has_open_option
+from ...dialects.types import spec_of
+from ..base import Pass
+from ..rewriting import dependencies, erase_if_unused
+
+# A result may have this many times the elements of the weights that it is made from. That allows
+# for padding. Beyond it, reading the result costs more than computing it again from less data.
+_MAX_GROWTH = 2
+
+
+@dataclass(frozen=True)
+class HoistConstants(Pass):
+    """Move what depends only on weights from `@main` to `@init`.
+
+        func.func @main(%x: tensor<4x8xf32>) -> tensor<4x16xf32> {
+          %w = graph.constant f32 file("w.bin", offset = 0, count = 128) : tensor<16x8xf32>
+          %t = graph.transpose %w, perm = [1, 0] : tensor<8x16xf32>
+          %y = graph.matmul %x, %t : tensor<4x16xf32>
+
+    becomes
+
+        func.func @init() {
+          %w = graph.constant f32 file("w.bin", offset = 0, count = 128) : tensor<16x8xf32>
+          %t = graph.transpose %w, perm = [1, 0] : tensor<8x16xf32>
+          graph.set_global %t, @w0
+        ...
+        func.func @main(%x: tensor<4x8xf32>) -> tensor<4x16xf32> {
+          %t = graph.global @w0 : tensor<8x16xf32>
+          %y = graph.matmul %x, %t : tensor<4x16xf32>
+
+    Constants, views, results much larger than their sources and the insides of fusions stay.
+    """
+
+    name = "hoist-constants"
+
+    def run(self, module: ModuleOp) -> None:
+        if all(each is program.init_function(module) for each in program.functions(module)):
+            return
+        ops = [op for block in program.main_function(module).body.blocks for op in block.ops]
+        if stored := _values_to_store(ops):
+            _store_in_globals(module, dependencies(ops, stored), stored)
+            erase_if_unused([op for op in ops if not set(op.results).isdisjoint(stored)])
+
+
+def _values_to_store(ops: list[Operation]) -> dict[SSAValue, None]:
+    """The values worth storing that are read by something which stays in `@main`, in order."""
+    worth_storing = _worth_storing(ops)
+    read: set[SSAValue] = set()
+    for op in reversed(ops):
+        is_needed = op not in worth_storing or not read.isdisjoint(op.results)
+        if is_needed and not worth_storing.get(op):
+            read.update(operand for inner in op.walk() for operand in inner.operands)
+    return {r: None for op in ops if worth_storing.get(op) for r in op.results if r in read}
+
+
+def _worth_storing(ops: list[Operation]) -> dict[Operation, bool]:
+    """For each operation that depends only on weights, whether its results should be kept."""
+    verdicts: dict[Operation, bool] = {}
+    # The elements in memory that each value is read from, or would be computed from.
+    footprints: dict[SSAValue, int] = {}
+    for op in ops:
+        if not _is_fixed(op) or not all(operand in footprints for operand in op.operands):
+            continue
+        sizes = [expr.hint(spec_of(result).size) for result in op.results]
+        sources = sum(footprints[operand] for operand in set(op.operands))
+        if isinstance(op, ConstantOp) and not op.is_splat:
+            sources = sizes[0]
+        is_free = isinstance(op, ConstantOp | ReshapeOp | BroadcastOp)
+        verdicts[op] = not is_free and 0 < sum(sizes) <= _MAX_GROWTH * sources
+        for result, size in zip(op.results, sizes, strict=True):
+            # What is recomputed counts its largest source, or a chain would count some twice.
+            largest = max((footprints[operand] for operand in op.operands), default=sources)
+            footprints[result] = size if verdicts[op] else largest
+    return verdicts
+
+
+def _is_fixed(op: Operation) -> bool:
+    """Whether it gives the same results for the same operands, whatever the open sizes are."""
+    if not isinstance(op, GraphOp) or isinstance(op, StopFusionOp):
+        return False
+    sizes = [size for result in op.results for size in spec_of(result).shape]
+    return not expr.symbols(*sizes) and not has_open_option(op)
+
+
+def _store_in_globals(module: ModuleOp, ops: list[Operation], stored: dict[SSAValue, None]) -> None:
+    init = program.ensure_init_function(module)
+    taken = {op.symbol.data for op in init.walk() if isinstance(op, SetGlobalOp)}
+    names = (name for number in count() if (name := f"w{number}") not in taken)
+    end = init.body.block.last_op
+    assert end is not None
+    copies: dict[SSAValue, SSAValue] = {}
+    for op in ops:
+        in_init, in_main = Builder(end, op.location), Builder(op)
+        in_init.insert(op.clone_without_regions(copies))
+        for result in op.results:
+            if result in stored:
+                in_init.insert(SetGlobalOp.make([copies[result]], symbol=(name := next(names))))
+                (loaded,) = in_main.insert(GlobalOp.make([], [result.type], symbol=name))
+                copies[loaded.value] = copies[result]
+                result.replace_all_uses_with(loaded.value)
