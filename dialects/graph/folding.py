@@ -34,7 +34,7 @@ from .structure import StopFusionOp
 # numbers and compares by value; anything larger counts as weights.
 FOLD_LIMIT = INLINE_ELEMENTS
 
-_MOVEMENT = (ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SplitOp, ConcatOp, PadOp)
+MOVEMENT = (ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SplitOp, ConcatOp, PadOp)
 
 
 class _Undecided(Exception):
@@ -88,7 +88,7 @@ def _splat_result(op: GraphOp) -> Array | None:
         return None
     if isinstance(op, ElementwiseOp | CastOp):
         return op.evaluate(numbers, {})[0]
-    if isinstance(op, _MOVEMENT) and len({number.tobytes() for number in numbers}) == 1:
+    if isinstance(op, MOVEMENT) and len({number.tobytes() for number in numbers}) == 1:
         return numbers[0]
     return None
 
@@ -106,7 +106,7 @@ def _small_results(op: GraphOp, specs: Sequence[Spec]) -> list[Array] | None:
 
 
 def _evaluate_on_sizes(op: GraphOp, arrays: Sequence[Array]) -> list[Array]:
-    if isinstance(op, _MOVEMENT):
+    if isinstance(op, MOVEMENT):
         return op.evaluate([array.astype(object) for array in arrays], {})
     if isinstance(op, GatheringOp) and arrays[1].dtype != object:
         return op.evaluate(arrays, {})
