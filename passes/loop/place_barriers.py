@@ -44,7 +44,7 @@ class PlaceBarriers(Pass):
         }
         for function in program.functions(module):
             for block in function.body.blocks:
-                _place(block, frozenset(), kernels)
+                _place(block, kernels)
 
 
 class _Kernel(NamedTuple):
@@ -82,26 +82,21 @@ class _Access(NamedTuple):
         )
 
 
-def _place(
-    block: Block, pending: frozenset[_Access], kernels: dict[str, _Kernel]
-) -> frozenset[_Access]:
-    """Given the accesses that no barrier has followed yet, those at the end of the block."""
+def _place(block: Block, kernels: dict[str, _Kernel]) -> None:
+    pending: set[_Access] = set()  # since the last barrier
     for op in list(block.ops):
         if isinstance(op, loop.BarrierOp):
-            pending = frozenset()
+            pending.clear()
         elif isinstance(op, loop.CallOp):
             accesses = _accesses(op, kernels[op.callee])
             if any(new.conflicts_with(old) for new in accesses for old in pending):
                 barrier = loop.BarrierOp.make()
                 barrier.location = op.location
                 block.insert_op_before(barrier, op)
-                pending = frozenset()
-            pending = _bounded(pending.union(accesses))
-        elif isinstance(op, loop.ForOp | loop.IfOp):
-            # The body may not run at all, and that of a loop may also follow itself.
-            for _ in range(2 if isinstance(op, loop.ForOp) else 1):
-                pending = _bounded(pending | _place(op.block, pending, kernels))
-    return pending
+                pending.clear()
+            pending.update(accesses)
+            if len(pending) > _MAX_PENDING:
+                pending = {access._replace(extent=_EVERYTHING) for access in pending}
 
 
 def _accesses(call: loop.CallOp, kernel: _Kernel) -> list[_Access]:
@@ -118,12 +113,6 @@ def _extent(buffer: SSAValue) -> _Extent:
         start = owner.offset.data
         return _Extent(_ARENA, start, start + cache_lines(owner) * CACHE_LINE_BYTES)
     return _Extent(owner.symbol.data if isinstance(owner, loop.GlobalOp) else buffer)
-
-
-def _bounded(accesses: frozenset[_Access]) -> frozenset[_Access]:
-    if len(accesses) <= _MAX_PENDING:
-        return accesses
-    return frozenset(access._replace(extent=_EVERYTHING) for access in accesses)
 
 
 def _at_most(a: Size, b: Size) -> bool:
