@@ -58,7 +58,10 @@ class NodeBuilder(Builder):
                 f"a shape depends on the value of the input {' and '.join(names)};"
                 " make it an initializer"
             )
-        raise BrazeError("a shape depends on a value that cannot be worked out while compiling")
+        raise BrazeError(
+            "a shape depends on a value that cannot be worked out while compiling;"
+            " if it comes from open sizes, give the inputs' shapes"
+        )
 
     def number(self, x: Tensor) -> Any:
         """The only element of a tensor that decides a shape: a number or an open size."""

@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from ....dialects.dtypes import DType
-from ....dialects.graph import Tensor
+from ....dialects.graph import CastOp, ReduceOp, Tensor
 from ....dialects.graph.builder import Operand
 from ....dialects.graph.folding import splat_value
 from ....errors import BrazeError
@@ -18,7 +18,7 @@ from ..tensors import dtype_of
 # fmt: off
 _SCALAR_FUNCTIONS = {
     "Abs": "abs", "Neg": "neg", "Floor": "floor", "Ceil": "ceil", "Round": "round",
-    "Sqrt": "sqrt", "Exp": "exp", "Log": "log", "Erf": "erf", "Sin": "sin", "Cos": "cos",
+    "Exp": "exp", "Erf": "erf", "Sin": "sin", "Cos": "cos",
     "Relu": "relu", "Tanh": "tanh", "Sigmoid": "sigmoid",
     "Add": "add", "Sub": "sub", "Mul": "mul", "Div": "div",
     "Equal": "eq", "Less": "lt", "LessOrEqual": "le", "Greater": "gt", "GreaterOrEqual": "ge",
@@ -36,10 +36,24 @@ def _combine(function: str, b: NodeBuilder, *inputs: Tensor) -> Tensor:
     return reduce(partial(b.apply, function), inputs)
 
 
+def _apply_before_rounding(function: str, b: NodeBuilder, x: Tensor) -> Tensor:
+    """A 16-bit sum is computed in f32. Rounding it first loses `log(1 + tiny)`, or overflows."""
+    rounding = x.value.owner
+    if (
+        isinstance(rounding, CastOp)
+        and isinstance(total := rounding.input.owner, ReduceOp)
+        and rounding.location is total.location  # the model's own Cast is obeyed
+    ):
+        return b.cast(b.apply(function, b.tensor(total.result)), x.dtype)
+    return b.apply(function, x)
+
+
 for _name, _function in _SCALAR_FUNCTIONS.items():
     operator(_name)(partial(_apply, _function))
 for _name, _function in {"Sum": "add", "Min": "min", "Max": "max"}.items():
     operator(_name)(partial(_combine, _function))
+for _name, _function in {"Log": "log", "Sqrt": "sqrt"}.items():
+    operator(_name)(partial(_apply_before_rounding, _function))
 
 
 @operator("Mean")

@@ -1,0 +1,134 @@
+"""Models whose sizes are open: one import must be right at every size that it accepts."""
+
+import itertools
+import random
+
+import numpy as np
+import pytest
+from braze import BrazeError
+from braze.backends.reference import evaluate
+from braze.dialects import expr, program
+from braze.frontends.onnx import import_model
+from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
+
+
+def main_of(text, shapes=None):
+    return program.main_function(import_model(model_from_text(text), shapes))
+
+
+def input_shapes(text, shapes=None):
+    return [str(list(port.spec.shape)) for port in program.signature(main_of(text, shapes))[0]]
+
+
+def check(model, sizes):
+    module = import_model(model)
+    module.verify()
+    for each in sizes:
+        inputs = random_inputs(model, **each)
+        assert_agree(evaluate(module, inputs), run_onnxruntime(model, inputs))
+
+
+# They may use `x`, of n by 6, and its sizes `shape`, `rows` (a list of one) and `n`.
+BODIES = {
+    "split heads": "s = Concat<axis=0>(rows, two, minus)  y = Reshape(x, s)",
+    "infer an open size": "s = Concat<axis=0>(minus, two)  y = Reshape(x, s)",
+    "multiply sizes": "s = ReduceProd(shape)  y = Reshape(x, s)",
+    "expand as torch does": """s = Concat<axis=0>(two, rows, minus)  open = Equal(s, minus)
+        t = Where(open, one, s)  y = Expand(x, t)""",
+    "halve": "half = Div(rows, two)  y = Slice(x, zero, half)",
+    "drop the last row": "end = Sub(rows, one)  y = Slice(x, zero, end)",
+    "last row broadcasts": "last = Slice(x, minus, far)  y = Sub(x, last)",
+    "differences": "a = Slice(x, one, far)  b = Slice(x, zero, minus)  y = Sub(a, b)",
+    "count": "start = Squeeze(one)  y = Range(start, n, start)",
+    "fill": "y = ConstantOfShape<value=float[1] {2}>(shape)",
+    "sizes as data": "count = Cast<to=1>(n)  y = Div(x, count)",
+    "sizes compared at run time": "y = Equal(shape, two)",
+    "mean": "y = ReduceMean(x, zero)",
+    "tile": "y = Tile(x, shape)",
+    "pad by a size": "pads = Concat<axis=0>(rows, minus, one, two)  y = Pad(x, pads)",
+    "join and cut": "both = Concat<axis=0>(x, x)  a, y = Split<num_outputs=2>(both)",
+    "triangle": "y = Trilu(x)",
+}
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_shape_arithmetic(name):
+    model = model_from_text(f"""g (float[n,6] x) => (y)
+        <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] two = {{2}},
+         int64[1] minus = {{-1}}, int64[1] far = {{{2**63 - 1}}}> {{
+        shape = Shape(x)  rows = Gather(shape, zero)  n = Squeeze(rows)
+        {BODIES[name]} }}""")
+    check(model, [{"n": n} for n in (1, 2, 7)])
+
+
+def test_slices_clamp_at_every_size():
+    bounds = [-(2**63), -5, -2, -1, 0, 1, 2, 5, 2**40]
+    every = list(itertools.product(bounds, bounds, [-3, -1, 1, 2]))
+    for start, end, step in random.Random(0).sample(every, 120):
+        lists = {"a": start, "b": end, "c": 0, "d": step}
+        model = model_from_text(
+            "g (float[n] x) => (y) { y = Slice(x, a, b, c, d) }",
+            **{name: np.array([value]) for name, value in lists.items()},
+        )
+        check(model, [{"n": n} for n in (1, 3, 8)])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "node", "expected"),
+    [
+        ("float[a,4] x, float[b,c] w", "Add(x, w)", ["[@a, 4]", "[@a, 4]"]),
+        ("float[a,1] x, float[b] w", "Add(x, w)", ["[@a, 1]", "[@b]"]),
+        ("float[a,b] x, float[c,d] w", "MatMul(x, w)", ["[@a, @c]", "[@c, @d]"]),
+        ("float[a,b] x, float[c,d] w", "Concat<axis=0>(x, w)", ["[@a, @b]", "[@c, @b]"]),
+        ("float[?,x_0] x, float[?,1] w", "Identity(x)", ["[@x_0_, @x_0]", "[@w_0, 1]"]),
+    ],
+)
+def test_sizes_that_must_agree_get_one_name(inputs, node, expected):
+    assert input_shapes(f"g ({inputs}) => (y) {{ y = {node} }}") == expected
+
+
+def test_sizes_that_cannot_get_one_name_are_checked_at_the_call():
+    text = """g (float[a] x, float[b] w, float[c] v) => (y) {
+        joined = Concat<axis=0>(x, w)  y = Add(joined, v) }"""
+    check(model_from_text(text), [{"a": 2, "b": 3, "c": 5}])
+    margins = program.constraints(main_of(text))
+    for c in (4, 6):
+        assert min(expr.evaluate(margin, {"a": 2, "b": 3, "c": c}) for margin in margins) < 0
+
+
+def test_a_table_cut_to_an_open_size_limits_it():
+    main = main_of("""g (float[n] x) => (y) <float[3] table = {1,2,3}, int64[1] zero = {0}> {
+        n = Shape(x)  part = Slice(table, zero, n)  y = Add(x, part) }""")
+    assert program.constraints(main) == (3 - expr.symbol("n"),)
+    assert [op.name for op in main.body.ops].count("graph.slice") == 1
+
+
+PAIR = "g (float[n,4] x, float[n,m] w) => (y) { y = Concat<axis=1>(x, w) }"
+
+
+def test_one_shape_fixes_a_symbol_everywhere():
+    assert input_shapes(PAIR, {"x": (np.int64(3), 4)}) == ["[3, 4]", "[3, @m]"]
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ({"z": (1,)}, "shapes names 'z', but the model's inputs are 'x', 'w'"),
+        ({"x": (1,)}, r"the input 'x': the shape \[1\] does not fit \[@n, 4\]"),
+        ({"x": (1, 5)}, r"the shape \[1, 5\] does not fit"),
+        ({"x": (1, 4), "w": (2, 2)}, "the input 'w': .* @n is already 1"),
+        ({"x": (-1, 4)}, "whole numbers"),
+        ({"x": (1.5, 4)}, "whole numbers"),
+        ({"x": 4}, "whole numbers"),
+    ],
+)
+def test_shapes_that_do_not_fit(shapes, message):
+    with pytest.raises(BrazeError, match=message):
+        main_of(PAIR, shapes)
+
+
+def test_an_input_without_a_rank_needs_a_shape():
+    text = "g (float[] x) => (y) { y = Neg(x) }"
+    assert input_shapes(text, {"x": (2, 3)}) == ["[2, 3]"]
+    with pytest.raises(BrazeError, match=r"the input 'x': .* give its shape"):
+        main_of(text)

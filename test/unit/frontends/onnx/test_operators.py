@@ -1,0 +1,134 @@
+"""Each operator against ONNX Runtime, in each opset where its meaning or spelling changed."""
+
+import inspect
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx.defs
+import pytest
+from braze.backends.reference import evaluate
+from braze.frontends.onnx import import_model
+from braze.frontends.onnx.table import NEWEST_OPSET, OLDEST_OPSET, OPERATORS, definition
+from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
+
+INPUTS = {
+    "x": "float[2,3,4]", "v": "float[4]", "m": "float[3,4]", "one": "float[1,3,1]",
+    "i": "int64[3,4]", "j": "int64[4]", "k": "int32[3,4]", "u": "uint8[3,4]", "w": "uint8[4]",
+    "p": "bool[3,4]", "q": "bool[4]", "d": "double[3,4]", "none": "float[2,0]",
+}  # fmt: skip
+
+UNARY = """Abs Neg Floor Ceil Round Sqrt Exp Log Erf Sin Cos Tan Relu Tanh Sigmoid Reciprocal Sign
+    IsNaN IsInf Identity LeakyRelu ThresholdedRelu Elu Selu Celu HardSigmoid HardSwish Softplus
+    Softsign Mish Gelu Softmax LogSoftmax Hardmax Shape Size Flatten Transpose ArgMax ArgMin"""
+BINARY = "Add Sub Mul Div Pow Equal Less LessOrEqual Greater GreaterOrEqual PRelu MatMul"
+REDUCTIONS = "Sum Prod Min Max Mean SumSquare L1 L2 LogSum LogSumExp"
+
+# A node, or an opset and a node. Braces are an int64 list, and a number is a scalar.
+# fmt: off
+CASES = [
+    *[f"y = {name}(x)" for name in UNARY.split()],
+    *[f"y = {name}(x, v)" for name in BINARY.split()],
+    *[f"y = {name}(x, v, m)" for name in ("Sum", "Mean", "Min", "Max")],
+    *[f"y = {name}(p, q)" for name in ("And", "Or", "Xor")],
+    *[f"y = Bitwise{name}(i, j)" for name in ("And", "Or", "Xor")],
+    *[f"y = Reduce{name}(x, {{-1,0}})" for name in REDUCTIONS.split()],
+    *[(11, f"y = Reduce{name}<axes=[1], keepdims=0>(x)") for name in REDUCTIONS.split()],
+    *[(opset, f"y = {name}{axis}(x)") for name in ("Softmax", "LogSoftmax", "Hardmax")
+      for opset, axis in [(7, ""), (11, "<axis=0>"), (11, "<axis=-1>"), (13, "<axis=1>")]],
+    "y = ReduceSum(x)", "y = ReduceSum<noop_with_empty_axes=1>(x)", "y = ReduceMean(k, {1})",
+    "y = ReduceSum(none, {1})", "y = ReduceMax(p, {0})", "y = ReduceL2(k, {0})",
+    "y = ArgMax<axis=-1, keepdims=0, select_last_index=1>(k)",
+    "y = Not(p)", "y = BitwiseNot(i)", "y = Where(p, x, v)", "y = Sign(i)", "y = Sign(u)",
+    "y = Div(i, j)", "y = Mod(i, j)", "y = Mod<fmod=1>(i, j)", "y = Mod(u, w)",
+    "y = Pow(i, 5)", "y = Pow(x, j)", "a = Abs(j)  y = Pow(i, a)",
+    'a = Cast<to=2>(3)  y = BitShift<direction="LEFT">(u, a)',
+    'a = Cast<to=2>(2)  y = BitShift<direction="RIGHT">(u, a)',
+    "a = Div(x, 0.0)  y = IsInf<detect_negative=0>(a)",
+    "a = Mul(x, 200.0)  y = Softplus(a)", "a = Mul(x, 200.0)  y = ReduceLogSumExp(a)",
+    "y = Cast<to=6>(x)", "y = Cast<to=9>(i)", "y = Cast<to=10>(x)", "y = CastLike(i, d)",
+    "y = Clip(x, -0.5, 0.5)", "y = Clip(x, , 0.5)", "y = Clip(x, 0.5, -0.5)", "y = Clip(i, -2)",
+    (7, "y = Clip<min=-0.5>(x)"), (24, "y = Swish<alpha=2.0>(x)"),
+    "y = LeakyRelu<alpha=3.0>(x)", "y = Celu<alpha=2.0>(x)", 'y = Gelu<approximate="tanh">(x)',
+    "y = Gemm<transB=1>(m, m)", "y = Gemm<transA=1, alpha=0.5, beta=2.0>(m, m, v)",
+    "y = MatMul(v, v)", "a = Transpose(m)  y = MatMul(v, a)", "y = MatMul(i, j)",
+    "y = LayerNormalization(x, v)", "y, z, t = LayerNormalization<axis=1, epsilon=0.1>(x, m, m)",
+    (23, "y = RMSNormalization<axis=-2>(x, m)"), "y, z = Dropout(x, 0.5)", (7, "y = Dropout(x)"),
+    "y = Reshape(x, {0,-1})", "y = Reshape<allowzero=1>(none, {0,5})", "y = Flatten<axis=3>(x)",
+    "y = Flatten<axis=-3>(x)", "y = Squeeze(one)", "y = Squeeze(one, {-1})",
+    (11, "y = Squeeze<axes=[0]>(one)"), "y = Unsqueeze(x, {-1,1})",
+    (11, "y = Unsqueeze<axes=[3,0]>(m)"), "y = Transpose<perm=[1,2,0]>(x)",
+    "y = Expand(one, {2,1,1,4})", "y = Tile(m, {2,3})", "y = Concat<axis=-2>(x, x, x)",
+    "y = Gather<axis=-1>(x, {-1,0})", "y = Gather(x, 1)",
+    "a = Mod(i, 3)  y = GatherElements(m, a)",
+    "a = Mod<fmod=1>(i, 4)  y = GatherElements<axis=1>(m, a)",
+    "y = Slice(x, {1,-1}, {9,-9}, {1,2}, {1,-2})", "y = Slice(x, {2}, {1})",
+    (7, "y = Slice<starts=[1], ends=[-1], axes=[2]>(x)"),
+    "y, z = Split<axis=-1>(x, {1,3})", "y, z = Split<axis=1, num_outputs=2>(x)",
+    (13, "y, z = Split(x)"), (11, "y, z = Split<axis=1, split=[2,1]>(x)"),
+    "y = Pad(m, {1,0,2,3})", "y = Pad(x, {-1,2}, 0.5, {-1})",
+    (7, "y = Pad<pads=[1,2], value=3.0>(v)"),
+    "y = Trilu(x)", "y = Trilu<upper=0>(x, -1)", "y = Shape<start=-2, end=9>(x)",
+    "y = Range(10, 3, -3)", "y = Range(0.5, 2.0, 0.25)", "y = Range(3, 1, 1)",
+    "y = Range(1, 999, 2)",
+    "y = ConstantOfShape({2,300})", "y = ConstantOfShape<value=int32[1] {7}>({2,0})",
+    "y = Constant<value_floats=[1.0, 2.0]>()", "y = Constant<value_int=3>()",
+]
+# fmt: on
+
+
+def model_of(case):
+    opset, body = case if isinstance(case, tuple) else (20, case)
+    constants = {}
+
+    def name_constant(match):
+        values = match[0].strip("{}").split(",")
+        array = np.array(values, np.float32 if "." in match[0] else np.int64)
+        name = f"constant{len(constants)}"
+        constants[name] = array if match[0].startswith("{") else array[0]
+        return name
+
+    body = re.sub(r"\(.*?\)", lambda call: re.sub(r"{.*?}|-?[\d.]+", name_constant, call[0]), body)
+    words = re.findall(r"\w+", body)
+    inputs = ", ".join(f"{kind} {name}" for name, kind in INPUTS.items() if name in words)
+    outputs = ", ".join(name for name in "yzt" if name in words)
+    return model_from_text(f"case ({inputs}) => ({outputs}) {{ {body} }}", opset, **constants)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_agrees_with_onnxruntime(case):
+    model = model_of(case)
+    inputs = random_inputs(model)
+    module = import_model(model)
+    module.verify()
+    assert_agree(evaluate(module, inputs), run_onnxruntime(model, inputs))
+
+
+def test_every_operator_has_a_case():
+    assert {node.op_type for case in CASES for node in model_of(case).graph.node} == set(OPERATORS)
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_converter_takes_all_that_each_opset_can_pass(name):
+    for opset in range(OLDEST_OPSET, NEWEST_OPSET + 1):
+        if onnx.defs.has(name, opset):
+            schema, converter = definition(name, opset)
+            arguments = ["builder", *schema.inputs]
+            inspect.signature(converter).bind(*arguments, **schema.attributes)
+
+
+def test_the_manual_lists_exactly_these_operators():
+    manual = (Path(__file__).parents[4] / "docs" / "onnx.md").read_text(encoding="utf-8")
+    table = manual.split("## Operators")[1].split("\n## ")[0]
+    rows = [line.split("|")[2] for line in table.splitlines() if line.startswith("|")][2:]
+    assert sorted(name for row in rows for name in re.findall(r"\w+", row)) == sorted(OPERATORS)
+
+
+@pytest.mark.parametrize(("cast", "expected"), [("Identity", 2**-14), ("Cast<to=10>", 0)])
+def test_a_16_bit_sum_is_rounded_after_its_logarithm_unless_the_model_casts(cast, expected):
+    wide = "Identity" if cast == "Identity" else "Cast<to=1>"
+    model = model_from_text(f"""g (float16[2] x) => (y) {{
+        a = {wide}(x)  total = ReduceSum(a)  b = {cast}(total)  y = Log(b) }}""")
+    (y,) = evaluate(import_model(model), {"x": np.array([1, 2**-14], np.float16)})
+    assert y.dtype == np.float16
+    assert y.item() == expected
