@@ -110,9 +110,9 @@ class _Draft:
         count = math.prod(row.extent for row in rows)
         reducing = [stage for stage in self.uses if stage.reduces]
         for stage in self.kept:
-            for _, reader, read in self.uses[stage]:
-                if read.how is Reading.REPEATED and not reader.reduces and stage.size > count:
-                    yield "a value is broadcast across the rows that the rest of the group keeps"
+            is_statistic = self.cost[stage] == math.inf
+            if is_statistic and stage.size > count and any(map(_broadcasts, self.uses[stage])):
+                yield "a statistic is broadcast across the rows that the rest of the group keeps"
         if not rows and not any(stage.size == 1 for stage in (*reducing, *self.kept)):
             yield "the stages share no rows, so a whole tensor would be stored between them"
         largest = max(
@@ -146,6 +146,10 @@ class _Draft:
                     if stage.kind is Kind.REDUCTION or read.how is Reading.IN_PLACE:
                         ties.append(Tie(source, stage, read))
         return shared_rows(list(bound), ties)
+
+
+def _broadcasts(tie: Tie) -> bool:
+    return tie.read.how is Reading.REPEATED and not tie.reader.reduces
 
 
 def _contraction_objections(stage: Stage, rows: list[Row], count: int) -> Iterator[str]:

@@ -28,17 +28,21 @@ class SharedRows(Policy):
 
     def decide(self, partition: Partition) -> None:
         regions = Partition(partition.nodes, Limits())
-        regions.reasons = partition.reasons
-        _join_elementwise(regions)
+        summands = [node for node in regions.nodes if _is_summand(node)]
+        _join_elementwise(regions, apart=set(summands))
         growth = _Growth(regions)
+        for node in summands:
+            growth.try_edge(node, node.outputs[0])
         for _ in range(SWEEPS):
             for producer, edge in _open_edges(regions):
                 growth.try_edge(producer, edge)
         growth.join_siblings()
+        for _, edge in _open_edges(regions):
+            if edge in regions.reasons:
+                partition.reasons[edge] = regions.reasons[edge]
         for region in regions.in_order():
-            for piece in cut_to_fit(_without_free_views(region), partition.limits):
-                if piece:
-                    partition.merge(*piece)
+            if len(region.nodes) > 1:
+                _make_groups(region, partition)
 
 
 def _open_edges(regions: Partition) -> Iterator[tuple[Node, Edge]]:
@@ -57,10 +61,26 @@ def _is_elementwise(node: Node) -> bool:
     return bool(access and (access.kind in (Kind.ELEMENTWISE, Kind.GATHER) or access.is_reshape))
 
 
-def _join_elementwise(regions: Partition) -> None:
+def _is_summand(node: Node) -> bool:
+    """Like the square in a norm: its operands are needed elsewhere, and it only by a reduction.
+
+    It belongs with the reduction, or else a kernel might store both it and its operands.
+    """
+    reader = node.outputs[0].consumer.access if len(node.outputs) == 1 else None
+    if not (reader and reader.kind is Kind.REDUCTION and _is_elementwise(node)):
+        return False
+    producers = [edge.producer for edge in node.inputs if edge.producer]
+    return all(any(edge.consumer is not node for edge in each.outputs) for each in producers)
+
+
+def _join_elementwise(regions: Partition, apart: set[Node]) -> None:
     """Work on corresponding elements always fuses, and needs no study."""
     for producer, edge in _open_edges(regions):
-        if _is_elementwise(producer) and _is_elementwise(edge.consumer):
+        if (
+            _is_elementwise(producer)
+            and _is_elementwise(edge.consumer)
+            and edge.consumer not in apart
+        ):
             edges = regions.group_of(producer).edges_with(regions.group_of(edge.consumer))
             if all(each.read.how is Reading.IN_PLACE for each in edges):
                 regions.merge(producer, edge.consumer)
@@ -82,8 +102,8 @@ class _Growth:
         is_tree = self._is_tree(first, second)
         reason = self.refusals.get(attempt) or (None if is_tree else self._objection(first, second))
         if not reason and self._merge(first, second, is_tree):
-            self.regions.reasons.pop(edge, None)
-        elif reason := reason or self.regions.obstacle(producer, edge.consumer):
+            return
+        if reason := reason or self.regions.obstacle(producer, edge.consumer):
             self.regions.reasons[edge] = self.refusals[attempt] = reason
 
     def join_siblings(self) -> None:
@@ -123,16 +143,25 @@ class _Growth:
         return True
 
 
-def _without_free_views(region: Group) -> list[Node]:
-    """Leave out each reshape that would make the kernel store a copy. Alone, it is a view."""
-    nodes = dict.fromkeys(sorted(region.nodes, key=attrgetter("position")))
-    reshapes = [node for node in nodes if node.access and node.access.is_reshape]
-    stored = {node for node in nodes if any(edge.consumer not in nodes for edge in node.outputs)}
-    for node in reshapes:
-        if node in stored and not any(edge.producer in nodes for edge in node.inputs):
-            del nodes[node]
-    for node in reversed(reshapes):
-        is_last = not any(edge.consumer in nodes for edge in node.outputs)
-        if is_last and node in nodes and any(edge.producer in stored for edge in node.inputs):
-            del nodes[node]
-    return list(nodes)
+def _make_groups(region: Group, partition: Partition) -> None:
+    views = _free_views(region)
+    for view in views:
+        for edge in (*view.inputs, *view.outputs):
+            partition.reasons.setdefault(edge, "as a view, the reshape needs no stored copy")
+    if nodes := [node for node in region.nodes if node not in views]:
+        for piece in cut_to_fit(nodes, partition.limits):
+            partition.merge(*piece)
+
+
+def _free_views(region: Group) -> set[Node]:
+    """The reshapes at either end of a region whose operands are in memory anyway."""
+    inside = set(region.nodes)
+    stored = {node for node in inside if any(edge.consumer not in inside for edge in node.outputs)}
+
+    def is_free(node: Node) -> bool:
+        producer = node.inputs[0].producer
+        if producer not in inside:
+            return node in stored
+        return producer in stored and not any(edge.consumer in inside for edge in node.outputs)
+
+    return {node for node in inside if node.access and node.access.is_reshape and is_free(node)}

@@ -1,0 +1,98 @@
+// RUN: opt-tool --fuse-ops --remarks %s 2>&1 >/dev/null | filecheck %s
+
+// What the default policy leaves unfused, and the reason that it gives.
+
+// CHECK:      remarks.mlir:9:{{[0-9]+}}: remark: graph.tanh %operand is not fused into graph.matmul %y:
+// CHECK-SAME: computing an operand would slow the contraction's inner loop
+func.func @main(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
+  %operand = graph.tanh %x : tensor<64x64xf32>
+  %y = graph.matmul %operand, %x : tensor<64x64xf32>
+  func.return %y : tensor<64x64xf32>
+}
+
+// CHECK-NEXT: %table is not fused into graph.gather %y: a gather needs its whole table in memory
+func.func @table(%x: tensor<64xf32>, %indices: tensor<64xi32>) -> tensor<64xf32> {
+  %table = graph.exp %x : tensor<64xf32>
+  %y = graph.gather %table, %indices, axis = 0 : tensor<64xf32>
+  func.return %y : tensor<64xf32>
+}
+
+// Every row would compute the same logarithms.
+// CHECK-NEXT: %bias is not fused into graph.add %y: a costly producer would be recomputed under a broadcast
+func.func @costly_bias(%x: tensor<64x32xf32>, %prior: tensor<32xf32>) -> tensor<64x32xf32> {
+  %bias = graph.log %prior : tensor<32xf32>
+  %y = graph.add %x, %bias : tensor<64x32xf32>
+  func.return %y : tensor<64x32xf32>
+}
+
+// The mask is cheap, but storing it would take a loop nest of its own.
+// CHECK-NEXT: %mask is not fused into graph.add %y: the broadcast value is needed outside the group too
+func.func @shared_mask(%x: tensor<64x32xf32>, %m: tensor<32xf32>) -> (tensor<64x32xf32>, tensor<32xf32>) {
+  %mask = graph.neg %m : tensor<32xf32>
+  %y = graph.add %x, %mask : tensor<64x32xf32>
+  func.return %y, %mask : tensor<64x32xf32>, tensor<32xf32>
+}
+
+// CHECK-NEXT: %moved is not fused into graph.matmul %y: the moved data is needed outside the group too
+func.func @shared_view(%x: tensor<64x32xf32>) -> (tensor<64x64xf32>, tensor<32x64xf32>) {
+  %moved = graph.transpose %x, perm = [1, 0] : tensor<32x64xf32>
+  %y = graph.matmul %x, %moved : tensor<64x64xf32>
+  func.return %y, %moved : tensor<64x64xf32>, tensor<32x64xf32>
+}
+
+// This looks like a softmax's first step, but each row needs the peaks of all rows.
+// CHECK-NEXT: %peaks is not fused into graph.sub %y: a statistic is broadcast across the rows that the rest of the group keeps
+func.func @look_alike(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
+  %peaks = graph.reduce %x, combiner = max, axes = [1], keepdims = false : tensor<64xf32>
+  %y = graph.sub %x, %peaks : tensor<64x64xf32>
+  func.return %y : tensor<64x64xf32>
+}
+
+// CHECK-NEXT: %mirrored is not fused into graph.add %y: the stages share no rows, so a whole tensor would be stored between them
+// CHECK-NEXT: %e is not fused into graph.add %y: the stages share no rows
+func.func @symmetric(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
+  %e = graph.exp %x : tensor<64x64xf32>
+  %mirrored = graph.transpose %e, perm = [1, 0] : tensor<64x64xf32>
+  %y = graph.add %mirrored, %e : tensor<64x64xf32>
+  func.return %y : tensor<64x64xf32>
+}
+
+// CHECK-NEXT: %total is not fused into graph.div %y: the rows are too few and too long to share among threads
+func.func @one_long_row(%x: tensor<1000000xf32>) -> tensor<1000000xf32> {
+  %total = graph.reduce %x, combiner = add, axes = [0], keepdims = true : tensor<1xf32>
+  %y = graph.div %x, %total : tensor<1000000xf32>
+  func.return %y : tensor<1000000xf32>
+}
+
+// Each block of rows would stream all 4 MiB of the weights.
+// CHECK-NEXT: %product is not fused into graph.reduce %y: the contraction's operand would not stay in cache between blocks of rows
+func.func @large_weights(%x: tensor<128x1024xf32>, %w: tensor<1024x1024xf32>) -> tensor<128xf32> {
+  %product = graph.matmul %x, %w : tensor<128x1024xf32>
+  %y = graph.reduce %product, combiner = add, axes = [1], keepdims = false : tensor<128xf32>
+  func.return %y : tensor<128xf32>
+}
+
+// CHECK-NEXT: %product is not fused into graph.reduce %y: the contraction has too few rows to share among threads in blocks
+func.func @few_rows(%x: tensor<4x64xf32>, %w: tensor<64x64xf32>) -> tensor<4xf32> {
+  %product = graph.matmul %x, %w : tensor<4x64xf32>
+  %y = graph.reduce %product, combiner = add, axes = [1], keepdims = false : tensor<4xf32>
+  func.return %y : tensor<4xf32>
+}
+
+// CHECK-NEXT: %product is not fused into graph.reduce %y: the shared rows are not the contraction's outer axes
+func.func @column_sums(%x: tensor<64x64xf32>) -> tensor<64xf32> {
+  %product = graph.matmul %x, %x : tensor<64x64xf32>
+  %y = graph.reduce %product, combiner = add, axes = [0], keepdims = false : tensor<64xf32>
+  func.return %y : tensor<64xf32>
+}
+
+// CHECK-NEXT: %e is not fused into graph.stop_fusion %stored: graph.stop_fusion shares a group with nothing
+// CHECK-NEXT: %e is not fused into graph.add %y: another group lies on a path between them, which would make a cycle
+// CHECK-NEXT: %stored is not fused into graph.add %y: graph.stop_fusion shares a group with nothing
+// CHECK-NOT:  remark
+func.func @barrier(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %e = graph.exp %x : tensor<8xf32>
+  %stored = graph.stop_fusion %e : tensor<8xf32>
+  %y = graph.add %e, %stored : tensor<8xf32>
+  func.return %y : tensor<8xf32>
+}
