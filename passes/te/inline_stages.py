@@ -133,9 +133,10 @@ class _Inliner:
         def inlined(term: Term) -> Term:
             if not isinstance(term, Load):
                 return term
-            use = _Use(reader, term.index)
-            copy = self.copies.get((term.source, use), term)
-            return copy.with_operands(term.operands) if use.is_data_dependent else copy
+            copy = self.copies.get((term.source, _Use(reader, term.index)), term)
+            # Only a plain load is inlined at a data-dependent index, and it takes over the slots.
+            is_plain_load = isinstance(copy, Load) and not copy.operands
+            return copy.with_operands(term.operands) if is_plain_load else copy
 
         return terms.rewrite(values, inlined)
 
