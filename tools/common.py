@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import IO, Any, NoReturn
 
 from ..dialects.locations import LocatedError, describe
 from ..driver.pipeline import PassFailure
@@ -23,6 +23,10 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 class ArgumentParser(argparse.ArgumentParser):
     """A mistake in the flags is a `BrazeError` like any other."""
+
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
         raise BrazeError(message)

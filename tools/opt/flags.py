@@ -32,7 +32,7 @@ class Step(NamedTuple):
 
 def parse_command_line(words: Sequence[str]) -> tuple[argparse.Namespace, list[Step]]:
     """The settings, and the passes in order."""
-    plugins = ArgumentParser(add_help=False, allow_abbrev=False)
+    plugins = ArgumentParser(add_help=False)
     plugins.add_plugin_flag()
     for filename in plugins.parse_known_args(words)[0].load_plugin:
         load_plugin(filename)
@@ -116,7 +116,6 @@ class _Parser(ArgumentParser):
             prog="opt-tool",
             usage="opt-tool [--PASS [--OPTION=VALUE ...] ...] [flags] [FILE]",
             description="Read IR or a model, run passes on it in order, and print the result.",
-            allow_abbrev=False,
         )
         add = self.add_argument
         add("file", nargs="?", default="-", help=".mlir, .onnx or .onnxtxt; - is standard input")

@@ -1,0 +1,46 @@
+# Each target makes what it needs in .venv. Choose the interpreter with `make PYTHON=...`.
+
+IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
+PYTHON ?= $(shell for name in python3 python python3.14 python3.13 python3.12 python3.11; do \
+	$$name -c '$(IS_RECENT)' 2>/dev/null && echo $$name && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+# Without bytecode files, every start of opt-tool takes twice as long.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint format clean
+
+demo: .venv/has-runtime
+	$(BIN)/python examples/demo.py
+
+test: .venv/has-test
+	$(BIN)/lit --succinct --verbose test/lit examples
+	$(BIN)/pytest --quiet --numprocesses=auto --maxprocesses=4
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/basedpyright --pythonpath $(BIN)/python
+	$(BIN)/lint-imports
+
+format: .venv/has-lint
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+clean:
+	rm -rf .venv build dist *.egg-info
+
+$(BIN)/pip:
+	@"$(PYTHON)" -c '$(IS_RECENT)' 2>/dev/null || { \
+	  echo "Braze needs Python 3.11 or later. Install it, or name it: make PYTHON=/path/to/python" >&2; \
+	  exit 1; }
+	"$(PYTHON)" -m venv --clear .venv
+
+.venv/has-runtime: pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/has-test .venv/has-lint: .venv/has-%: pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable '.[$*]'
+	@touch $@ .venv/has-runtime

@@ -1,0 +1,156 @@
+"""The `braze` command: run a model, or time it."""
+
+from __future__ import annotations
+
+import math
+import statistics
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from rich.console import Console
+from rich.progress import Progress
+
+from ..dialects import expr
+from ..dialects.literal import Array
+from ..dialects.spec import Port
+from ..driver import api
+from ..driver.arguments import Shapes
+from ..driver.model import Model
+from ..driver.pipeline import Pipeline
+from ..driver.targets import TARGETS
+from ..errors import BrazeError
+from .common import ArgumentParser, exit_status
+from .npz import read_arrays, write_arrays
+from .plugins import load_plugin
+from .samples import try_inputs
+from .tables import duration, print_summary, print_table
+from .timing import measure
+
+# Each redraw takes a core from the model, so the bar is drawn by hand, and seldom.
+_REDRAW_SECONDS = 0.25
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    return exit_status(lambda: _dispatch(sys.argv[1:] if words is None else words))
+
+
+def _dispatch(words: Sequence[str]) -> int:
+    settings, unknown = _parser().parse_known_args(words)
+    if unknown:
+        settings.parser.refuse(unknown[0])
+    for filename in settings.load_plugin:
+        load_plugin(filename)
+    settings.command(settings)
+    return 0
+
+
+def _run(settings: Namespace) -> None:
+    inputs = read_arrays(settings.inputs) if settings.inputs else {}
+    model = _compile(settings, _shapes_of(inputs))
+    outputs = _by_name(model.outputs, model.run(inputs))
+    if settings.output is None:
+        print_summary(outputs)
+    else:
+        write_arrays(settings.output, outputs)
+
+
+def _bench(settings: Namespace) -> None:
+    if not 0 <= settings.seconds < math.inf:
+        raise BrazeError(f"--seconds must be 0 or more, not {settings.seconds}")
+    inputs = read_arrays(settings.inputs) if settings.inputs else {}
+    start = time.perf_counter()
+    model = _compile(settings, _shapes_of(inputs) | dict(settings.shape))
+    compile_seconds = time.perf_counter() - start
+    times = _measure(model, inputs or _random_inputs(model), settings.seconds)
+    low, median, high = statistics.quantiles(times, n=4)
+    rows = {
+        "compile time": duration(compile_seconds),
+        "kernels": str(model.stats.kernels),
+        "scratch": f"{model.stats.scratch_bytes:,} bytes",
+        "median": duration(median),
+        "quartiles": f"{duration(low)} to {duration(high)}",
+        "fastest": duration(min(times)),
+        "samples": str(len(times)),
+    }
+    print_table(rows.items())
+
+
+def _compile(settings: Namespace, shapes: Shapes) -> Model:
+    text = settings.pass_pipeline
+    with Console(stderr=True).status("Compiling"):
+        return api.compile(
+            settings.model,
+            shapes=shapes,
+            target=settings.target,
+            threads=settings.threads,
+            fuse=not settings.no_fuse,
+            max_depth=settings.max_depth,
+            pipeline=None if text is None else Pipeline(text),
+        )
+
+
+def _measure(model: Model, inputs: dict[str, Array], seconds: float) -> list[float]:
+    console = Console(stderr=True)
+    is_hidden = not console.is_terminal
+    with Progress(console=console, auto_refresh=False, transient=True, disable=is_hidden) as bar:
+        task = bar.add_task("Timing", total=seconds)
+
+        def show(elapsed: float) -> None:
+            if elapsed - bar.tasks[0].completed >= _REDRAW_SECONDS:
+                bar.update(task, completed=elapsed, refresh=True)
+
+        return measure(partial(model.run, inputs), seconds, show)
+
+
+def _random_inputs(model: Model) -> dict[str, Array]:
+    for name, spec in model.inputs:
+        if expr.symbols(*spec.shape):
+            raise BrazeError(f"the input {name!r} is {spec}: give its --shape, or give --inputs")
+    return try_inputs(model.inputs, {}, model.run)[0]
+
+
+def _shapes_of(arrays: dict[str, Array]) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape for name, array in arrays.items()}
+
+
+def _by_name(ports: Sequence[Port], arrays: Sequence[Array]) -> dict[str, Array]:
+    """A model may list one output twice."""
+    named: dict[str, Array] = {}
+    for (name, _), array in zip(ports, arrays, strict=True):
+        first = named.setdefault(name, array)
+        if first is not array and not np.array_equal(first, array, equal_nan=True):
+            raise BrazeError(f"two different outputs are called {name!r}")
+    return named
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="braze", description="Compile a model, and run it or time it.")
+    commands = parser.add_subparsers(metavar="run|bench", required=True)
+
+    run = commands.add_parser("run", help="run a model on the arrays in an .npz file")
+    run.set_defaults(command=_run, parser=run)
+    _add_shared_flags(run)
+    run.add_argument("-o", dest="output", metavar="OUT.npz", help="by default, print a summary")
+
+    bench = commands.add_parser("bench", help="time a model, on given or random inputs")
+    bench.set_defaults(command=_bench, parser=bench)
+    _add_shared_flags(bench)
+    bench.add_shape_flag()
+    bench.add_argument("--seconds", type=float, default=2.0, help="how long to measure (2)")
+    return parser
+
+
+def _add_shared_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", help="an .onnx, .onnxtxt or .mlir file")
+    add("--inputs", metavar="IN.npz", help="arrays by input name; their shapes fix open sizes")
+    add("--target", metavar="|".join(TARGETS), help="by default the module's, or cpu")
+    add("--threads", type=int, metavar="N", help="by default, the cores this process may use")
+    add("--no-fuse", action="store_true", help="make each operation a kernel of its own")
+    add("--max-depth", type=int, metavar="N", help="the most operations in a group (256)")
+    add("--pass-pipeline", metavar="TEXT", help="the passes to run instead of the default ones")
+    parser.add_plugin_flag()

@@ -1,0 +1,41 @@
+"""What the `braze` command shows in a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..dialects.literal import Array
+
+
+def print_summary(arrays: Mapping[str, Array]) -> None:
+    rows = [
+        [name, array.dtype.name, str(list(array.shape)), *_statistics(array)]
+        for name, array in arrays.items()
+    ]
+    print_table(rows, ["output", "type", "shape", "min", "mean", "max"])
+
+
+def print_table(rows: Iterable[Sequence[str]], headers: Sequence[str] = ()) -> None:
+    table = Table(*headers, box=None, show_header=bool(headers), pad_edge=False)
+    for row in rows:
+        # A tensor's name is neither markup nor a code for the terminal.
+        table.add_row(*(Text(c if c.isprintable() else repr(c), overflow="fold") for c in row))
+    Console().print(table)
+
+
+def duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
+    return f"{seconds * scale:.4g} {unit}"
+
+
+def _statistics(array: Array) -> list[str]:
+    if array.size == 0:
+        return ["-"] * 3
+    values = array.astype(np.float64)
+    with np.errstate(all="ignore"):
+        return [f"{number:.6g}" for number in (values.min(), values.mean(), values.max())]
