@@ -61,7 +61,8 @@ def _supported_nodes(model: ModelProto) -> list[Node]:
 
 def _opset(model: ModelProto) -> int | None:
     versions = [each.version for each in model.opset_import if each.domain in DEFAULT_DOMAINS]
-    if versions and not 1 <= versions[0] <= (newest := defs.onnx_opset_version()):
+    newest = defs.onnx_opset_version()
+    if versions and not 1 <= versions[0] <= newest:
         raise BrazeError(f"opset {versions[0]} is unknown; the onnx package knows 1 to {newest}")
     return versions[0] if versions else None
 

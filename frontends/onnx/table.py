@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from onnx import AttributeProto, NodeProto, defs, helper
+from onnx import NodeProto, defs, helper
 
 from ...dialects.graph import Tensor
 from ...errors import BrazeError
@@ -72,12 +72,12 @@ class Definition(NamedTuple):
         values: dict[str, Any] = {}
         for name, formal in formals.items():
             attribute = given.get(name, formal.default_value)
-            if attribute.type == int(formal.type) and not attribute.ref_attr_name:
+            kind: Any = formal.type  # an enum, but onnx's stubs leave out its name and value
+            if attribute.type == kind.value and not attribute.ref_attr_name:
                 value = helper.get_attribute_value(attribute)
                 values[name] = value.decode(errors="replace") if type(value) is bytes else value
             elif name in given or formal.required:
-                kind = AttributeProto.AttributeType.Name(int(formal.type)).lower()
-                raise BrazeError(f"it needs an attribute {name!r} of type {kind}")
+                raise BrazeError(f"it needs an attribute {name!r} of type {kind.name.lower()}")
         return values
 
 

@@ -13,7 +13,7 @@ from ...dialects.dtypes import DType
 from ...dialects.literal import INLINE_ELEMENTS, FileSpan, Literal
 from ...errors import BrazeError
 
-_DTYPES = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in DType}
+_DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in DType}
 
 
 def dtype_of(code: int) -> DType:

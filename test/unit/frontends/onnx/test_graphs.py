@@ -56,6 +56,7 @@ def test_names_are_kept_as_text():
         (graph("y = Add(x, x)", opset=6), "unsupported operator: Add of opset 6"),
         (graph("y = Gelu(x)", opset=19), "unsupported operator: Gelu of opset 19"),
         (graph("y = Neg(x)", opset=999), "opset 999 is unknown"),
+        (graph("y = Neg(x)", opset=0), "opset 0 is unknown"),
         (graph("[n] y = Neg<fast=1>(x)"), "^n: error: Neg: it has no attribute 'fast'"),
         (graph("y = Squeeze<axes=[0]>(x)"), "no attribute 'axes' in the model's opset"),
         (graph("y = Concat(x, x)"), "needs an attribute 'axis' of type int"),
