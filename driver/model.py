@@ -61,7 +61,7 @@ class Model:
         """Inputs by position or by name. The one output, or a tuple of several."""
         if len(positional) > len(self._names):
             raise BrazeError(
-                f"{len(positional)} inputs given, but {self!r} takes {len(self._names)}"
+                f"{len(positional)} inputs given, but the model takes {len(self._names)}"
             )
         for name, value in zip(self._names, positional, strict=False):
             if name in named:

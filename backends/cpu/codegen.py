@@ -79,7 +79,8 @@ def _machine(target: Target, processor: Processor) -> Machine:
         masked_load_bytes=1 if has_mask_registers else 4 if "avx" in features else None,
         # AVX has masked stores too, but AMD's processors take about 40 operations for one.
         masked_store_bytes=1 if has_mask_registers else None,
-        has_fast_gather=has_mask_registers,
+        # On Zen 3, a tree walk takes 1.5 times as long with gathers as with scalar loads.
+        has_fast_gather=has_mask_registers and not processor.cpu.startswith("znver"),
         converts_f16=not features.isdisjoint(("f16c", "neon")),
     )
 

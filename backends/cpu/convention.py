@@ -44,7 +44,6 @@ class CpuEmitter(Emitter):
         super().__init__(unit)
         self.tables = tables
         self.alloc_ends: dict[Size, None] = {}
-        self.statics: set[int] = set()
 
     def scratch(self) -> Value:
         """The memory that a `loop.alloc` here is a part of."""
@@ -66,33 +65,17 @@ class CpuEmitter(Emitter):
         )
 
     def emit_other(self, op: Operation) -> None:
-        match op:
-            case loop.AllocOp():
-                if op.offset is None:
-                    raise error_at(op, "the buffer has no offset; run plan-memory first")
-                self.alloc_ends[op.offset.data + spec_of(op.result).nbytes] = None
-                self.buffers[op.result] = self.indices().address(
-                    self.scratch(), "i8", op.offset.data
-                )
-            case loop.ConstantOp():
-                self.buffers[op.result] = self._static(op.value.data)
-            case loop.GlobalOp():
-                name, nbytes = op.symbol.data, spec_of(op.result).nbytes
-                assert isinstance(nbytes, int)
-                if self.tables.global_bytes.setdefault(name, nbytes) != nbytes:
-                    raise error_at(op, f"@{name} has another size elsewhere")
-                self.buffers[op.result] = self._static(name)
-            case _:
-                super().emit_other(op)
+        if not isinstance(op, loop.AllocOp):
+            return super().emit_other(op)
+        if op.offset is None:
+            raise error_at(op, "the buffer has no offset; run plan-memory first")
+        self.alloc_ends[op.offset.data + spec_of(op.result).nbytes] = None
+        self.buffers[op.result] = self.indices().address(self.scratch(), "i8", op.offset.data)
 
     def read(self, type_: Type, table: Value, word: int) -> Value:
         """A word that never changes during a run, read once, outside any loop."""
         address = self.code.pure(PTR, f"getelementptr i64, {table}, i64 {word:d}", depth=0)
         return self.code.pure(type_, f"load {type_}, {address}", depth=0)
-
-    def _static(self, key: Literal | str) -> Value:
-        self.statics.add(number := _number(self.tables.statics, key))
-        return self.read(PTR, self.read(PTR, _FRAME, Frame.STATICS), number)
 
 
 class KernelEmitter(CpuEmitter):
@@ -134,6 +117,7 @@ class EntryEmitter(CpuEmitter):
     def __init__(self, unit: Unit, tables: Tables) -> None:
         super().__init__(unit, tables)
         self._called: list[KernelEmitter] = []
+        self._statics: set[int] = set()
 
     def emit_entry(self, op: FuncOp, symbol: str) -> Entry:
         block = op.body.block
@@ -150,7 +134,7 @@ class EntryEmitter(CpuEmitter):
             calls=len(self._called),
             arena_ends=tuple(self.alloc_ends),
             private_ends=tuple({end: None for kernel in kernels for end in kernel.alloc_ends}),
-            statics=frozenset(self.statics.union(*(kernel.statics for kernel in kernels))),
+            statics=frozenset(self._statics),
         )
 
     def scratch(self) -> Value:
@@ -159,6 +143,14 @@ class EntryEmitter(CpuEmitter):
     def emit_other(self, op: Operation) -> None:
         code = self.code
         match op:
+            case loop.ConstantOp():
+                self.buffers[op.result] = self._static(op.value.data)
+            case loop.GlobalOp():
+                name, nbytes = op.symbol.data, spec_of(op.result).nbytes
+                assert isinstance(nbytes, int)
+                if self.tables.global_bytes.setdefault(name, nbytes) != nbytes:
+                    raise error_at(op, f"@{name} has another size elsewhere")
+                self.buffers[op.result] = self._static(name)
             case loop.CallOp():
                 self._called.append(kernel := self.tables.kernels[op.callee])
                 offset = code.binary("mul", self.read(I64, _FRAME, Frame.PRIVATE_BYTES), _THREAD)
@@ -173,6 +165,10 @@ class EntryEmitter(CpuEmitter):
                 )
             case _:
                 super().emit_other(op)
+
+    def _static(self, key: Literal | str) -> Value:
+        self._statics.add(number := _number(self.tables.statics, key))
+        return self.read(PTR, self.read(PTR, _FRAME, Frame.STATICS), number)
 
 
 def _number(table: dict[Key, int], key: Key) -> int:

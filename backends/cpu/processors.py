@@ -21,10 +21,18 @@ _V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
 # The extensions that kernels can use, beyond what every processor of the architecture has.
 FEATURES = {"x86_64": _V4, "aarch64": ("neon",)}
 
+# LLVM turns on, with a feature, the one that it builds on.
+_BUILDS_ON = {
+    "ssse3": "sse3", "sse4.1": "ssse3", "sse4.2": "sse4.1", "avx": "sse4.2", "avx2": "avx",
+    "f16c": "avx", "fma": "avx", "avx512f": "avx2", "avx512bw": "avx512f", "avx512cd": "avx512f",
+    "avx512dq": "avx512f", "avx512vl": "avx512f",
+}
+
 _FAMILIES = {
     "x86_64": {
         (): ("x86-64",),
-        _V2: ("x86-64-v2", "nehalem", "westmere", "sandybridge", "ivybridge", "goldmont", "tremont"),
+        _V2: ("x86-64-v2", "nehalem", "westmere", "sandybridge", "ivybridge", "goldmont",
+              "tremont"),
         _V3: ("x86-64-v3", "haswell", "broadwell", "skylake", "alderlake", "raptorlake",
               "meteorlake", "arrowlake", "lunarlake", "pantherlake", "sierraforest", "znver1",
               "znver2", "znver3"),
@@ -66,7 +74,10 @@ class Processor(NamedTuple):
             if change[0] not in "+-" or change[1:] not in FEATURES[arch] or change == "-neon":
                 known = ", ".join(FEATURES[arch])
                 raise BrazeError(f"bad {arch} feature {change!r}; expected + or - before {known}")
-            (features.add if change[0] == "+" else features.discard)(change[1:])
+            if change[0] == "+":
+                features |= _with_foundations(change[1:])
+            else:
+                features = {name for name in features if change[1:] not in _with_foundations(name)}
         return Processor(arch, cpu, frozenset(features))
 
     def check_runs_here(self) -> None:
@@ -75,6 +86,10 @@ class Processor(NamedTuple):
             raise BrazeError(f"code for {self.arch} cannot run on this {host.arch} processor")
         if lacking := ", ".join(sorted(self.features - host.features)):
             raise BrazeError(f"code for {self.cpu} cannot run here: this processor lacks {lacking}")
+
+
+def _with_foundations(feature: str) -> set[str]:
+    return {feature} | (_with_foundations(_BUILDS_ON[feature]) if feature in _BUILDS_ON else set())
 
 
 @cache

@@ -97,7 +97,8 @@ def shim_text() -> str:
 %Plan = type {{ %Header, [{frame_words} x i64], [0 x %Slot] }}
 
 @name = internal constant [7 x i8] c"launch\\00"
-@method = global {{ ptr, ptr, i32, ptr }} {{ ptr @name, ptr @launch, i32 {_METH_FASTCALL}, ptr null }}
+%PyMethodDef = type {{ ptr, ptr, i32, ptr }}
+@method = global %PyMethodDef {{ ptr @name, ptr @launch, i32 {_METH_FASTCALL}, ptr null }}
 
 define internal ptr @launch(ptr %self, ptr %arguments, i64 %argument_count) nounwind {{
 start:

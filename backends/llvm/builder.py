@@ -108,6 +108,10 @@ class Builder:
         type_ = value.type.of(element)
         return value if type_ == value.type else self.pure(type_, f"{opcode} {value} to {type_}")
 
+    def freeze(self, value: Value) -> Value:
+        """Give a value to padding lanes, which are poison and would spoil whatever they touch."""
+        return self.pure(value.type, f"freeze {value}")
+
     def intrinsic(self, name: str, first: Value, *rest: Value) -> Value:
         """A pure intrinsic whose result has its first operand's type."""
         name = f"llvm.{name}.{first.type.suffix}"

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from ...dialects.dtypes import DType
 from .builder import Builder
-from .values import Value, constant, register_element
+from .values import I1, Value, constant, register_element
 
 HALVES = (DType.F16, DType.BF16)
 
+_F64_DIGITS = 53
 _F32_INFINITY = 0x7F800000
 _F16_INFINITY = 0x7C00
 _F16_DROPPED_BITS = 23 - 10
@@ -20,11 +21,9 @@ def cast(code: Builder, value: Value, source: DType, dtype: DType) -> Value:
     if source in HALVES:
         widen = _from_f16 if source is DType.F16 else _from_bf16
         return cast(code, widen(code, value), DType.F32, dtype)
-    if source is DType.F64 and dtype is DType.F16:
-        return _to_f16(code, _to_f32_rounding_to_odd(code, value))
     if dtype in HALVES:
         narrow = _to_f16 if dtype is DType.F16 else _to_bf16
-        return narrow(code, cast(code, value, source, DType.F32))
+        return narrow(code, _to_f32_rounding_to_odd(code, value, source))
     if dtype is DType.BOOL:
         return code.compare("fcmp une" if source.is_float else "icmp ne", value, 0)
     if source.is_float and not dtype.is_float:
@@ -102,10 +101,22 @@ def _round_off(code: Builder, bits: Value, dropped: int) -> Value:
     return code.binary("lshr", biased, dropped)
 
 
-def _to_f32_rounding_to_odd(code: Builder, value: Value) -> Value:
+def _to_f32_rounding_to_odd(code: Builder, value: Value, source: DType) -> Value:
     """Keep any lost bit in the last place, so that a second rounding is still correct."""
-    lost = (1 << 52 - 23) - 1
-    bits = code.convert("bitcast", value, "i64")
-    sticky = code.binary("add", code.binary("and", bits, lost), lost)
-    odd = code.binary("and", code.binary("or", bits, sticky), ~lost)
-    return code.convert("fptrunc", code.convert("bitcast", odd, "double"), "float")
+    if source is DType.F32 or source.bits <= 16:
+        return cast(code, value, source, DType.F32)
+    if source.is_integer and source.bits == 64:
+        lost = (1 << 64 - _F64_DIGITS) - 1
+        sticky = code.binary("add", code.binary("and", value, lost), lost)
+        odd = code.binary("and", code.binary("or", value, sticky), ~lost)
+        magnitude = code.intrinsic("abs", value, constant(I1, False)) if source.is_signed else value
+        value = code.select(code.compare("icmp ult", magnitude, 1 << _F64_DIGITS), value, odd)
+    value = cast(code, value, source, DType.F64)
+    nearest = code.convert("fptrunc", value, "float")
+    back = code.convert("fpext", nearest, "double")
+    went_up = code.compare("fcmp ogt", code.intrinsic("fabs", back), code.intrinsic("fabs", value))
+    is_inexact = code.compare("fcmp one", back, value)
+    bits = code.convert("bitcast", nearest, "i32")
+    truncated = code.binary("sub", bits, code.convert("zext", went_up, "i32"))
+    odd = code.binary("or", truncated, code.convert("zext", is_inexact, "i32"))
+    return code.convert("bitcast", odd, "float")

@@ -1,0 +1,208 @@
+"""Threads, scratch memory, `@init`, and the life of a model in its process."""
+
+import gc
+import os
+import subprocess
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from braze.backends.cpu import compile_program
+from braze.backends.cpu.runtime import load_program
+from braze.backends.cpu.storage import static_storage
+from braze.driver.model import native_model
+from braze.errors import BrazeError
+from loop_programs import module_of, one_kernel, run
+
+# y = reversed(x + 10), through a global, the arena and private memory, with barriers between.
+STAGES = """
+loop.kernel @double(%x: !loop.buffer<i32[1]>, %y: !loop.buffer<i32[1]>) {
+  %a = loop.load %x[0] : i32
+  %b = scalar.add %a, %a : i32
+  loop.store %y[0], %b
+}
+loop.kernel @add(%x: !loop.buffer<i32[@n]>, %g: !loop.buffer<i32[1]>, %y: !loop.buffer<i32[@n]>) {
+  %own = loop.alloc offset = 0 : !loop.buffer<i32[1]>
+  loop.parallel %i = 0 to @n {
+    %a = loop.load %x[%i] : i32
+    %zero = scalar.constant i32 0 : i32
+    %fine = scalar.ge %a, %zero : i1
+    loop.require %fine, message = "negative"
+    loop.store %own[0], %a
+    %b = loop.load %own[%i floordiv @n] : i32
+    %step = loop.load %g[0] : i32
+    %c = scalar.add %b, %step : i32
+    loop.store %y[%i], %c
+  }
+}
+loop.kernel @reverse(%x: !loop.buffer<i32[@n]>, %y: !loop.buffer<i32[@n]>) {
+  loop.parallel %i = 0 to @n {
+    %a = loop.load %x[@n - 1 - %i] : i32
+    loop.store %y[%i], %a
+  }
+}
+func.func @init() {
+  %five = loop.constant i32 5 : !loop.buffer<i32[1]>
+  %ten = loop.global @ten : !loop.buffer<i32[1]>
+  loop.call @double(%five, %ten)
+  func.return
+}
+func.func @main(%x: !loop.buffer<i32[@n]>, %y: !loop.buffer<i32[@n]>)
+    attributes {inputs = ["x"], outputs = ["y"]} {
+  %ten = loop.global @ten : !loop.buffer<i32[1]>
+  %t = loop.alloc offset = 64 : !loop.buffer<i32[@n]>
+  loop.call @add(%x, %ten, %t)
+  loop.barrier
+  loop.call @reverse(%t, %y)
+  func.return
+}
+"""
+
+
+def check(model, count, start=0):
+    x = np.arange(start, start + count, dtype=np.int32)
+    np.testing.assert_array_equal(model(x), x[::-1] + 10)
+
+
+def in_new_python(code):
+    path = os.pathsep.join(sys.path)
+    done = subprocess.run(
+        [sys.executable, "-c", code, STAGES],
+        env={**os.environ, "PYTHONPATH": path},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_any_size_on_any_number_of_threads(threads):
+    model = native_model(module_of(STAGES), threads)
+    for count in (0, 1, 7, 100_000, 7, 1600):
+        check(model, count)
+    assert model.stats.kernels == 2
+    assert model.stats.scratch_bytes == 64 + 6400 + 64 * threads
+
+
+def test_threads_take_equal_consecutive_runs():
+    body = """
+        %done = loop.alloc offset = 0 : !loop.buffer<i64[1]>
+        %zero = scalar.constant i64 0 : i64
+        loop.store %done[0], %zero
+        loop.parallel %i = 1 to 11 {
+          %count = loop.load %done[0] : i64
+          loop.store %y[%i - 1], %count
+          %more = loop.index %count + 1 : i64
+          loop.store %done[0], %more
+        }"""
+    (y,) = run(one_kernel({}, {"y": "i64[10]"}, body), threads=3)
+    assert y.tolist() == [0, 1, 2, 3, 0, 1, 2, 0, 1, 2]
+
+
+def test_a_failed_requirement_leaves_the_model_usable():
+    model = native_model(module_of(STAGES), 3)
+    for _ in range(2):
+        with pytest.raises(BrazeError, match=r"^negative$"):
+            model(np.array([1, 2, 3, -4], np.int32))
+        check(model, 4)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_concurrent_callers_with_different_sizes(threads):
+    model = native_model(module_of(STAGES), threads)
+    with ThreadPoolExecutor(4) as callers:
+        list(callers.map(lambda n: check(model, 20_000 * (1 + n % 3), n), range(120)))
+
+
+def test_large_outputs_are_aligned_and_reuse_only_dead_memory():
+    model, x = native_model(module_of(STAGES), 1), np.zeros(1 << 16, np.int32)
+    first = model(x).ctypes.data
+    assert first % 64 == 0
+    assert model(x).ctypes.data == first
+    kept = [model(x), model(x + 1)[5:], memoryview(model(x + 2)), model(x + 3).base]
+    for _ in range(4):
+        assert not any(np.shares_memory(model(x + 9), np.asarray(old)) for old in kept)
+    assert [old[0] for old in kept[:3]] == [10, 11, 12]
+
+
+def test_a_call_keeps_no_reference():
+    model, x = native_model(module_of(STAGES), 1), np.zeros(3, np.int32)
+    model(x)
+    before = sys.getrefcount(x)
+    result = weakref.ref(model(x))
+    assert sys.getrefcount(x) == before
+    assert result() is None
+
+
+def test_freeing_a_model_frees_its_code_and_init_keeps_nothing():
+    runner = load_program(compile_program(module_of(STAGES)), 2)
+    runner.run({"x": np.zeros(1 << 16, np.int32)})
+    assert len(runner._statics) == 1
+    library = weakref.ref(runner._library)
+    del runner
+    gc.collect()
+    assert library() is None
+
+
+def test_an_unaligned_constant_in_a_file(tmp_path):
+    (path := tmp_path / "weights").write_bytes(b"x" + np.int32(5).tobytes())
+    text = STAGES.replace("constant i32 5", f'constant i32 file("{path}", offset = 1, count = 1)')
+    check(native_model(module_of(text), 1), 3)
+
+
+def test_only_small_or_unaligned_constants_are_copied():
+    large = np.arange(1 << 20, dtype=np.int32)
+    assert static_storage(large) is large
+    for constant in (large[1:9], large.view(np.uint8)[1:-3].view(np.int32)):
+        copy = static_storage(constant)
+        assert copy.ctypes.data % 64 == 0
+        assert copy.tobytes() == constant.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("offset = 64 ", "", "no offset; run plan-memory"),
+        ("offset = 64", "offset = 1000000000000000", "cannot get them"),
+        ("%i floordiv @n", "%i floordiv @m", "size @m"),
+    ],
+)
+def test_programs_that_cannot_run(old, new, message):
+    with pytest.raises(BrazeError, match=message):
+        check(native_model(module_of(STAGES.replace(old, new)), 1), 3)
+
+
+def test_the_pool_starts_on_need_wakes_from_sleep_and_survives_a_fork():
+    in_new_python("""if True:
+        import os, sys, time, warnings
+        import numpy as np
+        from loop_programs import module_of
+        from braze.backends.cpu.pool import pool
+        from braze.driver.model import native_model
+
+        def check():
+            assert model(np.arange(3, dtype=np.int32)).tolist() == [12, 11, 10]
+
+        model = native_model(module_of(sys.argv[1].replace("loop.parallel", "loop.for")), 3)
+        check()
+        assert pool.cache_info().currsize == 0
+        model = native_model(module_of(sys.argv[1]), 3)
+        for pause in (0, 0.001, 0.002, 0.1):
+            check()
+            time.sleep(pause)
+        warnings.simplefilter("ignore", DeprecationWarning)
+        child = os.fork()
+        check()
+        if child:
+            assert os.waitpid(child, 0)[1] == 0
+    """)
+
+
+def test_running_needs_no_xdsl():
+    in_new_python(
+        "import sys, braze.driver.model, braze.backends.cpu.runtime;"
+        "assert 'xdsl' not in sys.modules"
+    )
