@@ -10,6 +10,7 @@ A string captures a value under that name, `"_"` is any value, and a number is a
 
 from __future__ import annotations
 
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.irdl import VariadicDef
 
 from ..dialects.graph import ConstantOp, ElementwiseOp, Graph, GraphOp, Tensor
 from ..dialects.graph.folding import splat_value
@@ -142,6 +144,8 @@ def op(
     nothing else reads it.
     """
     kinds = tuple(map(_operation_class, kind if isinstance(kind, tuple) else (kind,)))
+    for each in kinds:
+        _check_possible(each, len(operands), options)
     wanted = {key: tuple(v) if isinstance(v, list) else v for key, v in options.items()}
     return OpPattern(name, kinds, tuple(map(_as_pattern, operands)), wanted, single_use)
 
@@ -186,6 +190,24 @@ def _as_pattern(operand: Pattern | str | float) -> Pattern:
     if isinstance(operand, str):
         return _Anything(None if operand == "_" else operand)
     return constant(operand)
+
+
+def _check_possible(kind: type[Operation], count: int, options: Mapping[str, Any]) -> None:
+    """A pattern that could never match is a mistake, and a silent one if it is not refused."""
+    if not issubclass(kind, GraphOp) or kind not in _GRAPH_OPS.values():
+        return
+    parameters = inspect.signature(kind.infer).parameters
+    if unknown := sorted(options.keys() - parameters.keys()):
+        raise BrazeError(f"{kind.name} has no option {unknown[0]}")
+    if count and (arity := _arity(kind)) not in (None, count):
+        raise BrazeError(f"{kind.name} has {arity} operands, but the pattern gives {count}")
+
+
+def _arity(kind: type[GraphOp]) -> int | None:
+    if issubclass(kind, ElementwiseOp):
+        return kind.FUNCTION.arity
+    operands = kind.get_irdl_definition().operands
+    return None if any(isinstance(each, VariadicDef) for _, each in operands) else len(operands)
 
 
 def _operation_class(kind: str | type[Operation]) -> type[Operation]:

@@ -77,7 +77,7 @@ def rule(pattern: OpPattern) -> Callable[[Callable[..., Replacement]], Rule]:
     return lambda build: Rule(pattern, build)
 
 
-def rewrite_pass(name: str, *rules: Rule, summary: str | None = None) -> type[Pass]:
+def rewrite_pass(name: str, *rules: Rule) -> type[Pass]:
     """A pass that applies the rules. `name` is its flag in `opt-tool`."""
     if not rules or not all(isinstance(each, Rule) for each in rules):
         raise BrazeError(f"the pass {name} needs rules: functions decorated with @rule(pattern)")
@@ -88,7 +88,7 @@ def rewrite_pass(name: str, *rules: Rule, summary: str | None = None) -> type[Pa
     members = {
         "name": name,
         "run": run,
-        "__doc__": summary or rules[0].__doc__ or "Apply rewrite rules.",
+        "__doc__": rules[0].__doc__ or "Apply rewrite rules.",
         "__module__": rules[0].build.__module__,
     }
     return dataclass(frozen=True)(type(name.title().replace("-", ""), (Pass,), members))

@@ -67,7 +67,8 @@ def _div(a: Array, b: Array) -> Array:
 
 
 def _pow(a: Array, b: Array) -> Array:
-    return np.power(a.astype(np.float64), b.astype(np.float64))
+    # np.power takes a square root for a scalar 0.5, which is not C's result at -0.0 and -inf.
+    return np.float_power(a.astype(np.float64), b.astype(np.float64))
 
 
 def _sigmoid(x: Array) -> Array:

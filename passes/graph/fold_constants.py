@@ -23,7 +23,7 @@ class FoldConstants(Pass):
 
     becomes
 
-        %doubled = graph.sizes [2*@batch, 24] : tensor<2xi64>
+        %doubled = graph.sizes [@batch * 2, 24] : tensor<2xi64>
 
     Weights are never read. Work on them is for `--hoist-constants`.
     """

@@ -60,7 +60,7 @@ class HoistConstants(Pass):
         ops = [op for block in program.main_function(module).body.blocks for op in block.ops]
         if stored := _values_to_store(ops):
             _store_in_globals(module, dependencies(ops, stored), stored)
-            erase_if_unused([op for op in ops if not set(op.results).isdisjoint(stored)])
+            erase_if_unused([op for op in ops if any(result in stored for result in op.results)])
 
 
 def _values_to_store(ops: list[Operation]) -> dict[SSAValue, None]:

@@ -24,6 +24,9 @@ from ....dialects.types import spec_of
 from ...patterns import op, producer
 from ...rewriting import rule
 
+# A slice looks for its piece among this many, or n slices of n pieces would take quadratic time.
+_PIECES_SEARCHED = 64
+
 
 @rule(op(("reshape", "cast", "pad", "split", "concat")))
 def drop_identity(b: Builder, root: GraphOp) -> Tensor | None:
@@ -99,7 +102,7 @@ def slice_one_piece(b: Builder, root: SliceOp, joined: Tensor) -> Tensor | None:
     axis = concat.axis.data
     first: Size = starts[axis]
     span = (root.spec.shape[axis] - 1) * steps[axis]
-    for piece in map(b.tensor, concat.operands):
+    for piece in map(b.tensor, concat.operands[:_PIECES_SEARCHED]):
         size = piece.shape[axis]
         margins = [first, first + span, size - 1 - first, size - 1 - first - span]
         if all(map(expr.is_nonnegative, margins)):
