@@ -8,15 +8,14 @@ import gc
 import sys
 import time
 
-from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Region
-
 from braze.dialects.dtypes import DType
 from braze.dialects.graph import Builder
 from braze.dialects.program import new_module
 from braze.dialects.spec import Spec
 from braze.dialects.types import tensor_type
 from braze.passes.graph.fusion import FuseOps
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region
 
 SMALL, LARGE = 10_000, 100_000
 MAX_RATIO = 12

@@ -50,8 +50,8 @@ class Read(NamedTuple):
     """One operand, as one result reads it. Open sizes count as their hints."""
 
     how: Reading
-    count: int
-    """The elements read, repeats included."""
+    elements: int
+    """How many are read, repeats included."""
     links: tuple[Link, ...]
 
 

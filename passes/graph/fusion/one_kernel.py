@@ -11,12 +11,11 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum, auto
 from operator import attrgetter
 
+from ...te.inline_stages import CHEAP
 from .access import Kind, Reading
 from .rows import Row, Tie, backwards, carried, shared_rows
 from .stages import Stage
 
-# Up to this many instructions cost less to repeat than a store and a load do.
-CHEAP = 4
 # What a thread reads for every block of rows must stay in its second-level cache.
 CACHE_BYTES = 256 * 1024
 # Fewer rows than this do not keep several threads busy.
@@ -78,30 +77,38 @@ class _Draft:
         self.work[stage] = work
         inlined = sum(self.cost[source] for source in sources)
         cost = self.cost[stage] = math.inf if stage.reduces else stage.cost + inlined
-        is_reread = sum(tie.read.count for tie in self.uses[stage]) > stage.size
+        is_reread = sum(tie.read.elements for tie in self.uses[stage]) > stage.size
         is_nested = cost == math.inf and any(tie.reader.reduces for tie in self.uses[stage])
         if is_nested or (is_reread and cost > CHEAP):
             self.kept.append(stage)
 
     def operand_objections(self) -> Iterator[str]:
         for source, ties in self.uses.items():
-            work = self.work[source]
-            is_shared = not all(reader in self.uses for reader in source.readers)
-            for _, reader, read in ties:
-                if read.how is Reading.INDIRECT and work > Work.VIEW:
-                    yield "a gather needs its whole table in memory"
-                elif reader.kind is Kind.CONTRACTION and work in (Work.ARITHMETIC, Work.PRODUCT):
-                    yield "computing an operand would slow the contraction's inner loop"
-                elif work <= Work.MOVEMENT < self.work[reader] and is_shared:
-                    yield "the moved data is needed outside the group too"
-                elif read.how is not Reading.REPEATED or self.cost[source] == math.inf:
-                    continue
-                elif source in self.kept:
-                    repeats = read.count // source.size
-                    if any(link.result_stride < repeats for link in read.links):
-                        yield "a costly producer would be recomputed under a broadcast"
-                elif is_shared:
-                    yield "the broadcast value is needed outside the group too"
+            is_stored = len({tie.reader for tie in ties}) < len(source.readers)
+            for tie in ties:
+                if reason := self._objection_to_read(tie, is_stored):
+                    yield reason
+
+    def _objection_to_read(self, tie: Tie, is_stored: bool) -> str | None:
+        source, reader, read = tie
+        work, is_reduced = self.work[source], self.cost[source] == math.inf
+        if read.how is Reading.INDIRECT and work > Work.VIEW:
+            return "a gather needs its whole table in memory"
+        if reader.kind is Kind.CONTRACTION and work in (Work.ARITHMETIC, Work.PRODUCT):
+            return "computing an operand would slow the contraction's inner loop"
+        if reader.kind is Kind.JOIN and not reader.is_store_map and is_reduced:
+            return "the padding needs a loop nest apart from the reduction's"
+        if work <= Work.MOVEMENT < self.work[reader] and is_stored:
+            return "the moved data is needed outside the group too"
+        if read.how is not Reading.REPEATED or is_reduced:
+            return None
+        if source not in self.kept:
+            return "the broadcast value is needed outside the group too" if is_stored else None
+        # Repeats along the innermost axes alone come from one computation for each row.
+        repeats = read.elements // source.size
+        if any(link.result_stride < repeats for link in read.links):
+            return "a costly producer would be recomputed under a broadcast"
+        return None
 
     def row_objections(self) -> Iterator[str]:
         if not self.kept:

@@ -40,6 +40,16 @@ func.func @shared_view(%x: tensor<64x32xf32>) -> (tensor<64x64xf32>, tensor<32x6
   func.return %y, %moved : tensor<64x64xf32>, tensor<32x64xf32>
 }
 
+// The padding can join a contraction that reads it instead.
+// CHECK-NEXT: %product is not fused into graph.pad %padded: the padding needs a loop nest apart from the reduction's
+func.func @padding(%x: tensor<64x64xf32>) -> tensor<66x64xf32> {
+  %zero = graph.constant f32 0.0 : tensor<f32>
+  %product = graph.matmul %x, %x : tensor<64x64xf32>
+  %padded = graph.pad %product, %zero, low = [1, 0], high = [1, 0] : tensor<66x64xf32>
+  %y = graph.matmul %padded, %x : tensor<66x64xf32>
+  func.return %y : tensor<66x64xf32>
+}
+
 // This looks like a softmax's first step, but each row needs the peaks of all rows.
 // CHECK-NEXT: %peaks is not fused into graph.sub %y: a statistic is broadcast across the rows that the rest of the group keeps
 func.func @look_alike(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {

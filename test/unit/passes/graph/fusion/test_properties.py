@@ -2,10 +2,9 @@
 
 import random
 
+import braze
 import numpy as np
 import pytest
-from random_graphs import random_module
-
 from braze.backends.reference import evaluate
 from braze.dialects.graph import ConstantOp, FusionOp, GraphOp
 from braze.dialects.program import main_function
@@ -14,6 +13,7 @@ from braze.dialects.verify import verify_module
 from braze.passes.graph.fusion import FuseOps, Partition
 from braze.passes.graph.fusion.dataflow import nodes_of
 from braze.passes.graph.fusion.partition import Limits
+from random_graphs import random_module
 
 LIMITS = [(1, None), (2, None), (3, 2), (5, None), (8, 4), (15, None), (256, 1), (256, None)]
 
@@ -44,6 +44,16 @@ def test_groups_are_legal_and_results_unchanged(seed, policy):
                 assert count == 1 or not max_args or len(stored_arguments(op)) <= max_args
         for got, want in zip(evaluate(module, inputs), expected, strict=True):
             np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_compiled_groups_give_the_unfused_results(seed):
+    module, inputs = random_module(seed, open_sizes=seed % 5 == 0)
+    expected = evaluate(module, inputs)
+    policy = "post-dominator" if seed % 4 == 3 else "shared-rows"
+    FuseOps(max_depth=(256, 15, 4)[seed % 3], policy=policy).run(module)
+    for got, want in zip(braze.compile(module, cache=False).run(inputs), expected, strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(5))
