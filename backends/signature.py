@@ -51,20 +51,13 @@ class Signature:
         raise BrazeError(f"{problem}; the model takes {_quoted(names) or 'no inputs'}")
 
     def _solve(self, arrays: Sequence[NDArray[Any]]) -> dict[str, int]:
-        """Take each symbol from the first axis where it is the only unknown, and linear."""
         axes = [
             (size, extent)
             for port, array in zip(self.inputs, arrays, strict=True)
             for size, extent in zip(port.spec.shape, array.shape, strict=True)
             if not isinstance(size, int)
         ]
-        sizes: dict[str, int] = {}
-        for size, extent in axes:
-            if (atom := expr.as_atom(size)) and atom.kind == "symbol":
-                sizes.setdefault(atom.name, extent)
-        while solved := next(filter(None, (_solve_linear(*axis, sizes) for axis in axes)), None):
-            sizes.update(solved)
-        return sizes
+        return solve_sizes(axes)
 
     def _check_sizes(self, arrays: Sequence[NDArray[Any]], sizes: Mapping[str, int]) -> None:
         extents = [size for port in (*self.inputs, *self.outputs) for size in port.spec.shape]
@@ -75,6 +68,17 @@ class Signature:
         for margin in (*self.constraints, *extents):
             if expr.evaluate(margin, sizes) < 0:
                 raise BrazeError(f"the model needs {margin} >= 0{_where([margin], sizes)}")
+
+
+def solve_sizes(axes: Sequence[tuple[Size, int]]) -> dict[str, int]:
+    """Take each symbol from the first axis where it is the only unknown, and linear."""
+    sizes: dict[str, int] = {}
+    for size, extent in axes:
+        if (atom := expr.as_atom(size)) and atom.kind == "symbol":
+            sizes.setdefault(atom.name, extent)
+    while solved := next(filter(None, (_solve_linear(*axis, sizes) for axis in axes)), None):
+        sizes.update(solved)
+    return sizes
 
 
 def check_bound(symbols: Iterable[str], sizes: Mapping[str, int]) -> None:
