@@ -6,19 +6,21 @@ from .base import Composite, GraphOp, Point, Primitive, Reduction
 from .builder import Builder, Tensor
 from .composites import ArgMaxOp, ArgMinOp, GeluOp, LayerNormOp, LogSoftmaxOp, SoftmaxOp
 from .constants import ConstantOp, IotaOp, SizesOp
+from .control import ScanOp, scan
 from .elementwise import ELEMENTWISE_OPS, CastOp, ElementwiseOp
 from .gathers import GatherElementsOp, GatherOp
 from .movement import BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, SplitOp, TransposeOp
 from .reductions import MatMulOp, ReduceOp
 from .structure import CallOp, FusionOp, GlobalOp, KernelOp, SetGlobalOp, StopFusionOp, YieldOp
+from .windows import ConvOp, PoolOp
 
 __all__ = [
     "ELEMENTWISE_OPS", "ArgMaxOp", "ArgMinOp", "BroadcastOp", "Builder", "CallOp", "CastOp",
-    "Composite", "ConcatOp", "ConstantOp", "ElementwiseOp", "FusionOp", "GatherElementsOp",
-    "GatherOp", "GeluOp", "GlobalOp", "Graph", "GraphOp", "IotaOp", "KernelOp", "LayerNormOp",
-    "LogSoftmaxOp", "MatMulOp", "PadOp", "Point", "Primitive", "ReduceOp", "Reduction", "ReshapeOp",
-    "SetGlobalOp", "SizesOp", "SliceOp", "SoftmaxOp", "SplitOp", "StopFusionOp", "Tensor",
-    "TransposeOp", "YieldOp",
+    "Composite", "ConcatOp", "ConstantOp", "ConvOp", "ElementwiseOp", "FusionOp",
+    "GatherElementsOp", "GatherOp", "GeluOp", "GlobalOp", "Graph", "GraphOp", "IotaOp", "KernelOp",
+    "LayerNormOp", "LogSoftmaxOp", "MatMulOp", "PadOp", "Point", "PoolOp", "Primitive", "ReduceOp",
+    "Reduction", "ReshapeOp", "ScanOp", "SetGlobalOp", "SizesOp", "SliceOp", "SoftmaxOp", "SplitOp",
+    "StopFusionOp", "Tensor", "TransposeOp", "YieldOp", "scan",
 ]  # fmt: skip
 
 Graph = Dialect(
@@ -26,8 +28,9 @@ Graph = Dialect(
     [
         *(ConstantOp, SizesOp, IotaOp, CastOp, *ELEMENTWISE_OPS.values()),
         *(ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SplitOp, ConcatOp, PadOp),
-        *(GatherOp, GatherElementsOp, ReduceOp, MatMulOp),
+        *(GatherOp, GatherElementsOp, ReduceOp, MatMulOp, ConvOp, PoolOp),
         *(SoftmaxOp, LogSoftmaxOp, LayerNormOp, GeluOp, ArgMaxOp, ArgMinOp),
+        ScanOp,
         *(FusionOp, StopFusionOp, YieldOp, KernelOp, CallOp, GlobalOp, SetGlobalOp),
     ],
 )

@@ -23,6 +23,7 @@ from .elementwise import ELEMENTWISE_OPS, CastOp
 from .gathers import GatherElementsOp, GatherOp
 from .movement import BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, SplitOp, TransposeOp
 from .reductions import MatMulOp, ReduceOp
+from .windows import ConvOp, PoolOp
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
@@ -205,6 +206,31 @@ class Builder:
         product = self.build(MatMulOp, left, right)
         *batch, rows, columns = product.shape
         return self.reshape(product, batch + [rows] * (a.rank > 1) + [columns] * (b.rank > 1))
+
+    def conv(
+        self,
+        x: Tensor,
+        weights: Tensor,
+        strides: Sequence[int] = (),
+        dilations: Sequence[int] = (),
+        groups: int = 1,
+    ) -> Tensor:
+        """With the channels last: see `ConvOp`."""
+        ones = (1,) * (x.rank - 2)
+        steps = {"strides": tuple(strides) or ones, "dilations": tuple(dilations) or ones}
+        return self.build(ConvOp, x, weights, groups=groups, **steps)
+
+    def pool(
+        self,
+        combiner: str,
+        x: Tensor,
+        window: Sequence[int],
+        strides: Sequence[int] = (),
+        dilations: Sequence[int] = (),
+    ) -> Tensor:
+        ones = (1,) * x.rank
+        steps = {"strides": tuple(strides) or ones, "dilations": tuple(dilations) or ones}
+        return self.build(PoolOp, x, combiner=combiner, window=tuple(window), **steps)
 
     def _as_tensor(self, operand: Operand, dtype: DType | None) -> Tensor:
         if isinstance(operand, Tensor):

@@ -1,0 +1,159 @@
+"""Control flow, as regions that use outside values directly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+
+from .. import expr
+from ..attributes import Flag, Int, SizeAttr
+from ..expr import Size
+from ..operation import RegionOp, require
+from ..spec import Spec
+from ..types import is_tensor, spec_of, tensor_type
+from .builder import Builder, Tensor
+from .structure import YieldOp
+
+
+@irdl_op_definition
+class ScanOp(RegionOp):
+    """Run the body `steps` times. It is never unrolled.
+
+    The body gets the carried values and one slice, along axis 0, of each scanned tensor. It yields
+    the next carried values and then any others. The results are the last carried values, and the
+    others stacked along a new axis 0. `reverse` walks both the slices and the stacks backward.
+
+    %last, %all = graph.scan 160 carry(%h = %h0) over(%x = %xs)
+        -> tensor<8xf32>, tensor<160x8xf32> {
+      %next = graph.add %h, %x : tensor<8xf32>
+      graph.yield %next, %next
+    }
+    """
+
+    name = "graph.scan"
+    inputs = var_operand_def()
+    steps = prop_def(SizeAttr)
+    carries = prop_def(Int)
+    reverse = opt_prop_def(Flag)
+    outputs = var_result_def()
+    body = region_def("single_block")
+    traits = traits_def(Pure())
+
+    @property
+    def is_reversed(self) -> bool:
+        return bool(self.reverse and self.reverse.data)
+
+    def carried(self, values: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        """The carried ones among the operands, block arguments, yielded values or results."""
+        return tuple(values)[: self.carries.data]
+
+    def sliced(self, values: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        """The others: scanned tensors, their slices, the slices to stack, or the stacks."""
+        return tuple(values)[self.carries.data :]
+
+    def verify_(self) -> None:
+        steps = self.steps.data
+        require(not expr.variables(steps) and expr.hint(steps) >= 0, "the steps must be a size")
+        require(isinstance(self.block.last_op, YieldOp), "the region must end in graph.yield")
+        groups = (self.operands, self.block.args, self.terminator.operands, self.results)
+        require(all(is_tensor(value) for group in groups for value in group), "expected tensors")
+        require(0 <= self.carries.data <= min(map(len, groups)), "a carried value is missing")
+        carried = {tuple(value.type for value in self.carried(group)) for group in groups}
+        require(len(carried) == 1, "a carried value must keep its type")
+        for whole, part in ((groups[0], groups[1]), (groups[3], groups[2])):
+            stacked = [_stacked(spec_of(value), steps) for value in self.sliced(part)]
+            fits = stacked == [spec_of(value) for value in self.sliced(whole)]
+            require(fits, f"a scanned or stacked tensor must be {steps} of its slices")
+
+    def print(self, printer: Printer) -> None:
+        def print_pair(pair: tuple[SSAValue, SSAValue]) -> None:
+            printer.print_ssa_value(pair[0])
+            printer.print_string(" = ")
+            printer.print_ssa_value(pair[1])
+
+        printer.print_string(f" {self.steps.data}{' reverse' if self.is_reversed else ''}")
+        for keyword, part in (("carry", self.carried), ("over", self.sliced)):
+            if pairs := list(zip(part(self.block.args), part(self.operands), strict=False)):
+                with printer.delimited(f" {keyword}(", ")"):
+                    printer.print_list(pairs, print_pair)
+        self.print_body(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands: list[SSAValue] = []
+
+        def parse_pair(is_scanned: bool) -> Parser.Argument:
+            argument = parser.parse_argument(expect_type=False)
+            parser.parse_punctuation("=")
+            operands.append(parser.parse_operand())
+            spec = spec_of(operands[-1])
+            return argument.resolve(tensor_type(_slice_of(spec) if is_scanned else spec))
+
+        def parse_pairs(keyword: str) -> list[Parser.Argument]:
+            if not parser.parse_optional_keyword(keyword):
+                return []
+            paren = parser.Delimiter.PAREN
+            return parser.parse_comma_separated_list(paren, lambda: parse_pair(keyword == "over"))
+
+        steps = SizeAttr.parse_bare(parser)
+        reverse = True if parser.parse_optional_keyword("reverse") else None
+        carried, slices = parse_pairs("carry"), parse_pairs("over")
+        options = {"steps": steps, "carries": len(carried), "reverse": reverse}
+        return cls.parse_body(parser, operands, carried + slices, **options)
+
+
+Step = Callable[[Builder, list[Tensor], list[Tensor]], Sequence[Tensor]]
+
+
+def scan(
+    b: Builder,
+    steps: Size,
+    carried: Sequence[Tensor],
+    scanned: Sequence[Tensor],
+    step: Step,
+    reverse: bool = False,
+) -> list[Tensor]:
+    """Build a scan. `step(builder, carried, slices)` returns what the body yields.
+
+    An operator adds to the builder of its left operand, so inside `step` take an outer tensor
+    through `builder.tensor(outer.value)` before computing with it.
+    """
+    specs = [x.spec for x in carried] + [_slice_of(x.spec) for x in scanned]
+    block = Block(arg_types=[tensor_type(spec) for spec in specs])
+    inner = Builder(block, b.location)
+    arguments = [inner.tensor(argument) for argument in block.args]
+    yielded = step(inner, arguments[: len(carried)], arguments[len(carried) :])
+    inner.insert(YieldOp.make([y.value for y in yielded]))
+    results = specs[: len(carried)] + [_stacked(y.spec, steps) for y in yielded[len(carried) :]]
+    return b.insert(
+        ScanOp.make(
+            [x.value for x in (*carried, *scanned)],
+            [tensor_type(spec) for spec in results],
+            [Region(block)],
+            steps=steps,
+            carries=len(carried),
+            reverse=reverse or None,
+        )
+    )
+
+
+def _stacked(spec: Spec, steps: Size) -> Spec:
+    return spec._replace(shape=(steps, *spec.shape))
+
+
+def _slice_of(spec: Spec) -> Spec:
+    return spec._replace(shape=spec.shape[1:])
