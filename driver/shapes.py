@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ArrayAttr, FunctionType, ModuleOp, TensorType
 from xdsl.ir import Attribute
 from xdsl.rewriter import Rewriter
 
+from ..backends.signature import solve_sizes
 from ..dialects import expr, program
 from ..dialects.attributes import Option
 from ..dialects.expr import Expr, Size
@@ -40,14 +41,13 @@ def fix_shapes(module: ModuleOp, shapes: Shapes) -> None:
                 fixed.name_hint = value.name_hint
 
 
-def _solve(inputs: Mapping[str, Port], shapes: Shapes) -> dict[str, Size]:
-    sizes: dict[str, Size] = {}
+def _solve(inputs: Mapping[str, Port], shapes: Shapes) -> dict[str, int]:
+    axes: list[tuple[Size, int]] = []
     for name, shape in shapes.items():
         if name not in inputs:
             raise BrazeError(f"there is no input {name!r}: the inputs are {list(inputs)}")
-        for declared, given in zip(inputs[name].spec.shape, shape, strict=False):
-            if (atom := expr.as_atom(declared)) and atom.kind == "symbol":
-                sizes.setdefault(atom.name, given)
+        axes += zip(inputs[name].spec.shape, shape, strict=False)
+    sizes = solve_sizes(axes)
     for name, shape in shapes.items():
         declared = inputs[name].spec.shape
         if _fixed(declared, sizes) != tuple(shape):

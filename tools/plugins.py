@@ -11,19 +11,21 @@ from types import ModuleType
 from xdsl.passes import ModulePass
 
 from ..errors import BrazeError
-from ..passes.registry import is_built_in, register_pass
+from ..passes.registry import register_pass
 
 
 def load_plugin(filename: str) -> None:
     """Run a file, and register each pass in its namespace that is not Braze's own."""
-    for value in vars(_execute(filename)).values():
+    module = _execute(filename)
+    for value in vars(module).values():
         is_pass = isinstance(value, type) and issubclass(value, ModulePass)
         if not is_pass or inspect.isabstract(value) or not hasattr(value, "name"):
             continue
-        if not is_built_in(value):
-            try:
-                register_pass(value)
-            except BrazeError as error:
+        try:
+            register_pass(value)
+        except BrazeError as error:
+            # The file may only have imported a pass of that name, Braze's or xDSL's.
+            if value.__module__ == module.__name__:
                 raise BrazeError(f"{filename}: {error}") from None
 
 

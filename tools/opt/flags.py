@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import argparse
-import inspect
-import textwrap
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import MISSING, dataclass, field
+from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
 from ...driver.pipeline import Pipeline
 from ...driver.targets import NATIVE_TARGETS
 from ...errors import BrazeError
-from ...passes.options import PassOption, make_pass, options_of, parse_options, value_text
+from ...passes.options import PassOption, make_pass, options_of, parse_options
 from ...passes.pipelines import LEVELS
 from ...passes.registry import find_pass, pass_names
 from ..common import ArgumentParser
 from ..plugins import load_plugin
+from .help import describe_passes
 
 CODE_FORMS = ("llvm", "asm")
 _GOALS = (*LEVELS, *CODE_FORMS)
@@ -134,8 +133,7 @@ class _Parser(ArgumentParser):
 
     def format_help(self) -> str:
         """Listing the passes imports them all, so it waits until help is asked for."""
-        lines = [line for name in pass_names() for line in _describe_pass(name)]
-        return "\n".join([super().format_help(), "passes:", *lines, ""])
+        return f"{super().format_help()}\npasses:\n{describe_passes()}"
 
 
 _SWITCHES = {
@@ -146,20 +144,3 @@ _SWITCHES = {
     "--print-ir-after-all --mlir-print-ir-after-all": "print to standard error after each pass",
     "--print-op-generic --mlir-print-op-generic": "print MLIR's generic form",
 }
-
-
-def _describe_pass(name: str) -> list[str]:
-    kind = find_pass(name)
-    summary = " ".join(inspect.cleandoc(kind.__doc__ or "").partition("\n\n")[0].split())
-    lines = textwrap.wrap(
-        summary, 100, initial_indent=f"  --{name:<19} ", subsequent_indent=" " * 24
-    )
-    options = [
-        f"      --{key}" + ("" if option.is_flag else f"={_example(option)}")
-        for key, option in options_of(kind).items()
-    ]
-    return [*(lines or [f"  --{name}"]), *options]
-
-
-def _example(option: PassOption) -> str:
-    return "VALUE" if option.default in (MISSING, None) else value_text(option.default)

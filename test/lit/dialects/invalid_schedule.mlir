@@ -1,0 +1,345 @@
+// RUN: opt-tool --split-input-file --verify-diagnostics %s
+
+// The rules that make a schedule safe. Any schedule that keeps them gives the right numbers.
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    // expected-error @+1 {{expected the result of a stage}}
+    te.for i { te.run %x }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    // expected-error @+1 {{te.output cannot be in a schedule}}
+    te.for i { te.output %y -> 0[i] }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    // expected-error @+1 {{a step is at least 1}}
+    te.for i by 0 { te.run %y }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    // expected-error @+1 {{a loop is peeled at sizes}}
+    te.for i peel [j] { te.run %y }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    // expected-error @+1 {{the peeled points must rise in range}}
+    te.for i peel [9] { te.run %y }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    // expected-error @+1 {{the stages inside must have one axis called j}}
+    te.for j { te.run %y }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    // expected-error @+1 {{a loop further out already walks i}}
+    te.for i { te.for i { te.run %y } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    // expected-error @+1 {{a step must divide the block around it}}
+    te.for i by 4 { te.for i lanes 3 { te.run %y } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    // expected-error @+1 {{only the outermost loop over an axis can be peeled}}
+    te.for i by 4 { te.for i peel [2] { te.run %y } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    // expected-error @+1 {{only the outermost loop over an axis can be parallel}}
+    te.for i by 4 { te.for i parallel { te.run %y } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = te.compute (i < 8) reduce add (k < 4) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    // expected-error @+1 {{parallel loops must be the outermost}}
+    te.for i { te.for k parallel { te.run %y } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %t = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %t[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    // expected-error @+1 {{a parallel loop must come last}}
+    te.for i parallel { te.run %t }
+    te.for i { te.run %y }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  // expected-error @+1 {{the schedule must run this stage exactly once}}
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for i { te.run %y }
+    te.for i { te.run %y }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  // expected-error @+1 {{no loop walks the axis i down to single indices}}
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for i by 4 { te.run %y }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  // expected-error @+1 {{the loops of a reduction must be the innermost}}
+  %y = te.compute (i < 8) reduce add (k < 4) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for k { te.for i { te.run %y } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  // expected-error @+1 {{a reduction cannot be parallel}}
+  %y = te.compute (i < 8) reduce add (k < 4) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for i parallel { te.for k parallel { te.run %y } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  // expected-error @+1 {{the lanes of a tile must be all reduced or all kept}}
+  %y = te.compute (i < 8) reduce add (k < 4) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for i lanes 4 { te.for k lanes 4 { te.run %y } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  // expected-error @+1 {{a tile has at most}}
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for i lanes 8192 { te.run %y }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %t = te.compute (j < 8) -> tensor<8xf32> {
+    %0 = te.load %x[j] : f32
+    te.yield %0
+  }
+  // expected-error @+1 {{every thread would write this output}}
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for j parallel {
+      te.run %t
+      te.for i { te.run %y }
+    }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %t = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  // expected-error @+1 {{this stage runs before one that it reads}}
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %t[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for i {
+      te.run %y
+      te.run %t
+    }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %t = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  // expected-error @+1 {{inside the loop over i, this stage cannot read at -i + 7}}
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %t[7 - i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for i {
+      te.run %t
+      te.run %y
+    }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %t = te.compute (i < 8) reduce add (k < 4) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  // expected-error @+1 {{this stage reads a sum before k ends}}
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %t[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for i {
+      te.for k {
+        te.run %t
+        te.run %y
+      }
+    }
+  }
+}

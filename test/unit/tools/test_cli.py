@@ -1,0 +1,84 @@
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from braze.tools.cli import main
+from braze.tools.npz import read_arrays, write_arrays
+
+MODEL = """
+!rows = tensor<?x4xf32, #braze.sizes<[@rows]>>
+func.func @main(%x: !rows) -> (!rows, !rows) attributes {outputs = ["file", "[bold]/层 1:0"]} {
+  %y = graph.neg %x : !rows
+  func.return %y, %x : !rows, !rows
+}
+"""
+X = np.arange(12, dtype=np.float32).reshape(3, 4)
+
+
+@pytest.fixture
+def braze(capsys, monkeypatch, tmp_path):
+    """Run the command in a folder that has model.mlir and in.npz."""
+    monkeypatch.chdir(tmp_path)
+    Path("model.mlir").write_text(MODEL, encoding="utf-8")
+    np.savez("in.npz", x=X)
+    return lambda line: (main(line.split()), *capsys.readouterr())
+
+
+@pytest.mark.parametrize("flags", ["", "--target=reference", "--threads=1 --no-fuse"])
+def test_run_writes_outputs_under_their_own_names(braze, flags):
+    assert braze(f"run model.mlir --inputs in.npz -o out.npz {flags}") == (0, "", "")
+    with np.load("out.npz") as outputs:
+        assert list(outputs) == ["file", "[bold]/层 1:0"]
+        np.testing.assert_array_equal(outputs["file"], -X)
+
+
+def test_run_without_a_file_prints_a_summary(braze):
+    status, output, _ = braze("run model.mlir --inputs in.npz --target=reference")
+    assert status == 0 and "[bold]/层 1:0" in output
+    assert output.split("\n")[1].split() == ["file", "float32", "[3,", "4]", "-11", "-5.5", "-0"]
+
+
+@pytest.mark.parametrize("flags", ["--inputs in.npz", "--shape x=3x4"])
+def test_bench_reports_costs(braze, flags):
+    status, output, _ = braze(f"bench model.mlir --seconds=0 {flags}")
+    assert status == 0
+    assert all(word in output for word in ("compile time", "kernels", "scratch", "median"))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "run|bench"),
+        ("walk model.mlir", "invalid choice: 'walk'"),
+        ("run model.mlir --input in.npz", "did you mean --inputs?"),
+        ("run model.mlir", "missing input 'x'"),
+        ("run model.mlir --inputs missing.npz", "missing.npz: cannot read the file"),
+        ("run model.mlir --inputs model.mlir", "expected arrays as numpy.savez writes"),
+        ("run model.mlir --inputs cut.npz", "cut.npz: expected arrays"),
+        ("run model.mlir --inputs pickle.npz", "Object arrays cannot be loaded"),
+        ("run model.mlir --inputs double.npz", "must have the type float32, not float64"),
+        ("run model.mlir --inputs other.npz", "there is no input 'z'"),
+        ("run model.mlir --inputs in.npz --max-depth=0", "max_depth must be"),
+        ("run model.mlir --inputs in.npz -o missing/out.npz", "cannot write the file"),
+        ("bench model.mlir", "the input 'x' is f32[@rows, 4]: give its --shape"),
+        ("bench model.mlir --seconds=nan", "--seconds must be 0 or more"),
+    ],
+)
+def test_a_mistake_gets_one_line(braze, line, message):
+    np.savez("pickle.npz", x=np.array([None]))
+    np.savez("double.npz", x=X.astype(np.float64))
+    np.savez("other.npz", z=X)
+    Path("cut.npz").write_bytes(Path("in.npz").read_bytes()[:100])
+    status, output, errors = braze(line and f"{line} --target=reference")
+    assert (status, output, errors.count("\n")) == (1, "", 1)
+    assert message in errors
+
+
+def test_any_name_and_type_survives_in_an_npz_file(tmp_path):
+    arrays = {"a": X, "a.npy": X.T, "../b": np.array(True), "": X.astype(ml_dtypes.bfloat16)}
+    write_arrays(str(tmp_path / "all.npz"), arrays)
+    read = read_arrays(str(tmp_path / "all.npz"))
+    assert list(read) == list(arrays)
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(read[name], array, strict=True)
