@@ -104,6 +104,19 @@ class Word(Option[str]):
 
 
 @irdl_attr_definition
+class Words(Option[tuple[str, ...]]):
+    name = "braze.words"
+
+    @classmethod
+    def parse_bare(cls, parser: AttrParser) -> tuple[str, ...]:
+        square = parser.Delimiter.SQUARE
+        return tuple(parser.parse_comma_separated_list(square, parser.parse_identifier))
+
+    def print_bare(self, printer: Printer) -> None:
+        printer.print_string(f"[{', '.join(self.data)}]")
+
+
+@irdl_attr_definition
 class Symbol(Option[str]):
     """The name of a kernel or a global."""
 

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import Builtin
 from xdsl.dialects.func import Func
 from xdsl.ir import Dialect
 
-from .attributes import Flag, Float, Int, Ints, SizeAttr, Sizes, Symbol, Word
+from .attributes import Flag, Float, Int, Ints, SizeAttr, Sizes, Symbol, Word, Words
 from .graph import Graph
 from .literal import LiteralAttr
 from .loop import Loop
@@ -16,7 +16,9 @@ from .target import TargetAttr
 from .te import Te
 
 Braze = Dialect(
-    "braze", [], [Flag, Float, Int, Ints, LiteralAttr, SizeAttr, Sizes, Symbol, TargetAttr, Word]
+    "braze",
+    [],
+    [Flag, Float, Int, Ints, LiteralAttr, SizeAttr, Sizes, Symbol, TargetAttr, Word, Words],
 )
 
 DIALECTS = [Builtin, Func, Braze, Scalar, Graph, Te, Loop]

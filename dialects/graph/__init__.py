@@ -2,14 +2,16 @@
 
 from xdsl.ir import Dialect
 
+from .activations import Activations
 from .base import Composite, GraphOp, Point, Primitive, Reduction
 from .builder import Builder, Tensor
 from .composites import ArgMaxOp, ArgMinOp, GeluOp, LayerNormOp, LogSoftmaxOp, SoftmaxOp
 from .constants import ConstantOp, IotaOp, SizesOp
-from .control import ScanOp, scan
+from .control import ControlFlow, ScanOp, scan
 from .elementwise import ELEMENTWISE_OPS, CastOp, ElementwiseOp
 from .gathers import GatherElementsOp, GatherOp
 from .movement import BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, SplitOp, TransposeOp
+from .recurrent import GruOp, LstmOp, RnnOp
 from .reductions import MatMulOp, ReduceOp
 from .structure import CallOp, FusionOp, GlobalOp, KernelOp, SetGlobalOp, StopFusionOp, YieldOp
 from .windows import ConvOp, PoolOp
@@ -17,10 +19,10 @@ from .windows import ConvOp, PoolOp
 __all__ = [
     "ELEMENTWISE_OPS", "ArgMaxOp", "ArgMinOp", "BroadcastOp", "Builder", "CallOp", "CastOp",
     "Composite", "ConcatOp", "ConstantOp", "ConvOp", "ElementwiseOp", "FusionOp",
-    "GatherElementsOp", "GatherOp", "GeluOp", "GlobalOp", "Graph", "GraphOp", "IotaOp", "KernelOp",
-    "LayerNormOp", "LogSoftmaxOp", "MatMulOp", "PadOp", "Point", "PoolOp", "Primitive", "ReduceOp",
-    "Reduction", "ReshapeOp", "ScanOp", "SetGlobalOp", "SizesOp", "SliceOp", "SoftmaxOp", "SplitOp",
-    "StopFusionOp", "Tensor", "TransposeOp", "YieldOp", "scan",
+    "GatherElementsOp", "GatherOp", "GeluOp", "GlobalOp", "Graph", "GraphOp", "GruOp", "IotaOp",
+    "KernelOp", "LayerNormOp", "LogSoftmaxOp", "LstmOp", "MatMulOp", "PadOp", "Point", "PoolOp",
+    "Primitive", "ReduceOp", "Reduction", "ReshapeOp", "RnnOp", "ScanOp", "SetGlobalOp", "SizesOp",
+    "SliceOp", "SoftmaxOp", "SplitOp", "StopFusionOp", "Tensor", "TransposeOp", "YieldOp", "scan", "ControlFlow",
 ]  # fmt: skip
 
 Graph = Dialect(
@@ -30,7 +32,8 @@ Graph = Dialect(
         *(ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SplitOp, ConcatOp, PadOp),
         *(GatherOp, GatherElementsOp, ReduceOp, MatMulOp, ConvOp, PoolOp),
         *(SoftmaxOp, LogSoftmaxOp, LayerNormOp, GeluOp, ArgMaxOp, ArgMinOp),
-        ScanOp,
+        *(LstmOp, GruOp, RnnOp, ScanOp),
         *(FusionOp, StopFusionOp, YieldOp, KernelOp, CallOp, GlobalOp, SetGlobalOp),
     ],
+    [Activations],
 )
