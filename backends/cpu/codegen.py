@@ -12,10 +12,10 @@ from ...dialects.target import Target, has_target, target_of
 from ..llvm.builder import Machine, Unit
 from ..llvm.emitter import Emitter
 from ..signature import Signature
-from . import jit
+from . import avx2, jit
 from .convention import EntryEmitter, KernelEmitter, Tables
 from .host import host_target
-from .processors import Processor
+from .processors import Processor, host_processor
 from .program import Entry, Program
 
 
@@ -74,13 +74,15 @@ def _emit(module: ModuleOp) -> _Emitted:
 def _machine(target: Target, processor: Processor) -> Machine:
     features = processor.features
     has_mask_registers = {"avx512bw", "avx512vl"} <= features
+    uses_avx2 = "avx2" in features and target.lanes == avx2.LANES
+    can_assemble = target.arch == host_processor().arch  # llvmlite has only the host's assembler.
     return Machine(
         target.lanes,
         masked_load_bytes=1 if has_mask_registers else 4 if "avx" in features else None,
         # AVX has masked stores too, but AMD's processors take about 40 operations for one.
         masked_store_bytes=1 if has_mask_registers else None,
-        # On Zen 3, a tree walk takes 1.5 times as long with gathers as with scalar loads.
-        has_fast_gather=has_mask_registers and not processor.cpu.startswith("znver"),
+        has_fast_gather=has_mask_registers,
+        gather_words=avx2.gather if uses_avx2 and can_assemble else None,
         converts_f16=not features.isdisjoint(("f16c", "neon")),
     )
 

@@ -56,13 +56,12 @@ class CpuEmitter(Emitter):
     def require(self, holds: Value, message: str) -> None:
         # The greatest number wins, so that the error does not depend on the threads' timing.
         number = _number(self.tables.messages, message) + 1
-        flag = self.code.offset(_FRAME, "i64", Frame.ERROR)
-        expected = self.code.intrinsic("expect", holds, constant(holds.type, True))
-        self.code.choose(
-            expected,
-            lambda: None,
-            lambda: self.code.do(f"atomicrmw umax {flag}, i64 {number} monotonic"),
-        )
+
+        def fail() -> None:
+            flag = self.code.offset(_FRAME, "i64", Frame.ERROR)
+            self.code.do(f"atomicrmw umax {flag}, i64 {number} monotonic")
+
+        self.code.choose(holds, lambda: None, fail, likely=True)
 
     def emit_other(self, op: Operation) -> None:
         if not isinstance(op, loop.AllocOp):

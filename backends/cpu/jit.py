@@ -52,6 +52,7 @@ def load_for_good(
 
 
 def _prepare(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    """No IR pass runs: O1 takes half as long again to compile, and no kernel gains from it."""
     # A context of its own, because a context never frees its constants and types.
     module = llvm.parse_assembly(text, llvm.create_context())
     module.triple = machine.triple
@@ -63,9 +64,12 @@ def _prepare(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
 @cache
 def _target_machine(processor: Processor) -> llvm.TargetMachine:
     _initialize()
+    features = sorted(processor.features)
+    if "avx2" in features:
+        features.append("fast-gather")  # Or a masked gather becomes a branch for every lane.
     return llvm.Target.from_triple(triple(processor.arch)).create_target_machine(
         cpu=next(iter(CPUS[processor.arch])),
-        features=",".join(f"+{name}" for name in sorted(processor.features)),
+        features=",".join(f"+{name}" for name in features),
         opt=2,
         reloc="pic",
         codemodel="small",
@@ -83,3 +87,4 @@ def _linker() -> llvm.LLJIT:
 def _initialize() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()

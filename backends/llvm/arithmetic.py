@@ -120,7 +120,7 @@ def _divide(code: Builder, name: str, dtype: DType, a: Value, b: Value) -> Value
     opcode = f"{'s' if dtype.is_signed else 'u'}{name}"
     if b.number is not None and b.number > 0:
         return code.binary(opcode, a, b)
-    b = code.freeze(b)
+    b = code.pure(b.type, f"freeze {b}")  # Padding lanes are poison, which no guard can test.
     is_zero = code.compare("icmp eq", b, 0)
     # Dividing by -1 can overflow, so it becomes a division of -a by 1.
     if dtype.is_signed:

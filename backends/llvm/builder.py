@@ -20,6 +20,8 @@ from .values import (
     splat_constant,
 )
 
+_LIKELY = ', !prof !{!"branch_weights", i32 2000, i32 1}'  # The weights of C's `__builtin_expect`.
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -30,6 +32,8 @@ class Machine:
     """The narrowest element that has a cheap masked load, if any has."""
     masked_store_bytes: int | None
     has_fast_gather: bool
+    gather_words: Callable[[Builder, Type, Value, Value], Value] | None
+    """Its own way to read a register of 32-bit elements, given an address and i32 offsets."""
     converts_f16: bool
 
 
@@ -107,10 +111,6 @@ class Builder:
     def convert(self, opcode: str, value: Value, element: str) -> Value:
         type_ = value.type.of(element)
         return value if type_ == value.type else self.pure(type_, f"{opcode} {value} to {type_}")
-
-    def freeze(self, value: Value) -> Value:
-        """Give a value to padding lanes, which are poison and would spoil whatever they touch."""
-        return self.pure(value.type, f"freeze {value}")
 
     def intrinsic(self, name: str, first: Value, *rest: Value) -> Value:
         """A pure intrinsic whose result has its first operand's type."""
@@ -196,8 +196,10 @@ class Builder:
         condition: Value,
         then: Callable[[], Sequence[Value] | None],
         otherwise: Callable[[], Sequence[Value] | None] = lambda: None,
+        *,
+        likely: bool = False,
     ) -> list[Value]:
-        """Run one of two regions, and return its values."""
+        """Run one of two regions, and return its values. `likely` moves the second aside."""
         first, second, join = self._label("then"), self._label("else"), self._label("join")
         arms: list[tuple[_Region, Sequence[Value]]] = []
         for label, body in ((first, then), (second, otherwise)):
@@ -206,7 +208,7 @@ class Builder:
             self.do(f"br label %{join}")
             arms.append((self._regions.pop(), values))
         (left, left_values), (right, right_values) = arms
-        self.do(f"br {condition}, label %{first}, label %{second}")
+        self.do(f"br {condition}, label %{first}, label %{second}{_LIKELY if likely else ''}")
         self._regions[-1].lines += [*left.lines, *right.lines, f"{join}:"]
         self._regions[-1].block = join
         return [

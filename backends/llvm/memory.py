@@ -46,9 +46,7 @@ class Transfer:
                 return self._masked_read("load", address, extent)
             if not self.type.lanes:
                 return self._read(self.type, address)
-            part = self._read(Type(self.type.element, extent), address)
-            picks = [min(lane, extent) for lane in range(self.type.lanes)]
-            return self.code.shuffle(part, constant(part.type, 0), picks)
+            return self._leading(self._read(Type(self.type.element, extent), address), extent)
 
         return self._tile(self._each(read, can_mask))
 
@@ -66,21 +64,23 @@ class Transfer:
         self._each(write, can_mask, reads=False)
 
     def gather(self, offsets: Tile) -> Tile:
-        code = self.code
+        code, element = self.code, self.type.element
         in_hardware = code.machine.has_fast_gather and self._can_mask(4)
+        own_way = code.machine.gather_words
+        has_words = self.dtype.itemsize == offsets.dtype.itemsize == 4
 
         def read(piece: Piece) -> Value:
-            if not self.type.lanes:
+            extent, width = piece.extent, self.type.lanes
+            if not width:
                 return self._read(self.type, self._scattered(offsets, piece))
-            if in_hardware or not isinstance(piece.extent, int):
-                return self._masked_read("gather", self._scattered(offsets, piece), piece.extent)
+            if in_hardware or not isinstance(extent, int):
+                return self._masked_read("gather", self._scattered(offsets, piece), extent)
             register, start = offsets.rows[piece.row][piece.column], self.starts[piece.row]
-            element = self.type.element
-            addresses = (
-                code.offset(start, element, offset)
-                for offset in _unpack(code, register, piece.extent)
-            )
-            return code.pack([self._read(Type(element), at) for at in addresses], self.zero)
+            if own_way and has_words:
+                repeated = code.shuffle(register, None, [lane % extent for lane in range(width)])
+                return self._leading(own_way(code, self.type, start, repeated), extent)
+            places = (code.offset(start, element, code.extract(register, n)) for n in range(extent))
+            return code.pack([self._read(Type(element), place) for place in places], self.zero)
 
         return self._tile(self._each(read, in_hardware))
 
@@ -126,7 +126,7 @@ class Transfer:
         if can_mask:
             return masked()
         is_full = code.compare("icmp sge", active, self.lanes)
-        return code.choose(is_full, lambda: leading(self.lanes), masked)
+        return code.choose(is_full, lambda: leading(self.lanes), masked, likely=True)
 
     def _can_mask(self, narrowest: int | None) -> bool:
         return bool(self.type.lanes) and narrowest is not None and self.dtype.itemsize >= narrowest
@@ -142,6 +142,11 @@ class Transfer:
 
     def _read(self, type_: Type, address: Value) -> Value:
         return self.code.emit(type_, f"load {type_}, {address}, {self.align}")
+
+    def _leading(self, vector: Value, count: int) -> Value:
+        """A register of the vector's first lanes, and then zeros."""
+        picks = [lane if lane < count else vector.type.lanes for lane in range(self.type.lanes)]
+        return self.code.shuffle(vector, constant(vector.type, 0), picks)
 
     def _masked_read(self, kind: str, address: Value, extent: Extent) -> Value:
         name = f"llvm.masked.{kind}.{self.type.suffix}.{address.type.suffix}"
@@ -167,19 +172,6 @@ class Transfer:
         if self.dtype is DType.BOOL:
             registers = [self.code.compare("icmp ne", value, 0) for value in registers]
         return Tile.of(self.dtype, (len(self.starts), self.lanes), registers)
-
-
-def _unpack(code: Builder, offsets: Value, count: int) -> list[Value]:
-    """A register's leading lanes. Moving i32 lanes out in pairs makes a tree walk a tenth faster."""
-    if offsets.type.element != "i32":
-        return [code.extract(offsets, lane) for lane in range(count)]
-    type_ = Type("i64", offsets.type.lanes // 2)
-    pairs = code.pure(type_, f"bitcast {code.freeze(offsets)} to {type_}")
-    lanes: list[Value] = []
-    for number in range((count + 1) // 2):
-        pair = code.freeze(code.extract(pairs, number))  # Or LLVM takes the lanes singly again.
-        lanes += [code.convert("trunc", pair, "i32"), code.binary("ashr", pair, 32)]
-    return lanes[:count]
 
 
 def prefetch(code: Builder, address: Value) -> None:

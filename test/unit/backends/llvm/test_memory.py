@@ -85,3 +85,19 @@ def test_the_last_write_of_a_scatter_wins(target):
         loop.scatter %y[0], %offsets, %values"""
     model = native_model(one_kernel({}, {"y": "i64[3]"}, body, RUNNABLE[target]), 1)
     assert model().tolist() == [38, 39, 37]
+
+
+@pytest.mark.parametrize("target", RUNNABLE)
+@pytest.mark.parametrize("index", ["i32", "i64"])
+def test_a_gather_takes_negative_offsets_and_sees_earlier_stores(index, target):
+    body = f"""
+        %own = loop.alloc offset = 0 : !loop.buffer<i32[21]>
+        %offsets = loop.index 10 - lane : vector<1x21x{index}>
+        loop.for %i = 0 to 2 {{
+          %values = loop.index %i * 21 + lane : vector<1x21xi32>
+          loop.store %own[0], %values
+          %reversed = loop.gather %own[10], %offsets : vector<1x21xi32>
+          loop.store %y[%i * 21], %reversed
+        }}"""
+    model = native_model(one_kernel({}, {"y": "i32[2, 21]"}, body, RUNNABLE[target]), 1)
+    assert_same(model(), np.arange(42, dtype=np.int32).reshape(2, 21)[:, ::-1])
