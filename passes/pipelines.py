@@ -20,6 +20,7 @@ GRAPH = (
     "decompose",  # softmax, layer norm and the like become primitives
     *_SIMPLIFY,
     "narrow-indices",  # indices in 32 bits where they fit
+    "hoist-invariants",  # what no step of a scan changes is computed before it
     "hoist-constants",  # work on weights moves to @init
     "fuse-ops",  # decide which operations share a kernel
 )
@@ -31,8 +32,10 @@ TE = (
     "inline-stages",  # cheap stages disappear into their readers
     "align-axes",  # stages that can share a loop give its axis one name
     "split-kernels",  # stages that cannot share one loop nest part ways
+    "split-reductions",  # a long sum with few results is cut into parts for the threads
     "schedule",  # loops, register tiles and threads, for the target
     "hoist-packing",  # weights are laid out for their tiles, once, in @init
+    "prefetch-panels",  # and are fetched from memory before they are needed
 )
 """What each element is, and in what order the elements are computed."""
 
@@ -56,7 +59,7 @@ def milestones(module: ModuleOp) -> list[str]:
     The IR itself is the evidence, so hand-written text resumes as printed text does.
     """
     kernels = program.definitions(module).values()
-    body = [op for function in program.functions(module) for op in function.body.block.ops]
+    body = [op for function in program.functions(module) for op in program.statements(function)]
     groups = [op for op in body if isinstance(op, graph.FusionOp)]
     graph_kernels = [op for op in kernels if isinstance(op, graph.KernelOp)]
     loose = [op for op in body if isinstance(op, graph.GraphOp) and not isinstance(op, _IDLE)]

@@ -5,18 +5,18 @@ from xdsl.ir import Dialect
 from .kernel import Kernel, Loop, Output, Stage
 from .kernel_op import KernelOp
 from .ops import Axes, CheckOp, ComputeOp, GuardOp, IndexOp, LoadOp, OutputOp, YieldOp
-from .schedule_ops import ForOp, RunOp, ScheduleOp
+from .schedule_ops import ForOp, PrefetchOp, RunOp, ScheduleOp
 
 __all__ = [
     "CheckOp", "ComputeOp", "ForOp", "GuardOp", "IndexOp", "Kernel", "KernelOp", "LoadOp", "Loop",
-    "Output", "OutputOp", "RunOp", "ScheduleOp", "Stage", "Te", "YieldOp",
+    "Output", "OutputOp", "PrefetchOp", "RunOp", "ScheduleOp", "Stage", "Te", "YieldOp",
 ]  # fmt: skip
 
 Te = Dialect(
     "te",
     [
         *(KernelOp, ComputeOp, YieldOp, LoadOp, IndexOp, GuardOp, CheckOp, OutputOp),
-        *(ScheduleOp, ForOp, RunOp),
+        *(ScheduleOp, ForOp, RunOp, PrefetchOp),
     ],
     [Axes],
 )

@@ -14,7 +14,7 @@ from ..terms import Source, Term
 from ..types import scalar_type, spec_of, tensor_type
 from . import ops
 from .kernel import Kernel, Loop, Output, Stage
-from .schedule_ops import ForOp, RunOp, ScheduleOp
+from .schedule_ops import ForOp, PrefetchOp, RunOp, ScheduleOp
 
 
 def read_kernel(op: TensorKernel) -> Kernel:
@@ -30,7 +30,7 @@ def read_kernel(op: TensorKernel) -> Kernel:
         elif isinstance(inner, ops.OutputOp):
             kernel.outputs.append(Output(sources[inner.input], inner.number.data, inner.index.data))
         elif isinstance(inner, ScheduleOp):
-            kernel.schedule = _read_loops(inner.block, stages)
+            kernel.schedule = _read_loops(inner.block, stages, sources)
     kernel.stages = list(stages.values())
     return kernel
 
@@ -46,9 +46,8 @@ def write_block(kernel: Kernel) -> Block:
     for source, number, at in kernel.outputs:
         _add(block, ops.OutputOp.make([values[source]], number=number, index=at), kernel.location)
     if kernel.schedule is not None:
-        _add(
-            block, ScheduleOp.make([], [], [_write_loops(kernel.schedule, values)]), kernel.location
-        )
+        region = _write_loops(kernel.schedule, values, Block())
+        _add(block, ScheduleOp.make([], [], [region]), kernel.location)
     return block
 
 
@@ -125,30 +124,38 @@ def _write_term(term: Term, operands: list[SSAValue], values: dict[Source, SSAVa
             return ops.CheckOp.make(operands, types, size=term.data)
 
 
-def _read_loops(block: Block, stages: dict[Operation | Block, Stage]) -> list[Loop | Stage]:
+def _read_loops(
+    block: Block, stages: dict[Operation | Block, Stage], sources: dict[SSAValue, Source]
+) -> list[Loop | Stage]:
     body: list[Loop | Stage] = []
     for op in block.ops:
-        if isinstance(op, ForOp):
-            body.append(
-                Loop(**op.options, body=_read_loops(op.block, stages), location=op.location)
-            )
-        else:
-            body.append(stages[op.operands[0].owner])
+        if isinstance(op, RunOp):
+            body.append(stages[op.stage.owner])
+        elif isinstance(op, ForOp):
+            loop = Loop(**op.options, body=_read_loops(op.block, stages, sources))
+            fetches = [inner for inner in op.block.ops if isinstance(inner, PrefetchOp)]
+            loop.prefetches = [(sources[each.source], each.offset.data) for each in fetches]
+            loop.location = op.location
+            body.append(loop)
     return body
 
 
-def _write_loops(body: Sequence[Loop | Stage], values: dict[Source, SSAValue]) -> Region:
-    block = Block()
+def _write_loops(
+    body: Sequence[Loop | Stage], values: dict[Source, SSAValue], into: Block
+) -> Region:
     for node in body:
         if isinstance(node, Stage):
-            op = RunOp.make([values[node.results[0]]])
-        else:
-            options: dict[str, Any] = {"peel": node.peel or None, "parallel": node.parallel or None}
-            if node.kind != "each":
-                options.update(kind=node.kind, step=node.step)
-            op = ForOp.make([], [], [_write_loops(node.body, values)], axis=node.axis, **options)
-        _add(block, op, node.location)
-    return Region(block)
+            _add(into, RunOp.make([values[node.results[0]]]), node.location)
+            continue
+        block = Block()
+        for source, offset in node.prefetches:
+            _add(block, PrefetchOp.make([values[source]], offset=offset), node.location)
+        options: dict[str, Any] = {"peel": node.peel or None, "parallel": node.parallel or None}
+        if node.kind != "each":
+            options.update(kind=node.kind, step=node.step)
+        region = _write_loops(node.body, values, block)
+        _add(into, ForOp.make([], [], [region], axis=node.axis, **options), node.location)
+    return Region(into)
 
 
 def _add(block: Block, op: Operation, location: LocationAttr) -> Operation:

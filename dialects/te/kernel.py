@@ -68,7 +68,7 @@ LoopKind = Literal["each", "by", "rows", "lanes"]
 
 @dataclass(eq=False)
 class Loop:
-    """A `te.for`."""
+    """A `te.for`, with the `te.prefetch` operations in it."""
 
     axis: str
     kind: LoopKind = "each"
@@ -76,6 +76,7 @@ class Loop:
     body: list[Loop | Stage] = field(default_factory=list)
     parallel: bool = False
     peel: Shape = ()
+    prefetches: list[tuple[Source, Size]] = field(default_factory=list)
     location: LocationAttr = field(default_factory=UnknownLoc)
 
 

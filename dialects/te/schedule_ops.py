@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Self
 
+from xdsl.ir import BlockArgument
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -17,8 +18,9 @@ from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
 from .. import expr
-from ..attributes import Flag, Int, Sizes, Word
+from ..attributes import Flag, Int, SizeAttr, Sizes, Word
 from ..operation import Op, RegionOp, require
+from ..types import is_tensor
 from .ops import ComputeOp
 
 _STEPPED_KINDS = ("by", "rows", "lanes")
@@ -31,7 +33,9 @@ class _LoopBody(RegionOp):
     def verify_(self) -> None:
         require(not self.block.args, "the region takes no arguments")
         for op in self.block.ops:
-            require(isinstance(op, ForOp | RunOp), f"{op.name} cannot be in a schedule")
+            require(
+                isinstance(op, ForOp | RunOp | PrefetchOp), f"{op.name} cannot be in a schedule"
+            )
 
 
 @irdl_op_definition
@@ -122,3 +126,27 @@ class RunOp(Op):
     def verify_(self) -> None:
         require(isinstance(self.stage.owner, ComputeOp), "expected the result of a stage")
         require(isinstance(self.parent_op(), _LoopBody), "expected to be inside te.schedule")
+
+
+@irdl_op_definition
+class PrefetchOp(Op):
+    """At the start of each iteration, ask for the memory at a flat offset in an argument.
+
+    An axis stands for the first index that its loop has reached. The offset may be out of range.
+
+    te.prefetch %packed, offset = (j floordiv 16) * 12288 + k + 12288
+    """
+
+    name = "te.prefetch"
+    source = operand_def()
+    offset = prop_def(SizeAttr)
+
+    def verify_(self) -> None:
+        is_argument = isinstance(self.source, BlockArgument) and is_tensor(self.source)
+        require(is_argument, "expected an argument of the kernel")
+        require(isinstance(self.parent_op(), ForOp), "expected to be inside te.for")
+        unknown, loop = set(expr.variables(self.offset.data)), self.parent_op()
+        while isinstance(loop, ForOp):
+            unknown.discard(loop.axis.data)
+            loop = loop.parent_op()
+        require(not unknown, f"no loop around it walks {min(unknown, default='')}")

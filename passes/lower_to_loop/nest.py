@@ -120,6 +120,9 @@ class _Nest:
         self.blocks = outer_blocks | {node.axis: span}
         self.stages.spans[node] = span
         self.stages.restore(reducing, carried)
+        for source, offset in node.prefetches:
+            starts = {axis: block.start for axis, block in self.blocks.items()}
+            self.stages.prefetch(source, self._bounds().simplify(expr.substitute(offset, starts)))
         self.write_body(node.body)
         del self.stages.spans[node]
         self.blocks = outer_blocks

@@ -91,6 +91,9 @@ class Stages:
                 values = [reduce(loop.ReduceOp, value, shape) for value in values]
         self._publish(stage, self._tile(stage), values)
 
+    def prefetch(self, source: Source, offset: Size) -> None:
+        self.writer.indexed(loop.PrefetchOp, [self._buffers[source]], offset=offset)
+
     def carried(self, stages: Sequence[Stage]) -> Values:
         return [value for stage in stages for value in self.accumulators[stage]]
 

@@ -66,6 +66,7 @@ def _hoist(op: te.KernelOp, known: set[int], calls: list[graph.CallOp], init: _I
         for pack in packs.values():
             stage.rewrite_loads(pack.redirect)
     read = {load.source for stage in kernel.stages for load in stage.loads()}
+    read |= {s for _, path in placements(kernel.schedule) for p in path for s, _ in p.prefetches}
     packed = [source for pack in packs.values() for source in pack.packed.values()]
     kernel.arguments = [source for source in arguments if source in read] + packed
     callees = [init.add_kernel(pack.kernel) for pack in packs.values()]

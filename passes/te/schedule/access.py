@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ....dialects import expr, terms
@@ -49,6 +49,9 @@ class Access:
         if span <= MAX_SHUFFLED_SPAN * dense:
             return 2 + span / dense
         return TRANSPOSE_COST if self.consecutive_axis(others) else width
+
+    def varies_along(self, axes: Iterable[str]) -> bool:
+        return any(self.stride(axis) != 0 for axis in axes)
 
     def consecutive_axis(self, axes: Sequence[str]) -> str | None:
         return next((axis for axis in axes if self.stride(axis) == 1), None)

@@ -21,8 +21,11 @@ from .tiling import Context, Tiling, nested
 # Two multiply-adds and two loads start in a cycle, and a multiply-add takes four. So a step of the
 # reduction takes as long as its multiply-adds, its loads or this many of either.
 MIN_STEP_COST = 8
-# Loads are rarely free even when they fit beside the arithmetic; this breaks ties toward fewer.
+# Loads and the loop's own instructions are not quite free, even beside the multiply-adds.
 LOAD_COST = 0.25
+LOOP_COST = 1
+# Broadcasting from weights, or from elements that lie far apart, waits for memory.
+UNPACKED_PENALTY = 1.3
 # Registers that the tile leaves free, for a broadcast element and for a mask.
 SPARE_REGISTERS = 2
 MAX_TILE_VECTORS = 4
@@ -141,13 +144,19 @@ def plan_contraction(nest: Nest, context: Context) -> Contraction | None:
         own, others = terms.free_variables([panel]), terms.free_variables([other])
         row_axis = max([a for a in extents if a not in own], key=extents.__getitem__, default=None)
         for axis in [axis for axis in extents if axis in own and axis not in others]:
-            tilings.append(_best_tile(stage, panel, axis, row_axis, store, context))
+            tilings.append(_best_tile(stage, (panel, other), axis, row_axis, store, context))
     return Contraction(nest, min(tilings, key=lambda t: t.cost), context) if tilings else None
 
 
 def _best_tile(
-    stage: Stage, panel: Term, axis: str, row_axis: str | None, store: Access, context: Context
+    stage: Stage,
+    operands: tuple[Term, Term],
+    axis: str,
+    row_axis: str | None,
+    store: Access,
+    context: Context,
 ) -> Tiling:
+    panel, other = operands
     extents, width = context.extents(stage.axes), context.width(stage)
     height, vectors = extents.get(row_axis or "", 1), math.ceil(extents[axis] / width)
     shapes = [
@@ -159,6 +168,11 @@ def _best_tile(
     rows, across = min(shapes, key=lambda shape: _step_cost(height, vectors, *shape))
     depth = expr.hint(expr.product(stage.reduced.values()))
     cost = depth * _step_cost(height, vectors, rows, across)
+    is_streamed = all(
+        a.consecutive_axis([*stage.reduced]) for a in loads_of([other], stage.bounds())
+    )
+    if not is_streamed or (_is_constant(other, context) and not _is_constant(panel, context)):
+        cost *= UNPACKED_PENALTY
     if not _is_constant(panel, context) and not _is_direct(panel, stage, axis):
         cost += depth * vectors * (1 + TRANSPOSE_COST)
     cost += height * vectors * store.cost({axis: width}, (), width)
@@ -169,14 +183,11 @@ def _best_tile(
 def _step_cost(height: int, vectors: int, rows: int, across: int) -> float:
     """One step of the reduction for all of the result, with the tails as tiles of their own."""
     return sum(
-        down_count
-        * over_count
-        * (max(down * over, down + over, MIN_STEP_COST) + LOAD_COST * (down + over))
-        for down, down_count in ((rows, height // rows), (height % rows, bool(height % rows)))
-        for over, over_count in (
-            (across, vectors // across),
-            (vectors % across, bool(vectors % across)),
-        )
+        (max(down * over, down + over, MIN_STEP_COST) + LOAD_COST * (down + over) + LOOP_COST)
+        * count
+        for down, downs in ((rows, height // rows), (height % rows, height % rows > 0))
+        for over, overs in ((across, vectors // across), (vectors % across, vectors % across > 0))
+        if (count := downs * overs)
     )
 
 

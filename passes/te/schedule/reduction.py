@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from ....dialects.te import Loop, Stage
 from ..nests import Nest, work
-from .access import loads_of, stores_of
+from .access import Access, loads_of, stores_of
 from .injective import choose_lanes, in_memory_order
 from .tiling import Context, Tiling, nested, peeled
 
 # The shuffles and additions that combine the lanes of a tile, and their waiting for each other.
 LANE_REDUCTION_COST = 12
+MAX_ROWS = 4
 
 
 def schedule_reduction(nest: Nest, context: Context) -> tuple[Tiling, list[Loop | Stage]]:
@@ -23,12 +25,15 @@ def schedule_reduction(nest: Nest, context: Context) -> tuple[Tiling, list[Loop 
     is_along = along_cost < kept.cost
     if is_along:
         kept = Tiling(cost=along_cost)
+    lanes = _along(heaviest, context).lanes if is_along else kept.lanes
+    order = in_memory_order(nest.axes, stores_of(nest.head, context.kernel)[0])
+    if not kept.rows:
+        kept = replace(kept, rows=_rows(heaviest, order, lanes, accesses, context))
     body: list[Loop | Stage] = []
     for stage in nest.reductions:
         body += reduction_loops(stage, _along(stage, context) if is_along else Tiling(), context)
     if not nest.head.combiner:
         body.append(nest.head)
-    order = in_memory_order(nest.axes, stores_of(nest.head, context.kernel)[0])
     return kept, nested(peeled(kept.loops(order, context), nest.stages, context), body)
 
 
@@ -39,3 +44,16 @@ def reduction_loops(stage: Stage, tiling: Tiling, context: Context) -> list[Loop
 def _along(stage: Stage, context: Context) -> Tiling:
     """Several vectors of lanes are several accumulators."""
     return choose_lanes(stage, stage.reduced, loads_of(stage.values, stage.bounds()), context)
+
+
+def _rows(
+    stage: Stage, order: list[str], lanes: dict[str, int], accesses: list[Access], context: Context
+) -> dict[str, int]:
+    """Several results at once, along an axis where they share a load, as in a depthwise conv."""
+    extents = context.extents(stage.axes)
+    vectors = math.ceil(math.prod(lanes.values()) / context.width(stage))
+    rows = min(MAX_ROWS, context.target.registers // 2 // vectors)
+    for axis in reversed([axis for axis in order if axis in extents and axis not in lanes]):
+        if rows > 1 and any(a.stride(axis) == 0 and a.varies_along(lanes) for a in accesses):
+            return {axis: rows}
+    return {}

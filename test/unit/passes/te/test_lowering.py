@@ -1,0 +1,54 @@
+"""Every level of lowering computes what the graph does, whatever the groups and the target."""
+
+import numpy as np
+import pytest
+from random_graphs import random_module
+from xdsl.ir import Block, Region
+
+import braze
+from braze.dialects import graph, program
+from braze.dialects.target import NAMED_TARGETS, set_target
+
+
+def assert_same(got, want):
+    for actual, expected in zip(got, want, strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4, strict=True)
+
+
+def fuse_everything(module):
+    """One group, as nobody would write it."""
+    block = program.main_function(module).body.block
+    end, inner = block.last_op, Block()
+    for op in [op for op in block.ops if op is not end and not isinstance(op, graph.ConstantOp)]:
+        op.detach()
+        inner.add_op(op)
+    yielded = list(dict.fromkeys(value for value in end.operands if value.owner.parent is inner))
+    fusion = graph.FusionOp.make([], [value.type for value in yielded], [Region(inner)])
+    block.insert_op_before(fusion, end)
+    outside = dict(zip(yielded, fusion.results, strict=True))
+    end.operands = [outside.get(value, value) for value in end.operands]
+    inner.add_op(graph.YieldOp.make(yielded))
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_each_pass_keeps_the_results(seed):
+    module, inputs = random_module(seed, operations=10, open_sizes=seed % 4 == 0)
+    want = braze.evaluate(module, inputs)
+    if seed % 2:
+        fuse_everything(module)
+    set_target(module, list(NAMED_TARGETS.values())[seed % 3])
+    pipeline = braze.Pipeline.default().remaining(module)
+
+    def check(ran, module):
+        if ran.name in ("inline-stages", "align-axes", "hoist-packing", "place-barriers"):
+            assert_same(braze.evaluate(module, inputs), want)
+
+    pipeline.run(module, verify=True, after_each=check)
+
+
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_any_hand_written_group_runs_natively(seed):
+    module, inputs = random_module(seed, operations=16, open_sizes=seed % 3 == 0)
+    want = braze.evaluate(module, inputs)
+    fuse_everything(module)
+    assert_same(braze.compile(module, threads=2, cache=False).run(inputs), want)
