@@ -19,6 +19,8 @@ GRAPH = (
     *_SIMPLIFY,
     "decompose",  # softmax, layer norm and the like become primitives
     *_SIMPLIFY,
+    "choose-layouts",  # transposes cancel, so that the channels stay last between convolutions
+    *_SIMPLIFY,
     "narrow-indices",  # indices in 32 bits where they fit
     "hoist-invariants",  # what no step of a scan changes is computed before it
     "hoist-constants",  # work on weights moves to @init

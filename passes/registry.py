@@ -16,6 +16,7 @@ _BUILT_IN = {
     "cse": "graph.cse.Cse",
     "dce": "graph.dce.Dce",
     "decompose": "graph.decompose.Decompose",
+    "choose-layouts": "graph.choose_layouts.ChooseLayouts",
     "narrow-indices": "graph.narrow_indices.NarrowIndices",
     "hoist-invariants": "graph.hoist_invariants.HoistInvariants",
     "hoist-constants": "graph.hoist_constants.HoistConstants",

@@ -1,7 +1,18 @@
 """A converter for each ONNX operator, by family. Importing a family adds it to the table."""
 
-from . import activations, arithmetic, constants, indexing, layers, reductions, reshaping
+from . import (
+    activations,
+    arithmetic,
+    constants,
+    indexing,
+    layers,
+    norms,
+    reductions,
+    reshaping,
+    windows,
+)
 
 __all__ = [
-    "activations", "arithmetic", "constants", "indexing", "layers", "reductions", "reshaping",
+    "activations", "arithmetic", "constants", "indexing", "layers", "norms", "reductions",
+    "reshaping", "windows",
 ]  # fmt: skip

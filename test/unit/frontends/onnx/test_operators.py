@@ -16,12 +16,18 @@ INPUTS = {
     "x": "float[2,3,4]", "v": "float[4]", "m": "float[3,4]", "one": "float[1,3,1]",
     "i": "int64[3,4]", "j": "int64[4]", "k": "int32[3,4]", "u": "uint8[3,4]", "w": "uint8[4]",
     "p": "bool[3,4]", "q": "bool[4]", "d": "double[3,4]", "none": "float[2,0]",
+    "image": "float[2,4,7,6]", "filters": "float[4,2,3,2]", "volume": "float[1,2,4,3,5]",
 }  # fmt: skip
 
 UNARY = """Abs Neg Floor Ceil Round Sqrt Exp Log Erf Sin Cos Tan Relu Tanh Sigmoid Reciprocal Sign
     IsNaN IsInf Identity LeakyRelu ThresholdedRelu Elu Selu Celu HardSigmoid HardSwish Softplus
     Softsign Mish Gelu Softmax LogSoftmax Hardmax Shape Size Flatten Transpose ArgMax ArgMin"""
 BINARY = "Add Sub Mul Div Pow Equal Less LessOrEqual Greater GreaterOrEqual PRelu MatMul"
+WINDOWS = [
+    "strides=[2,3]", "dilations=[2,3], pads=[1,0,2,1]", 'auto_pad="VALID", strides=[3,1]',
+    'auto_pad="SAME_UPPER", strides=[1,1]', 'auto_pad="SAME_LOWER", strides=[2,1]',
+    "ceil_mode=1, strides=[3,3]", "ceil_mode=1, strides=[2,2], pads=[1,1,0,1]",
+]  # fmt: skip
 REDUCTIONS = "Sum Prod Min Max Mean SumSquare L1 L2 LogSum LogSumExp"
 
 # A node, or an opset and a node. Braces are an int64 list, and a number is a scalar.
@@ -54,6 +60,15 @@ CASES = [
     "y = MatMul(v, v)", "a = Transpose(m)  y = MatMul(v, a)", "y = MatMul(i, j)",
     "y = LayerNormalization(x, v)", "y, z, t = LayerNormalization<axis=1, epsilon=0.1>(x, m, m)",
     (23, "y = RMSNormalization<axis=-2>(x, m)"), "y, z = Dropout(x, 0.5)", (7, "y = Dropout(x)"),
+    "y = Conv(x, x)", "y = Conv<pads=[1,0,1,0,2,1]>(volume, volume)",
+    *[f"y = Conv<group=2, {options}>(image, filters, v)" for options in WINDOWS[:-2]],
+    *[f"y = {name}<kernel_shape=[3,2], {options}>(image)" for options in WINDOWS
+      for name in ("MaxPool", "AveragePool", "LpPool")],
+    "y = AveragePool<kernel_shape=[3], strides=[2], pads=[0,1], count_include_pad=1>(x)",
+    *[f"y = Global{name}Pool(image)" for name in ("Max", "Average", "Lp")],
+    "a = Abs(v)  y = BatchNormalization<epsilon=0.1>(image, v, a, v, a)",
+    "y = InstanceNormalization(image, v, v)",
+    (21, "y = GroupNormalization<num_groups=2>(image, v, v)"),
     "y = Reshape(x, {0,-1})", "y = Reshape<allowzero=1>(none, {0,5})", "y = Flatten<axis=3>(x)",
     "y = Flatten<axis=-3>(x)", "y = Squeeze(one)", "y = Squeeze(one, {-1})",
     (11, "y = Squeeze<axes=[0]>(one)"), "y = Unsqueeze(x, {-1,1})",

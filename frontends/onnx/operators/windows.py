@@ -1,0 +1,114 @@
+"""Convolution and pooling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from ....dialects import expr
+from ....dialects.expr import Size
+from ....dialects.graph import Tensor
+from ....dialects.graph.base import replaced
+from ....dialects.graph.composites import mean, widened
+from ....errors import BrazeError
+from ... import layers
+from ...layers import Window
+from ..builder import NodeBuilder
+from ..table import operator
+
+
+@operator("Conv")
+def conv(
+    b: NodeBuilder, x: Tensor, w: Tensor, bias: Tensor | None = None, *, group: int, **sliding: Any
+) -> Tensor:
+    if w.rank < 3 or expr.symbols(*w.shape):
+        raise BrazeError(f"the weights need three or more axes of fixed sizes, not {w.spec}")
+    if bias is not None and bias.shape != w.shape[:1]:
+        raise BrazeError(f"expected a bias for each filter of {w.spec}, not {bias.spec}")
+    window = _window(b, x, **{"kernel_shape": w.shape[2:], **sliding})
+    x = b.conform(x, replaced(x.shape, 1, w.shape[1] * group))
+    return layers.convolution(x, w, bias, window, group)
+
+
+@operator("MaxPool")
+def max_pool(
+    b: NodeBuilder, x: Tensor, *, ceil_mode: int = 0, storage_order: int = 0, **sliding: Any
+) -> Tensor:
+    if b.output_count > 1:
+        raise BrazeError("the output Indices is not supported")
+    return layers.max_pool(x, _window(b, x, **sliding), _rounds_up(ceil_mode, sliding))
+
+
+@operator("AveragePool")
+def average_pool(
+    b: NodeBuilder, x: Tensor, *, ceil_mode: int = 0, count_include_pad: int = 0, **sliding: Any
+) -> Tensor:
+    window = _window(b, x, **sliding)
+    return layers.average_pool(x, window, _rounds_up(ceil_mode, sliding), bool(count_include_pad))
+
+
+@operator("LpPool")
+def lp_pool(b: NodeBuilder, x: Tensor, *, p: int, ceil_mode: int = 0, **sliding: Any) -> Tensor:
+    window = _window(b, x, **sliding)
+    total = layers.sum_pool(_powers(x, p), window, _rounds_up(ceil_mode, sliding))
+    return b.cast(total ** (1 / p), x.dtype)
+
+
+@operator("GlobalMaxPool")
+def global_max_pool(b: NodeBuilder, x: Tensor) -> Tensor:
+    return b.reduce("max", x, range(2, x.rank), keepdims=True)
+
+
+@operator("GlobalAveragePool")
+def global_average_pool(b: NodeBuilder, x: Tensor) -> Tensor:
+    return b.cast(mean(widened(x), range(2, x.rank)), x.dtype)
+
+
+@operator("GlobalLpPool")
+def global_lp_pool(b: NodeBuilder, x: Tensor, *, p: int) -> Tensor:
+    total = b.reduce("add", _powers(x, p), range(2, x.rank), keepdims=True)
+    return b.cast(total ** (1 / p), x.dtype)
+
+
+def _powers(x: Tensor, p: int) -> Tensor:
+    if p < 1:
+        raise BrazeError(f"p must be at least 1, not {p}")
+    return x.builder.abs(widened(x)) ** p
+
+
+def _rounds_up(ceil_mode: int, sliding: dict[str, Any]) -> bool:
+    """With automatic padding, the number of windows is the same in both modes."""
+    return bool(ceil_mode) and sliding["auto_pad"] == "NOTSET"
+
+
+def _window(
+    b: NodeBuilder,
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: str,
+    strides: Sequence[int] = (),
+    dilations: Sequence[int] = (),
+    pads: Sequence[int] = (),
+) -> Window:
+    rank = len(kernel_shape)
+    ones, pads = [1] * rank, pads or [0] * 2 * rank
+    window = Window(kernel_shape, strides or ones, dilations or ones, pads[:rank], pads[rank:])
+    if not rank or any(len(field) != x.rank - 2 for field in window):
+        raise BrazeError(f"the attributes need an entry for each axis of space in {x.spec}")
+    if min(*window.sizes, *window.strides, *window.dilations) < 1:
+        raise BrazeError("the kernel's sizes, the strides and the dilations must be at least 1")
+    if auto_pad in ("NOTSET", "VALID"):
+        return window
+    if auto_pad not in ("SAME_UPPER", "SAME_LOWER"):
+        raise BrazeError(f"auto_pad cannot be {auto_pad!r}")
+    totals = list(map(partial(_same_padding, b), x.shape[2:], window.spans, window.strides))
+    less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
+    low, high = (less, more) if auto_pad == "SAME_UPPER" else (more, less)
+    return window._replace(low=low, high=high)
+
+
+def _same_padding(b: NodeBuilder, size: Size, span: int, stride: int) -> Size:
+    """What an axis needs in all, for one window to start in each stride of it."""
+    return b.assumptions.maximum((expr.ceildiv(size, stride) - 1) * stride + span - size, 0)

@@ -1,0 +1,39 @@
+"""Which values are weights: those that `--hoist-constants` can compute once."""
+
+from __future__ import annotations
+
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects import expr
+from ...dialects.graph import GraphOp, StopFusionOp
+from ...dialects.graph.folding import has_open_option
+from ...dialects.types import spec_of
+
+
+class Weights:
+    """The values that depend on constants alone. It learns of new operations as it is asked."""
+
+    def __init__(self) -> None:
+        self._verdicts: dict[object, bool] = {}
+
+    def __contains__(self, value: SSAValue) -> bool:
+        verdicts, pending = self._verdicts, [value.owner]
+        while pending:
+            op = pending[-1]
+            if op in verdicts:
+                pending.pop()
+            elif not isinstance(op, Operation) or not is_fixed(op):
+                verdicts[op] = False
+            elif unknown := [each.owner for each in op.operands if each.owner not in verdicts]:
+                pending += unknown
+            else:
+                verdicts[op] = all(verdicts[each.owner] for each in op.operands)
+        return verdicts[value.owner]
+
+
+def is_fixed(op: Operation) -> bool:
+    """Whether it gives the same results for the same operands, whatever the open sizes are."""
+    if not isinstance(op, GraphOp) or isinstance(op, StopFusionOp):
+        return False
+    sizes = [size for result in op.results for size in spec_of(result).shape]
+    return not expr.symbols(*sizes) and not has_open_option(op)
