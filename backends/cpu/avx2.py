@@ -23,7 +23,8 @@ def gather(code: Builder, type_: Type, start: Value, offsets: Value) -> Value:
         *_gather_four(_SPARE, _SPARE),
         f"vinsertf128 $$1, {_low_half(_SPARE)}, {_RESULT}, {_RESULT}",
     ]
-    constraints = "=&x,=&x,x,r,~{rax},~{rcx},~{rdx},~{flags}"
+    # Without the memory clobber, the machine scheduler moves the reads past stores.
+    constraints = "=&x,=&x,x,r,~{rax},~{rcx},~{rdx},~{flags},~{memory}"
     both = Type(f"{{{type_}, {type_}}}")
     call = f'call {both} asm "{"; ".join(lines)}", "{constraints}"({offsets}, {start})'
     return code.emit(type_, f"extractvalue {code.emit(both, f'{call} nounwind memory(read)')}, 0")
