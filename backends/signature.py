@@ -92,8 +92,8 @@ def _as_array(port: Port, value: Any) -> NDArray[Any]:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise BrazeError(f"input {port.name!r} is not an array: {error}") from None
-    is_plain_python = type(value) in (list, tuple, bool, int, float)
-    if array.dtype.name != dtype.numpy_name and not (is_plain_python and _fits(array, dtype)):
+    has_type = array.dtype == dtype.numpy or array.dtype.name == dtype.numpy_name
+    if not has_type and not (type(value) in (list, tuple, int, float) and _fits(array, dtype)):
         raise BrazeError(
             f"input {port.name!r} must have the type {dtype.numpy_name}, not {array.dtype.name}"
         )

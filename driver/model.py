@@ -59,14 +59,13 @@ class Model:
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         """Inputs by position or by name. The one output, or a tuple of several."""
-        if len(positional) > len(self._names):
-            raise BrazeError(
-                f"{len(positional)} inputs given, but the model takes {len(self._names)}"
-            )
-        for name, value in zip(self._names, positional, strict=False):
-            if name in named:
-                raise BrazeError(f"input {name!r} is given both by position and by name")
-            named[name] = value
+        names = self._names
+        if len(positional) > len(names):
+            raise BrazeError(f"{len(positional)} inputs given, but the model takes {len(names)}")
+        for place, value in enumerate(positional):
+            if names[place] in named:
+                raise BrazeError(f"input {names[place]!r} is given both by position and by name")
+            named[names[place]] = value
         outputs = self._run(named)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 

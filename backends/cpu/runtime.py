@@ -21,7 +21,7 @@ from .program import Entry, Frame, Program
 from .shim import BUSY, UNFIT, Plan, Slot, launcher
 from .storage import ALIGNMENT, RECYCLED_BYTES, Recycler, address
 
-# Calls with open sizes reuse the plans of this many different sets of sizes.
+# Calls with open sizes reuse the plans of this many different sets of shapes.
 _PLANS_KEPT = 256
 
 
@@ -37,6 +37,9 @@ def load_program(program: Program, threads: int) -> Runner:
     return Runner(program, program.main, library, statics, threads)
 
 
+_Shapes = tuple[tuple[int, ...] | None, ...]
+
+
 class _Workspace:
     """Scratch memory for one call at a time, and the plans that point into it."""
 
@@ -45,7 +48,7 @@ class _Workspace:
         self.block = storage.new_block(ALIGNMENT + nbytes)
         self.lock = address(self.block)
         self.scratch = self.lock + ALIGNMENT
-        self.plans: dict[tuple[int, ...], Plan] = {}
+        self.plans: dict[_Shapes, Plan] = {}
 
 
 class Runner:
@@ -65,6 +68,7 @@ class Runner:
         is_main = entry is program.main
         self.signature = program.signature if is_main else Signature((), ())
         self.threads = min(threads, MAX_THREADS) if entry.is_parallel else 1
+        self._names = [port.name for port in self.signature.inputs]
         self._entry = entry
         self._library = library
         self._symbols = program.symbols
@@ -81,12 +85,12 @@ class Runner:
         self._launch = launcher()
         self._pool = pool() if self.threads > 1 else None
         self._latest: Plan | None = None
-        self._latest_sizes: Mapping[str, int] = dict.fromkeys(self._needed, 1)
 
     @property
     def scratch_bytes(self) -> int:
         """The arena and all private areas. Open sizes are those of the latest call, or else 1."""
-        arena, private = self._layout(self._latest_sizes)
+        sizes = self._latest.sizes if self._latest else dict.fromkeys(self._needed, 1)
+        arena, private = self._layout(sizes)
         return arena + private * self.threads
 
     def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
@@ -96,28 +100,42 @@ class Runner:
         if type(result) is list:
             return result
         if result in (UNFIT, BUSY):
-            result = self._convert_and_launch(inputs)
+            result = self._launch_known(inputs)
+        if result in (UNFIT, BUSY):
+            result = self._launch_checked(inputs)
         if isinstance(result, list):
             return result
         assert result != UNFIT, "an input was changed during the call"
         raise BrazeError(self._messages[result - 1])
 
-    def _convert_and_launch(self, inputs: Mapping[str, Any]) -> list[Any] | int:
+    def _launch_known(self, inputs: Mapping[str, Any]) -> list[Any] | int:
+        """Try the plan of an earlier call with these shapes. The shim checks all the rest."""
+        workspace = self._workspaces.get(0)
+        if not (workspace and type(inputs) is dict):
+            return UNFIT
+        if (plan := workspace.plans.get(self._shapes(inputs))) is None:
+            return UNFIT
+        self._latest = plan
+        return self._launch(plan, inputs)
+
+    def _launch_checked(self, inputs: Mapping[str, Any]) -> list[Any] | int:
+        """Convert the inputs or say what is wrong, and take the first workspace that is free."""
         arrays, sizes = self.signature.bind(inputs)
         check_bound(self._needed, sizes)
-        names = (port.name for port in self.signature.inputs)
-        converted = dict(zip(names, arrays, strict=True))
-        callers = count()
+        converted = dict(zip(self._names, arrays, strict=True))
+        shapes, callers = self._shapes(converted), count()
         while True:
-            plan = self._plan(next(callers), sizes)
+            plan = self._latest = self._plan(next(callers), shapes, sizes)
             if (result := self._launch(plan, converted)) != BUSY:
-                self._latest, self._latest_sizes = plan, sizes
                 return result
 
-    def _plan(self, caller: int, sizes: Mapping[str, int]) -> Plan:
-        key = tuple(sizes.values())
+    def _shapes(self, inputs: Mapping[str, Any]) -> _Shapes:
+        values = map(inputs.get, self._names)
+        return tuple(value.shape if type(value) is np.ndarray else None for value in values)
+
+    def _plan(self, caller: int, shapes: _Shapes, sizes: Mapping[str, int]) -> Plan:
         workspace = self._workspaces.get(caller)
-        if workspace and (plan := workspace.plans.get(key)):
+        if workspace and (plan := workspace.plans.get(shapes)):
             return plan
         arena, private = self._layout(sizes)
         nbytes = arena + private * self.threads
@@ -137,7 +155,8 @@ class Runner:
             Frame.BARRIER: self._pool.barrier if self._pool else 0,
             Frame.SIZES: address(size_table),
         }
-        plan = workspace.plans[key] = Plan(
+        plan = workspace.plans[shapes] = Plan(
+            sizes=sizes,
             entry=self._library[self._entry.symbol],
             pool=self._pool.run if self._pool else 0,
             threads=self.threads,

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import ctypes
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple, Self
 
@@ -44,11 +44,13 @@ class Slot(NamedTuple):
 class Plan(bytes):
     """All about a call with fixed sizes, as the table that `launch` reads. It never changes."""
 
+    sizes: Mapping[str, int]
     _owners: object
 
     def __new__(
         cls,
         *,
+        sizes: Mapping[str, int],
         entry: int,
         pool: int,
         threads: int,
@@ -66,6 +68,7 @@ class Plan(bytes):
         for slot, shape in zip(slots, shapes, strict=True):
             words += [id(slot.key), id(slot.dtype), len(shape), shape.buffer_info()[0]]
         plan = super().__new__(cls, array("Q", words))
+        plan.sizes = sizes
         plan._owners = owners, slots, shapes
         return plan
 
