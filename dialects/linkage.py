@@ -53,7 +53,7 @@ class _Linker:
             inputs = set(_check_signature(function, self._is_lowered))
             bound = _bound_by([size for value in inputs for size in spec_of(value).shape])
             _require_bound(_own_sizes(function), bound)
-        for op in function.body.block.ops:
+        for op in program.statements(function):
             with blame(op):
                 if isinstance(op, Call):
                     self._check_call(op, inputs, _is_init(function))

@@ -194,6 +194,15 @@ class Call(Op, ABC):
         return cls.parse_tail(parser, operands, symbol=name)
 
 
+def used_values(op: Operation) -> Sequence[SSAValue]:
+    """The operands, and then the outside values that its regions use directly."""
+    if not op.regions:
+        return op.operands
+    inner = (value for each in op.walk() if each is not op for value in each.operands)
+    outside = (value for value in dict.fromkeys(inner) if not op.is_ancestor(value.owner))
+    return (*op.operands, *outside)
+
+
 def print_result_types(printer: Printer, types: Sequence[Attribute]) -> None:
     if types:
         printer.print_string(" -> ")

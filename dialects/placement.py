@@ -20,10 +20,8 @@ from .program import Level
 from .scalar import ScalarOp
 
 _IN_MODULE = (func.FuncOp, Definition)
-_IN_TENSOR_FUNCTION = (
-    *(graph.GraphOp, graph.FusionOp, graph.CallOp, graph.GlobalOp, graph.SetGlobalOp),
-    func.ReturnOp,
-)
+_AMONG_TENSORS = (graph.GraphOp, graph.FusionOp, graph.ControlFlow, graph.CallOp, graph.GlobalOp)
+_IN_TENSOR_FUNCTION = (*_AMONG_TENSORS, graph.SetGlobalOp, func.ReturnOp)
 _IN_LOOP_FUNCTION = (
     *(loop.AllocOp, loop.ConstantOp, loop.GlobalOp, loop.CallOp, loop.BarrierOp),
     func.ReturnOp,
@@ -41,6 +39,8 @@ def check_placement(op: Operation, level: Level) -> None:
     elif isinstance(parent, func.FuncOp):
         allowed = _IN_LOOP_FUNCTION if level == "loop" else _IN_TENSOR_FUNCTION
         require(isinstance(op, allowed), f"cannot be in a function at the {level} level")
+    elif isinstance(parent, graph.ControlFlow):
+        require(isinstance(op, (*_AMONG_TENSORS, graph.YieldOp)), f"cannot be in {parent.name}")
     elif isinstance(parent, loop.KernelOp | Carrying):
         ends_loop = isinstance(op, loop.YieldOp) and isinstance(parent, Carrying)
         require(isinstance(op, _IN_LOOP_KERNEL) or ends_loop, f"cannot be in {parent.name}")

@@ -7,12 +7,13 @@ from typing import Literal
 
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Region
+from xdsl.ir import Block, Operation, Region
 
 from ..errors import BrazeError
 from . import expr
 from .attributes import Sizes
 from .expr import Shape, Size
+from .graph import FusionOp
 from .operation import Definition
 from .spec import Port
 from .types import is_buffer, spec_of
@@ -56,6 +57,16 @@ def ensure_init_function(module: ModuleOp) -> FuncOp:
         init = FuncOp("init", ((), ()), Region(Block([ReturnOp()])))
         module.body.block.insert_op_before(init, functions(module)[0])
     return init
+
+
+def statements(op: Operation) -> list[Operation]:
+    """A function's operations in order, and those in its control flow, but not in its fusions."""
+    found: list[Operation] = []
+    for inner in (inner for region in op.regions for block in region.blocks for inner in block.ops):
+        found.append(inner)
+        if inner.regions and not isinstance(inner, FusionOp):
+            found += statements(inner)
+    return found
 
 
 def level_of(module: ModuleOp) -> Level:

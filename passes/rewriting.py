@@ -13,6 +13,7 @@ from xdsl.traits import Pure
 
 from ..dialects.graph import Builder, Tensor
 from ..dialects.locations import error_at
+from ..dialects.operation import used_values
 from ..errors import BrazeError
 from .base import Pass
 from .patterns import OpPattern
@@ -140,7 +141,7 @@ def dependencies(ops: Iterable[Operation], values: Iterable[SSAValue]) -> list[O
     wanted, needed = set(values), list[Operation]()
     for op in reversed(list(ops)):
         if not wanted.isdisjoint(op.results):
-            wanted.update(op.operands)
+            wanted.update(used_values(op))
             needed.append(op)
     return needed[::-1]
 
@@ -178,7 +179,7 @@ class _Driver:
                 return self.commit(op, *outcome)
 
     def commit(self, op: Operation, values: list[SSAValue], created: list[Operation]) -> None:
-        changed, operands = _users([op]), list(op.operands)
+        changed, operands = _users([op]), list(used_values(op))
         replace(op, values)
         released = operands + erase_if_unused([*_producers(operands), *created])
         # A value that is down to one use may now pass a `single_use` guard.

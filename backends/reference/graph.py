@@ -8,9 +8,11 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import graph, program, te
+from ...dialects import expr, graph, program, te
 from ...dialects.literal import Array
 from ...dialects.locations import LocatedError, error_at
+from ...dialects.operation import used_values
+from ...dialects.types import spec_of
 from ...errors import BrazeError
 from .te import evaluate_kernel
 
@@ -34,20 +36,23 @@ class _Evaluator:
         }
         self.globals: dict[str, Array] = {}
 
-    def run(self, block: Block, arguments: Sequence[Array]) -> list[Array]:
+    def run(
+        self, block: Block, arguments: Sequence[Array], outside: Mapping[SSAValue, Array] = {}
+    ) -> list[Array]:
         """The operands of the block's terminator. Any other value is freed at its last use."""
-        *ops, terminator = _flattened(block)
-        last_user = {value: op for op in [*ops, terminator] for value in _inputs(op)}
-        values: dict[SSAValue, Array] = dict(zip(block.args, arguments, strict=True))
+        inputs = {op: _inputs(op) for op in _flattened(block)}
+        *ops, terminator = inputs
+        last_user = {value: op for op in inputs for value in inputs[op]}
+        values: dict[SSAValue, Array] = {**outside, **dict(zip(block.args, arguments, strict=True))}
         for op in ops:
             try:
-                results = self._results(op, [values[value] for value in _inputs(op)])
+                results = self._results(op, [values[value] for value in inputs[op]])
             except LocatedError:
                 raise
             except BrazeError as error:
                 raise error_at(op, str(error)) from None
             values.update(zip(op.results, results, strict=True))
-            for value in (*_inputs(op), *op.results):
+            for value in (*inputs[op], *op.results):
                 if last_user.get(value, op) is op:
                     values.pop(value, None)
         return [values[value] for value in terminator.operands]
@@ -58,6 +63,8 @@ class _Evaluator:
                 return op.evaluate(arrays, self.sizes)
             case graph.FusionOp():
                 return arrays
+            case graph.ScanOp():
+                return self._scan(op, arrays)
             case graph.CallOp():
                 kernel = self.kernels[op.callee]
                 if isinstance(kernel, Block):
@@ -73,6 +80,22 @@ class _Evaluator:
             case _:
                 raise BrazeError("this operation cannot be evaluated among tensors")
 
+    def _scan(self, op: graph.ScanOp, arrays: list[Array]) -> list[Array]:
+        outside = dict(zip(used_values(op), arrays, strict=True))
+        count = op.carries.data
+        carried, scanned = arrays[:count], arrays[count : len(op.operands)]
+        stacks = [
+            np.empty([expr.evaluate(size, self.sizes) for size in shape], dtype.numpy)
+            for shape, dtype in map(spec_of, op.sliced(op.results))
+        ]
+        steps = range(expr.evaluate(op.steps.data, self.sizes))
+        for step in reversed(steps) if op.is_reversed else steps:
+            yielded = self.run(op.block, carried + [whole[step, ...] for whole in scanned], outside)
+            carried = yielded[:count]
+            for stack, part in zip(stacks, yielded[count:], strict=True):
+                stack[step] = part
+        return carried + stacks
+
 
 def _flattened(block: Block) -> list[Operation]:
     """The operations in running order. A group follows its members, and passes their values on."""
@@ -85,4 +108,4 @@ def _flattened(block: Block) -> list[Operation]:
 
 
 def _inputs(op: Operation) -> Sequence[SSAValue]:
-    return op.terminator.operands if isinstance(op, graph.FusionOp) else op.operands
+    return op.terminator.operands if isinstance(op, graph.FusionOp) else used_values(op)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC
 from collections.abc import Callable, Sequence
 from typing import Self
 
@@ -29,8 +30,12 @@ from .builder import Builder, Tensor
 from .structure import YieldOp
 
 
+class ControlFlow(RegionOp, ABC):
+    """Its regions hold what a function does, and end in `graph.yield`. It is in no kernel."""
+
+
 @irdl_op_definition
-class ScanOp(RegionOp):
+class ScanOp(ControlFlow):
     """Run the body `steps` times. It is never unrolled.
 
     The body gets the carried values and one slice, along axis 0, of each scanned tensor. It yields
@@ -68,7 +73,8 @@ class ScanOp(RegionOp):
     def verify_(self) -> None:
         steps = self.steps.data
         require(not expr.variables(steps) and expr.hint(steps) >= 0, "the steps must be a size")
-        require(isinstance(self.block.last_op, YieldOp), "the region must end in graph.yield")
+        ends = [op for op in self.block.ops if isinstance(op, YieldOp)]
+        require(ends and ends[0] is self.block.last_op, "the region must end in graph.yield")
         groups = (self.operands, self.block.args, self.terminator.operands, self.results)
         require(all(is_tensor(value) for group in groups for value in group), "expected tensors")
         require(0 <= self.carries.data <= min(map(len, groups)), "a carried value is missing")

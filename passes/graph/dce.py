@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ...dialects import program
-from ...dialects.graph import Builder, CallOp, FusionOp, GlobalOp, SetGlobalOp
+from ...dialects.graph import Builder, CallOp, FusionOp, GlobalOp, ScanOp, SetGlobalOp
 from ...dialects.graph.structure import TensorKernel
+from ...dialects.operation import used_values
 from ..base import Pass
 from ..rewriting import erase, is_unused
+from .scans import drop_from_scan
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,8 @@ class Dce(Pass):
           graph.yield %0
         }
 
-    An `@init` that is left with nothing to do goes too.
+    A scan loses the stacks that nothing reads, and the carried and scanned values that feed no
+    result. An `@init` that is left with nothing to do goes too.
     """
 
     name = "dce"
@@ -58,8 +61,44 @@ def _sweep(scope: Operation, globals_read: set[str]) -> None:
             erase(op)
         elif isinstance(op, GlobalOp):
             globals_read.add(op.symbol.data)
+        elif isinstance(op, ScanOp):
+            _sweep_scan(op, globals_read)
         else:
             _sweep(_without_unused_results(op) if isinstance(op, FusionOp) else op, globals_read)
+
+
+def _sweep_scan(scan: ScanOp, globals_read: set[str]) -> None:
+    """Sweeping a nested scan may free more of this one's values, so it goes on until none is."""
+    size = None
+    while size != (size := len(scan.operands) + len(scan.results)):
+        results = set(range(len(scan.results))) - _needed_results(scan)
+        scan = drop_from_scan(scan, (), {r for r in results if r >= scan.carries.data})
+        carries = {position for position in results if position < scan.carries.data}
+        # A dead carry is made to pass itself on, which leaves what computed it unused.
+        scan.terminator.operands = [
+            scan.block.args[position] if position in carries else value
+            for position, value in enumerate(scan.terminator.operands)
+        ]
+        _sweep(scan, globals_read)
+        slices = {arg.index for arg in scan.block.args[scan.carries.data :] if not arg.first_use}
+        scan = drop_from_scan(scan, carries | slices, carries)
+
+
+def _needed_results(scan: ScanOp) -> set[int]:
+    """The positions of those that are used, and of the carried values that they depend on."""
+    yielded = scan.terminator.operands
+    needed = {result.index for result in scan.results if result.first_use}
+    pending, seen = [yielded[position] for position in needed], set[SSAValue]()
+    while pending:
+        if (value := pending.pop()) in seen:
+            continue
+        seen.add(value)
+        if isinstance(value.owner, Operation):
+            pending += used_values(value.owner) if value.owner.parent is scan.block else ()
+        elif isinstance(value, BlockArgument) and value in scan.carried(scan.block.args):
+            needed.add(value.index)
+            pending.append(yielded[value.index])
+    return needed
 
 
 def _without_unused_results(fusion: FusionOp) -> FusionOp:

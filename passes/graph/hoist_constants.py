@@ -13,6 +13,7 @@ from ...dialects.graph import (
     BroadcastOp,
     Builder,
     ConstantOp,
+    ControlFlow,
     GlobalOp,
     GraphOp,
     ReshapeOp,
@@ -20,6 +21,7 @@ from ...dialects.graph import (
     StopFusionOp,
 )
 from ...dialects.graph.folding import has_open_option
+from ...dialects.operation import used_values
 from ...dialects.types import spec_of
 from ..base import Pass
 from ..rewriting import dependencies, erase_if_unused
@@ -57,7 +59,7 @@ class HoistConstants(Pass):
     def run(self, module: ModuleOp) -> None:
         if all(each is program.init_function(module) for each in program.functions(module)):
             return
-        ops = [op for block in program.main_function(module).body.blocks for op in block.ops]
+        ops = program.statements(program.main_function(module))
         if stored := _values_to_store(ops):
             _store_in_globals(module, dependencies(ops, stored), stored)
             erase_if_unused([op for op in ops if any(result in stored for result in op.results)])
@@ -70,7 +72,7 @@ def _values_to_store(ops: list[Operation]) -> dict[SSAValue, None]:
     for op in reversed(ops):
         is_needed = op not in worth_storing or not read.isdisjoint(op.results)
         if is_needed and not worth_storing.get(op):
-            read.update(operand for inner in op.walk() for operand in inner.operands)
+            read.update(op.operands if isinstance(op, ControlFlow) else used_values(op))
     return {r: None for op in ops if worth_storing.get(op) for r in op.results if r in read}
 
 

@@ -207,5 +207,4 @@ def _store_splat(splat: ConstantOp, kernels: _Kernels) -> None:
 
 
 def _operations_of_functions(module: ModuleOp) -> list[Operation]:
-    blocks = [block for function in program.functions(module) for block in function.body.blocks]
-    return [each for block in blocks for each in block.ops]
+    return [each for function in program.functions(module) for each in program.statements(function)]

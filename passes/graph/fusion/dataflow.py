@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ....dialects import expr
 from ....dialects.graph import ConstantOp, GlobalOp, GraphOp, Primitive, SetGlobalOp, StopFusionOp
+from ....dialects.operation import used_values
 from ....dialects.types import spec_of
 from .access import Access, Read, study
 
@@ -54,7 +55,7 @@ def nodes_of(block: Block) -> list[Node]:
     for position, op in enumerate(block.ops):
         node = Node(op, position, _access(op, accesses) if isinstance(op, Primitive) else None)
         nodes.append(node)
-        for value in _used_values(op):
+        for value in used_values(op):
             _connect(value, producers.get(value), node)
         if isinstance(op, SetGlobalOp):
             setters[op.symbol.data] = node
@@ -94,14 +95,6 @@ def _connect(value: SSAValue, producer: Node | None, consumer: Node) -> None:
     consumer.inputs.append(edge)
     if producer:
         producer.outputs.append(edge)
-
-
-def _used_values(op: Operation) -> Iterable[SSAValue]:
-    """The operands, and the outside values that its regions use directly."""
-    if not op.regions:
-        return op.operands
-    used = dict.fromkeys(value for inner in op.walk() for value in inner.operands)
-    return [value for value in used if not op.is_ancestor(value.owner)]
 
 
 def _access(op: Primitive, known: dict[Hashable, Access]) -> Access:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from ....dialects import expr, program
 from ....dialects.attributes import Flag
@@ -53,10 +53,10 @@ class NarrowIndices(Pass):
             merge_equal_operations(function)
             ranges = Ranges()
             _drop_proven_checks(function, ranges)
-            pack_tables(_operations(function), ranges)
+            pack_tables(program.statements(function), ranges)
             rewrite(function, [interleave_tables])
             _narrow_index_arithmetic(function, ranges)
-            erase_if_unused(_operations(function))
+            erase_if_unused(program.statements(function))
             merge_equal_operations(function)
 
 
@@ -70,7 +70,7 @@ def _drop_proven_checks(function: FuncOp, ranges: Ranges) -> None:
 
 def _narrow_index_arithmetic(function: FuncOp, ranges: Ranges) -> None:
     """Each i64 operation that fits becomes `cast(op(casts))`, and the casts in between cancel."""
-    ops = _operations(function)
+    ops = program.statements(function)
     gathers = [op for op in ops if isinstance(op, GatheringOp)]
     behind_indices = set(dependencies(ops, [gather.indices for gather in gathers]))
 
@@ -108,8 +108,3 @@ def _narrowed(b: Builder, value: SSAValue) -> Tensor:
 
 def _gathers(function: FuncOp) -> list[GatheringOp]:
     return [op for op in function.walk() if isinstance(op, GatheringOp)]
-
-
-def _operations(function: FuncOp) -> list[Operation]:
-    """Those outside fusions: a hand-written group keeps the operations that it was given."""
-    return [op for block in function.body.blocks for op in block.ops]

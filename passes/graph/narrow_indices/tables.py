@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ....dialects import expr
 from ....dialects.dtypes import DType
-from ....dialects.graph import Builder, CastOp, ConstantOp, GatherOp, GraphOp, Tensor
+from ....dialects.graph import Builder, CastOp, ConstantOp, ControlFlow, GatherOp, GraphOp, Tensor
 from ....dialects.types import spec_of
 from ...patterns import op, producer
 from ...rewriting import replace, rule
@@ -26,7 +26,8 @@ def pack_tables(ops: Sequence[Operation], ranges: Ranges) -> None:
         if isinstance(each, GatherOp) and each.spec.dtype.is_integer and _is_table(each.input):
             shape = spec_of(each.input).shape
             if each.axis.data == len(shape) - 1:  # whole rows are plain loads, and gain nothing
-                siblings.setdefault((each.indices, shape, each.in_bounds), []).append(each)
+                key = (each.parent, each.indices, shape, each.in_bounds)
+                siblings.setdefault(key, []).append(each)
     for gathers in siblings.values():
         if len(gathers) > 1:
             for word in _fill_words(gathers, ranges):
@@ -103,7 +104,7 @@ def interleave_tables(
 
 def is_outside_fusions(user: Operation) -> bool:
     """Only there is work on tables hoisted. Inside a group it would be done on every run."""
-    return isinstance(user.parent_op(), FuncOp)
+    return isinstance(user.parent_op(), FuncOp | ControlFlow)
 
 
 def _is_table(value: SSAValue) -> bool:
