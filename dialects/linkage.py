@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from . import expr, graph, loop, program
 from .attributes import Option, Sizes
 from .expr import Expr, Size
+from .loop.views import whole_of
 from .operation import Call, Definition, require
 from .placement import blame
 from .spec import Spec
@@ -71,7 +72,9 @@ class _Linker:
         kernel = self._callee_of(call)
         if isinstance(kernel, loop.KernelOp):
             read_only = loop.ConstantOp if is_init else loop.ConstantOp | loop.GlobalOp
-            for buffer, is_written in zip(call.operands, kernel.written, strict=True):
+            for buffer, is_written in zip(
+                map(whole_of, call.operands), kernel.written, strict=True
+            ):
                 is_fixed = buffer in inputs or isinstance(buffer.owner, read_only)
                 require(not (is_written and is_fixed), f"@{call.callee} writes a read-only buffer")
 

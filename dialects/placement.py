@@ -22,10 +22,11 @@ from .scalar import ScalarOp
 _IN_MODULE = (func.FuncOp, Definition)
 _AMONG_TENSORS = (graph.GraphOp, graph.FusionOp, graph.ControlFlow, graph.CallOp, graph.GlobalOp)
 _IN_TENSOR_FUNCTION = (*_AMONG_TENSORS, graph.SetGlobalOp, func.ReturnOp)
-_IN_LOOP_FUNCTION = (
-    *(loop.AllocOp, loop.ConstantOp, loop.GlobalOp, loop.CallOp, loop.BarrierOp),
-    func.ReturnOp,
+_AMONG_BUFFERS = (
+    *(loop.AllocOp, loop.ConstantOp, loop.GlobalOp, loop.ViewOp),
+    *(loop.CallOp, loop.BarrierOp, loop.ForOp),
 )
+_IN_LOOP_FUNCTION = (*_AMONG_BUFFERS, func.ReturnOp)
 _IN_LOOP_KERNEL = (ScalarOp, TileOp, Indexed, loop.AllocOp, loop.RequireOp, loop.ApplyOp)
 
 
@@ -41,10 +42,19 @@ def check_placement(op: Operation, level: Level) -> None:
         require(isinstance(op, allowed), f"cannot be in a function at the {level} level")
     elif isinstance(parent, graph.ControlFlow):
         require(isinstance(op, (*_AMONG_TENSORS, graph.YieldOp)), f"cannot be in {parent.name}")
+    elif isinstance(parent, Carrying) and _is_in_function(parent):
+        require(isinstance(op, _AMONG_BUFFERS), "cannot be in a loop outside a kernel")
     elif isinstance(parent, loop.KernelOp | Carrying):
+        require(not isinstance(op, loop.ViewOp), "a view stands between kernels")
         ends_loop = isinstance(op, loop.YieldOp) and isinstance(parent, Carrying)
         require(isinstance(op, _IN_LOOP_KERNEL) or ends_loop, f"cannot be in {parent.name}")
     # The other regions check what they hold themselves.
+
+
+def _is_in_function(op: Operation | None) -> bool:
+    while isinstance(op, Carrying):
+        op = op.parent_op()
+    return isinstance(op, func.FuncOp)
 
 
 class blame:

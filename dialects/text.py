@@ -96,6 +96,8 @@ def _parse(text: str, lines: Lines) -> ModuleOp:
         position, reason = parser.pos if parser else 0, str(error) or "this is malformed"
     if reason.startswith("Could not parse entire input"):
         reason = "expected an operation"
+    elif reason.startswith("Unexpected character"):  # which may be one that cannot be seen
+        reason = f"unexpected character {text[position]!a}"
     if position >= len(text.rstrip()):
         position, reason = len(text.rstrip()), f"the file ends too soon: {reason}"
     raise LocatedError(lines.locate(position), reason)
@@ -105,11 +107,8 @@ def _excerpt(text: str, line_number: int, column: int) -> str:
     lines = text.split("\n")
     if not 1 <= line_number <= len(lines) or not lines[line_number - 1].strip():
         return ""
-    line = "".join(
-        character if character.isprintable() or character == "\t" else "\ufffd"
-        for character in lines[line_number - 1][
-            max(column - 1 - _QUOTED_COLUMNS, 0) : column + _QUOTED_COLUMNS
-        ]
-    )
-    margin = re.sub(r"[^\t]", " ", line[: min(column - 1, _QUOTED_COLUMNS)])
+    start = max(column - 1 - _QUOTED_COLUMNS, 0)
+    quoted = lines[line_number - 1][start : column + _QUOTED_COLUMNS]
+    line = "".join(each if each.isprintable() or each == "\t" else "\ufffd" for each in quoted)
+    margin = re.sub(r"[^\t]", " ", line[: column - 1 - start])
     return f"\n{line}\n{margin}^"

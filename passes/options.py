@@ -144,8 +144,9 @@ def _read(text: str, type_: Any) -> Any:
 def _choices(type_: Any) -> dict[str, Any]:
     if get_origin(type_) is Literal:
         return {value_text(choice): choice for choice in get_args(type_)}
-    is_enum = isinstance(type_, type) and issubclass(type_, Enum)
-    return {value_text(choice): choice for choice in type_} if is_enum else {}
+    if isinstance(type_, type) and issubclass(type_, Enum):
+        return {value_text(choice): choice for choice in type_}
+    return {}
 
 
 def _unquoted(text: str | None) -> str | None:

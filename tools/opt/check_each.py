@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
-from ...dialects import expr, program
+from ...dialects import expr, graph, loop, program
 from ...dialects.dtypes import DType
 from ...dialects.literal import Array
 from ...dialects.types import spec_of
@@ -60,9 +61,22 @@ class ResultChecker:
             return False
         blocks = [function.body.block for function in program.functions(module)]
         values = [value for block in blocks for value in block.args]
-        values += [value for block in blocks for op in block.ops for value in op.results]
-        elements = sum(expr.evaluate(spec_of(value).size, self._sizes) for value in values)
+        elements = self._elements(values) + sum(map(self._elements_made, blocks))
         return elements > _MOST_ELEMENTS_TO_INTERPRET
+
+    def _elements_made(self, block: Block) -> int:
+        """Those in a scan or a loop count once for each step."""
+        total = sum(self._elements(op.results) for op in block.ops)
+        for op in block.ops:
+            if isinstance(op, graph.ScanOp | loop.ForOp):
+                steps = op.steps.data if isinstance(op, graph.ScanOp) else op.stop.data
+                is_known = not expr.variables(steps)
+                repeats = expr.evaluate(steps, self._sizes) if is_known else expr.OPEN_SIZE_HINT
+                total += repeats * self._elements_made(op.block)
+        return total
+
+    def _elements(self, values: Iterable[SSAValue]) -> int:
+        return sum(expr.evaluate(spec_of(value).size, self._sizes) for value in values)
 
 
 def _describe_change(old: Array, new: Array) -> str | None:

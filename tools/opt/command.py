@@ -104,10 +104,10 @@ def _transform(module: ModuleOp, steps: Sequence[Step], settings: Namespace) -> 
 def _passes_of(step: Step, module: ModuleOp) -> Pipeline:
     if step.goal is None:
         return step.pipeline
-    levels = list(LEVELS)
-    level = next((each for each in levels if each == step.goal), levels[-1])
-    if levels.index(program.level_of(module)) > levels.index(level):
-        raise BrazeError(f"the module is at the {program.level_of(module)} level, below {level}")
+    level = step.goal if step.goal in LEVELS else "loop"
+    levels, reached = list(LEVELS), program.level_of(module)
+    if levels.index(reached) > levels.index(level):
+        raise BrazeError(f"the module is at the {reached} level, below {level}")
     return step.pipeline.remaining(module).up_to(level)
 
 
