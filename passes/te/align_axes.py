@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, count, pairwise
@@ -16,7 +16,7 @@ from ...dialects.te import Kernel, Stage
 from ...dialects.terms import Load, Term
 from ..base import Pass
 from ..kernels import transform_kernels
-from .axis_classes import axis_classes
+from .axis_classes import Axis, axis_classes
 
 # A split in one stage can call for one in the next. Real kernels settle in two or three rounds.
 MAX_SPLIT_ROUNDS = 8
@@ -45,9 +45,9 @@ def align_axes(kernel: Kernel) -> None:
     for _ in range(MAX_SPLIT_ROUNDS):
         if not sum(aligner.split_axes(stage) for stage in kernel.stages):
             break
-    aligner.name_axes()
+    aligner.name_axes(axis_classes(kernel))
     if aligner.merge_axes():
-        aligner.name_axes()
+        aligner.name_axes({(s, axis): axis for s in kernel.stages for axis in s.all_axes})
 
 
 class _Aligner:
@@ -74,8 +74,8 @@ class _Aligner:
             self._regroup(stage, [name], dict(zip(self.fresh_names, sizes, strict=False)))
         return bool(splits)
 
-    def name_axes(self) -> None:
-        classes = axis_classes(self.kernel)
+    def name_axes(self, classes: Mapping[Axis, Hashable]) -> None:
+        """Give each class of axes a letter: i, j, ... if a stage keeps it, and else k, l, ..."""
         kept = {classes[stage, axis] for stage in self.kernel.stages for axis in stage.axes}
         pools = {True: _names("ijmnpq", "i"), False: _names("klrs", "k")}
         names = {each: next(pools[each in kept]) for each in dict.fromkeys(classes.values())}

@@ -47,12 +47,19 @@ def remove_needless_sinks(kernel: Kernel, sinks: list[Stage]) -> None:
     """Let a stage that was kept store its own result, and compute equal results once."""
     producers = kernel.producers()
     pieces = Counter(output.number for output in kernel.outputs)
+    # A reduction that only a sink reads is better off in that sink's loops, beside its siblings.
+    standalone = {
+        result
+        for stage, reads in kernel.reads().items()
+        if not stage.combiner or len(reads) > 1 or any(len(r.values) == 1 for r, _ in reads)
+        for result in stage.results
+    }
     first_with_value: dict[tuple[Stage, object], Source] = {}
     for position, (source, number, at) in enumerate(kernel.outputs):
         sink = producers[source]
         value = sink.values[sink.results.index(source)]
         source = first_with_value.setdefault((sink, value), source)
-        if isinstance(value, Load) and value.source in producers and pieces[number] == 1:
+        if isinstance(value, Load) and value.source in standalone and pieces[number] == 1:
             renamed = _inverse(value, producers[value.source], sink)
             if renamed is not None:
                 source, at = value.source, tuple(expr.substitute(i, renamed) for i in at)

@@ -1,0 +1,29 @@
+// RUN: opt-tool --outline-kernels --lower-to-te --inline-stages --align-axes --split-reductions \
+// RUN:   --split-input-file %s | filecheck %s
+
+// One result leaves the threads nothing to share, so the axis is cut into parts and a remainder.
+
+// CHECK-LABEL: te.kernel @k0_0
+// CHECK-NEXT:    te.compute (i < 61) reduce add (k < 16393)
+// CHECK-NEXT:      te.load %x[i * 16393 + k]
+// CHECK-LABEL: te.kernel @k0_1
+// CHECK-NEXT:    te.compute () reduce add (k < 61)
+// CHECK:         te.compute () reduce add (l < 30)
+// CHECK-NEXT:      te.load %x[l + 999973]
+// CHECK:           scalar.add
+func.func @main(%x: tensor<1000003xf32>) -> tensor<f32> {
+  %sum = graph.reduce %x, combiner = add, axes = [0], keepdims = false : tensor<f32>
+  func.return %sum : tensor<f32>
+}
+
+// -----
+
+// Many rows are shared as they are.
+
+// CHECK-LABEL: func.func @main(%x: tensor<1000x1000xf32>)
+// CHECK-NEXT:    graph.call @k0(%x)
+// CHECK-NEXT:    func.return
+func.func @main(%x: tensor<1000x1000xf32>) -> tensor<1000xf32> {
+  %sums = graph.reduce %x, combiner = add, axes = [1], keepdims = false : tensor<1000xf32>
+  func.return %sums : tensor<1000xf32>
+}
