@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from ..dialects import expr, graph, program, te, terms
@@ -14,12 +13,12 @@ from ..dialects.expr import Shape
 from ..dialects.graph.movement import slice_margins
 from ..dialects.locations import error_at
 from ..dialects.scalar.functions import identity
-from ..dialects.spec import Spec
 from ..dialects.te.definition import numbered_axes, stage_of
 from ..dialects.terms import Source
 from ..dialects.types import spec_of
 from .base import Pass
-from .kernels import Names, add_kernel, call_before, replace_kernel, storage_of
+from .destinations import copy_stage, separate_results
+from .kernels import replace_kernel
 
 # How many operations at the end of a kernel become store maps. Each concat multiplies the stores,
 # and each reshape can double the length of an index.
@@ -34,8 +33,9 @@ class LowerToTe(Pass):
         %t = graph.transpose %e, [1, 0]    te.output %e -> 0[i1, i0]
         graph.yield %t
 
-    Rearranging at the end of a kernel becomes the place where a stage stores. A function that
-    returns an input, a constant or one value twice gets a copy, as every result is new memory.
+    Rearranging at the end of a kernel becomes the place where a stage stores. Every result of
+    a function, and every value that a scan carries or stacks, is memory of its own. So a kernel
+    stores twice what is needed in two such places, and what no kernel computes is copied.
     """
 
     name = "lower-to-te"
@@ -44,9 +44,7 @@ class LowerToTe(Pass):
         for op in [op for op in module.ops if isinstance(op, graph.KernelOp)]:
             _record_slice_constraints(op, module)
             replace_kernel(op, [_KernelLowering(op).kernel])
-        copies = _Copies(module)
-        for function in program.functions(module):
-            copies.separate_results(function)
+        separate_results(module)
 
 
 class _KernelLowering:
@@ -94,7 +92,7 @@ class _KernelLowering:
                 self._store(operand, number, inner, depth - 1)
             return
         if value not in self.stages:
-            self.stages[value] = _copy_stage(self.sources[value])
+            self.stages[value] = copy_stage(self.sources[value])
             self.kernel.stages.append(self.stages[value])
         self.kernel.outputs.append(te.Output(self.stages[value].results[0], number, at))
 
@@ -108,45 +106,8 @@ class _KernelLowering:
         )
 
 
-class _Copies:
-    def __init__(self, module: ModuleOp) -> None:
-        self.module = module
-        self.names = Names(module)
-        self.kernels: dict[Spec, te.Kernel] = {}
-
-    def separate_results(self, function: FuncOp) -> None:
-        """Make every returned value and every global the result of a call of its own."""
-        claimed: set[SSAValue] = set()
-        for op in list(function.body.block.ops):
-            if isinstance(op, ReturnOp | graph.SetGlobalOp):
-                operands = list(op.operands)
-                for position, value in enumerate(operands):
-                    storage = storage_of(value)
-                    if storage in claimed or not isinstance(storage.owner, graph.CallOp):
-                        operands[position] = self._copy(value, op)
-                    claimed.add(storage)
-                op.operands = operands
-
-    def _copy(self, value: SSAValue, place: Operation) -> SSAValue:
-        spec = spec_of(value)
-        if spec not in self.kernels:
-            source = Source(spec)
-            stage = _copy_stage(source)
-            output = te.Output(stage.results[0], 0, stage.index)
-            self.kernels[spec] = te.Kernel(
-                self.names.fresh("copy"), [source], [spec], [stage], [output]
-            )
-            add_kernel(self.module, self.kernels[spec])
-        return call_before(place, self.kernels[spec], [value]).results[0]
-
-
 def _index_of(value: SSAValue) -> Shape:
     return tuple(map(expr.variable, numbered_axes("i", spec_of(value).shape)))
-
-
-def _copy_stage(source: Source) -> te.Stage:
-    axes = numbered_axes("i", source.shape)
-    return te.Stage.of(axes, [source[tuple(map(expr.variable, axes))]])
 
 
 def _record_slice_constraints(kernel: graph.KernelOp, module: ModuleOp) -> None:

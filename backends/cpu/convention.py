@@ -16,7 +16,7 @@ from ...dialects.locations import error_at
 from ...dialects.types import is_buffer, spec_of
 from ..llvm.builder import Unit
 from ..llvm.emitter import Emitter
-from ..llvm.values import I64, PTR, Type, Value, constant, listed
+from ..llvm.values import I64, PTR, Type, Value, constant, listed, memory_element
 from .program import Entry, Frame
 
 _FRAME, _THREAD, _THREADS = Value(PTR, "%frame"), Value(I64, "%thread"), Value(I64, "%threads")
@@ -150,6 +150,9 @@ class EntryEmitter(CpuEmitter):
                 if self.tables.global_bytes.setdefault(name, nbytes) != nbytes:
                     raise error_at(op, f"@{name} has another size elsewhere")
                 self.buffers[op.result] = self._static(name)
+            case loop.ViewOp():
+                whole, element = self.buffers[op.buffer], memory_element(spec_of(op.result).dtype)
+                self.buffers[op.result] = self.indices(op).address(whole, element, op.offset.data)
             case loop.CallOp():
                 self._called.append(kernel := self.tables.kernels[op.callee])
                 offset = code.binary("mul", self.read(I64, _FRAME, Frame.PRIVATE_BYTES), _THREAD)

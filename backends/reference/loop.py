@@ -133,7 +133,11 @@ class _Interpreter:
                 return _define(op.result, Buffer(op.value.data.array))
             case loop.GlobalOp():
                 return _define(op.result, self._global(op))
-            case loop.AllocOp() | loop.PrefetchOp() | loop.BarrierOp():
+            case loop.ViewOp():
+                return self._view(op)
+            case loop.AllocOp():  # In a loop, each iteration gets it uninitialised.
+                return lambda frame: frame[op.result].forget()
+            case loop.PrefetchOp() | loop.BarrierOp():
                 return None
             case _:
                 raise error_at(op, "this operation cannot be evaluated among buffers")
@@ -143,6 +147,11 @@ class _Interpreter:
             spec = spec_of(op.result)
             self.globals[op.symbol.data] = Buffer.alone(expr.hint(spec.size), spec.dtype)
         return self.globals[op.symbol.data]
+
+    def _view(self, op: loop.ViewOp) -> Step:
+        offset = index_function(op, op.offset.data, self.sizes)
+        size = expr.evaluate(spec_of(op.result).size, self.sizes)
+        return lambda frame: frame.update({op.result: frame[op.buffer].view(offset(frame), size)})
 
     def _call(self, op: loop.CallOp | loop.ApplyOp) -> Step:
         callee = self.definitions[op.callee]

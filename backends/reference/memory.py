@@ -14,6 +14,10 @@ NOBODY = 0
 _IDENTITIES = itertools.count(1)
 
 
+def _new_identity() -> np.uint32:
+    return np.uint32(next(_IDENTITIES) % np.iinfo(np.uint32).max + 1)
+
+
 class Memory:
     """Bytes for buffers to lie in, possibly on top of each other."""
 
@@ -28,7 +32,7 @@ class Buffer:
     def __init__(self, elements: Array, writers: Array | None = None) -> None:
         self.elements = elements.reshape(-1)
         self.writers = writers
-        self.identity = np.uint32(next(_IDENTITIES) % np.iinfo(np.uint32).max + 1)
+        self.identity = _new_identity()
 
     @staticmethod
     def inside(memory: Memory, offset: int, size: int, dtype: DType) -> Buffer:
@@ -40,6 +44,19 @@ class Buffer:
     @staticmethod
     def alone(size: int, dtype: DType) -> Buffer:
         return Buffer.inside(Memory(size * dtype.itemsize), 0, size, dtype)
+
+    def view(self, offset: int, size: int) -> Buffer:
+        if not 0 <= offset <= self.elements.size - size:
+            whole = self.elements.size
+            raise BrazeError(f"{size} elements from {offset} are outside a buffer of {whole}")
+        span = slice(offset, offset + size)
+        part = Buffer(self.elements[span], None if self.writers is None else self.writers[span])
+        part.identity = self.identity
+        return part
+
+    def forget(self) -> None:
+        """Make what was written so far an error to read."""
+        self.identity = _new_identity()
 
     def read(self, offsets: Array) -> Array:
         self._check_bounds(offsets)

@@ -12,19 +12,21 @@ from .functions import ApplyOp, FunctionOp
 from .indexing import LANE, ROW
 from .memory import AllocOp, ConstantOp, GatherOp, GlobalOp, LoadOp, PrefetchOp, ScatterOp, StoreOp
 from .tiles import BroadcastOp, IndexOp, ReduceOp, ShuffleOp, TransposeOp
+from .views import ViewOp
 
 __all__ = [
     "LANE", "ROW", "AllocOp", "ApplyOp", "BarrierOp", "BroadcastOp", "BufferType", "CallOp",
     "ConstantOp", "ForOp", "FunctionOp", "GatherOp", "GlobalOp", "IfOp", "IndexOp", "KernelOp",
     "LoadOp", "Loop", "ParallelOp", "PrefetchOp", "ReduceOp", "RequireOp", "ScatterOp", "ShuffleOp",
-    "StoreOp", "TransposeOp", "YieldOp",
+    "StoreOp", "TransposeOp", "ViewOp", "YieldOp",
 ]  # fmt: skip
 
 Loop = Dialect(
     "loop",
     [
         *(KernelOp, CallOp, ForOp, ParallelOp, IfOp, YieldOp, BarrierOp, RequireOp),
-        *(AllocOp, ConstantOp, GlobalOp, LoadOp, StoreOp, GatherOp, ScatterOp, PrefetchOp),
+        *(AllocOp, ConstantOp, GlobalOp, ViewOp),
+        *(LoadOp, StoreOp, GatherOp, ScatterOp, PrefetchOp),
         *(IndexOp, BroadcastOp, ShuffleOp, TransposeOp, ReduceOp),
         *(FunctionOp, ApplyOp),
     ],

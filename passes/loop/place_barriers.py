@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation
 
 from ...dialects import expr, loop, program
-from ...dialects.expr import Size
-from ...dialects.target import CACHE_LINE_BYTES
 from ..base import Pass
-from .plan_memory import cache_lines
-
-# Each call is compared with the accesses since the last barrier. Beyond this many they count as
-# touching everything, which keeps the pass linear and costs one barrier in dozens of kernels.
-_MAX_PENDING = 64
+from .accesses import Access, accesses_of, across_iterations, bounded, conflict
 
 
 @dataclass(frozen=True)
@@ -32,88 +25,67 @@ class PlaceBarriers(Pass):
         loop.call @k(%x, %b)         =>     loop.call @k(%x, %b)
         loop.call @add(%a, %b, %y)          loop.barrier
                                             loop.call @add(%a, %b, %y)
+
+    In a loop, a call also follows those of the iteration before. So a step of one parallel kernel
+    gets one barrier, and steps that thread 0 runs alone get none.
     """
 
     name = "place-barriers"
 
     def run(self, module: ModuleOp) -> None:
-        kernels = {
-            name: _Kernel(op.is_parallel, op.written)
+        placer = _Placer(module)
+        for function in program.functions(module):
+            for block in function.body.blocks:
+                placer.place(block, set())
+
+
+class _Exposure(NamedTuple):
+    """The accesses of some operations that no barrier among them keeps from their neighbours."""
+
+    first: set[Access]
+    last: set[Access]
+    always_waits: bool
+
+
+class _Placer:
+    def __init__(self, module: ModuleOp) -> None:
+        self.kernels = {
+            name: (op.written, op.is_parallel)
             for name, op in program.definitions(module).items()
             if isinstance(op, loop.KernelOp)
         }
-        for function in program.functions(module):
-            for block in function.body.blocks:
-                _place(block, kernels)
+        self.loops: dict[loop.ForOp, _Exposure] = {}
 
-
-class _Kernel(NamedTuple):
-    is_parallel: bool
-    written: list[bool]
-
-
-class _Extent(NamedTuple):
-    """Bytes of the arena, or by default the whole of something that lies apart from all else."""
-
-    space: Hashable
-    start: Size = 0
-    stop: Size = 1
-
-    def overlaps(self, other: _Extent) -> bool:
-        if self.space != other.space:
-            return _EVERYTHING in (self, other)
-        return not (_at_most(self.stop, other.start) or _at_most(other.stop, self.start))
-
-
-_EVERYTHING = _Extent(object())
-_ARENA = object()
-
-
-class _Access(NamedTuple):
-    extent: _Extent
-    writes: bool
-    is_parallel: bool
-
-    def conflicts_with(self, other: _Access) -> bool:
-        return (
-            (self.writes or other.writes)
-            and (self.is_parallel or other.is_parallel)
-            and self.extent.overlaps(other.extent)
-        )
-
-
-def _place(block: Block, kernels: dict[str, _Kernel]) -> None:
-    pending: set[_Access] = set()  # since the last barrier
-    for op in list(block.ops):
-        if isinstance(op, loop.BarrierOp):
-            pending.clear()
-        elif isinstance(op, loop.CallOp):
-            accesses = _accesses(op, kernels[op.callee])
-            if any(new.conflicts_with(old) for new in accesses for old in pending):
+    def place(self, block: Block, pending: set[Access]) -> _Exposure:
+        """Add barriers to a block, which `pending` precedes with no barrier in between."""
+        first, last, has_waited = set[Access](), set[Access](), False
+        for op in list(block.ops):
+            own = self._exposure(op)
+            if conflict(own.first, pending) or conflict(own.first, last):
                 barrier = loop.BarrierOp.make()
                 barrier.location = op.location
                 block.insert_op_before(barrier, op)
-                pending.clear()
-            pending.update(accesses)
-            if len(pending) > _MAX_PENDING:
-                pending = {access._replace(extent=_EVERYTHING) for access in pending}
+                pending, last, has_waited = set(), set(), True
+            if not has_waited:
+                first = bounded(first | own.first)
+            if own.always_waits:
+                pending, last, has_waited = set(), set(), True
+            last = bounded(last | own.last)
+        return _Exposure(first, last, has_waited)
 
+    def _exposure(self, op: Operation) -> _Exposure:
+        if isinstance(op, loop.CallOp):
+            accesses = accesses_of(op, *self.kernels[op.callee])
+            return _Exposure(accesses, accesses, False)
+        if isinstance(op, loop.ForOp):
+            if op not in self.loops:
+                self.loops[op] = self._place_in_loop(op)
+            return self.loops[op]
+        return _Exposure(set(), set(), isinstance(op, loop.BarrierOp))
 
-def _accesses(call: loop.CallOp, kernel: _Kernel) -> list[_Access]:
-    return [
-        _Access(_extent(buffer), writes, kernel.is_parallel)
-        for buffer, writes in zip(call.operands, kernel.written, strict=True)
-        if not isinstance(buffer.owner, loop.ConstantOp)
-    ]
-
-
-def _extent(buffer: SSAValue) -> _Extent:
-    owner = buffer.owner
-    if isinstance(owner, loop.AllocOp) and owner.offset is not None:
-        start = owner.offset.data
-        return _Extent(_ARENA, start, start + cache_lines(owner) * CACHE_LINE_BYTES)
-    return _Extent(owner.symbol.data if isinstance(owner, loop.GlobalOp) else buffer)
-
-
-def _at_most(a: Size, b: Size) -> bool:
-    return a <= b if isinstance(a, int) and isinstance(b, int) else expr.is_nonnegative(b - a)
+    def _place_in_loop(self, op: loop.ForOp) -> _Exposure:
+        """First within one iteration, and then against what the earlier ones leave pending."""
+        alone = self.place(op.block, set())
+        first, last, waits = self.place(op.block, across_iterations(alone.last))
+        runs = expr.is_nonnegative(op.stop.data - op.start.data - 1)
+        return _Exposure(across_iterations(first), across_iterations(last), waits and runs)

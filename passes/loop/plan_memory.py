@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import expr, loop
 from ...dialects.attributes import SizeAttr
@@ -22,7 +22,8 @@ class PlanMemory(Pass):
     """Give every `loop.alloc` an offset, so that buffers that are never live together share memory.
 
     A function has one arena, and a kernel has one private area for each thread. A buffer is live
-    from its first use to its last, and starts on a cache line.
+    from its first use to its last, through views too, and starts on a cache line. One that is
+    allocated inside a loop has the same place in every iteration.
 
         %a = loop.alloc : !loop.buffer<f32[100]>         offset = 0
         %b = loop.alloc : !loop.buffer<f32[100]>         offset = 448
@@ -56,31 +57,43 @@ def _plan(block: Block) -> None:
 
 
 class _Clock:
-    """Numbers the steps of a body.
-
-    A whole `loop.for` is one step, since memory may carry data from one iteration to the next. The
-    iterations of a `loop.parallel` are independent, so its body counts step by step.
-    """
+    """Numbers the operations of a body, those inside its loops too."""
 
     def __init__(self, block: Block) -> None:
-        self.step: dict[Operation, int] = {}
-        self.outermost: dict[Operation, Operation] = {}
-        self.steps_of: dict[Operation, list[int]] = {}
-        now = 0
-        for outer in block.ops:
-            self.steps_of[outer] = []
-            for op in outer.block.ops if isinstance(outer, loop.ParallelOp) else [outer]:
-                now += 1
-                self.steps_of[outer].append(now)
-                for inner in op.walk():
-                    self.step[inner], self.outermost[inner] = now, outer
+        ops = list(block.walk())
+        self.first = {op: now for now, op in enumerate(ops)}
+        self.last: dict[Operation, int] = {}
+        for op in reversed(ops):
+            end = op.regions[0].block.last_op if op.regions else None
+            self.last[op] = self.last[end] if end else self.first[op]
 
     def request(self, alloc: loop.AllocOp) -> Request:
-        users = [use.operation for use in alloc.result.uses]
-        if not users:
+        """A loop that uses a buffer from outside may keep data there, so all of it counts.
+
+        The iterations of a `loop.parallel` are independent, so what it alone uses is as its own.
+        """
+        if not (users := _users(alloc.result)):
             return Request(0, 0, 0)
-        steps = [self.step[user] for user in users]
-        outermost = {self.outermost[user] for user in users}
-        if len(outermost) > 1:  # What is also used outside a parallel loop lasts through all of it.
-            steps = [self.steps_of[op][end] for op in outermost for end in (0, -1)]
-        return Request(cache_lines(alloc), min(steps), max(steps))
+        spans = _ancestors_in(alloc.parent, users)
+        if len(spans) == 1 and isinstance(only := next(iter(spans)), loop.ParallelOp):
+            spans = _ancestors_in(only.block, users)
+        first, last = min(self.first[op] for op in spans), max(self.last[op] for op in spans)
+        return Request(cache_lines(alloc), first, last)
+
+
+def _users(buffer: SSAValue) -> list[Operation]:
+    """What touches a buffer's memory, directly or through views."""
+    users: list[Operation] = []
+    pending = [buffer]
+    while pending:
+        for use in pending.pop().uses:
+            if isinstance(use.operation, loop.ViewOp):
+                pending.append(use.operation.result)
+            else:
+                users.append(use.operation)
+    return users
+
+
+def _ancestors_in(block: Block | None, ops: list[Operation]) -> set[Operation]:
+    assert block is not None
+    return {block.find_ancestor_op_in_block(op) or op for op in ops}

@@ -1,0 +1,43 @@
+"""Where the values of a scan lie in each step.
+
+A carried value has a buffer of two halves. Step `t` reads half `t mod 2` and writes the other, so
+no step copies anything, and no thread overwrites what another still reads.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from ...dialects import expr, graph
+from ...dialects.expr import Size
+from ...dialects.expr_syntax import slot
+from ...dialects.spec import Spec
+from ...dialects.target import CACHE_LINE_BYTES
+from ...dialects.types import spec_of
+
+STEP = slot(0)
+"""In an offset, the loop's counter."""
+
+
+class Halves(NamedTuple):
+    """The buffer of a carried value."""
+
+    spec: Spec
+
+    @staticmethod
+    def of(carried: SSAValue) -> Halves:
+        """Each half starts on a cache line, as every other buffer does."""
+        spec = spec_of(carried)
+        padding = expr.mod(-spec.size, CACHE_LINE_BYTES // spec.dtype.itemsize)
+        return Halves(spec._replace(shape=(2, spec.size + padding)))
+
+    def offset_after(self, steps: Size) -> Size:
+        return expr.mod(steps, 2) * self.spec.shape[1]
+
+
+def slice_offset(scan: graph.ScanOp, part: SSAValue) -> Size:
+    """Where this step's slice lies in a scanned tensor or a stack."""
+    position = scan.steps.data - 1 - STEP if scan.is_reversed else STEP
+    return position * spec_of(part).size
