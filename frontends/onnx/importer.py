@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
+from onnx import ModelProto, TensorProto, ValueInfoProto
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Region
+from xdsl.dialects.func import FuncOp
 
 from ...dialects import program
 from ...dialects.graph import Tensor
 from ...dialects.locations import LocatedError, named
 from ...dialects.spec import Port, Spec
 from ...errors import BrazeError
+from ..assumptions import Assumptions
 from . import operators as operators  # importing them fills the table
-from .assumptions import Assumptions
 from .builder import NodeBuilder
 from .inputs import input_ports
-from .nodes import Node, ordered_nodes
+from .nodes import Graph, checked_graph
 from .reader import read_model
 from .tensors import dtype_of
 
@@ -41,7 +41,7 @@ def import_model(
 
 
 def _import(model: ModelProto, shapes: Mapping[str, Sequence[int]], path: Path | None) -> ModuleOp:
-    nodes = ordered_nodes(model)
+    graph = checked_graph(model)
     declared = input_ports(model.graph, shapes)
     assumptions = Assumptions()
     while True:
@@ -50,26 +50,52 @@ def _import(model: ModelProto, shapes: Mapping[str, Sequence[int]], path: Path |
             for name, spec in declared
         ]
         with np.errstate(over="ignore"):  # an attribute may be too large for f16
-            main = _GraphImporter(model.graph, NodeBuilder(inputs, assumptions, path)).run(nodes)
+            main = _main_function(graph, NodeBuilder(inputs, assumptions, path))
         if not assumptions.learned:
             return program.new_module(main)
         assumptions.start_over()
 
 
+def _main_function(graph: Graph, b: NodeBuilder) -> FuncOp:
+    arguments = dict(zip(b.input_names, map(b.tensor, b.block.args), strict=True))
+    outputs = _GraphImporter(graph, b, arguments).run()
+    return b.finish(outputs, [info.name for info in graph.proto.output])
+
+
 class _GraphImporter:
-    def __init__(self, graph: GraphProto, b: NodeBuilder) -> None:
+    def __init__(self, graph: Graph, b: NodeBuilder, values: dict[str, Tensor]) -> None:
         self.graph = graph
         self.b = b
-        self.initializers: dict[str, TensorProto] = {each.name: each for each in graph.initializer}
-        self.values = dict(zip(b.input_names, map(b.tensor, b.block.args), strict=True))
+        self.initializers: dict[str, TensorProto] = {
+            each.name: each for each in graph.proto.initializer
+        }
+        self.values = values
 
-    def run(self, nodes: Sequence[Node]) -> FuncOp:
-        for node in nodes:
+    def run(self) -> list[Tensor]:
+        for node in self.graph.nodes:
             inputs = [self._value(name) if name else None for name in node.proto.input]
+            subgraphs = {
+                name: partial(self._run_subgraph, graph, [*map(self._value, graph.captured)])
+                for name, graph in node.subgraphs.items()
+            }
             with self._at(node.name, node.proto.op_type):
-                results = node.definition.convert(self.b, node.proto, inputs)
+                results = node.definition.convert(self.b, node.proto, inputs, subgraphs)
             self.values.update(zip(node.proto.output, results, strict=False))
-        return self._function([self._output(info) for info in self.graph.output])
+        return [self._output(info) for info in self.graph.proto.output]
+
+    def _run_subgraph(
+        self, graph: Graph, captured: Sequence[Tensor], arguments: Sequence[Tensor]
+    ) -> list[Tensor]:
+        initialized = {each.name for each in graph.proto.initializer}
+        names = [info.name for info in graph.proto.input if info.name not in initialized]
+        if len(names) != len(arguments):
+            raise BrazeError(f"its graph has {len(names)} inputs, not {len(arguments)}")
+        tensors = [self.b.tensor(each.value) for each in (*captured, *arguments)]
+        values = dict(zip([*graph.captured, *names], tensors, strict=True))
+        location = self.b.location
+        outputs = _GraphImporter(graph, self.b, values).run()
+        self.b.location = location
+        return outputs
 
     def _value(self, name: str) -> Tensor:
         if name not in self.values:
@@ -84,23 +110,14 @@ class _GraphImporter:
                 raise BrazeError(f"it is declared {dtype_of(declared)} but is {result.dtype}")
         return result
 
-    def _function(self, outputs: Sequence[Tensor]) -> FuncOp:
-        block = self.b.block
-        block.add_op(terminator := ReturnOp(*[output.value for output in outputs]))
-        for op in reversed(self.b.created):  # folding leaves the shape arithmetic unused
-            if all(result.first_use is None for result in op.results):
-                block.erase_op(op)
-        main = FuncOp("main", (block.arg_types, terminator.operand_types), Region(block))
-        program.set_port_names(main, self.b.input_names, [info.name for info in self.graph.output])
-        program.add_constraints(main, self.b.assumptions.margins)
-        return main
-
     @contextmanager
     def _at(self, name: str, kind: str) -> Iterator[None]:
         """Give operations and errors the location of a node or a value."""
-        self.b.location = named(name)
+        self.b.location = location = named(name)
         try:
             yield
         except BrazeError as error:
+            if self.b.location is not location:
+                raise  # it already names a node of a subgraph
             reason = error.reason if isinstance(error, LocatedError) else error
-            raise LocatedError(self.b.location, f"{kind}: {reason}") from None
+            raise LocatedError(location, f"{kind}: {reason}") from None

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from ....dialects.graph import ArgMaxOp, GeluOp, LogSoftmaxOp, SoftmaxOp, Tensor
+from ....dialects.graph import ArgMaxOp, GeluOp, LogSoftmaxOp, SoftmaxOp, Tensor, activations
 from ....dialects.graph.builder import Operand
 from ....dialects.graph.composites import positions
 from ....errors import BrazeError
-from ..builder import NodeBuilder, checked_axis
+from ...builder import checked_axis
+from ..builder import NodeBuilder
 from ..table import operator
 from .reshaping import flatten
 
@@ -17,17 +18,17 @@ from .reshaping import flatten
 @operator("LeakyRelu")
 @operator("PRelu")
 def leaky_relu(b: NodeBuilder, x: Tensor, alpha: Operand) -> Tensor:
-    return b.select(x < 0, x * alpha, x)
+    return activations.leaky_relu(x, alpha)
 
 
 @operator("ThresholdedRelu")
 def thresholded_relu(b: NodeBuilder, x: Tensor, *, alpha: float) -> Tensor:
-    return b.select(x > alpha, x, 0)
+    return activations.thresholded_relu(x, alpha)
 
 
 @operator("Elu")
 def elu(b: NodeBuilder, x: Tensor, *, alpha: float) -> Tensor:
-    return b.select(x < 0, (b.exp(x) - 1) * alpha, x)
+    return activations.elu(x, alpha)
 
 
 @operator("Selu")
@@ -42,7 +43,7 @@ def celu(b: NodeBuilder, x: Tensor, *, alpha: float) -> Tensor:
 
 @operator("HardSigmoid")
 def hard_sigmoid(b: NodeBuilder, x: Tensor, *, alpha: float, beta: float) -> Tensor:
-    return b.min(b.relu(x * alpha + beta), 1)
+    return activations.hard_sigmoid(x, alpha, beta)
 
 
 @operator("HardSwish")
@@ -57,12 +58,12 @@ def swish(b: NodeBuilder, x: Tensor, *, alpha: float) -> Tensor:
 
 @operator("Softplus")
 def softplus(b: NodeBuilder, x: Tensor) -> Tensor:
-    return b.relu(x) + b.log(b.exp(-b.abs(x)) + 1)  # `exp(x)` itself would overflow
+    return activations.softplus(x)
 
 
 @operator("Softsign")
 def softsign(b: NodeBuilder, x: Tensor) -> Tensor:
-    return x / (b.abs(x) + 1)
+    return activations.softsign(x)
 
 
 @operator("Mish")

@@ -11,7 +11,8 @@ from ....dialects.graph import CastOp, ReduceOp, Tensor
 from ....dialects.graph.builder import Operand
 from ....dialects.graph.folding import splat_value
 from ....errors import BrazeError
-from ..builder import NodeBuilder, common_shape
+from ...builder import common_shape
+from ..builder import NodeBuilder
 from ..table import operator
 from ..tensors import dtype_of
 

@@ -9,8 +9,9 @@ from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
 from ....dialects.graph.composites import positions
 from ....errors import BrazeError
-from ..assumptions import Assumptions
-from ..builder import Integers, NodeBuilder, checked_axis
+from ...assumptions import Assumptions
+from ...builder import checked_axis
+from ..builder import Integers, NodeBuilder
 from ..table import operator
 
 # Exporters write the largest i32 or i64 as a bound, to mean the end of an axis of any size.

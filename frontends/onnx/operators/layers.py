@@ -9,7 +9,8 @@ from ....dialects.graph import LayerNormOp, Tensor
 from ....dialects.graph.composites import mean, widened
 from ....dialects.graph.folding import splat_value
 from ....errors import BrazeError
-from ..builder import NodeBuilder, checked_axis
+from ...builder import checked_axis
+from ..builder import NodeBuilder
 from ..table import operator
 from ..tensors import dtype_of
 

@@ -11,7 +11,8 @@ import numpy as np
 from ....dialects.dtypes import DType
 from ....dialects.graph import ArgMaxOp, ArgMinOp, GraphOp, Tensor
 from ....dialects.graph.composites import mean, widened
-from ..builder import Integers, NodeBuilder, checked_axis
+from ...builder import checked_axis
+from ..builder import Integers, NodeBuilder
 from ..table import operator
 
 Formula: TypeAlias = Callable[[NodeBuilder, Tensor, list[int], bool], Tensor]

@@ -9,7 +9,8 @@ from ....dialects import expr
 from ....dialects.expr import Size
 from ....dialects.graph import Tensor
 from ....errors import BrazeError
-from ..builder import Integers, NodeBuilder, checked_axis, common_shape
+from ...builder import checked_axis, common_shape
+from ..builder import Integers, NodeBuilder
 from ..table import operator
 
 

@@ -1,9 +1,9 @@
-"""What the importer takes to be true of open sizes, and every call then checks."""
+"""What an importer takes to be true of open sizes, and every call then checks."""
 
 from __future__ import annotations
 
-from ...dialects import expr
-from ...dialects.expr import Size
+from ..dialects import expr
+from ..dialects.expr import Size
 
 
 class Assumptions:
