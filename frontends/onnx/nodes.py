@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from onnx import GraphProto, ModelProto, NodeProto, defs
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, defs
 
 from ...errors import BrazeError
 from .table import DEFAULT_DOMAINS, OPERATORS, Definition, definition
@@ -15,17 +15,61 @@ class Node(NamedTuple):
     name: str
     proto: NodeProto
     definition: Definition
+    subgraphs: dict[str, Graph]
+    """By the name of their attribute."""
+
+    @property
+    def reads(self) -> list[str]:
+        """Its inputs, and the outer values that its subgraphs use."""
+        captured = [name for graph in self.subgraphs.values() for name in graph.captured]
+        return [name for name in self.proto.input if name] + captured
 
 
-def ordered_nodes(model: ModelProto) -> list[Node]:
-    """The nodes, each after those that it reads. A sorted graph keeps its order."""
+class Graph(NamedTuple):
+    proto: GraphProto
+    nodes: list[Node]
+    """Each after those that it reads. A sorted graph keeps its order."""
+    captured: list[str]
+    """What it uses and does not define."""
+
+
+def checked_graph(model: ModelProto) -> Graph:
     if not model.graph.output:
         raise BrazeError("the model has no outputs")
-    if model.graph.sparse_initializer:
+    opset = _opset(model)
+    _check_supported(model.graph, opset)
+    return _graph(model.graph, opset or 0, outer=frozenset())
+
+
+def _graph(proto: GraphProto, opset: int, outer: frozenset[str]) -> Graph:
+    if proto.sparse_initializer:
         raise BrazeError("sparse initializers are not supported")
-    _check_text(model.graph)
-    nodes = _supported_nodes(model)
-    return [nodes[index] for index in _order(nodes, _producers(model.graph, nodes))]
+    own = {each.name for each in (*proto.input, *proto.initializer)}
+    own.update(name for node in proto.node for name in node.output)
+    visible = outer | own
+    nodes = [
+        Node(
+            _name(node),
+            node,
+            found,
+            {name: _graph(inner, opset, visible) for name, inner in _subgraphs(node).items()},
+        )
+        for node in proto.node
+        if (found := definition(node.op_type, opset))
+    ]
+    order = _order(nodes, _producers(proto, nodes))
+    _check_defined(proto, nodes, visible)
+    used = [name for node in nodes for name in node.reads] + [info.name for info in proto.output]
+    captured = [name for name in dict.fromkeys(used) if name not in own]
+    return Graph(proto, [nodes[index] for index in order], captured)
+
+
+def _name(node: NodeProto) -> str:
+    return node.name or next(iter(node.output), "")
+
+
+def _subgraphs(node: NodeProto) -> dict[str, GraphProto]:
+    return {each.name: each.g for each in node.attribute if each.type == AttributeProto.GRAPH}
 
 
 def _check_text(graph: GraphProto) -> None:
@@ -39,24 +83,24 @@ def _check_text(graph: GraphProto) -> None:
         raise BrazeError(f"the name {damaged[0]!r} is not UTF-8 text")
 
 
-def _supported_nodes(model: ModelProto) -> list[Node]:
-    opset = _opset(model)
-    nodes: list[Node] = []
+def _check_supported(main: GraphProto, opset: int | None) -> None:
     unsupported: dict[str, str] = {}
-    for proto in model.graph.node:
-        name, kind = proto.name or next(iter(proto.output), ""), proto.op_type
-        if proto.domain not in DEFAULT_DOMAINS:
-            unsupported.setdefault(f"{proto.domain}.{kind}", name)
-        elif opset is None:
-            raise BrazeError("the model does not say which opset it uses")
-        elif found := definition(kind, opset):
-            nodes.append(Node(name, proto, found))
-        else:
-            unsupported.setdefault(f"{kind} of opset {opset}" if kind in OPERATORS else kind, name)
+    graphs = [main]
+    for graph in graphs:
+        _check_text(graph)
+        for proto in graph.node:
+            name, kind = _name(proto), proto.op_type
+            graphs += _subgraphs(proto).values()
+            if proto.domain not in DEFAULT_DOMAINS:
+                unsupported.setdefault(f"{proto.domain}.{kind}", name)
+            elif opset is None:
+                raise BrazeError("the model does not say which opset it uses")
+            elif not definition(kind, opset):
+                label = f"{kind} of opset {opset}" if kind in OPERATORS else kind
+                unsupported.setdefault(label, name)
     if unsupported:
         listed = ", ".join(f"{kind} (node {name!r})" for kind, name in unsupported.items())
         raise BrazeError(f"unsupported operator{'s' * (len(unsupported) > 1)}: {listed}")
-    return nodes
 
 
 def _opset(model: ModelProto) -> int | None:
@@ -78,13 +122,15 @@ def _producers(graph: GraphProto, nodes: Sequence[Node]) -> dict[str, int]:
             if name in producers or name in given:
                 raise BrazeError(f"the node {node.name!r} defines {name!r} a second time")
             producers[name] = index
-    defined = given | producers.keys()
+    return producers
+
+
+def _check_defined(graph: GraphProto, nodes: Sequence[Node], defined: Container[str]) -> None:
     for node in nodes:
         if missing := [name for name in node.proto.input if name and name not in defined]:
             raise BrazeError(f"the node {node.name!r} reads {missing[0]!r}, which nothing defines")
     if missing := [info.name for info in graph.output if info.name not in defined]:
         raise BrazeError(f"nothing defines the output {missing[0]!r}")
-    return producers
 
 
 def _order(nodes: Sequence[Node], producers: dict[str, int]) -> list[int]:
@@ -93,7 +139,7 @@ def _order(nodes: Sequence[Node], producers: dict[str, int]) -> list[int]:
     stack = list(reversed(range(len(nodes))))
     while stack:
         index = stack[-1]
-        sources = [producers[name] for name in nodes[index].proto.input if name in producers]
+        sources = [producers[name] for name in nodes[index].reads if name in producers]
         if not (waiting := [source for source in sources if source not in done]):
             done[stack.pop()] = None
         elif index in entered:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -20,6 +20,8 @@ NEWEST_OPSET = 29
 DEFAULT_DOMAINS = ("", "ai.onnx")
 
 Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
+Subgraph: TypeAlias = Callable[[Sequence[Tensor]], list[Tensor]]
+"""What a converter gets for a graph attribute: it imports the graph, from its inputs."""
 ConverterT = TypeVar("ConverterT", bound=Converter)
 
 OPERATORS: dict[str, dict[int, Converter]] = defaultdict(dict)
@@ -47,13 +49,17 @@ class Definition(NamedTuple):
     converter: Converter
 
     def convert(
-        self, b: NodeBuilder, node: NodeProto, inputs: Sequence[Tensor | None]
+        self,
+        b: NodeBuilder,
+        node: NodeProto,
+        inputs: Sequence[Tensor | None],
+        subgraphs: Mapping[str, Subgraph],
     ) -> Sequence[Tensor]:
         self._check_inputs(inputs)
         b.output_count = count = len(node.output)
         if not self.schema.min_output <= count <= self.schema.max_output:
             raise BrazeError(f"it cannot have {count} outputs")
-        results = self.converter(b, *inputs, **self._attributes(node))
+        results = self.converter(b, *inputs, **{**self._attributes(node), **subgraphs})
         return [results] if isinstance(results, Tensor) else results
 
     def _check_inputs(self, inputs: Sequence[Tensor | None]) -> None:

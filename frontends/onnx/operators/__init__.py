@@ -4,15 +4,17 @@ from . import (
     activations,
     arithmetic,
     constants,
+    control,
     indexing,
     layers,
     norms,
+    recurrent,
     reductions,
     reshaping,
     windows,
 )
 
 __all__ = [
-    "activations", "arithmetic", "constants", "indexing", "layers", "norms", "reductions",
-    "reshaping", "windows",
+    "activations", "arithmetic", "constants", "control", "indexing", "layers", "norms",
+    "recurrent", "reductions", "reshaping", "windows",
 ]  # fmt: skip

@@ -120,7 +120,8 @@ def test_agrees_with_onnxruntime(case):
 
 
 def test_every_operator_has_a_case():
-    assert {node.op_type for case in CASES for node in model_of(case).graph.node} == set(OPERATORS)
+    tested = {node.op_type for case in CASES for node in model_of(case).graph.node}
+    assert set(OPERATORS) ^ tested == {"GRU", "LSTM", "RNN", "Scan"}  # they have files of their own
 
 
 @pytest.mark.parametrize("name", OPERATORS)

@@ -1,0 +1,125 @@
+"""Operators that run a graph of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ....dialects.expr import Size
+from ....dialects.graph import Builder, Tensor, scan
+from ....dialects.graph.base import replaced
+from ....errors import BrazeError
+from ...builder import checked_axis
+from ..builder import NodeBuilder
+from ..table import Subgraph, operator
+
+
+@operator("Scan", since=9)
+def scan_along_axes(
+    b: NodeBuilder,
+    *inputs: Tensor,
+    body: Subgraph,
+    num_scan_inputs: int,
+    scan_input_axes: Sequence[int] = (),
+    scan_input_directions: Sequence[int] = (),
+    scan_output_axes: Sequence[int] = (),
+    scan_output_directions: Sequence[int] = (),
+) -> list[Tensor]:
+    carries, outputs = len(inputs) - num_scan_inputs, b.output_count
+    if not 1 <= num_scan_inputs <= len(inputs) or outputs < carries:
+        raise BrazeError(f"num_scan_inputs cannot be {num_scan_inputs}")
+    input_axes = _one_each("scan_input_axes", scan_input_axes, num_scan_inputs)
+    output_axes = _one_each("scan_output_axes", scan_output_axes, outputs - carries)
+    reads_back = _directions("scan_input_directions", scan_input_directions, num_scan_inputs)
+    writes_back = _directions("scan_output_directions", scan_output_directions, outputs - carries)
+    # The scan walks as its first input asks, and whatever goes the other way is flipped.
+    reverse = reads_back[0]
+    scanned = [
+        _flipped(_moved(x, axis, 0), backward != reverse)
+        for x, axis, backward in zip(inputs[carries:], input_axes, reads_back, strict=True)
+    ]
+    steps = scanned[0].shape[0]
+
+    def step(inner: Builder, states: list[Tensor], slices: list[Tensor]) -> list[Tensor]:
+        with b.inside(inner):
+            results = body([*states, *slices])
+            if len(results) != outputs:
+                raise BrazeError(f"its body has {len(results)} outputs, not {outputs}")
+            return [
+                *[_like(b, *pair) for pair in zip(results, states, strict=False)],
+                *results[carries:],
+            ]
+
+    results = scan(b, steps, inputs[:carries], _of_length(b, scanned, steps), step, reverse)
+    stacks = zip(results[carries:], output_axes, writes_back, strict=True)
+    return results[:carries] + [
+        _moved(_flipped(y, backward != reverse), 0, axis) for y, axis, backward in stacks
+    ]
+
+
+@operator("Scan")
+def scan_each_row(
+    b: NodeBuilder,
+    lengths: Tensor | None,
+    *inputs: Tensor,
+    body: Subgraph,
+    num_scan_inputs: int,
+    directions: Sequence[int] = (),
+) -> list[Tensor]:
+    """In opset 8, every input and output has a batch axis first."""
+    if lengths is not None:
+        raise BrazeError("sequence_lens is not supported")
+    if not all(x.rank for x in inputs):
+        raise BrazeError("an input has no batch axis")
+
+    def row(inner: Builder, _: list[Tensor], rows: list[Tensor]) -> list[Tensor]:
+        with b.inside(inner):
+            return scan_along_axes(
+                b,
+                *[b.tensor(x.value) for x in rows],
+                body=body,
+                num_scan_inputs=num_scan_inputs,
+                scan_input_directions=directions,
+            )
+
+    batch = inputs[0].shape[0]
+    return scan(b, batch, [], _of_length(b, inputs, batch), row)
+
+
+def _one_each(name: str, values: Sequence[int], count: int) -> list[int]:
+    if values and len(values) != count:
+        raise BrazeError(f"{name} must have {count} values, not {len(values)}")
+    return list(values) or [0] * count
+
+
+def _directions(name: str, values: Sequence[int], count: int) -> list[bool]:
+    if not set(values) <= {0, 1}:
+        raise BrazeError(f"a direction is 0 or 1, but {name} is {list(values)}")
+    return [bool(value) for value in _one_each(name, values, count)]
+
+
+def _of_length(b: NodeBuilder, inputs: Sequence[Tensor], length: Size) -> list[Tensor]:
+    conformed = [b.conform(x, replaced(x.shape, 0, length)) for x in inputs]
+    if other := [x.shape[0] for x in conformed if x.shape[0] != length]:
+        raise BrazeError(f"the inputs differ in length: {length} and {other[0]}")
+    return conformed
+
+
+def _like(b: NodeBuilder, following: Tensor, state: Tensor) -> Tensor:
+    conformed = b.conform(following, state.shape)
+    if conformed.spec != state.spec:
+        raise BrazeError(f"its body turns a state of {state.spec} into {following.spec}")
+    return conformed
+
+
+def _moved(x: Tensor, source: int, destination: int) -> Tensor:
+    source, destination = checked_axis(source, x.rank), checked_axis(destination, x.rank)
+    order = [axis for axis in range(x.rank) if axis != source]
+    order.insert(destination, source)
+    return x if source == destination else x.builder.transpose(x, order)
+
+
+def _flipped(x: Tensor, is_needed: bool) -> Tensor:
+    if not is_needed or x.shape[0] == 0:
+        return x
+    rest = x.rank - 1
+    return x.builder.slice(x, [x.shape[0] - 1] + [0] * rest, x.shape, [-1] + [1] * rest)
