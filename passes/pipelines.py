@@ -19,7 +19,10 @@ GRAPH = (
     *_SIMPLIFY,
     "decompose",  # softmax, layer norm and the like become primitives
     *_SIMPLIFY,
+    "hoist-from-scan",  # one matmul for all steps, instead of one in each
     "choose-layouts",  # transposes cancel, so that the channels stay last between convolutions
+    "fold-scales",  # batch norm goes into the weights before it
+    "merge-projections",  # queries, keys and values come from one matmul
     *_SIMPLIFY,
     "narrow-indices",  # indices in 32 bits where they fit
     "hoist-invariants",  # what no step of a scan changes is computed before it

@@ -17,6 +17,10 @@ _BUILT_IN = {
     "dce": "graph.dce.Dce",
     "decompose": "graph.decompose.Decompose",
     "choose-layouts": "graph.choose_layouts.ChooseLayouts",
+    "hoist-from-scan": "graph.hoist_from_scan.HoistFromScan",
+    "fold-scales": "graph.fold_scales.FoldScales",
+    "merge-projections": "graph.merge_projections.MergeProjections",
+    "winograd": "graph.winograd.Winograd",
     "narrow-indices": "graph.narrow_indices.NarrowIndices",
     "hoist-invariants": "graph.hoist_invariants.HoistInvariants",
     "hoist-constants": "graph.hoist_constants.HoistConstants",
@@ -34,6 +38,7 @@ _BUILT_IN = {
     "expand-math": "loop.expand_math.ExpandMath",
     "plan-memory": "loop.plan_memory.PlanMemory",
     "place-barriers": "loop.place_barriers.PlaceBarriers",
+    "time-calls": "loop.time_calls.TimeCalls",
 }
 
 _plugged_in: dict[str, type[ModulePass]] = {}

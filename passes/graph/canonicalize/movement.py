@@ -51,6 +51,35 @@ def merge_transposes(b: Builder, root: TransposeOp, inner: Tensor, x: Tensor) ->
     return b.transpose(x, [first[axis] for axis in root.perm.data])
 
 
+@rule(op("transpose", op("reshape", op("transpose", "x", name="inner"), name="y")))
+def merge_transposes_across_reshape(
+    b: Builder, root: TransposeOp, y: Tensor, inner: Tensor, x: Tensor
+) -> Tensor | None:
+    """A reshape that only regroups axes which were neighbours already can come first."""
+    if 0 in y.shape:
+        return None
+    moved = [axis for axis in producer(inner, TransposeOp).perm.data if x.shape[axis] != 1]
+    strides = expr.strides(x.shape)
+    # For each axis of `y`, the axis of `x` where its run of neighbours starts.
+    origins: list[int] = []
+    taken, origin, unused = 0, 0, 1
+    for size in y.shape:
+        while unused % size != 0:
+            if taken == len(moved):
+                return None
+            axis = moved[taken]
+            if unused == 1:
+                origin = axis
+            elif strides[moved[taken - 1]] != strides[axis] * x.shape[axis]:
+                return None
+            taken, unused = taken + 1, unused * x.shape[axis]
+        origins.append(origin)
+        unused = unused // size
+    order = sorted(range(y.rank), key=origins.__getitem__)
+    regrouped = b.reshape(x, [y.shape[axis] for axis in order])
+    return b.transpose(regrouped, [order.index(axis) for axis in root.perm.data])
+
+
 @rule(op("broadcast", "x", name="y"))
 def broadcast_unit_axes(b: Builder, x: Tensor, y: Tensor) -> Tensor | None:
     return b.reshape(x, y.shape) if x.spec.size == y.spec.size else None
@@ -156,6 +185,7 @@ def _is_inner_concat(value: SSAValue) -> bool:
 
 RULES = (
     *(drop_identity, merge_reshapes, transpose_unit_axes, merge_transposes),
+    merge_transposes_across_reshape,
     *(broadcast_unit_axes, merge_broadcasts, broadcast_last),
     *(slice_everything, merge_slices, slice_one_piece, split_concat, concat_split, flatten_concats),
 )

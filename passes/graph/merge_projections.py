@@ -1,0 +1,126 @@
+"""Queries, keys and values come from one matmul."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...dialects import program
+from ...dialects.graph import (
+    Builder,
+    MatMulOp,
+    ReshapeOp,
+    SliceOp,
+    SplitOp,
+    StopFusionOp,
+    Tensor,
+    TransposeOp,
+)
+from ...dialects.types import spec_of
+from ..base import Pass
+from ..rewriting import erase_if_unused
+from .projections import Projection, projection_of
+from .weights import Weights
+
+_VIEWS = (ReshapeOp, TransposeOp, SliceOp, SplitOp)
+
+
+@dataclass(frozen=True)
+class MergeProjections(Pass):
+    """Join the projections of one tensor that only attention reads, and store them as they are.
+
+        %q = graph.matmul %x, %wq : tensor<16x8xf32>
+        %k = graph.matmul %x, %wk : tensor<16x8xf32>
+
+    becomes
+
+        %w = graph.concat %wq, %wk, axis = 1 : tensor<8x16xf32>
+        %both = graph.matmul %x, %w : tensor<16x16xf32>
+        %stored = graph.stop_fusion %both : tensor<16x16xf32>
+        %q, %k = graph.split %stored, axis = 1 : tensor<16x8xf32>, tensor<16x8xf32>
+
+    Biases are joined too. The transposes of the heads then become indices in attention's loads.
+    Other siblings, such as the halves of a gated layer, stay apart to share their epilogue.
+    """
+
+    name = "merge-projections"
+
+    def run(self, module: ModuleOp) -> None:
+        weights = Weights()
+        for function in program.functions(module):
+            for siblings in _siblings(program.statements(function), weights):
+                is_cut_up = any(isinstance(op, SplitOp) for op in _views(next(iter(siblings))))
+                if len(siblings) > 1 or is_cut_up:
+                    _merge(siblings)
+
+
+def _siblings(ops: list[Operation], weights: Weights) -> list[dict[Operation, Projection]]:
+    """Projections that attention reads, by their last operations, grouped by what they project."""
+    attended: set[Operation] = set()
+    for op in reversed(ops):
+        users = _users(op)
+        if users and all(
+            user in attended if isinstance(user, _VIEWS) else _is_attention(user, weights)
+            for user in users
+        ):
+            attended.add(op)
+    groups: dict[tuple[SSAValue, Block | None], dict[Operation, Projection]] = defaultdict(dict)
+    for op in ops:
+        if op in attended and (projection := projection_of(op.results[0], weights)):
+            x, w = projection.product.operands
+            if spec_of(w).rank == 2 and x not in weights:
+                groups[x, op.parent][op] = projection
+    return list(groups.values())
+
+
+def _is_attention(op: Operation, weights: Weights) -> bool:
+    return isinstance(op, MatMulOp) and not any(each in weights for each in op.operands)
+
+
+def _users(op: Operation) -> list[Operation]:
+    return [use.operation for result in op.results for use in result.uses]
+
+
+def _views(op: Operation) -> list[Operation]:
+    """The chain of views that starts after `op`, up to where it forks."""
+    chain = [op]
+    while len(users := _users(chain[-1])) == 1 and isinstance(users[0], _VIEWS):
+        chain += users
+    return chain[1:]
+
+
+def _merge(siblings: dict[Operation, Projection]) -> None:
+    b, copies = Builder(next(iter(siblings))), dict[SSAValue, SSAValue]()
+    products, biases = zip(*siblings.values(), strict=True)
+    matrices = [_copied(b, product.operands[1], copies) for product in products]
+    widths = [matrix.shape[1] for matrix in matrices]
+    y = b.tensor(products[0].operands[0]) @ b.concat(matrices, 1)
+    if any(biases):
+        nothing = -0.0 if y.dtype.is_float else 0
+        given = [
+            _copied(b, each, copies) if each else b.constant(nothing, y.dtype) for each in biases
+        ]
+        rows = [b.reshape(bias, bias.shape[-1:]) for bias in given]
+        y = y + b.concat([b.broadcast(row, [n]) for row, n in zip(rows, widths, strict=True)], 0)
+    pieces = b.split(b.build(StopFusionOp, y), widths, -1)
+    for op, piece in zip(siblings, pieces, strict=True):
+        op.results[0].replace_all_uses_with(piece.value)
+    erase_if_unused(siblings)
+
+
+def _copied(b: Builder, weight: SSAValue, copies: dict[SSAValue, SSAValue]) -> Tensor:
+    """A weight computed anew at the builder's place, for a later sibling's may not exist there."""
+    pending = [weight]
+    while pending:
+        op = pending[-1].owner
+        assert isinstance(op, Operation)
+        if pending[-1] in copies:
+            pending.pop()
+        elif missing := [operand for operand in op.operands if operand not in copies]:
+            pending += missing
+        else:
+            Builder(b.place, op.location).insert(op.clone_without_regions(copies))
+    return b.tensor(copies[weight])

@@ -1,0 +1,82 @@
+"""Convolution with fewer multiplications."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ....dialects import expr, program
+from ....dialects.dtypes import DType
+from ....dialects.graph import ConvOp
+from ....dialects.types import spec_of
+from ...base import Pass
+from ..weights import Weights
+from .tiles import WINDOW, Tiling, rewrite_conv
+from .transforms import TRANSFORMS
+
+
+@dataclass(frozen=True)
+class Winograd(Pass):
+    """Compute 3x3 convolutions of f32 by tiles of 2x2 or 4x4, where that is estimated to pay.
+
+        %0 = graph.conv %x, %w, strides = [1, 1], dilations = [1, 1], groups = 1
+            : tensor<1x28x28x128xf32>
+        %y = graph.relu %0 : tensor<1x28x28x128xf32>
+
+    becomes
+
+        %tiles = graph.fusion -> tensor<36x49x128xf32> { sums of strided slices of %x }
+        %0 = graph.matmul %tiles, %transformed_weights : tensor<36x49x128xf32>
+        %y = graph.fusion -> tensor<1x28x28x128xf32> { sums of the 36 pieces of %0; relu }
+
+    The weights' transform is left for `--hoist-constants`. Costs are counted in multiply-adds.
+    """
+
+    name = "winograd"
+
+    max_tile: int = 4
+    """The longest side of a tile: 2 or 4."""
+    min_channels: int = 16
+    """The fewest channels, and filters. The transforms use vectors along them."""
+    transform_cost: int = 24
+    """The cost of an element of the matmul's input or result, beyond the matmul."""
+    weight_cost: int = 16
+    """The cost of fetching a weight from memory."""
+    min_gain: float = 1.25
+    """How many times the estimate must be below that of the direct convolution."""
+
+    def run(self, module: ModuleOp) -> None:
+        weights = Weights()
+        for function in program.functions(module):
+            for op in program.statements(function):
+                is_candidate = isinstance(op, ConvOp) and _is_plain(op) and op.weights in weights
+                if is_candidate and (tiling := self._best_tiling(op)):
+                    rewrite_conv(op, tiling)
+
+    def _best_tiling(self, conv: ConvOp) -> Tiling | None:
+        channels, filters = map(expr.hint, spec_of(conv.weights).shape[2:])
+        shape = conv.spec.shape
+        images = shape[0] if isinstance(shape[0], int) else 1  # the worst case, if it is open
+
+        def multiplying(matmuls: int, rows: int) -> int:
+            return matmuls * (rows + self.weight_cost) * channels * filters
+
+        def cost(tiling: Tiling) -> int:
+            matmuls, rows = tiling.span**2, images * tiling.rows * tiling.columns
+            transformed = matmuls * rows * (channels + filters)
+            return multiplying(matmuls, rows) + self.transform_cost * transformed
+
+        tilings = [Tiling.of(shape, side) for side in TRANSFORMS if side <= self.max_tile]
+        if not tilings or min(channels, filters) < self.min_channels:
+            return None
+        best = min(tilings, key=cost)
+        direct = multiplying(WINDOW**2, images * expr.hint(shape[1] * shape[2]))
+        return best if cost(best) * self.min_gain < direct else None
+
+
+def _is_plain(conv: ConvOp) -> bool:
+    x, w = spec_of(conv.input), spec_of(conv.weights)
+    is_dense = conv.strides.data == conv.dilations.data == (1, 1) and conv.groups.data == 1
+    is_sized = not expr.symbols(*x.shape[1:]) and 0 not in (*x.shape, *conv.spec.shape)
+    return is_dense and is_sized and w.shape[:2] == (WINDOW, WINDOW) and x.dtype is DType.F32

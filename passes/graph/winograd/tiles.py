@@ -1,0 +1,169 @@
+"""One convolution as three kernels: transform the tiles, multiply, and transform back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from xdsl.ir import Block, Region
+
+from ....dialects import expr
+from ....dialects.expr import Shape, Size
+from ....dialects.graph import (
+    Builder,
+    ConstantOp,
+    ConvOp,
+    ElementwiseOp,
+    FusionOp,
+    GraphOp,
+    PadOp,
+    Tensor,
+    YieldOp,
+)
+from ....dialects.graph.base import replaced
+from ....dialects.graph.folding import splat_value
+from ....dialects.types import spec_of
+from ...rewriting import erase_if_unused, replace
+from .transforms import TRANSFORMS
+
+WINDOW = 3
+# Each operation of an epilogue is repeated for every place in a tile.
+_MAX_EPILOGUE = 6
+
+
+class Tiling(NamedTuple):
+    """A result cut into squares. Those at its edges may stick out."""
+
+    side: int
+    batch: Size
+    rows: int
+    columns: int
+
+    @classmethod
+    def of(cls, shape: Shape, side: int) -> Tiling:
+        return cls(side, shape[0], *(expr.hint(expr.ceildiv(n, side)) for n in shape[1:3]))
+
+    @property
+    def span(self) -> int:
+        """The side of the input that a tile reads."""
+        return self.side + WINDOW - 1
+
+
+def rewrite_conv(conv: ConvOp, tiling: Tiling) -> None:
+    chain = [conv, *_epilogue(conv)]
+    b = Builder(chain[-1], conv.location)
+    tiles = _kernel(b, lambda: _transformed_input(b, conv, tiling))
+    product = tiles @ _transformed_weights(b, b.tensor(conv.weights), tiling)
+    whole = _kernel(b, lambda: _transformed_output(b, product, chain, tiling))
+    shape, sources = conv.spec.shape, [value.owner for value in chain[-1].operands]
+    cropped = whole if whole.shape == shape else b.slice(whole, [0] * whole.rank, shape)
+    replace(chain[-1], [cropped.value])
+    erase_if_unused(each for each in sources if isinstance(each, GraphOp))
+
+
+def _epilogue(conv: ConvOp) -> list[GraphOp]:
+    """The chain of elementwise operations after the convolution, such as bias, residual, relu."""
+    chain: list[GraphOp] = [conv]
+    while isinstance(user := chain[-1].results[0].get_user_of_unique_use(), ElementwiseOp):
+        shapes = [spec_of(operand).shape for operand in user.operands]
+        fits = all(shape == conv.spec.shape or set(shape[:-1]) <= {1} for shape in shapes)
+        fits = fits and user.spec.shape == conv.spec.shape and user.parent is conv.parent
+        if not fits or len(chain) > _MAX_EPILOGUE:
+            break
+        chain.append(user)
+    return chain[1:]
+
+
+def _transformed_weights(b: Builder, w: Tensor, tiling: Tiling) -> Tensor:
+    """From `[3, 3, channels, filters]` to `[span * span, channels, filters]`."""
+    matrix = b.constant(TRANSFORMS[tiling.side].weights, w.dtype)
+    pairs = w.shape[2] * w.shape[3]
+    tall = matrix @ b.reshape(w, [WINDOW, WINDOW * pairs])
+    square = matrix @ b.reshape(tall, [tiling.span, WINDOW, pairs])
+    return b.reshape(square, [tiling.span**2, *w.shape[2:]])
+
+
+def _transformed_input(b: Builder, conv: ConvOp, tiling: Tiling) -> Tensor:
+    """`[span * span, tiles, channels]`."""
+    transform, span = TRANSFORMS[tiling.side].inputs, tiling.span
+    x, top, left = _before_padding(b.tensor(conv.input))
+    width = tiling.columns * tiling.side + WINDOW - 1
+    rows = [_rows(x, tiling, i - top, left, width) for i in range(span)]
+    pieces = [piece for row in transform(rows) for piece in transform(_columns(row, tiling, span))]
+    count = tiling.batch * tiling.rows * tiling.columns
+    return b.reshape(b.concat(pieces, 0), [span**2, count, x.shape[-1]])
+
+
+def _transformed_output(
+    b: Builder, product: Tensor, chain: Sequence[GraphOp], tiling: Tiling
+) -> Tensor:
+    """The result and its epilogue, over whole tiles. Each place in a tile is a store of its own."""
+    (side, batch, rows, columns), span, filters = tiling, tiling.span, product.shape[-1]
+    transform = TRANSFORMS[side].outputs
+    stacked = b.reshape(product, [span**2 * batch, rows, columns, filters])
+    pieces = b.split(stacked, [batch] * span**2, 0)
+    halfway = [transform(pieces[j::span]) for j in range(span)]
+    places = [place for line in zip(*halfway, strict=True) for place in transform(line)]
+    for before, op in pairwise(chain):
+        operands = [
+            places if value is before.results[0] else _by_place(b.tensor(value), tiling)
+            for value in op.operands
+        ]
+        places = [b.build(type(op), *each) for each in zip(*operands, strict=True)]
+    joined = b.reshape(b.concat(places, 0), [side, side, batch, rows, columns, filters])
+    in_order = b.transpose(joined, [2, 3, 0, 4, 1, 5])
+    return b.reshape(in_order, [batch, rows * side, columns * side, filters])
+
+
+def _by_place(x: Tensor, tiling: Tiling) -> list[Tensor]:
+    """What an operand of the epilogue holds for each place in a tile."""
+    side = tiling.side
+    if set(x.shape[:-1]) <= {1}:
+        return [x] * side**2
+    rows = [_rows(x, tiling, i, 0, tiling.columns * side) for i in range(side)]
+    return [piece for row in rows for piece in _columns(row, tiling, side)]
+
+
+def _rows(x: Tensor, tiling: Tiling, start: int, left: int, width: int) -> Tensor:
+    """Row `start` of each tile, with zeros beyond `x`: `left` of them, and then up to `width`."""
+    b, side, (batch, height, columns, channels) = x.builder, tiling.side, x.shape
+    indices = range(start, start + tiling.rows * side, side)
+    inside = [i for i in indices if 0 <= i < expr.hint(height)]
+    if not inside:
+        return b.constant(0, x.dtype, (batch, tiling.rows, width, channels))
+    shape = (batch, len(inside), columns, channels)
+    picked = b.slice(x, [0, inside[0], 0, 0], shape, [1, side, 1, 1])
+    above = indices.index(inside[0])
+    low, high = (
+        [0, above, left, 0],
+        [0, tiling.rows - above - len(inside), width - left - columns, 0],
+    )
+    return b.pad(picked, low, high) if any(low + high) else picked
+
+
+def _columns(x: Tensor, tiling: Tiling, count: int) -> list[Tensor]:
+    """The first `count` columns of each tile."""
+    shape, steps = replaced(x.shape, 2, tiling.columns), [1, 1, tiling.side, 1]
+    return [x.builder.slice(x, [0, 0, start, 0], shape, steps) for start in range(count)]
+
+
+def _before_padding(x: Tensor) -> tuple[Tensor, int, int]:
+    """What `x` surrounds with zeros, and the rows above and the columns left of it."""
+    pad = x.value.owner
+    if isinstance(pad, PadOp) and splat_value(pad.fill) == 0:
+        inner, (_, top, left, _) = x.builder.tensor(pad.input), pad.low.data
+        if (inner.shape[0], inner.shape[3]) == (x.shape[0], x.shape[3]):
+            return inner, expr.hint(top), expr.hint(left)
+    return x, 0, 0
+
+
+def _kernel(b: Builder, build: Callable[[], Tensor]) -> Tensor:
+    """Put what `build` adds into one group. It has more stages than a fusion policy studies."""
+    first = len(b.created)
+    result = build().value
+    ops = [op for op in b.created[first:] if not isinstance(op, ConstantOp)]
+    for op in ops:
+        op.detach()
+    body = Region(Block([*ops, YieldOp.make([result])]))
+    return b.insert(FusionOp.make([], [result.type], [body]))[0]
