@@ -34,6 +34,12 @@ class Target:
         """The 32-bit elements of one vector register."""
         return self.vector_bits // 32
 
+    def fits_tile(self, rows: int, vectors: int) -> bool:
+        """Whether a tile of multiply-adds stays in registers, with one row of its panel."""
+        # x86 broadcasts one row's element at a time. NEON multiplies by a lane, and holds them all.
+        elements = rows if self.arch == "aarch64" else 1
+        return (rows + 1) * vectors + elements <= self.registers
+
 
 # The cache sizes are the smallest that are common in each family.
 NAMED_TARGETS = {

@@ -26,9 +26,9 @@ LOAD_COST = 0.25
 LOOP_COST = 1
 # Broadcasting from weights, or from elements that lie far apart, waits for memory.
 UNPACKED_PENALTY = 1.3
-# Registers that the tile leaves free, for a broadcast element and for a mask.
-SPARE_REGISTERS = 2
+# Larger tiles save almost no loads, and run out of the registers that hold addresses.
 MAX_TILE_VECTORS = 4
+MAX_TILE_ROWS = 9
 # An operand that changes between runs is packed if this many tiles then read the copy.
 MIN_PANEL_USES = 4
 # A costlier epilogue gets a loop over the tile's rows, as its code would be long and spill.
@@ -162,8 +162,8 @@ def _best_tile(
     shapes = [
         (rows, across)
         for across in range(1, max(min(vectors, MAX_TILE_VECTORS), 1) + 1)
-        for rows in range(1, max(min(height, context.target.registers), 1) + 1)
-        if (rows + 1) * across + SPARE_REGISTERS <= context.target.registers
+        for rows in range(1, max(min(height, MAX_TILE_ROWS), 1) + 1)
+        if context.target.fits_tile(rows, across)
     ]
     rows, across = min(shapes, key=lambda shape: _step_cost(height, vectors, *shape))
     depth = expr.hint(expr.product(stage.reduced.values()))

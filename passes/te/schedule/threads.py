@@ -15,6 +15,7 @@ MIN_PARALLEL_WORK = 8192
 MIN_TASK_WORK = 256
 # With this many equal tasks, none of 64 threads gets over a quarter more than its share.
 ENOUGH_TASKS = 256
+MAX_TASKS = 4 * ENOUGH_TASKS
 
 
 def share_among_threads(body: list[Loop | Stage], work: float) -> None:
@@ -34,7 +35,7 @@ def share_among_threads(body: list[Loop | Stage], work: float) -> None:
             return
         work /= trips
         if work < MIN_TASK_WORK:
-            step = loop.step * math.ceil(MIN_TASK_WORK / work)
+            step = loop.step * max(math.ceil(MIN_TASK_WORK / work), tasks * trips // MAX_TASKS)
             body[0] = Loop(loop.axis, "by", step, [loop], parallel=True, peel=loop.peel)
             loop.peel = ()
             return

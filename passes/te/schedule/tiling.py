@@ -10,6 +10,7 @@ from ....dialects import expr, terms
 from ....dialects.expr import Shape, Size
 from ....dialects.target import Target
 from ....dialects.te import Kernel, Loop, Stage
+from ....dialects.te.kernel import LoopKind
 from ....dialects.terms import Source
 
 # Each peeled range is a copy of the loop's body.
@@ -54,13 +55,14 @@ class Tiling:
     """Roughly the vector instructions for the whole nest."""
 
     def loops(self, axes: Iterable[str], context: Context) -> list[Loop]:
-        """Loops over `axes` in their order, with those of the tile innermost."""
+        """Loops over `axes` in their order, but with those of the tile innermost."""
         axes = [axis for axis in axes if context.blocks.get(axis) != 1]
-        loops = [Loop(axis) for axis in axes if axis not in self.rows | self.lanes]
-        loops += [Loop(a, "rows", context.step(a, n)) for a, n in self.rows.items() if a in axes]
-        return loops + [
-            Loop(a, "lanes", context.step(a, n)) for a, n in self.lanes.items() if a in axes
-        ]
+        tiled: dict[str, tuple[LoopKind, int]] = {a: ("rows", n) for a, n in self.rows.items()}
+        tiled |= {axis: ("lanes", step) for axis, step in self.lanes.items()}
+        # Lanes along several axes are numbered in the order of their loops.
+        order = [a for a in (tiled if len(self.lanes) > 1 else axes) if a in tiled and a in axes]
+        inner = [Loop(axis, tiled[axis][0], context.step(axis, tiled[axis][1])) for axis in order]
+        return [Loop(axis) for axis in axes if axis not in tiled] + inner
 
 
 def nested(loops: Sequence[Loop], body: Sequence[Loop | Stage]) -> list[Loop | Stage]:
