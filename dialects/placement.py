@@ -27,7 +27,10 @@ _AMONG_BUFFERS = (
     *(loop.CallOp, loop.BarrierOp, loop.ForOp),
 )
 _IN_LOOP_FUNCTION = (*_AMONG_BUFFERS, func.ReturnOp)
-_IN_LOOP_KERNEL = (ScalarOp, TileOp, Indexed, loop.AllocOp, loop.RequireOp, loop.ApplyOp)
+_IN_LOOP_KERNEL = (
+    *(ScalarOp, TileOp, Indexed),
+    *(loop.AllocOp, loop.RequireOp, loop.ApplyOp, loop.ClockOp),
+)
 
 
 def check_placement(op: Operation, level: Level) -> None:

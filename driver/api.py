@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects import program
 from ..dialects.literal import Array
 from ..dialects.verify import verify_module
 from ..errors import BrazeError
-from .arguments import Shapes, check_count, check_flag, check_shapes
+from .arguments import Shapes, check_flag, check_outputs, check_shapes, choose_threads
+from .lowering import choose_pipeline, lower
 from .pipeline import Pipeline, gc_paused
 from .sources import Source, load_module
-from .targets import check_target_name, choose_target, ensure_target
+from .targets import check_target_name
 
 if TYPE_CHECKING:
     from .model import Model
@@ -25,6 +24,7 @@ def compile(
     source: Source,
     *,
     shapes: Shapes | None = None,
+    outputs: Sequence[str] | None = None,
     target: str | None = None,
     threads: int | None = None,
     fuse: bool = True,
@@ -34,8 +34,9 @@ def compile(
 ) -> Model:
     """Compile a model, or IR at any level, to native code.
 
-    source: an .onnx, .onnxtxt or .mlir file, an `onnx.ModelProto`, or an xDSL module.
+    source: an .onnx, .onnxtxt, .pb or .mlir file, an `onnx.ModelProto`, or an xDSL module.
     shapes: input shapes by name. They fix open sizes; without them any size runs.
+    outputs: for a TensorFlow .pb file, the tensors to compute. By default, those that none reads.
     target: cpu, x86-64-v3, x86-64-v4, aarch64 or reference. By default the module's own, or cpu.
     threads: by default, the cores that this process may use.
     fuse, max_depth: whether to fuse, and the most operations in a group (by default 256).
@@ -47,28 +48,24 @@ def compile(
     check_flag("cache", cache)
     if target is not None:
         check_target_name(target)
-    threads = _usable_cores() if threads is None else check_count("threads", threads)
-    passes = _choose_pipeline(pipeline, fuse, max_depth)
+    threads = choose_threads(threads)
+    passes = choose_pipeline(pipeline, fuse, max_depth)
     with gc_paused():
-        module = parse(source, shapes=shapes)
-        program.main_function(module)
+        module = parse(source, shapes=shapes, outputs=outputs)
         if target == "reference":
             if pipeline is not None:
                 passes.remaining(module).up_to("graph").run(module)
             return reference_model(module)
-        if target is not None:
-            choose_target(module, target)
-        ensure_target(module)
-        passes.remaining(module).run(module)
-        if (level := program.level_of(module)) != "loop":
-            raise BrazeError(f"the pipeline stops at the {level} level; native code needs loop")
+        lower(module, passes, target)
         return native_model(module, threads)
 
 
-def parse(source: Source, *, shapes: Shapes | None = None) -> ModuleOp:
+def parse(
+    source: Source, *, shapes: Shapes | None = None, outputs: Sequence[str] | None = None
+) -> ModuleOp:
     """A new, verified xDSL module from any source that `compile` takes. No pass has run on it."""
     with gc_paused():
-        return load_module(source, check_shapes(shapes))
+        return load_module(source, check_shapes(shapes), check_outputs(outputs))
 
 
 def evaluate(module: Source, inputs: Mapping[str, Any]) -> list[Array]:
@@ -82,20 +79,3 @@ def evaluate(module: Source, inputs: Mapping[str, Any]) -> list[Array]:
     else:
         module = parse(module)
     return reference.evaluate(module, inputs)
-
-
-def _choose_pipeline(pipeline: object, fuse: bool, max_depth: int | None) -> Pipeline:
-    default = Pipeline.default(fuse=fuse, max_depth=max_depth)
-    if pipeline is None:
-        return default
-    if not isinstance(pipeline, Pipeline):
-        raise BrazeError(f"pipeline must be a braze.Pipeline, not a {type(pipeline).__name__}")
-    if not fuse or max_depth is not None:
-        raise BrazeError("with a pipeline, give fuse and max_depth to Pipeline.default(...)")
-    return pipeline
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

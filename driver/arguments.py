@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import TypeAlias, TypeGuard
@@ -25,6 +26,15 @@ def check_count(name: str, value: object) -> int:
     return int(value)
 
 
+def choose_threads(threads: object) -> int:
+    """By default, the cores that this process may use."""
+    if threads is not None:
+        return check_count("threads", threads)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def check_module(module: object) -> ModuleOp:
     if not isinstance(module, ModuleOp):
         raise BrazeError(f"expected a module, as from braze.parse, not {type(module).__name__}")
@@ -42,6 +52,15 @@ def check_shapes(shapes: object) -> dict[str, tuple[int, ...]]:
             raise BrazeError(f"the shape of {name!r} must be integers of at least 0, not {shape!r}")
         checked[name] = tuple(map(int, sizes))
     return checked
+
+
+def check_outputs(outputs: object) -> tuple[str, ...]:
+    if outputs is None:
+        return ()
+    is_list = isinstance(outputs, tuple | list)
+    if not is_list or not outputs or not all(isinstance(name, str) for name in outputs):
+        raise BrazeError(f'outputs must be a list of names, as in ["logits"], not {outputs!r}')
+    return tuple(outputs)
 
 
 def _is_integer(value: object) -> TypeGuard[Integral]:

@@ -7,7 +7,7 @@ import statistics
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -18,14 +18,18 @@ from ..dialects import expr
 from ..dialects.literal import Array
 from ..dialects.spec import Port
 from ..driver import api
-from ..driver.arguments import Shapes
+from ..driver.arguments import Shapes, choose_threads
+from ..driver.lowering import choose_pipeline
 from ..driver.model import Model
 from ..driver.pipeline import Pipeline
+from ..driver.profile.limits import measure_limits
+from ..driver.profile.profiler import Profiler
 from ..driver.targets import TARGETS
 from ..errors import BrazeError
 from .common import ArgumentParser, exit_status
 from .npz import read_arrays, write_arrays
 from .plugins import load_plugin
+from .profile import print_profile
 from .samples import try_inputs
 from .tables import duration, print_summary, print_table
 from .timing import measure
@@ -63,13 +67,16 @@ def _bench(settings: Namespace) -> None:
         raise BrazeError(f"--seconds must be 0 or more, not {settings.seconds}")
     inputs = read_arrays(settings.inputs) if settings.inputs else {}
     start = time.perf_counter()
-    model = _compile(settings, _shapes_of(inputs) | dict(settings.shape))
+    shapes = _shapes_of(inputs) | dict(settings.shape)
+    profiler = _profiler(settings, shapes) if settings.profile else None
+    model = profiler.model if profiler else _compile(settings, shapes)
     compile_seconds = time.perf_counter() - start
-    times = _measure(model, inputs or _random_inputs(model), settings.seconds)
+    call = partial((profiler or model).run, inputs or _random_inputs(model))
+    times = _measure(call, settings.seconds)
     low, median, high = statistics.quantiles(times, n=4)
     rows = {
         "compile time": duration(compile_seconds),
-        "kernels": str(model.stats.kernels),
+        "kernels": str((profiler or model).stats.kernels),
         "scratch": f"{model.stats.scratch_bytes:,} bytes",
         "median": duration(median),
         "quartiles": f"{duration(low)} to {duration(high)}",
@@ -77,6 +84,17 @@ def _bench(settings: Namespace) -> None:
         "samples": str(len(times)),
     }
     print_table(rows.items())
+    if profiler:
+        limits = measure_limits(profiler.target, choose_threads(settings.threads))
+        print_profile(profiler.kernels(), limits)
+
+
+def _profiler(settings: Namespace, shapes: Shapes) -> Profiler:
+    text = settings.pass_pipeline
+    given = None if text is None else Pipeline(text)
+    pipeline = choose_pipeline(given, not settings.no_fuse, settings.max_depth)
+    module = api.parse(settings.model, shapes=shapes)
+    return Profiler(module, pipeline, settings.target, choose_threads(settings.threads))
 
 
 def _compile(settings: Namespace, shapes: Shapes) -> Model:
@@ -85,6 +103,7 @@ def _compile(settings: Namespace, shapes: Shapes) -> Model:
         return api.compile(
             settings.model,
             shapes=shapes,
+            outputs=settings.fetch,
             target=settings.target,
             threads=settings.threads,
             fuse=not settings.no_fuse,
@@ -93,7 +112,7 @@ def _compile(settings: Namespace, shapes: Shapes) -> Model:
         )
 
 
-def _measure(model: Model, inputs: dict[str, Array], seconds: float) -> list[float]:
+def _measure(call: Callable[[], object], seconds: float) -> list[float]:
     console = Console(stderr=True)
     is_hidden = not console.is_terminal
     with Progress(console=console, auto_refresh=False, transient=True, disable=is_hidden) as bar:
@@ -103,7 +122,7 @@ def _measure(model: Model, inputs: dict[str, Array], seconds: float) -> list[flo
             if elapsed - bar.tasks[0].completed >= _REDRAW_SECONDS:
                 bar.update(task, completed=elapsed, refresh=True)
 
-        return measure(partial(model.run, inputs), seconds, show)
+        return measure(call, seconds, show)
 
 
 def _random_inputs(model: Model) -> dict[str, Array]:
@@ -141,16 +160,18 @@ def _parser() -> ArgumentParser:
     _add_shared_flags(bench)
     bench.add_shape_flag()
     bench.add_argument("--seconds", type=float, default=2.0, help="how long to measure (2)")
+    bench.add_argument("--profile", action="store_true", help="show where the time goes, by kernel")
     return parser
 
 
 def _add_shared_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", help="an .onnx, .onnxtxt or .mlir file")
+    add("model", help="an .onnx, .onnxtxt, .pb or .mlir file")
     add("--inputs", metavar="IN.npz", help="arrays by input name; their shapes fix open sizes")
     add("--target", metavar="|".join(TARGETS), help="by default the module's, or cpu")
     add("--threads", type=int, metavar="N", help="by default, the cores this process may use")
     add("--no-fuse", action="store_true", help="make each operation a kernel of its own")
     add("--max-depth", type=int, metavar="N", help="the most operations in a group (256)")
     add("--pass-pipeline", metavar="TEXT", help="the passes to run instead of the default ones")
+    parser.add_fetch_flag()
     parser.add_plugin_flag()

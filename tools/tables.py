@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -25,7 +26,10 @@ def print_table(rows: Iterable[Sequence[str]], headers: Sequence[str] = ()) -> N
     for row in rows:
         # A tensor's name is neither markup nor a code for the terminal.
         table.add_row(*(Text(c if c.isprintable() else repr(c), overflow="fold") for c in row))
-    Console().print(table)
+    console = Console()
+    if not console.is_terminal:  # A file or a pipe has no edge to fold lines at.
+        console.width = sys.maxsize
+    console.print(table)
 
 
 def duration(seconds: float) -> str:

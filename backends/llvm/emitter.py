@@ -22,7 +22,7 @@ from .builder import Builder, Unit
 from .casts import HALVES
 from .indices import Indices
 from .tiles import Tile
-from .values import Type, Value, constant, listed, memory_element, poison, register_element
+from .values import I64, Type, Value, constant, listed, memory_element, poison, register_element
 
 
 class Emitter:
@@ -67,6 +67,9 @@ class Emitter:
                 case loop.RequireOp():
                     holds = tiles.all_true(self.code, self.tiles[op.condition])
                     self.require(holds, op.message.data)
+                case loop.ClockOp():
+                    call = self.code.declared_call(I64, "llvm.readcyclecounter", [])
+                    self._bind(op.results, [self.code.emit(I64, call)])
                 case loop.YieldOp() | ReturnOp():
                     pass
                 case _:

@@ -8,6 +8,7 @@ to memory that was never written. It runs as one thread, and so says nothing abo
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
@@ -129,6 +130,8 @@ class _Interpreter:
                 return self._call(op)
             case loop.RequireOp():
                 return lambda frame: _require(frame[op.condition].all(), op.message.data)
+            case loop.ClockOp():
+                return lambda frame: frame.update({op.result: np.array([[perf_counter_ns()]])})
             case loop.ConstantOp():
                 return _define(op.result, Buffer(op.value.data.array))
             case loop.GlobalOp():

@@ -7,6 +7,7 @@ nothing. Arithmetic is the scalar dialect's.
 from xdsl.ir import Dialect
 
 from ..types import BufferType
+from .clock import ClockOp
 from .control import BarrierOp, CallOp, ForOp, IfOp, KernelOp, ParallelOp, RequireOp, YieldOp
 from .functions import ApplyOp, FunctionOp
 from .indexing import LANE, ROW
@@ -16,15 +17,15 @@ from .views import ViewOp
 
 __all__ = [
     "LANE", "ROW", "AllocOp", "ApplyOp", "BarrierOp", "BroadcastOp", "BufferType", "CallOp",
-    "ConstantOp", "ForOp", "FunctionOp", "GatherOp", "GlobalOp", "IfOp", "IndexOp", "KernelOp",
-    "LoadOp", "Loop", "ParallelOp", "PrefetchOp", "ReduceOp", "RequireOp", "ScatterOp", "ShuffleOp",
-    "StoreOp", "TransposeOp", "ViewOp", "YieldOp",
+    "ClockOp", "ConstantOp", "ForOp", "FunctionOp", "GatherOp", "GlobalOp", "IfOp", "IndexOp",
+    "KernelOp", "LoadOp", "Loop", "ParallelOp", "PrefetchOp", "ReduceOp", "RequireOp", "ScatterOp",
+    "ShuffleOp", "StoreOp", "TransposeOp", "ViewOp", "YieldOp",
 ]  # fmt: skip
 
 Loop = Dialect(
     "loop",
     [
-        *(KernelOp, CallOp, ForOp, ParallelOp, IfOp, YieldOp, BarrierOp, RequireOp),
+        *(KernelOp, CallOp, ForOp, ParallelOp, IfOp, YieldOp, BarrierOp, RequireOp, ClockOp),
         *(AllocOp, ConstantOp, GlobalOp, ViewOp),
         *(LoadOp, StoreOp, GatherOp, ScatterOp, PrefetchOp),
         *(IndexOp, BroadcastOp, ShuffleOp, TransposeOp, ReduceOp),
