@@ -20,10 +20,10 @@ WIDTHS = (1, 3, 17, 40, 200)
 class RandomScans:
     """A state is a `[batch, width]` tensor, and a sequence is a stack of states."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, widths=WIDTHS):
         self.random, self.arrays = random.Random(seed), np.random.default_rng(seed)
         batch = self.random.choice([1, 2, 9, expr.symbol("batch")])
-        self.shape = (batch, self.random.choice(WIDTHS))
+        self.shape = (batch, self.random.choice(widths))
         self.lengths = [self.random.choice([0, 1, 2, 5]), expr.symbol("steps")]
         shapes = [self.shape] * 2 + [(length, *self.shape) for length in self.lengths]
         self.block = Block(arg_types=[tensor_type(Spec(shape, DType.F32)) for shape in shapes])

@@ -73,8 +73,7 @@ class ScanOp(ControlFlow):
     def verify_(self) -> None:
         steps = self.steps.data
         require(not expr.variables(steps) and expr.hint(steps) >= 0, "the steps must be a size")
-        ends = [op for op in self.block.ops if isinstance(op, YieldOp)]
-        require(ends and ends[0] is self.block.last_op, "the region must end in graph.yield")
+        require(isinstance(self.block.last_op, YieldOp), "the region must end in graph.yield")
         groups = (self.operands, self.block.args, self.terminator.operands, self.results)
         require(all(is_tensor(value) for group in groups for value in group), "expected tensors")
         require(0 <= self.carries.data <= min(map(len, groups)), "a carried value is missing")

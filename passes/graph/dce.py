@@ -69,11 +69,11 @@ def _sweep(scope: Operation, globals_read: set[str]) -> None:
 
 def _sweep_scan(scan: ScanOp, globals_read: set[str]) -> None:
     """Sweeping a nested scan may free more of this one's values, so it goes on until none is."""
-    size = None
-    while size != (size := len(scan.operands) + len(scan.results)):
-        results = set(range(len(scan.results))) - _needed_results(scan)
-        scan = drop_from_scan(scan, (), {r for r in results if r >= scan.carries.data})
-        carries = {position for position in results if position < scan.carries.data}
+    before = None
+    while (uses := sum(len(op.operands) for op in scan.walk())) != before:
+        before, dead = uses, set(range(len(scan.results))) - _needed_results(scan)
+        carries = {position for position in dead if position < scan.carries.data}
+        scan = drop_from_scan(scan, (), dead - carries)
         # A dead carry is made to pass itself on, which leaves what computed it unused.
         scan.terminator.operands = [
             scan.block.args[position] if position in carries else value

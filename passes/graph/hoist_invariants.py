@@ -45,8 +45,9 @@ class HoistInvariants(Pass):
     def run(self, module: ModuleOp) -> None:
         for function in program.functions(module):
             scans = [op for op in program.statements(function) if isinstance(op, ScanOp)]
-            for scan in reversed(scans):  # inner ones first
-                _hoist(_without_unchanged_carries(scan))
+            # Inner scans go first, so that a value can leave several at once.
+            for scan in [_without_unchanged_carries(scan) for scan in reversed(scans)]:
+                _hoist(scan)
             if scans:
                 merge_equal_operations(function)
 
