@@ -151,11 +151,22 @@ def _should_inline(stage: Stage, uses: list[_Use], cost: int) -> bool:
         return False
     if isinstance(value, terms.Constant) or stage.size == 1:
         return True
-    if len(uses) > MAX_COPIES:
+    if len(uses) > MAX_COPIES or any(_would_guard_a_tile(stage, use) for use in uses):
         return False
     if cost == 0 or sum(_evaluations(stage, use) for use in uses) <= expr.hint(stage.size):
         return True
     return cost <= CHEAP and not any(factors(use.reader) for use in uses)
+
+
+def _would_guard_a_tile(stage: Stage, use: _Use) -> bool:
+    """Padding under a convolution's window cannot be peeled away, so it is stored as a halo."""
+    is_window = any(len(expr.variables(index)) > 1 for index in use.at)
+    has_guard = any(isinstance(term, terms.Guard) for term in terms.in_order(stage.values))
+    return is_window and has_guard and len(use.axes) < _moving_axes(use.reader)
+
+
+def _moving_axes(stage: Stage) -> int:
+    return sum(size != 1 for size in stage.all_axes.values())
 
 
 def _evaluations(stage: Stage, use: _Use) -> int:

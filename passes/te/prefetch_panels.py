@@ -18,6 +18,9 @@ from ..base import Pass
 from ..kernels import replace_kernel
 from .nests import factors
 
+# If more tiles than this read a panel, the first one's wait is too small a share to matter.
+MAX_TILES = 64
+
 
 @dataclass(frozen=True)
 class PrefetchPanels(Pass):
@@ -72,10 +75,10 @@ def _next_panel(load: Load, stage: te.Stage, path: Path) -> Size | None:
     ):
         return None
     tile, tiles = _tile_number(stage, [loop for loop in path if loop.axis not in used])
-    advance = math.ceil(width / tiles)
-    if tiles == 1 or advance * load.dtype.itemsize > CACHE_LINE_BYTES:
+    advance, size = math.ceil(width / tiles), depth * width
+    if not 1 < tiles <= MAX_TILES or advance * load.dtype.itemsize > CACHE_LINE_BYTES:
         return None
-    return start + depth * width + (tile * depth + step) * advance
+    return start + size + tile * math.ceil(size / tiles) + step * advance
 
 
 def _tile_number(stage: te.Stage, loops: list[te.Loop]) -> tuple[Size, int]:

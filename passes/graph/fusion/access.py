@@ -53,6 +53,8 @@ class Read(NamedTuple):
     elements: int
     """How many are read, repeats included."""
     links: tuple[Link, ...]
+    slides: bool = False
+    """Whether one index moves with several axes, as under a convolution's window."""
 
 
 class Access(NamedTuple):
@@ -121,7 +123,8 @@ def _read(stage: Stage, load: Load, guarded: frozenset[str]) -> Read:
     # Along a guarded axis an operand is read for its own stretch only, however short that is.
     moving = expr.variables(*load.index) | guarded
     if any(axis not in moving and extent != 1 for axis, extent in stage.all_axes.items()):
-        return Read(Reading.REPEATED, steps, _links(stage, load))
+        slides = any(len(expr.variables(index)) > 1 for index in load.index)
+        return Read(Reading.REPEATED, steps, _links(stage, load), slides)
     return Read(Reading.ONCE, min(size, steps), _links(stage, load))
 
 

@@ -96,6 +96,8 @@ class _Draft:
             return "a gather needs its whole table in memory"
         if reader.kind is Kind.CONTRACTION and work in (Work.ARITHMETIC, Work.PRODUCT):
             return "computing an operand would slow the contraction's inner loop"
+        if reader.kind is Kind.CONTRACTION and work is Work.MOVEMENT and read.slides:
+            return "checking for padding would slow the contraction's inner loop"
         if reader.kind is Kind.JOIN and not reader.is_store_map and is_reduced:
             return "the padding needs a loop nest apart from the reduction's"
         if work <= Work.MOVEMENT < self.work[reader] and is_stored:

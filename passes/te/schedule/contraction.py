@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
 from ....dialects import expr, terms
 from ....dialects.te import Loop, Stage
@@ -16,7 +17,7 @@ from ..nests import Nest, factors, work
 from .access import TRANSPOSE_COST, Access, loads_of, stores_of
 from .injective import in_memory_order
 from .reduction import reduction_loops
-from .tiling import Context, Tiling, nested
+from .tiling import Context, Plan, Tiling, nested
 
 # Two multiply-adds and two loads start in a cycle, and a multiply-add takes four. So a step of the
 # reduction takes as long as its multiply-adds, its loads or this many of either.
@@ -38,7 +39,7 @@ MIN_PANELS = 16
 
 
 @dataclass(frozen=True)
-class Contraction:
+class _Contraction:
     nest: Nest
     tiling: Tiling
     context: Context
@@ -108,10 +109,8 @@ class Contraction:
         pack = Stage.of({axis: stage.all_axes[axis] for axis in order}, [panel], "panel")
         pack.location = stage.location
         read = pack.results[0][pack.index]
-        product = stage.values[0]
-        stage.values = [
-            product.with_operands([read if f is panel else f for f in product.operands])
-        ]
+        (value,) = stage.values
+        stage.values = [value.with_operands([read if f is panel else f for f in value.operands])]
         stages = self.context.kernel.stages
         stages.insert(stages.index(stage), pack)
         depth = [axis for axis in stage.reduced if axis in used]
@@ -131,7 +130,7 @@ class Contraction:
         return uses >= MIN_PANEL_USES and not is_compact
 
 
-def plan_contraction(nest: Nest, context: Context) -> Contraction | None:
+def plan_contraction(nest: Nest, context: Context) -> Plan | None:
     """The cheapest register tile for the nest's heaviest contraction, if it has one."""
     stage = max(filter(factors, nest.reductions), key=work, default=None)
     if stage is None:
@@ -142,10 +141,14 @@ def plan_contraction(nest: Nest, context: Context) -> Contraction | None:
     tilings = []
     for panel, other in ((second, first), (first, second)):
         own, others = terms.free_variables([panel]), terms.free_variables([other])
-        row_axis = max([a for a in extents if a not in own], key=extents.__getitem__, default=None)
-        for axis in [axis for axis in extents if axis in own and axis not in others]:
-            tilings.append(_best_tile(stage, (panel, other), axis, row_axis, store, context))
-    return Contraction(nest, min(tilings, key=lambda t: t.cost), context) if tilings else None
+        row_axes = [axis for axis in reversed(extents) if axis not in own] or [None]
+        lane_axes = [axis for axis in extents if axis in own and axis not in others]
+        tilings += [
+            _best_tile(stage, (panel, other), axis, row_axis, store, context)
+            for axis, row_axis in product(lane_axes, row_axes)
+        ]
+    best = min(tilings, key=lambda tiling: tiling.cost, default=None)
+    return best and Plan(best, _Contraction(nest, best, context).loops)
 
 
 def _best_tile(

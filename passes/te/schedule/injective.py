@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from ....dialects import expr, terms
-from ....dialects.te import Loop, Stage
+from ....dialects.te import Stage
 from ....dialects.terms import Term
 from ..nests import Nest
 from .access import TRANSPOSE_COST, Access, loads_of, stores_of
-from .tiling import Context, Tiling, nested, peeled
+from .tiling import Context, Plan, Tiling, nested, peeled
 
 # An instruction's result is ready after about four cycles, so that many vectors are interleaved.
 VECTORS_IN_FLIGHT = 4
@@ -20,13 +20,13 @@ MAX_VECTORS = 7
 MASK_COST = 4
 
 
-def schedule_injective(nest: Nest, context: Context) -> tuple[Tiling, list[Loop | Stage]]:
+def plan_injective(nest: Nest, context: Context) -> Plan:
     stage = nest.head
     stores = stores_of(stage, context.kernel)
     accesses = loads_of(stage.values, stage.bounds()) + stores
     tiling = choose_lanes(stage, stage.axes, accesses, context)
     loops = tiling.loops(in_memory_order(stage.axes, stores[0]), context)
-    return tiling, nested(peeled(loops, [stage], context), [stage])
+    return Plan(tiling, lambda: nested(peeled(loops, [stage], context), [stage]))
 
 
 def choose_lanes(

@@ -9,14 +9,14 @@ from ....dialects.te import Loop, Stage
 from ..nests import Nest, work
 from .access import Access, loads_of, stores_of
 from .injective import choose_lanes, in_memory_order
-from .tiling import Context, Tiling, nested, peeled
+from .tiling import Context, Plan, Tiling, nested, peeled
 
 # The shuffles and additions that combine the lanes of a tile, and their waiting for each other.
 LANE_REDUCTION_COST = 12
 MAX_ROWS = 4
 
 
-def schedule_reduction(nest: Nest, context: Context) -> tuple[Tiling, list[Loop | Stage]]:
+def plan_reduction(nest: Nest, context: Context) -> Plan:
     heaviest = max(nest.reductions, key=work)
     accesses = loads_of(heaviest.values, heaviest.bounds())
     kept = choose_lanes(heaviest, nest.axes, accesses, context)
@@ -34,7 +34,8 @@ def schedule_reduction(nest: Nest, context: Context) -> tuple[Tiling, list[Loop 
         body += reduction_loops(stage, _along(stage, context) if is_along else Tiling(), context)
     if not nest.head.combiner:
         body.append(nest.head)
-    return kept, nested(peeled(kept.loops(order, context), nest.stages, context), body)
+    loops = kept.loops(order, context)
+    return Plan(kept, lambda: nested(peeled(loops, nest.stages, context), body))
 
 
 def reduction_loops(stage: Stage, tiling: Tiling, context: Context) -> list[Loop | Stage]:

@@ -9,9 +9,9 @@ from ....dialects import expr
 from ....dialects.te import Loop, Stage
 from ..nests import Nest, shared_axes
 from .contraction import plan_contraction
-from .injective import schedule_injective
-from .reduction import schedule_reduction
-from .tiling import Context, Tiling, nested
+from .injective import plan_injective
+from .reduction import plan_reduction
+from .tiling import Context, Plan, nested
 
 # Short rows are taken in blocks of about this many elements. Their statistics then fill a vector,
 # and one row's reduction need not finish before the next one's starts.
@@ -27,33 +27,25 @@ def schedule_nests(nests: list[Nest], context: Context) -> list[Loop | Stage]:
     if shared:
         context = replace(context, blocks=_blocks(nests, shared, context))
     outer = [Loop(a) if n == 1 else Loop(a, "by", n) for a, n in context.blocks.items()]
-    return nested(outer, [node for nest in nests for node in _schedule_nest(nest, context)])
+    return nested(outer, [node for nest in nests for node in _plan(nest, context).loops()])
 
 
-def _schedule_nest(nest: Nest, context: Context) -> list[Loop | Stage]:
+def _plan(nest: Nest, context: Context) -> Plan:
     if not nest.reductions:
-        return schedule_injective(nest, context)[1]
-    tiling, loops = schedule_reduction(nest, context)
-    contraction = plan_contraction(nest, context)
-    return contraction.loops() if contraction and _beats(contraction.tiling, tiling) else loops
-
-
-def _tiling(nest: Nest, context: Context) -> Tiling:
-    if not nest.reductions:
-        return schedule_injective(nest, context)[0]
-    tiling = schedule_reduction(nest, context)[0]
-    contraction = plan_contraction(nest, context)
-    return contraction.tiling if contraction and _beats(contraction.tiling, tiling) else tiling
-
-
-def _beats(first: Tiling, second: Tiling) -> bool:
-    return first.cost <= second.cost
+        return plan_injective(nest, context)
+    reduction, contraction = plan_reduction(nest, context), plan_contraction(nest, context)
+    if contraction is None:
+        return reduction
+    # With the same lanes, a contraction is that reduction with a better tile and packed operands.
+    same_lanes = contraction.tiling.lanes.keys() == reduction.tiling.lanes.keys()
+    is_cheaper = contraction.tiling.cost <= reduction.tiling.cost
+    return contraction if same_lanes or is_cheaper else reduction
 
 
 def _blocks(nests: list[Nest], shared: dict[str, expr.Size], context: Context) -> dict[str, int]:
     """The step of each shared axis, the outermost first. The heaviest nest has its way."""
     heaviest = max(nests, key=lambda nest: (nest.has_contraction, nest.work))
-    tiling, extents = _tiling(heaviest, context), context.extents(shared)
+    tiling, extents = _plan(heaviest, context).tiling, context.extents(shared)
     tiled = {axis: n for axis, n in (tiling.rows | tiling.lanes).items() if axis in shared}
     rows = max(math.prod(extents.values()), 1)
     row = max(expr.hint(nest.head.size) for nest in nests) // rows

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 from ....dialects import expr, terms
+from ....dialects.bounds import Bounds
 from ....dialects.expr import Shape, Size
 from ....dialects.target import Target
 from ....dialects.te import Kernel, Loop, Stage
@@ -14,7 +16,8 @@ from ....dialects.te.kernel import LoopKind
 from ....dialects.terms import Source
 
 # Each peeled range is a copy of the loop's body.
-MAX_PEELED_COPIES = 12
+MAX_PEELED_COPIES = 16
+MAX_PEELED_TERMS = 400
 
 
 @dataclass
@@ -65,6 +68,13 @@ class Tiling:
         return [Loop(axis) for axis in axes if axis not in tiled] + inner
 
 
+class Plan(NamedTuple):
+    """A family's offer for a nest. Building its loops may add stages to the kernel."""
+
+    tiling: Tiling
+    loops: Callable[[], list[Loop | Stage]]
+
+
 def nested(loops: Sequence[Loop], body: Sequence[Loop | Stage]) -> list[Loop | Stage]:
     """Put each loop inside the one before, and `body` in the last."""
     inner = list(body)
@@ -75,23 +85,34 @@ def nested(loops: Sequence[Loop], body: Sequence[Loop | Stage]) -> list[Loop | S
 
 def peeled(loops: list[Loop], stages: Sequence[Stage], context: Context) -> list[Loop]:
     """Cut the loops where the stages' guards change, the innermost loops first."""
+    size = sum(len(terms.in_order(stage.values)) for stage in stages)
     copies = 1
     for loop in reversed([loop for loop in loops if loop.axis not in context.blocks]):
         points = _guard_points(loop.axis, stages)
-        if copies * (len(points) + 1) <= MAX_PEELED_COPIES:
-            loop.peel = points
-            copies *= len(points) + 1
+        more = copies * (len(points) + 1)
+        # Unpeeled, a clamp along the lanes is a gather. Along another axis it costs little.
+        if more <= MAX_PEELED_COPIES and (loop.kind == "lanes" or more * size <= MAX_PEELED_TERMS):
+            loop.peel, copies = points, more
     return loops
 
 
 def _guard_points(axis: str, stages: Sequence[Stage]) -> Shape:
+    """Where a guard starts or stops being the same for a whole reduction, as at a padded edge."""
     points: set[Size] = set()
     for stage in stages:
-        for term in terms.in_order(stage.values):
-            if isinstance(term, terms.Guard) and expr.variables(term.data) == {axis}:
-                rising, falling = term.data - expr.variable(axis), term.data + expr.variable(axis)
-                points |= {p for p in (-rising, falling + 1) if not expr.variables(p)}
-    ordered = tuple(sorted(points, key=lambda point: (expr.hint(point), str(point))))
+        bounds = Bounds({} if axis in stage.reduced else stage.reduced)
+        for guard in [
+            term for term in terms.in_order(stage.values) if isinstance(term, terms.Guard)
+        ]:
+            rest = expr.substitute(guard.data, {axis: 0})
+            slope = expr.substitute(guard.data, {axis: expr.variable(axis) + 1}) - guard.data
+            if isinstance(slope, int) and slope and expr.variables(rest) <= bounds.extents.keys():
+                limits = [limit for limit in bounds.range(rest) if limit is not None]
+                points |= {
+                    expr.ceildiv(-n, slope) if slope > 0 else n // -slope + 1 for n in limits
+                }
     extent = stages[0].all_axes[axis]
+    inside = [p for p in points if not (expr.is_nonnegative(-p) or expr.is_nonnegative(p - extent))]
+    ordered = tuple(sorted(inside, key=lambda point: (expr.hint(point), str(point))))
     in_order = all(expr.is_nonnegative(high - low) for low, high in pairwise((0, *ordered, extent)))
     return ordered if in_order else ()
