@@ -23,6 +23,7 @@ GRAPH = (
     "choose-layouts",  # transposes cancel, so that the channels stay last between convolutions
     "fold-scales",  # batch norm goes into the weights before it
     "merge-projections",  # queries, keys and values come from one matmul
+    "winograd",  # 3x3 convolutions with fewer multiplications
     *_SIMPLIFY,
     "narrow-indices",  # indices in 32 bits where they fit
     "hoist-invariants",  # what no step of a scan changes is computed before it

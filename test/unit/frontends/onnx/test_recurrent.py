@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 from braze import BrazeError
+from braze.dialects.graph import CallOp, ScanOp
 from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
 
 STEPS, BATCH, FEATURES, HIDDEN = 5, 4, 3, 6
@@ -109,6 +110,16 @@ def test_f16_is_computed_in_f32():
     inputs = random_inputs(half)
     (y,) = run_onnxruntime(single, {name: x.astype(np.float32) for name, x in inputs.items()})
     check(half, inputs, [y.astype(np.float16)], rtol=2**-10)
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes"), [("LSTM", "clip=2.0"), ("GRU", "linear_before_reset=1"), ("RNN", "")]
+)
+def test_a_step_is_one_kernel(kind, attributes):
+    module = braze.parse(layer(kind, "b lengths h0 p", attributes))
+    braze.Pipeline.default().up_to("te").run(module)
+    (loop,) = [op for op in module.walk() if isinstance(op, ScanOp)]
+    assert sum(isinstance(op, CallOp) for op in loop.walk()) == 1
 
 
 def test_code_size_does_not_grow_with_the_steps():

@@ -61,7 +61,8 @@ def test_agrees_with_onnxruntime(name):
 
 def test_what_a_body_reads_may_be_defined_later():
     model = scan_of(
-        """last, all = Scan<num_scan_inputs=1, body = step (s, e) => (t, e) { t = Add(s, k) }>(s0, x)
+        """last, all = Scan<num_scan_inputs=1, body = step (s, e) => (t, e) {
+            t = Add(s, k) }>(s0, x)
         unused = Scan<num_scan_inputs=1, body = step (e) => (o) { o = Neg(e) }>(x)
         k = Neg(s0)"""
     )
