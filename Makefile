@@ -41,6 +41,7 @@ $(BIN)/pip:
 	$(INSTALL) --editable .
 	@touch $@
 
+.venv/has-test: FRONT_ENDS := ,tensorflow
 .venv/has-test .venv/has-lint: .venv/has-%: pyproject.toml | $(BIN)/pip
-	$(INSTALL) --editable '.[$*]'
+	$(INSTALL) --editable '.[$*$(FRONT_ENDS)]'
 	@touch $@ .venv/has-runtime

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
@@ -17,22 +19,33 @@ from .shapes import fix_shapes
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+    from torch.export import ExportedProgram
 
-Source: TypeAlias = "str | os.PathLike[str] | ModuleOp | ModelProto"
+Source: TypeAlias = "str | os.PathLike[str] | ModuleOp | ModelProto | ExportedProgram"
 
 _ONNX_SUFFIXES = (".onnx", ".onnxtxt")
 MODEL_SUFFIXES = (*_ONNX_SUFFIXES, ".pt2", ".pb")
 """The files that are plainly not IR text."""
 
-_SUPPORTED = "Braze reads .onnx, .onnxtxt and .mlir files, an onnx.ModelProto and an xDSL module"
+_SUPPORTED = (
+    "Braze reads .onnx, .onnxtxt, .pb and .mlir files, an onnx.ModelProto and an xDSL module"
+)
 
 
-def load_module(source: Source, shapes: Shapes) -> ModuleOp:
+def load_module(source: Source, shapes: Shapes, outputs: Sequence[str] = ()) -> ModuleOp:
+    if isinstance(source, str | os.PathLike) and os.fsdecode(source).lower().endswith(".pb"):
+        from ..frontends.tensorflow import import_graph_def
+
+        return import_graph_def(Path(os.fsdecode(source)), shapes, outputs)
+    if outputs:
+        raise BrazeError("outputs can be chosen only for a TensorFlow .pb file")
     if isinstance(source, ModuleOp):
         verify_module(source)
         return _with_shapes(source.clone(), shapes)
     if _is_model_proto(source):
         return _import_onnx(source, shapes)
+    if _is_exported_program(source):
+        return _import_torch(source, shapes)
     if not isinstance(source, str | os.PathLike):
         raise BrazeError(f"a {type(source).__name__} is not supported as a source: {_SUPPORTED}")
     name = os.fsdecode(source)
@@ -41,6 +54,8 @@ def load_module(source: Source, shapes: Shapes) -> ModuleOp:
     path = Path(name)
     if path.suffix.lower() in _ONNX_SUFFIXES:
         return _import_onnx(path, shapes)
+    if path.suffix.lower() == ".pt2":
+        return _import_torch(path, shapes)
     if path.suffix.lower() != ".mlir":
         raise BrazeError(f"{name}: this kind of file is not supported: {_SUPPORTED}")
     return load_text(read_text(name), name, shapes)
@@ -71,6 +86,19 @@ def _with_shapes(module: ModuleOp, shapes: Shapes) -> ModuleOp:
 def _is_model_proto(source: object) -> TypeGuard[ModelProto]:
     # Importing onnx takes seconds, and whoever holds a model has imported it already.
     return "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto)
+
+
+def _is_exported_program(source: object) -> TypeGuard[ExportedProgram]:
+    export = sys.modules.get("torch.export")
+    return export is not None and isinstance(source, export.ExportedProgram)
+
+
+def _import_torch(source: Path | ExportedProgram, shapes: Shapes) -> ModuleOp:
+    if find_spec("torch") is None:
+        raise BrazeError(f"{source}: reading it needs PyTorch: pip install 'braze[torch]'")
+    from ..frontends.torch import import_program
+
+    return _with_shapes(import_program(source, shapes), shapes)
 
 
 def _import_onnx(source: Path | ModelProto, shapes: Shapes) -> ModuleOp:

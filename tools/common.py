@@ -51,6 +51,14 @@ class ArgumentParser(argparse.ArgumentParser):
             help="fix the open sizes of an input; repeat it for others",
         )
 
+    def add_fetch_flag(self) -> None:
+        self.add_argument(
+            "--fetch",
+            action="append",
+            metavar="TENSOR",
+            help="an output of a TensorFlow .pb file; repeat it for others",
+        )
+
     def add_plugin_flag(self) -> None:
         self.add_argument(
             "--load-plugin",

@@ -47,7 +47,9 @@ def _run(words: Sequence[str]) -> int:
         try:
             with quoting(text, filename):
                 module = (
-                    load_module(filename, shapes) if is_model else load_text(text, filename, shapes)
+                    load_module(filename, shapes, settings.fetch or ())
+                    if is_model or settings.fetch
+                    else load_text(text, filename, shapes)
                 )
                 outputs.append(_transform(module, steps, settings))
         except BrazeError as caught:

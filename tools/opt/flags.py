@@ -117,7 +117,7 @@ class _Parser(ArgumentParser):
             description="Read IR or a model, run passes on it in order, and print the result.",
         )
         add = self.add_argument
-        add("file", nargs="?", default="-", help=".mlir, .onnx or .onnxtxt; - is standard input")
+        add("file", nargs="?", default="-", help=".mlir, or a model; - is standard input")
         add("-o", dest="output", default="-", metavar="FILE", help="write here")
         add("--pass-pipeline", metavar="TEXT", help="passes, as in 'cse,fuse-ops{max-depth=15}'")
         add(
@@ -127,6 +127,7 @@ class _Parser(ArgumentParser):
         )
         add("--target", metavar="|".join(NATIVE_TARGETS), help="by default the module's, or cpu")
         self.add_shape_flag()
+        self.add_fetch_flag()
         self.add_plugin_flag()
         for flags, meaning in _SWITCHES.items():
             add(*flags.split(), action="store_true", help=meaning)
