@@ -6,6 +6,7 @@ import onnx.parser
 import pytest
 from braze import BrazeError, Pipeline
 from braze.dialects.text import parse_module, print_ir
+from braze.passes.pipelines import LOOP, TE
 
 CELL = Path(__file__).resolve().parents[3] / "examples" / "lstm_cell.mlir"
 
@@ -110,7 +111,7 @@ def test_a_module_keeps_its_target():
     [
         ("missing.mlir", {}, "missing.mlir: cannot read the file"),
         ("missing.onnx", {}, "missing.onnx"),
-        ("model.pt2", {}, "model.pt2: this kind of file is not supported"),
+        ("model.pth", {}, "model.pth: this kind of file is not supported"),
         ("func.func @main() {\n}", {}, "a string is the path of a source"),
         (b"bytes", {}, "bytes is not supported"),
         (parse_module("module {}"), {}, "no function @main"),
@@ -138,7 +139,7 @@ def test_a_bad_argument_is_named(source, options, message):
         braze.compile(source, **options)
 
 
-@pytest.mark.parametrize("name", Pipeline.default().names[-11:])
+@pytest.mark.parametrize("name", ["fuse-ops", *TE, *LOOP])
 def test_a_pipeline_without_some_pass_is_right_or_refused(layer, name):
     inputs = layer_inputs()
     try:

@@ -45,8 +45,8 @@ def test_edits_give_new_pipelines():
     assert base.names == ("cse", "dce", "cse")
 
 
-def test_the_default_pipeline_has_every_pass_under_its_own_name():
-    assert {each.name for each in Pipeline.default()} == set(registry._BUILT_IN)
+def test_every_pass_is_registered_under_its_own_name():
+    assert all(registry.find_pass(name).name == name for name in registry.pass_names())
 
 
 def test_a_level_ends_where_the_next_begins():
