@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
     from .builder import Tensor
 
 
-class Point(NamedTuple):
+@dataclass(frozen=True)
+class Point:
     """The element being defined: its index, its place in the reduction, and which result."""
 
     index: Shape

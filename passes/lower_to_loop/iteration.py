@@ -34,7 +34,7 @@ class Run(NamedTuple):
     is_tail: bool = False
 
     @property
-    def count(self) -> Size:
+    def length(self) -> Size:
         return self.stop - self.first
 
 
@@ -48,7 +48,7 @@ def runs_of(loop: Loop, block: Span | None) -> list[Run]:
     """The runs of a loop, in the segment of the block around it or else in each of its own."""
     segments = [block.segment] if block else pairwise((0, *loop.peel, extent_of(loop)))
     runs = [run for segment in segments for run in _runs_in(loop, segment)]
-    return [run for run in runs if run.count != 0]
+    return [run for run in runs if run.length != 0]
 
 
 def _runs_in(loop: Loop, segment: tuple[Size, Size]) -> list[Run]:

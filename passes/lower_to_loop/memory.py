@@ -27,6 +27,8 @@ class TileAccess:
     def __init__(self, writer: Writer, tile: Tile, buffer: SSAValue, offset: Size) -> None:
         self.writer, self.tile, self.buffer = writer, tile, buffer
         self.offset = tile.bounds.simplify(offset)
+        self.is_filled: Size = 1
+        """0 where the buffer is empty, so that not even a clamped index may be read."""
         size = spec_of(buffer).size
         is_small = isinstance(size, int) and size <= DType.I32.limits[1]
         self.offset_type = DType.I32 if is_small else DType.I64
@@ -53,7 +55,7 @@ class TileAccess:
                 wide = self._read(loop.LoadOp, base + first, (rows, span))
                 picks = [pick - first for pick in picks] + [0] * (lanes - len(picks))
                 return self.writer.reshaped(loop.ShuffleOp, wide, (rows, lanes), lanes=tuple(picks))
-        if not tiles and (start := self._transposed_start()) is not None:
+        if not tiles and self.is_filled == 1 and (start := self._transposed_start()) is not None:
             types = [self._type((lanes, rows))]
             (turned,) = self.writer.indexed(loop.LoadOp, [self.buffer], types, offset=start).results
             return self.writer.reshaped(loop.TransposeOp, turned, (rows, lanes))
@@ -130,6 +132,8 @@ class TileAccess:
         active: Size | None = None,
     ) -> SSAValue:
         active = active if shape[1] > 1 else None
+        if self.is_filled != 1:
+            active = self.is_filled * (active or shape[1])
         offset = self.tile.place(base)
         op = self.writer.indexed(
             kind, [self.buffer, *tiles], [self._type(shape)], offset=offset, active=active

@@ -46,7 +46,7 @@ class _Nest:
         loops = [outermost]
         while isinstance(inner := next(iter(loops[-1].body)), Loop) and inner.parallel:
             loops.append(inner)
-        counts = tuple(expr.total([run.count for run in runs_of(each, None)]) for each in loops)
+        counts = tuple(expr.total([run.length for run in runs_of(each, None)]) for each in loops)
 
         def body(task: SSAValue, _: Values) -> Values:
             digits = unflatten(self.writer.counter(task), counts)
@@ -70,7 +70,7 @@ class _Nest:
             write = partial(self._write_iteration, node, run, reducing)
             if node in self.shares:
                 self._write_share(node, run, self.shares[node] - done, write)
-                done = done + run.count
+                done = done + run.length
             else:
                 carried = self._write_run(node, run, block, carried, write)
         self.stages.restore(reducing, carried)
@@ -100,12 +100,12 @@ class _Nest:
         """The task's iteration, if it is among those of this run."""
 
         def body(_: Values) -> Values:
-            step = 0 if run.is_tail else self._named(number, run.count, node.axis)
+            step = 0 if run.is_tail else self._named(number, run.length, node.axis)
             return write(run.first + step, [])
 
         def below_end(_: Values) -> Values:
-            is_certain = self._bounds().proves(run.count - 1 - number)
-            return body([]) if is_certain else self.writer.when(number, run.count, [], body)
+            is_certain = self._bounds().proves(run.length - 1 - number)
+            return body([]) if is_certain else self.writer.when(number, run.length, [], body)
 
         if self._bounds().proves(number):
             below_end([])

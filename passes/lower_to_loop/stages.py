@@ -10,6 +10,7 @@ from xdsl.ir import Block, Region, SSAValue
 from ...dialects import expr, loop, terms
 from ...dialects.bounds import flatten
 from ...dialects.expr import Shape, Size
+from ...dialects.expr_syntax import slot_names
 from ...dialects.scalar.functions import identity
 from ...dialects.te import Kernel, Loop, Stage
 from ...dialects.terms import Load, Source
@@ -129,7 +130,11 @@ class Stages:
         if (self._producers.get(load.source), reader) in self._storage.in_registers:
             return self._registers[load.source]
         offset = self._offset(load.source, load.index)
-        return TileAccess(self.writer, tile, self._buffers[load.source], offset).load(computed)
+        access = TileAccess(self.writer, tile, self._buffers[load.source], offset)
+        for index, size in zip(load.index, load.source.shape, strict=True):
+            if expr.symbols(size) and _is_clamped(index, load):
+                access.is_filled *= expr.minimum(size, 1)
+        return access.load(computed)
 
     def _offset(self, source: Source, index: Shape) -> Size:
         if source not in self._producers:
@@ -137,3 +142,9 @@ class Stages:
         window = self._storage.windows[self._producers[source]]
         starts = [self.spans[each].start if each else 0 for each in window.loops]
         return flatten([i - start for i, start in zip(index, starts, strict=True)], window.shape)
+
+
+def _is_clamped(index: Size, load: Load) -> bool:
+    """Whether an index may be 0 only because it had to be something."""
+    from_data = expr.variables(index).intersection(slot_names(len(load.operands)))
+    return bool(from_data) or any(atom.kind == "max" for atom in expr.atoms_of(index))

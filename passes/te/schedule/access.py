@@ -37,7 +37,7 @@ class Access:
     def cost(self, lanes: Mapping[str, int], others: Sequence[str], width: int) -> float:
         """For one vector of `width` elements, when the tile's lanes run along `lanes`."""
         span, dense, is_consecutive = 1, 1, True
-        for axis, size in reversed(lanes.items()):
+        for axis, size in reversed(list(lanes.items())):
             stride = self.stride(axis)
             if stride is None:
                 return width

@@ -137,7 +137,7 @@ def plan_contraction(nest: Nest, context: Context) -> Plan | None:
         return None
     extents = context.extents(stage.axes)
     store = stores_of(nest.head, context.kernel)[0]
-    first, second = factors(stage) or ()
+    first, second = stage.values[0].operands
     tilings = []
     for panel, other in ((second, first), (first, second)):
         own, others = terms.free_variables([panel]), terms.free_variables([other])

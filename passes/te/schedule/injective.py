@@ -64,7 +64,7 @@ def _candidates(
     axes: Mapping[str, expr.Size], extents: Mapping[str, int], width: int, vectors: int
 ) -> Iterator[dict[str, int]]:
     """Each axis alone, and each short one together with another, so that `[N, 3]` fills vectors."""
-    for axis, extent in reversed(extents.items()):
+    for axis, extent in reversed(list(extents.items())):
         is_static = isinstance(axes[axis], int)
         is_short = is_static and extent <= min(MAX_VECTORS, 2 * vectors) * width
         yield {axis: max(extent, 1) if is_short else vectors * width}

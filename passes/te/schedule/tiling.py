@@ -77,10 +77,10 @@ class Plan(NamedTuple):
 
 def nested(loops: Sequence[Loop], body: Sequence[Loop | Stage]) -> list[Loop | Stage]:
     """Put each loop inside the one before, and `body` in the last."""
-    inner = list(body)
-    for loop in reversed(loops):
-        loop.body, inner = inner, [loop]
-    return inner
+    if not loops:
+        return list(body)
+    loops[0].body = nested(loops[1:], body)
+    return [loops[0]]
 
 
 def peeled(loops: list[Loop], stages: Sequence[Stage], context: Context) -> list[Loop]:

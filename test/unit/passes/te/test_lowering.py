@@ -8,6 +8,7 @@ from xdsl.ir import Block, Region
 import braze
 from braze.dialects import graph, program
 from braze.dialects.target import NAMED_TARGETS, set_target
+from braze.dialects.text import parse_module
 
 
 def assert_same(got, want):
@@ -52,3 +53,20 @@ def test_any_hand_written_group_runs_natively(seed):
     want = braze.evaluate(module, inputs)
     fuse_everything(module)
     assert_same(braze.compile(module, threads=2, cache=False).run(inputs), want)
+
+
+@pytest.mark.parametrize("sizes", [(0, 5), (5, 0), (0, 0), (9, 3)])
+def test_an_empty_piece_of_a_concat_is_never_read(sizes):
+    a, b, both = (
+        f"tensor<3x?xf32, #braze.sizes<[{size}]>>"
+        for size in ("@first", "@second", "@first + @second")
+    )
+    module = parse_module(f"""
+        func.func @main(%a: {a}, %b: {b}) -> {both} {{
+          %both = graph.concat %a, %b, axis = 1 : {both}
+          func.return %both : {both}
+        }}""")
+    braze.Pipeline.default().run(module)
+    pieces = [np.random.default_rng(0).random((3, size), np.float32) for size in sizes]
+    # The loop evaluator refuses any read outside a buffer.
+    assert_same(braze.evaluate(module, dict(zip("ab", pieces, strict=True))), [np.hstack(pieces)])
