@@ -14,6 +14,11 @@ from ....dialects.graph.composites import widened
 from ....errors import BrazeError
 from ..builder import NodeBuilder
 from ..table import operator
+from ..tensors import literal_of
+
+# Exporters write a recurrent layer's first state out as zeros. Up to this many elements, looking
+# for that costs little, and the IR is then the same as if the model had said "zeros".
+_MAX_INSPECTED = 2**16
 
 _PLAIN_VALUES = {
     "value_float": DType.F32,
@@ -29,7 +34,9 @@ def constant(b: NodeBuilder, **attributes: Any) -> Tensor:
         raise BrazeError("it needs exactly one attribute")
     ((name, value),) = attributes.items()
     if name == "value":
-        return b.stored(value)
+        literal = literal_of(value, b.model_path)
+        is_zero = 0 < literal.size <= _MAX_INSPECTED and not any(literal.array.tobytes())
+        return b.constant(0 if is_zero else literal, literal.dtype, tuple(value.dims))
     if name not in _PLAIN_VALUES:
         raise BrazeError(f"the attribute {name!r} is not supported")
     return b.constant(value, _PLAIN_VALUES[name])
