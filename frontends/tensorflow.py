@@ -115,10 +115,10 @@ def _placeholders(graph_def: Any) -> list[str]:
 
 @contextmanager
 def _reported(failure: str) -> Iterator[None]:
-    """Both libraries raise errors of any type, and tf2onnx logs each as well. One is enough."""
-    logger = logging.getLogger("tf2onnx")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
+    """Both libraries raise errors of any type, and log much besides. One message is enough."""
+    levels = {each: each.level for each in map(logging.getLogger, ("tensorflow", "tf2onnx"))}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
     try:
         yield
     except (BrazeError, MemoryError):
@@ -126,4 +126,5 @@ def _reported(failure: str) -> Iterator[None]:
     except Exception as error:
         raise BrazeError(f"{failure}: {error}") from None
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)
