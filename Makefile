@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Without bytecode files, every start of opt-tool takes twice as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format clean
+.PHONY: demo test benchmark lint format clean
 
 demo: .venv/has-runtime
 	$(BIN)/python examples/demo.py
@@ -17,6 +17,10 @@ demo: .venv/has-runtime
 test: .venv/has-test
 	$(BIN)/lit --succinct --verbose test/lit examples
 	$(BIN)/pytest --quiet --numprocesses=auto --maxprocesses=4
+
+# ARGS chooses a part: make benchmark ARGS="peers -k lstm"
+benchmark: .venv/has-benchmark
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
@@ -44,4 +48,11 @@ $(BIN)/pip:
 .venv/has-test: FRONT_ENDS := ,tensorflow
 .venv/has-test .venv/has-lint: .venv/has-%: pyproject.toml | $(BIN)/pip
 	$(INSTALL) --editable '.[$*$(FRONT_ENDS)]'
+	@touch $@ .venv/has-runtime
+
+# Hummingbird pins an old onnx that it does not need. TVM is optional: not every system has it.
+.venv/has-benchmark: pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable '.[benchmark]'
+	$(INSTALL) --no-deps hummingbird-ml==0.4.12
+	-$(INSTALL) --only-binary=:all: apache-tvm
 	@touch $@ .venv/has-runtime

@@ -2,16 +2,9 @@
 
 import numpy as np
 import onnx
-import onnx.parser
 import onnxruntime
 
-
-def model_from_text(text, opset=20, **weights):
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]>\n{text}')
-    model.graph.initializer.extend(
-        onnx.numpy_helper.from_array(array, name) for name, array in weights.items()
-    )
-    return model
+from benchmarks.workloads.graphs import model_from_text as model_from_text
 
 
 def random_inputs(model, seed=0, **sizes):

@@ -5,22 +5,28 @@ import pytest
 from models import workloads
 from models.oracle import assert_agree, random_inputs, run_onnxruntime
 
+from benchmarks.workloads import graphs
+
 MODELS = {
-    "cell of one row": workloads.lstm_cell(1, 32),
-    "cell of five rows": workloads.lstm_cell(5, 24),
-    "matmul of primes": workloads.matmul(13, 31, 67),
-    "matmul by weights": workloads.matmul(17, 40, 100, constant=True),
-    "skinny matmul": workloads.matmul(1001, 1, 4),
-    "injective row": workloads.injective(1, 1, 1, 1003),
-    "injective column": workloads.injective(337, 3),
-    "heads": workloads.transpose((1, 9, 3, 16), (0, 2, 1, 3)),
-    "transpose": workloads.transpose((37, 50), (1, 0)),
-    "diamonds": workloads.diamonds(40),
+    "cell of one row": graphs.lstm_cell(1, 32),
+    "cell of five rows": graphs.lstm_cell(5, 24),
+    "matmul of primes": graphs.matmul(13, 31, 67),
+    "matmul by weights": graphs.matmul(17, 40, 100, constant=True),
+    "skinny matmul": graphs.matmul(1001, 1, 4),
+    "injective row": graphs.injective(1, 1, 1, 1003),
+    "injective column": graphs.injective(337, 3),
+    "heads": graphs.transpose((1, 9, 3, 16), (0, 2, 1, 3)),
+    "transpose": graphs.transpose((37, 50), (1, 0)),
+    "diamonds": graphs.diamonds(40, (6, 50)),
+    "convolution": graphs.conv(side=9, ins=5, outs=19, window=3, stride=2, groups=1),
+    "softmax": graphs.softmax(5, 37),
+    "layer norm": graphs.layer_norm(5, 37),
+    "RMS norm": graphs.rms_norm(5, 37),
     "tree walk": workloads.tree_walk(rows=19, trees=21, depth=4),
 }
 
 OPEN_MODELS = {
-    "cell": workloads.lstm_cell("rows", 8),
+    "cell": graphs.lstm_cell("rows", 8),
     "classifier": workloads.classifier("rows", 12, "columns"),
     "tree walk": workloads.tree_walk("rows", trees=5, depth=3),
 }

@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 def test_pyproject_lists_every_package():
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
     tops = [folder for folder in ROOT.iterdir() if (folder / "__init__.py").exists()]
+    tops.remove(ROOT / "benchmarks")
     folders = {file.parent for top in tops for file in top.rglob("*.py")}
     packages = [".".join(("braze", *folder.relative_to(ROOT).parts)) for folder in folders]
     assert settings["tool"]["setuptools"]["packages"] == ["braze", *sorted(packages)]

@@ -14,7 +14,9 @@ from braze.frontends.onnx import import_model
 from models import workloads
 from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
 
-CELL = workloads.lstm_cell(2, 32)
+from benchmarks.workloads import graphs
+
+CELL = graphs.lstm_cell(2, 32)
 TEXT = '<ir_version: 10, opset_import: ["": 20]>\n# é\ng (float[2] x) => (y) {\n\ty = Neg(x)\n}\n'
 
 
@@ -33,7 +35,7 @@ def check_cell(path, weights_file):
 def save_with_external_data(folder, location="weights.bin"):
     """Write `model.onnx` and `weights.bin`; the model refers to the data as `location`."""
     folder.mkdir(exist_ok=True)
-    model, path = workloads.lstm_cell(2, 32), folder / "model.onnx"
+    model, path = graphs.lstm_cell(2, 32), folder / "model.onnx"
     onnx.save(model, path, save_as_external_data=True, location="weights.bin", size_threshold=0)
     for tensor in model.graph.initializer:
         for entry in tensor.external_data:

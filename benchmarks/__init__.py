@@ -1,0 +1,1 @@
+"""The measurements behind docs/performance.md. They are not installed with Braze."""

@@ -1,0 +1,109 @@
+"""How each engine compiles a model. Nothing heavy is imported before it is needed."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Neither peer may report its usage.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino_telemetry"] = None
+
+Inputs = dict[str, NDArray]
+
+
+class Compiled(NamedTuple):
+    run: Callable[[Inputs], Sequence[NDArray]] | None
+    facts: Callable[[], dict[str, int]] = dict
+
+
+class Engine(Protocol):
+    modules: tuple[str, ...]
+    """What is imported before the clock starts."""
+
+    def compile(self, path: Path, inputs: Inputs, threads: int) -> Compiled: ...
+
+
+def load_inputs(path: Path) -> Inputs:
+    with np.load(path.with_suffix(".npz")) as arrays:
+        return dict(arrays)
+
+
+@dataclass(frozen=True)
+class Braze:
+    fusion: str = ""
+    """The options of `fuse-ops`."""
+    cache: bool = False
+
+    modules = ("onnx", "braze.driver.api", "braze.frontends.onnx", "braze.backends.cpu.runtime")
+
+    def compile(self, path: Path, inputs: Inputs, threads: int) -> Compiled:
+        import braze
+
+        pipeline = None
+        if self.fusion:
+            pipeline = braze.Pipeline.default().replace("fuse-ops", f"fuse-ops{{{self.fusion}}}")
+        model = braze.compile(
+            path, shapes=_shapes(inputs), threads=threads, pipeline=pipeline, cache=self.cache
+        )
+        return Compiled(
+            model.run,
+            lambda: {"kernels": model.stats.kernels, "scratch_bytes": model.stats.scratch_bytes},
+        )
+
+
+class OnnxRuntime:
+    modules = ("onnxruntime",)
+
+    def compile(self, path: Path, inputs: Inputs, threads: int) -> Compiled:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        return Compiled(lambda inputs: session.run(None, inputs))
+
+
+class OpenVino:
+    modules = ("openvino",)
+
+    def compile(self, path: Path, inputs: Inputs, threads: int) -> Compiled:
+        import openvino
+
+        core = openvino.Core()
+        model = core.read_model(path)
+        model.reshape(_shapes(inputs))
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+        infer = core.compile_model(model, "CPU", settings).create_infer_request().infer
+        return Compiled(
+            lambda inputs: infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+        )
+
+
+class Tvm:
+    """For compile time only: without tuning, its code is too slow to wait for."""
+
+    modules = ("onnx", "tvm", "tvm.relax.frontend.onnx")
+
+    def compile(self, path: Path, inputs: Inputs, threads: int) -> Compiled:
+        import onnx
+        import tvm
+        from tvm import relax
+        from tvm.relax.frontend.onnx import from_onnx
+
+        module = from_onnx(onnx.load(path), _shapes(inputs))
+        processor = tvm.target.codegen.llvm_get_system_cpu()
+        target = tvm.target.Target({"kind": "llvm", "mcpu": processor})
+        built = tvm.compile(module, target, relax_pipeline=relax.get_default_pipeline(target))
+        relax.VirtualMachine(built, tvm.cpu())
+        return Compiled(run=None)
+
+
+def _shapes(inputs: Inputs) -> dict[str, list[int]]:
+    return {name: list(array.shape) for name, array in inputs.items()}

@@ -1,0 +1,1 @@
+"""The models that are measured: `catalog` names them, `graphs` and `exports` make them."""

@@ -1,0 +1,135 @@
+"""Models that other libraries make. Each function writes one to `path` and returns its inputs.
+
+The libraries are slow to import, so each function imports its own.
+"""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..engines import Inputs
+from .graphs import normal
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+TOKENS = 128
+IMAGE = (1, 3, 224, 224)
+
+
+def lstm(path: Path, features: int, width: int, steps: int, layers: int, both_ways: bool) -> Inputs:
+    import torch
+
+    torch.manual_seed(0)
+    network = torch.nn.LSTM(features, width, layers, batch_first=True, bidirectional=both_ways)
+    return _export(path, network, {"x": normal(1, steps, features)})
+
+
+def forest(path: Path, strategy: str, depth: int) -> Inputs:
+    """A random forest as Hummingbird turns it into tensor operators."""
+    sys.modules["tvm"] = None  # Hummingbird fails to import beside a current TVM
+    from hummingbird.ml import convert
+    from sklearn.datasets import make_classification
+    from sklearn.ensemble import RandomForestClassifier
+
+    x, y = make_classification(1000, 10, n_informative=6, flip_y=0.2, random_state=0)
+    x = x.astype(np.float32)
+    trees = RandomForestClassifier(100, max_depth=depth, random_state=0).fit(x, y)
+    network = convert(trees, "torch", extra_config={"tree_implementation": strategy}).model
+    return _export(path, network, {"x": x})
+
+
+def minilm(path: Path) -> Inputs:
+    """The published file, unchanged: its batch and sequence sizes are open."""
+    from huggingface_hub import hf_hub_download
+
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+    return _tokens("input_ids", "attention_mask", "token_type_ids")
+
+
+def bert_base(path: Path) -> Inputs:
+    from transformers import AutoModel
+
+    bert = AutoModel.from_pretrained("google-bert/bert-base-uncased", attn_implementation="eager")
+    return _export_output(path, bert, "last_hidden_state", _tokens("input_ids", "attention_mask"))
+
+
+def resnet50(path: Path) -> Inputs:
+    from transformers import AutoModelForImageClassification
+
+    network = AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
+    return _export_output(path, network, "logits", {"pixel_values": normal(*IMAGE)})
+
+
+def random_classifier(path: Path, family: str) -> Inputs:
+    """An image classifier of transformers' default size."""
+    from transformers import AutoModelForImageClassification
+
+    network = _with_random_weights(AutoModelForImageClassification, family, num_labels=1000)
+    return _export_output(path, network, "logits", {"pixel_values": normal(*IMAGE)})
+
+
+def random_gpt2(path: Path, layers: int) -> Inputs:
+    import torch
+    from transformers import AutoModel
+
+    network = _with_random_weights(AutoModel, "gpt2", n_layer=layers, use_cache=False)
+    # The exporter cannot trace the way that transformers makes this mask.
+    causal = torch.ones(1, 1, TOKENS, TOKENS).tril().log()
+    inputs = _tokens("input_ids")
+    return _export_output(path, network, "last_hidden_state", inputs, attention_mask=causal)
+
+
+def _with_random_weights(kind: Any, family: str, **settings: object) -> Module:
+    import torch
+    from transformers import AutoConfig
+
+    torch.manual_seed(0)
+    network = kind.from_config(AutoConfig.for_model(family, **settings))
+    # With the initial weights, a deep network's signal fades to nothing and its biases are all 0.
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(layer.weight)
+    for parameter in network.parameters():
+        if parameter.ndim == 1:
+            parameter.data += 0.05 * torch.randn_like(parameter)
+    return network
+
+
+def _tokens(*names: str) -> Inputs:
+    ids = np.random.default_rng(0).integers(1000, 20000, (1, TOKENS))
+    mask = (np.arange(TOKENS) < TOKENS - 9).astype(np.int64)[None]
+    inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+    return {name: inputs[name] for name in names}
+
+
+def _export_output(path: Path, network: Module, output: str, inputs: Inputs, **fixed: object):
+    """For transformers' networks, which take keywords and return a dictionary."""
+    import torch
+
+    class Positional(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.net = network
+
+        def forward(self, *arguments: torch.Tensor) -> torch.Tensor:
+            return self.net(**dict(zip(inputs, arguments, strict=True)), **fixed)[output]
+
+    return _export(path, Positional(), inputs)
+
+
+def _export(path: Path, network: Module, inputs: Inputs) -> Inputs:
+    import torch
+
+    tensors, names = tuple(map(torch.from_numpy, inputs.values())), list(inputs)
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            network.eval(), tensors, path, input_names=names, opset_version=17, dynamo=False
+        )
+    return inputs

@@ -1,0 +1,99 @@
+"""From figures to the page and its chart. Nothing here is timed."""
+
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from benchmarks import markdown, report
+from benchmarks.race import check
+from benchmarks.results import NOT_INSTALLED, Results
+from benchmarks.sections import fusion, peers
+from benchmarks.worker import Failure
+
+SETUP = {"processor": "Z80", "cores": 4, "system": "CP/M", "threads": 2, "versions": {"a": "1"}}
+
+
+def row(engines, *times):
+    """A string in the place of a time is an error."""
+    return {
+        engine: {"error": time}
+        if isinstance(time, str)
+        else {"run_seconds": time, "compile_seconds": 0.5, "kernels": 1}
+        for engine, time in zip(engines, times, strict=True)
+    }
+
+
+def cells(table):
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[2:]]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(1.234e-6, "1.23 µs"), (9.996e-4, "1.00 ms"), (0.0456, "45.6 ms"), (123.4, "123 s")],
+)
+def test_a_duration_has_three_digits(seconds, text):
+    assert markdown.duration(seconds) == text
+
+
+def test_the_ratio_is_against_the_fastest_peer_that_ran():
+    rows = {"a": row(peers.ENGINES, 1, 9, 8), "b": row(peers.ENGINES, 4, 2, NOT_INSTALLED)}
+    assert [line[:5] for line in cells(peers.render(rows))] == [
+        ["`a`", "1.00 s", "9.00 s", "8.00 s", "**8.00**"],
+        ["`b`", "4.00 s", "2.00 s", "n/a", "**0.50**"],
+        ["Geometric mean", "", "", "", "**2.00**"],
+    ]
+
+
+def test_a_failure_is_shown_and_leaves_no_mean():
+    rows = {"a": row(peers.ENGINES, 1, 9, 8), "b": row(peers.ENGINES, "wrong result", 2, 2)}
+    _, failed, mean = cells(peers.render(rows))
+    assert (failed[1], failed[4], mean[4]) == ("failed", "**n/a**", "**n/a**")
+
+
+def test_a_sweep_is_summed_up_by_kind():
+    times = {"sweep_conv_1": 1, "sweep_conv_2": 4, "sweep_matmul_1": 0.25}
+    rows = {k: {**row(peers.ENGINES, t, 2, 2), "sweep": {"seed": 7}} for k, t in times.items()}
+    assert cells(peers.render_sweep(rows)) == [
+        ["Seed 7, conv", "2", "**1.00**", "0.50 (`sweep_conv_2`)"],
+        ["Seed 7, matmul", "1", "**8.00**", "8.00 (`sweep_matmul_1`)"],
+        ["Seed 7, all", "3", "**2.00**", "0.50 (`sweep_conv_2`)"],
+    ]
+
+
+def test_fusion_ends_with_the_mean_and_the_worst_case():
+    rows = {"a": row(fusion.POLICIES, 8, 2, 1), "b": row(fusion.POLICIES, 4, 1, 2)}
+    *_, mean, worst = cells(fusion.render(rows))
+    assert (mean[-2:], worst[-2:]) == (["**4.00**", "**1.00**"], ["**2.00**", "**0.50**"])
+
+
+def test_measuring_again_changes_only_that_row(tmp_path):
+    (tmp_path / report.PAGE).write_bytes((report.DOCS / report.PAGE).read_bytes())
+    results = Results(SETUP)
+    results.record("named", "kept", row(peers.ENGINES, 1, 2, 3))
+    results.record("named", "a<b", row(peers.ENGINES, 1, 2, 3))
+    report.publish(results, tmp_path)
+
+    results = report.load(tmp_path)
+    results.record("named", "a<b", row(peers.ENGINES, 4, 2, 3))
+    report.publish(results, tmp_path)
+    page = (tmp_path / report.PAGE).read_text("utf-8")
+    assert page.count("| `kept` | 1.00 s |") == page.count("| `a<b` |") == page.count("Z80") == 1
+    texts = list(ElementTree.parse(tmp_path / report.CHART).getroot().itertext())
+    assert {"kept", "2.00", "a<b", "0.50"} <= set(texts)
+
+
+def test_the_page_and_the_chart_show_the_stored_figures():
+    page = (report.DOCS / report.PAGE).read_text("utf-8")
+    for name, text in report.render(report.load(report.DOCS), page).items():
+        assert (report.DOCS / name).read_text("utf-8") == text, "run python -m benchmarks --render"
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [[], [np.float32([1, 2.1])], [np.float32([1, np.nan])], [np.float64([1, 2])], [np.float32(1)]],
+)
+def test_a_wrong_result_does_not_count(wrong):
+    check([np.float32([1, 2.0001])], [np.float32([1, 2])])
+    with pytest.raises(Failure):
+        check(wrong, [np.float32([1, 2])])
