@@ -28,7 +28,8 @@ MODEL_SUFFIXES = (*_ONNX_SUFFIXES, ".pt2", ".pb")
 """The files that are plainly not IR text."""
 
 _SUPPORTED = (
-    "Braze reads .onnx, .onnxtxt, .pb and .mlir files, an onnx.ModelProto and an xDSL module"
+    "Braze reads .onnx, .onnxtxt, .pt2, .pb and .mlir files, an onnx.ModelProto,"
+    " a program from torch.export.export and an xDSL module"
 )
 
 

@@ -11,6 +11,7 @@ from ....dialects.graph import CastOp, ReduceOp, Tensor
 from ....dialects.graph.builder import Operand
 from ....dialects.graph.folding import splat_value
 from ....errors import BrazeError
+from ...arithmetic import exact_power, floored_remainder, sign
 from ...builder import common_shape
 from ..builder import NodeBuilder
 from ..table import operator
@@ -73,10 +74,8 @@ def tan(b: NodeBuilder, x: Tensor) -> Tensor:
 
 
 @operator("Sign")
-def sign(b: NodeBuilder, x: Tensor) -> Tensor:
-    if x.dtype.is_float:
-        return b.select(x > 0, 1, b.select(x < 0, -1, x))
-    return b.max(b.min(x, 1), max(x.dtype.limits[0], -1))
+def sign_(b: NodeBuilder, x: Tensor) -> Tensor:
+    return sign(x)
 
 
 @operator("Pow")
@@ -85,28 +84,15 @@ def pow_(b: NodeBuilder, x: Tensor, y: Tensor) -> Tensor:
         return x ** b.cast(y, x.dtype)
     exponent = splat_value(y.value)
     if exponent is not None and float(exponent).is_integer() and exponent >= 1:
-        return b.broadcast(_exact_power(x, int(exponent)), common_shape(x.shape, y.shape))
+        return b.broadcast(exact_power(x, int(exponent)), common_shape(x.shape, y.shape))
     power = b.cast(x, DType.F64) ** b.cast(y, DType.F64)
     # A whole power that is computed a hair too small must not be truncated.
     return b.cast(power if y.dtype.is_float else b.round(power), x.dtype)
 
 
-def _exact_power(x: Tensor, exponent: int) -> Tensor:
-    power = x
-    for digit in f"{exponent:b}"[1:]:
-        power = power * power * x if digit == "1" else power * power
-    return power
-
-
 @operator("Mod")
 def mod(b: NodeBuilder, x: Tensor, y: Tensor, *, fmod: int) -> Tensor:
-    if x.dtype.is_float:
-        raise BrazeError(f"only integers are supported, not {x.dtype}")
-    rest = b.rem(x, y)
-    if fmod or not x.dtype.is_signed:
-        return rest
-    # Move to the divisor's sign. That takes a rest of 0 to the divisor, so reduce once more.
-    return b.rem(b.select((rest < 0) ^ (y < 0), rest + y, rest), y)
+    return b.rem(x, y) if fmod and x.dtype.is_integer else floored_remainder(x, y)
 
 
 @operator("BitShift")

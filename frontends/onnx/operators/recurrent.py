@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ....dialects.expr import Size
-from ....dialects.graph import GruOp, LstmOp, RnnOp, Tensor
+from ....dialects.graph import ConstantOp, GruOp, LstmOp, RnnOp, Tensor
 from ....dialects.graph.activations import Activation
 from ....dialects.graph.recurrent import Direction, RecurrentOp, Weights, recurrent_network
 from ....errors import BrazeError
@@ -108,7 +108,7 @@ def _layer(
         layer.append(Direction(own, reverse=reverse, activations=used, clip=clip, **options))
     shape = (batch, count, hidden) if layout else (count, batch, hidden)
     initial = [
-        None if state is None else laid_out(_shaped(b, name, state, shape))
+        None if state is None else laid_out(_compact(b, _shaped(b, name, state, shape)))
         for name, state in (("initial_h", h0), ("initial_c", c0))
     ]
     lengths = None if lengths is None else _shaped(b, "sequence_lens", lengths, (batch,))
@@ -135,6 +135,13 @@ def _shaped(b: NodeBuilder, name: str, x: Tensor, shape: Sequence[Size]) -> Tens
     if conformed.shape != tuple(shape):
         raise BrazeError(f"{name} must have the shape {list(shape)}, not {list(x.shape)}")
     return conformed
+
+
+def _compact(b: NodeBuilder, state: Tensor) -> Tensor:
+    """Exporters write out the default state of zeros in full. As a splat it is not stored."""
+    op = state.value.owner
+    is_zero = isinstance(op, ConstantOp) and not any(op.value.data.array.tobytes())
+    return b.constant(0, state.dtype, state.shape) if is_zero else state
 
 
 def _reordered(x: Tensor, order: Sequence[int]) -> Tensor:

@@ -1,0 +1,97 @@
+"""`torch.compile(module, backend="braze")`, for inference. PyTorch finds it by an entry point.
+
+Parameters are passed to the compiled code at every call, like any other input. Nothing tells us
+reliably when one changes: a write through `parameter.data` leaves no trace.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, NoReturn
+
+import torch
+from torch.fx import GraphModule, Node
+
+from ..dialects.literal import Array
+from ..errors import BrazeError
+from ..frontends.torch import array_of, tensor_of
+from . import api
+
+_OPTIONS = ("target", "threads", "fuse", "max_depth", "pipeline", "cache")
+
+# How many shapes of one graph stay compiled. Each holds its code and its scratch memory.
+_SHAPES_KEPT = 64
+
+
+def backend(
+    graph: GraphModule,
+    example_inputs: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+) -> Callable[..., Sequence[Any]]:
+    """The graph is compiled for each set of shapes, when it is first called with them."""
+    options = options or {}
+    if unknown := [name for name in options if name not in _OPTIONS] + ["mode"] * bool(mode):
+        raise BrazeError(f"there is no option {unknown[0]!r}; Braze takes {', '.join(_OPTIONS)}")
+
+    @lru_cache(_SHAPES_KEPT, typed=True)
+    def compiled_for(*kinds: Any) -> Callable[..., tuple[Any, ...]]:
+        return _compile(graph, kinds, options)
+
+    def run(*arguments: Any) -> Any:
+        function = compiled_for(*map(_kind, arguments))
+        tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
+        return _WithoutGradients.apply(function, *tensors)
+
+    return run
+
+
+class _TensorKind(NamedTuple):
+    shape: torch.Size
+    dtype: torch.dtype
+
+
+def _kind(argument: Any) -> Any:
+    """What compiled code depends on: a tensor's type, or a number's value."""
+    is_tensor = isinstance(argument, torch.Tensor)
+    return _TensorKind(argument.shape, argument.dtype) if is_tensor else argument
+
+
+def _compile(
+    graph: GraphModule, kinds: Sequence[Any], options: Mapping[str, Any]
+) -> Callable[..., tuple[Any, ...]]:
+    examples = [
+        torch.empty(kind.shape, dtype=kind.dtype) if isinstance(kind, _TensorKind) else kind
+        for kind in kinds
+    ]
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        program = torch.export.export(graph, tuple(examples), strict=False)
+    assert not program.state_dict, "dynamo passes parameters as arguments"
+    model = api.compile(program, **options)
+    names = [port.name for port in model.inputs]
+    results: Any = program.graph.output_node().args[0]
+    returned = [each.meta["val"] if isinstance(each, Node) else each for each in results]
+
+    def function(*tensors: torch.Tensor) -> tuple[Any, ...]:
+        arrays = iter(model.run(dict(zip(names, map(array_of, tensors), strict=True))))
+        return tuple(None if each is None else _like(each, next(arrays)) for each in returned)
+
+    return function
+
+
+def _like(example: Any, array: Array) -> Any:
+    return tensor_of(array) if isinstance(example, torch.Tensor) else array.item()
+
+
+class _WithoutGradients(torch.autograd.Function):
+    """Keeps the results in the autograd graph, so that a gradient is refused and not just lost."""
+
+    @staticmethod
+    def forward(ctx: Any, function: Callable[..., Any], *tensors: torch.Tensor) -> Any:
+        return function(*tensors)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> NoReturn:
+        raise BrazeError('backend="braze" is for inference, and cannot compute gradients')

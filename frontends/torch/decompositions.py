@@ -1,0 +1,98 @@
+"""PyTorch's own decompositions, for the operators that are not in the table.
+
+One node is traced at a time, so the rest of the program is not traced again and keeps its names.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch._decomp import decomposition_table
+from torch._dynamo.source import ConstantSource
+from torch._ops import OpOverload
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx import GraphModule
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+from torch.utils import _pytree as pytree
+
+from ...dialects import expr
+from ...dialects.expr import Expr, Size
+from ...dialects.graph import Tensor
+from ...errors import BrazeError
+from .mutation import is_functional
+from .sizes import Symbols
+from .tensors import TORCH_DTYPES
+
+
+class Decomposition(NamedTuple):
+    module: GraphModule
+    arguments: list[Tensor | Expr]
+    """For its placeholders."""
+    symbols: Symbols
+    margins: list[Size]
+    """It is right only where these are at least 0."""
+
+
+def decompose(
+    target: Any, args: Sequence[Any], kwargs: Mapping[str, Any], examples: Mapping[str, int]
+) -> Decomposition | None:
+    """One step towards simpler operators. Where sizes matter, it is for sizes like `examples`."""
+    if (formula := _formula(target)) is None:
+        return None
+    # Some decompositions write to a list that they are given, and fx's lists forbid that.
+    args = [list(each) if isinstance(each, list) else each for each in args]
+    leaves, structure = pytree.tree_flatten((args, dict(kwargs)))
+    arguments = [leaf for leaf in leaves if isinstance(leaf, Tensor | Expr)]
+
+    def call(*fakes: Any) -> Any:
+        given = iter(fakes)
+        filled = [next(given) if isinstance(leaf, Tensor | Expr) else leaf for leaf in leaves]
+        positional, named = pytree.tree_unflatten(filled, structure)
+        results = formula(*positional, **named)
+        return list(results) if isinstance(results, tuple) else results  # and never a named tuple
+
+    tracer = _Tracer(examples)
+    try:
+        module = tracer.trace(call, arguments)
+        if not is_functional(module.graph):
+            module = tracer.trace(torch.func.functionalize(module), arguments)
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise BrazeError(f"not supported, and PyTorch cannot decompose it: {reason}") from error
+    if not is_functional(module.graph):
+        return None
+    margins = [tracer.symbols.translate(guard.expr) for guard in tracer.environment.guards]
+    return Decomposition(module, arguments, tracer.symbols, margins)
+
+
+def _formula(target: Any) -> Callable[..., Any] | None:
+    if not isinstance(target, OpOverload):
+        return None
+    return target.decompose if target._can_decompose() else decomposition_table.get(target)
+
+
+class _Tracer:
+    """Has symbols of its own, so that what a trace assumes never changes the user's program."""
+
+    def __init__(self, examples: Mapping[str, int]) -> None:
+        self.environment = ShapeEnv()
+        self.symbols = Symbols()
+        self._sizes = {name: self._new_size(name, size) for name, size in examples.items()}
+        self._mode = FakeTensorMode(shape_env=self.environment)
+
+    def trace(self, function: Callable[..., Any], arguments: list[Tensor | Expr]) -> GraphModule:
+        with self._mode, torch.no_grad():
+            return make_fx(function)(*map(self._fake, arguments))
+
+    def _new_size(self, name: str, example: int) -> Any:
+        symbol = self.environment.create_symbol(example, ConstantSource(name), DimDynamic.DYNAMIC)
+        self.symbols.meanings[symbol] = expr.symbol(name)
+        return self.environment.create_symintnode(symbol, hint=example)
+
+    def _fake(self, value: Tensor | Size) -> Any:
+        if not isinstance(value, Tensor):
+            return expr.evaluate(value, self._sizes)
+        return torch.empty(list(map(self._fake, value.shape)), dtype=TORCH_DTYPES[value.dtype])

@@ -1,0 +1,141 @@
+"""From a program of `torch.export` to a module of graph IR."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, InputSpec, OutputKind
+from torch.fx import Node
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from ...dialects.dtypes import DType
+from ...dialects.expr import Expr
+from ...dialects.graph import Tensor
+from ...dialects.locations import LocatedError, named
+from ...dialects.program import new_module
+from ...errors import BrazeError
+from ..assumptions import Assumptions
+from .builder import AtenBuilder
+from .guards import guard_margins
+from .inputs import example_sizes, input_port, name_symbols, range_margins, user_inputs
+from .mutation import functionalized
+from .nodes import NodeImporter
+from .reader import read_program
+from .refusals import Refusals, place_of
+from .table import name_of
+from .tensors import array_of
+
+_NUMBER_TYPES = {bool: DType.BOOL, int: DType.I64, Expr: DType.I64, float: DType.F64}
+
+
+def import_program(
+    source: Path | ExportedProgram, shapes: Mapping[str, Sequence[int]] | None = None
+) -> ModuleOp:
+    """Import a program or a `.pt2` file. `shapes` fixes open sizes, but is not checked here."""
+    if isinstance(source, ExportedProgram):
+        return _import(source, shapes or {}, owns_weights=False)
+    try:
+        return _import(read_program(source), shapes or {}, owns_weights=True)
+    except BrazeError as error:
+        raise LocatedError(named(str(source)), str(error)) from None
+
+
+def _import(
+    program: ExportedProgram, shapes: Mapping[str, Sequence[int]], owns_weights: bool
+) -> ModuleOp:
+    with np.errstate(over="ignore"):  # a scalar may be too large for f16
+        return new_module(_ProgramImporter(program, shapes, owns_weights).run())
+
+
+class _ProgramImporter:
+    def __init__(
+        self, exported: ExportedProgram, shapes: Mapping[str, Sequence[int]], owns_weights: bool
+    ) -> None:
+        self.program = program = functionalized(exported)
+        self.owns_weights = owns_weights
+        """Otherwise they are also the user's module's, which may change or free them."""
+        self.refusals = Refusals()
+        inputs = user_inputs(program)
+        symbols = name_symbols(inputs, shapes)
+        ports = [input_port(node, symbols) for node in inputs]
+        self.b = b = AtenBuilder(ports, Assumptions())
+        for margin in (*range_margins(program, symbols), *guard_margins(exported, ports)):
+            b.assumptions.require(margin)
+        self.nodes = NodeImporter(b, symbols, example_sizes(inputs, symbols))
+        self.nodes.values.update(zip(inputs, map(b.tensor, b.block.args), strict=True))
+        self.sources = {spec.arg.name: spec for spec in program.graph_signature.input_specs}
+
+    def run(self) -> FuncOp:
+        for node in self.program.graph.nodes:
+            if node.op in ("placeholder", "call_function") and node not in self.nodes.values:
+                self._add(node)
+        returned = self._returned()
+        self.refusals.check()
+        outputs = [self._output(value) for value in returned if value is not None]
+        if not outputs:
+            raise BrazeError("the program has no outputs")
+        return self.b.finish(outputs, self._output_names(len(outputs)))
+
+    def _add(self, node: Node) -> None:
+        place = place_of(node)
+        self.b.location = named(place)
+        # A subgraph has no value. Any other input without one was refused, which says enough.
+        inputs = [each for each in node.all_input_nodes if each.op != "get_attr"]
+        try:
+            if node.op == "placeholder":
+                self.nodes.values[node] = self._weight(node) if node.users else None
+            elif len(inputs) < len(node.all_input_nodes):
+                raise BrazeError("control flow is not supported")
+            elif all(each in self.nodes.values for each in inputs):
+                self.nodes.add(node)
+        except BrazeError as error:
+            what = "a weight" if node.op == "placeholder" else name_of(node.target)
+            self.refusals.add(what, error, place)
+            self.nodes.add_stand_in(node)
+
+    def _weight(self, node: Node) -> Any:
+        source: InputSpec = self.sources[node.name]
+        if source.kind is InputKind.USER_INPUT:
+            return node.meta["val"]
+        name = source.target or ""
+        tensor = self.program.state_dict.get(name, self.program.constants.get(name))
+        if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+            raise BrazeError(f"a {type(tensor).__name__} is not supported")
+        assert isinstance(tensor, torch.Tensor)
+        copy = None if self.owns_weights else True
+        return self.b.constant(np.array(array_of(tensor), copy=copy, order="C"))
+
+    def _returned(self) -> list[Any]:
+        """What the caller gets. The graph's other results are values to write back."""
+        returned: list[Any] = []
+        results: Any = self.program.graph.output_node().args[0]
+        for result, spec in zip(results, self.program.graph_signature.output_specs, strict=True):
+            if spec.kind is OutputKind.USER_OUTPUT:
+                returned.append(result)
+            elif spec.kind is not OutputKind.TOKEN:
+                what = spec.kind.name.lower().replace("_", " ")
+                self.refusals.add(what, "not supported", spec.target or spec.arg.name)
+        return returned
+
+    def _output(self, result: Any) -> Tensor:
+        value = self.nodes.values[result] if isinstance(result, Node) else result
+        if isinstance(value, Tensor):
+            return value
+        if type(value) not in _NUMBER_TYPES:
+            raise BrazeError(f"an output must be a tensor or a number, not {result!r}")
+        return self.b.operand(value, _NUMBER_TYPES[type(value)])
+
+    def _output_names(self, count: int) -> list[str]:
+        """The keys, if the program returns a dictionary of tensors."""
+        structure = self.program.call_spec.out_spec
+        keys = structure.context if isinstance(structure.context, list) else []
+        is_flat = len(keys) == structure.num_leaves == count
+        if is_flat and all(isinstance(key, str) for key in keys):
+            return keys
+        return [f"output{number}" for number in range(count)]

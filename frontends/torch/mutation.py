@@ -1,0 +1,78 @@
+"""Operators that write in place.
+
+Most, such as `x += y` on an intermediate, can simply be read as `x + y`. Only a program with
+others goes through PyTorch's functionalization, which traces it all again and takes seconds.
+"""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from typing import Any
+
+import torch
+from torch._ops import HigherOrderOperator, OpOverload
+from torch.export import ExportedProgram
+from torch.fx import Graph, Node
+
+from ...errors import BrazeError
+
+# An operator made of others may return its argument whatever its schema says, as `dropout` does.
+# These never do.
+_MAKE_NEW_TENSORS = {
+    "linear", "matmul", "conv1d", "conv2d", "conv3d", "batch_norm", "layer_norm", "group_norm",
+}  # fmt: skip
+
+
+def functionalized(program: ExportedProgram) -> ExportedProgram:
+    """A program that `is_functional`. It also loses blocks such as `with torch.no_grad()`."""
+    has_blocks = any(isinstance(node.target, HigherOrderOperator) for node in program.graph.nodes)
+    if is_functional(program.graph) and not has_blocks:
+        return program
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about its own code
+            return program.run_decompositions({})
+    except Exception as error:
+        raise BrazeError(f"PyTorch cannot remove the program's writes in place: {error}") from error
+
+
+def is_functional(graph: Graph) -> bool:
+    """Whether each operator means the same as its `out_of_place` form."""
+    return all(_writes_unseen(node) for node in graph.nodes if _writes(node.target))
+
+
+def out_of_place(target: Any) -> Any:
+    """`aten.add.Tensor` for `aten.add_.Tensor`. An operator with no such twin is returned as is."""
+    if not _writes(target) or target.namespace != "aten":
+        return target
+    twins = getattr(torch.ops.aten, target.overloadpacket.__name__.removesuffix("_"), None)
+    twin = getattr(twins, target._overloadname, target)
+    return twin if _argument_names(twin) == _argument_names(target) else target
+
+
+def _argument_names(target: OpOverload) -> list[str]:
+    return [argument.name for argument in target._schema.arguments]
+
+
+def _writes(target: Any) -> bool:
+    return isinstance(target, OpOverload) and target._schema.is_mutable
+
+
+def _writes_unseen(node: Node) -> bool:
+    """Whether only this node's own result shows what it wrote."""
+    if _writes(out_of_place(node.target)) or not isinstance(written := node.args[0], Node):
+        return False
+    others = [user for user in written.users if user is not node]
+    is_last_reader = all(user < node and _makes_new_tensor(user) for user in others)
+    return is_last_reader and (_makes_new_tensor(written) or _writes(written.target))
+
+
+def _makes_new_tensor(node: Node) -> bool:
+    if node.target is operator.getitem:
+        node = node.all_input_nodes[0]
+    if not isinstance(target := node.target, OpOverload):
+        return False
+    name = target.overloadpacket.__name__
+    if target._can_decompose() or "unsafe" in name:
+        return name in _MAKE_NEW_TENSORS
+    return all(result.alias_info is None for result in target._schema.returns)

@@ -1,0 +1,8 @@
+"""A converter for each operator, by family. Importing a family adds it to the table."""
+
+from . import arithmetic, constants, indexing, layers, recurrent, reductions, reshaping, windows
+
+__all__ = [
+    "arithmetic", "constants", "indexing", "layers", "recurrent", "reductions", "reshaping",
+    "windows",
+]  # fmt: skip

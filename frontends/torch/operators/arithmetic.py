@@ -1,0 +1,165 @@
+"""Elementwise arithmetic, comparisons and logic, on tensors and on Python's floats."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from ....dialects.dtypes import DType
+from ....dialects.graph import Tensor
+from ....errors import BrazeError
+from ...arithmetic import exact_power, floored_remainder, sign
+from ..builder import AtenBuilder, Value
+from ..table import operator
+
+# fmt: off
+_SCALAR_FUNCTIONS = {
+    **{name: name for name in ("abs", "neg", "relu", "sqrt", "exp", "log", "erf", "sin", "cos")},
+    "tanh": "tanh", "sigmoid": "sigmoid", "maximum": "max", "minimum": "min",
+    "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor", "bitwise_not": "not",
+    "__and__": "and", "__or__": "or", "__xor__": "xor",
+    "bitwise_left_shift": "shl", "bitwise_right_shift": "shr",
+    "__lshift__": "shl", "__rshift__": "shr",
+    "python.neg": "neg", "python.truediv": "div", "python.pow": "pow", "python._sym_sqrt": "sqrt",
+}
+# fmt: on
+
+
+def _apply(function: str, b: AtenBuilder, *operands: Value) -> Tensor:
+    return b.apply(function, *b.promoted(*operands))
+
+
+def _compare(function: str, b: AtenBuilder, left: Value, right: Value) -> Tensor:
+    return b.apply(function, *b.comparable(left, right))
+
+
+def _logical(function: str, b: AtenBuilder, *operands: Tensor) -> Tensor:
+    return b.apply(function, *[b.cast(each, DType.BOOL) for each in operands])
+
+
+def _to_integer(function: str, b: AtenBuilder, x: Tensor) -> Tensor:
+    return b.apply(function, x) if x.dtype.is_float else x
+
+
+for _name, _function in _SCALAR_FUNCTIONS.items():
+    operator(_name)(partial(_apply, _function))
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    operator(_name)(partial(_compare, _name))
+for _name in ("and", "or", "xor", "not"):
+    operator(f"logical_{_name}")(partial(_logical, _name))
+for _name in ("floor", "ceil", "round"):
+    operator(f"{_name}.default")(partial(_to_integer, _name))
+
+
+@operator("add", "python.add")
+def add(b: AtenBuilder, x: Value, y: Value, alpha: Value = 1) -> Tensor:
+    (left,), right = b.promoted(x), _scaled(b, y, alpha)
+    return left | right if b.dtype is DType.BOOL else left + right
+
+
+@operator("sub", "python.sub")
+def sub(b: AtenBuilder, x: Value, y: Value, alpha: Value = 1) -> Tensor:
+    return b.sub(*b.promoted(x), _scaled(b, y, alpha))
+
+
+@operator("rsub")
+def rsub(b: AtenBuilder, x: Value, y: Value, alpha: Value = 1) -> Tensor:
+    return sub(b, y, x, alpha)
+
+
+@operator("mul", "python.mul")
+def mul(b: AtenBuilder, x: Value, y: Value) -> Tensor:
+    return _apply("and" if b.dtype is DType.BOOL else "mul", b, x, y)
+
+
+def _scaled(b: AtenBuilder, x: Value, alpha: Value) -> Tensor:
+    return b.promoted(x)[0] if alpha == 1 else mul(b, x, alpha)
+
+
+@operator("div", "prims.div")
+def div(b: AtenBuilder, x: Value, y: Value, *, rounding_mode: str | None = None) -> Tensor:
+    left, right = b.promoted(x, y)
+    if rounding_mode != "floor":
+        return trunc(b, left / right) if rounding_mode else left / right
+    if b.dtype.is_float:  # in f32, 1 / 0.1 rounds up to 10
+        return b.floor(b.cast(left, DType.F64) / b.cast(right, DType.F64))
+    is_adjusted = b.ne(floored_remainder(left, right), b.rem(left, right))
+    return left / right - b.cast(is_adjusted, b.dtype)
+
+
+operator("floor_divide")(partial(div, rounding_mode="floor"))
+
+
+@operator("remainder")
+def remainder(b: AtenBuilder, x: Value, y: Value) -> Tensor:
+    return floored_remainder(*b.promoted(x, y))
+
+
+operator("fmod")(partial(_apply, "rem"))
+
+
+@operator("trunc")
+def trunc(b: AtenBuilder, x: Tensor) -> Tensor:
+    return b.select(x < 0, b.ceil(x), b.floor(x)) if x.dtype.is_float else x
+
+
+@operator("pow")
+def pow_(b: AtenBuilder, x: Value, y: Value) -> Tensor:
+    base, exponent = b.promoted(x, y)
+    if b.dtype.is_float:
+        return exact_power(base, int(y)) if y in (2, 3) else base**exponent
+    if not isinstance(y, int):
+        raise BrazeError("the exponent of an integer must be a fixed number")
+    return exact_power(base, y) if y else b.constant(1, b.dtype, b.shape)
+
+
+@operator("reciprocal")
+def reciprocal(b: AtenBuilder, x: Tensor) -> Tensor:
+    return div(b, 1, x)
+
+
+@operator("rsqrt")
+def rsqrt(b: AtenBuilder, x: Tensor) -> Tensor:
+    return 1 / _apply("sqrt", b, x)
+
+
+@operator("expm1")
+def expm1(b: AtenBuilder, x: Tensor) -> Tensor:
+    (x,) = b.promoted(x)
+    half = b.tanh(x * 0.5)  # near 0, `exp(x) - 1` would cancel
+    return b.select(b.abs(x) < 1, 2 * half / (1 - half), b.exp(x) - 1)
+
+
+@operator("log1p")
+def log1p(b: AtenBuilder, x: Tensor) -> Tensor:
+    (x,) = b.promoted(x)
+    rounded = x + 1  # the quotient below undoes this rounding
+    corrected = b.log(rounded) * (x / (rounded - 1))
+    return b.select(b.eq(rounded, 1) | b.eq(x, np.inf), x, corrected)
+
+
+@operator("sign")
+def sign_(b: AtenBuilder, x: Tensor) -> Tensor:
+    return b.select(b.ne(x, x), 0, sign(x))
+
+
+@operator("isnan")
+def isnan(b: AtenBuilder, x: Tensor) -> Tensor:
+    return b.ne(x, x)
+
+
+@operator("clamp")
+def clamp(b: AtenBuilder, x: Tensor, low: Value | None, high: Value | None) -> Tensor:
+    raised = x if low is None else _apply("max", b, x, low)
+    return raised if high is None else _apply("min", b, raised, high)
+
+
+@operator("where.self", "where.ScalarSelf", "where.ScalarOther", "where.Scalar")
+def where(b: AtenBuilder, condition: Tensor, x: Value, y: Value) -> Tensor:
+    return b.select(b.cast(condition, DType.BOOL), b.operand(x, b.dtype), b.operand(y, b.dtype))
+
+
+@operator("masked_fill")
+def masked_fill(b: AtenBuilder, x: Tensor, mask: Tensor, value: Value) -> Tensor:
+    return where(b, mask, value, x)

@@ -1,0 +1,102 @@
+"""Operators that pick or replace elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ....dialects import expr
+from ....dialects.dtypes import DType
+from ....dialects.expr import Size
+from ....dialects.graph import Tensor
+from ....dialects.graph.base import replaced
+from ....errors import BrazeError
+from ..builder import AtenBuilder
+from ..table import operator
+
+
+@operator("slice.Tensor")
+def slice_(
+    b: AtenBuilder, x: Tensor, dim: int, start: Size | None, end: Size | None, step: Size
+) -> Tensor:
+    if not isinstance(step, int):
+        raise BrazeError("a step must be a fixed number; give the inputs' shapes")
+    axis = b.axis(dim, x)
+    return _run(b, x, axis, _clamped(b, start or 0, x.shape[axis]), b.shape[axis], step)
+
+
+@operator("select.int")
+def select(b: AtenBuilder, x: Tensor, dim: int, index: Size) -> Tensor:
+    axis = b.axis(dim, x)
+    return b.reshape(_run(b, x, axis, _from_front(b, index, x.shape[axis]), 1), b.shape)
+
+
+@operator("slice_scatter")
+def slice_scatter(
+    b: AtenBuilder, x: Tensor, new: Tensor, dim: int, start: Size | None, end: Any, step: int
+) -> Tensor:
+    if step != 1:
+        return NotImplemented
+    axis = b.axis(dim, x)
+    first = _clamped(b, start or 0, x.shape[axis])
+    rest = first + new.shape[axis]
+    before, after = _run(b, x, axis, 0, first), _run(b, x, axis, rest, x.shape[axis] - rest)
+    return b.concat([before, b.cast(new, x.dtype), after], axis)
+
+
+def _run(b: AtenBuilder, x: Tensor, axis: int, first: Size, count: Size, step: int = 1) -> Tensor:
+    """`count` elements along one axis."""
+    if count == 0:
+        return b.constant(0, x.dtype, replaced(x.shape, axis, 0))
+    b.assumptions.require(first)
+    b.assumptions.require(x.shape[axis] - 1 - (first + (count - 1) * step))
+    starts, steps = replaced([0] * x.rank, axis, first), replaced([1] * x.rank, axis, step)
+    return b.slice(x, starts, replaced(x.shape, axis, count), steps)
+
+
+def _from_front(b: AtenBuilder, index: Size, size: Size) -> Size:
+    if b.assumptions.holds(-1 - index):
+        return index + size
+    b.assumptions.require(index)
+    return index
+
+
+def _clamped(b: AtenBuilder, bound: Size, size: Size) -> Size:
+    return b.assumptions.minimum(expr.maximum(_from_front(b, bound, size), 0), size)
+
+
+@operator("embedding")
+def embedding(b: AtenBuilder, table: Tensor, indices: Tensor, *for_gradients: Any) -> Tensor:
+    return b.gather(table, indices)
+
+
+@operator("index_select")
+def index_select(b: AtenBuilder, x: Tensor, dim: int, indices: Tensor) -> Tensor:
+    return b.reshape(b.gather(x, indices, dim), b.shape) if x.rank else x
+
+
+@operator("gather")
+def gather(b: AtenBuilder, x: Tensor, dim: int, indices: Tensor, *, sparse_grad: bool) -> Tensor:
+    axis = b.axis(dim, x)
+    for other in set(range(x.rank)) - {axis}:
+        x = _run(b, x, other, 0, indices.shape[other])
+    return b.gather_elements(x, indices, axis)
+
+
+@operator("index.Tensor", "_unsafe_index")
+def index(b: AtenBuilder, x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
+    """numpy's advanced indexing: one gather, along the indexed axes merged into one."""
+    given = {axis: each for axis, each in enumerate(indices) if each is not None}
+    axes, (first, *others) = list(given), given
+    if not others:
+        return b.gather(x, given[first], first)
+    position = b.constant(0, DType.I64)
+    for axis, each in given.items():
+        checked = b.gather(b.iota(x.shape[axis]), each)  # and counted from the front
+        position = position * b.operand(x.shape[axis], DType.I64) + checked
+    place = first if axes == list(range(first, first + len(axes))) else 0
+    rest = [axis for axis in range(x.rank) if axis not in given]
+    together = b.transpose(x, rest[:place] + axes + rest[place:])
+    sizes = [x.shape[axis] for axis in rest]
+    sizes.insert(place, expr.product(x.shape[axis] for axis in axes))
+    return b.gather(b.reshape(together, sizes), position, place)

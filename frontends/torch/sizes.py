@@ -1,0 +1,88 @@
+"""PyTorch's symbolic sizes and its conditions on them, which are sympy's, as our expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import sympy
+import torch
+
+from ...dialects import expr
+from ...dialects.expr import Size
+from ...dialects.spec import Spec
+from ...errors import BrazeError
+from .tensors import check_plain, dtype_of
+
+# By the name of sympy's or PyTorch's class. A condition becomes a margin: a size that is at least
+# 0 exactly when the condition holds.
+FUNCTIONS: dict[str, Callable[..., Size]] = {
+    "Add": lambda *terms: expr.total(terms),
+    "Mul": lambda *factors: expr.product(factors),
+    "Pow": lambda base, exponent: expr.product([base] * exponent),
+    "FloorDiv": expr.floordiv,
+    "CleanDiv": expr.floordiv,
+    "Mod": expr.mod,
+    "PythonMod": expr.mod,
+    "Min": lambda *sizes: reduce(expr.minimum, sizes),
+    "Max": lambda *sizes: reduce(expr.maximum, sizes),
+    "BooleanTrue": lambda: 0,
+    "BooleanFalse": lambda: -1,
+    "GreaterThan": lambda a, b: a - b,
+    "StrictGreaterThan": lambda a, b: a - b - 1,
+    "LessThan": lambda a, b: b - a,
+    "StrictLessThan": lambda a, b: b - a - 1,
+    "Equality": lambda a, b: expr.minimum(a - b, b - a),
+    "Unequality": lambda a, b: expr.maximum(a - b, b - a) - 1,
+    "And": lambda *margins: reduce(expr.minimum, margins),
+    "Or": lambda *margins: reduce(expr.maximum, margins),
+    "Not": lambda margin: -1 - margin,
+}
+
+
+@dataclass(frozen=True)
+class Condition:
+    """That `margin >= 0`. It can be asserted, but an option cannot wait for it."""
+
+    margin: Size
+
+    def __bool__(self) -> bool:
+        if not isinstance(self.margin, int):
+            raise BrazeError("an option depends on open sizes; give the inputs' shapes")
+        return self.margin >= 0
+
+
+@dataclass
+class Symbols:
+    """What each of PyTorch's symbols stands for: an open size, or a number."""
+
+    meanings: dict[sympy.Basic, Size] = field(default_factory=dict[sympy.Basic, Size])
+
+    def spec(self, example: torch.Tensor) -> Spec:
+        check_plain(example)
+        return Spec(tuple(map(self.size, example.shape)), dtype_of(example.dtype))
+
+    def size(self, value: int | torch.SymInt) -> Size:
+        return value if isinstance(value, int) else self.translate(value.node.expr)
+
+    def condition(self, value: bool | torch.SymBool) -> Condition:
+        return Condition(self.translate(sympy.sympify(value)))
+
+    def translate(self, formula: Any) -> Size:
+        """A size, or the margin of a condition."""
+        if not formula.free_symbols <= self.meanings.keys():
+            raise BrazeError("sizes and integers that depend on the data are not supported")
+        fixed = {s: sympy.Integer(n) for s, n in self.meanings.items() if isinstance(n, int)}
+        return self._translate(formula.xreplace(fixed))
+
+    def _translate(self, formula: Any) -> Size:
+        if isinstance(formula, sympy.Integer):
+            return int(formula)
+        if formula in self.meanings:
+            return self.meanings[formula]
+        is_polynomial = not isinstance(formula, sympy.Pow) or formula.is_polynomial()
+        if type(formula).__name__ not in FUNCTIONS or not is_polynomial:
+            raise BrazeError(f"the size {formula} is not supported; give the inputs' shapes")
+        return FUNCTIONS[type(formula).__name__](*map(self._translate, formula.args))
