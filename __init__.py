@@ -4,15 +4,19 @@ model = braze.compile("bert.onnx", shapes={"input_ids": (1, 128)})
 outputs = model.run({"input_ids": ids})
 """
 
+import time as _time
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .errors import BrazeError
 
-__all__ = ["BrazeError", "Model", "Pipeline", "compile", "evaluate", "parse"]
+__all__ = ["BrazeError", "Model", "Pipeline", "compile", "evaluate", "load", "parse"]
+
+# The cache takes a source file that has changed since then for one that may not be running.
+_IMPORTED_AT = _time.time_ns()
 
 if TYPE_CHECKING:
-    from .driver.api import compile, evaluate, parse
+    from .driver.api import compile, evaluate, load, parse
     from .driver.model import Model
     from .driver.pipeline import Pipeline
 else:
@@ -22,6 +26,7 @@ else:
         "Pipeline": "pipeline",
         "compile": "api",
         "evaluate": "api",
+        "load": "api",
         "parse": "api",
     }
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from xdsl.ir import Operation
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -15,6 +18,7 @@ from xdsl.printer import Printer
 from ..errors import BrazeError
 from .attributes import Option, with_decimal_point
 from .dtypes import DType
+from .files import mapped, will_read
 from .types import parse_dtype
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -62,13 +66,30 @@ class Literal:
         if not isinstance(self.source, FileSpan):
             return self.source
         path, offset, elements = self.source
-        end = offset + elements * self.dtype.itemsize
+        if not elements:  # An empty file cannot be mapped.
+            return np.empty(0, self.dtype.numpy)
+        with self._reading(self.source):
+            return np.frombuffer(mapped(path), self.dtype.numpy, elements, offset)
+
+    def copy_into(self, memory: Array) -> None:
+        """Fill an array of bytes with the elements. Those in a file are read, and not mapped."""
+        if not isinstance(self.source, FileSpan):
+            memory[:] = self.source.view(np.uint8)
+            return
+        with self._reading(self.source), open(self.source.path, "rb") as file:
+            file.seek(self.source.offset)
+            file.readinto(memory.data)
+
+    @contextmanager
+    def _reading(self, span: FileSpan) -> Iterator[None]:
+        will_read(span.path)
+        end = span.offset + span.elements * self.dtype.itemsize
         try:
-            if os.path.getsize(path) < end:
-                raise BrazeError(f"{path}: the file is too short: weights end at byte {end}")
-            return np.asarray(np.memmap(path, self.dtype.numpy, "r", offset, (elements,)))
+            if os.path.getsize(span.path) < end:
+                raise BrazeError(f"{span.path}: the file is too short: weights end at byte {end}")
+            yield
         except OSError as error:
-            raise BrazeError(f"{path}: cannot read weights: {error.strerror}") from None
+            raise BrazeError(f"{span.path}: cannot read weights: {error.strerror}") from None
 
     @cached_property
     def _key(self) -> object:
@@ -124,6 +145,17 @@ class LiteralAttr(Option[Literal]):
         else:
             text = ", ".join(_element_text(value, literal.dtype) for value in literal.array)
             printer.print_string(text if literal.size == 1 else f"[{text}]")
+
+
+def read_into_memory(scope: Operation) -> None:
+    """Replace the references to files by their data, so that the files may change."""
+    for op in scope.walk():
+        value = op.properties.get("value")
+        if isinstance(value, LiteralAttr) and isinstance(value.data.source, FileSpan):
+            memory = np.empty(value.data.size, value.data.dtype.numpy)
+            value.data.copy_into(memory.view(np.uint8))
+            memory.flags.writeable = False
+            op.properties["value"] = LiteralAttr(Literal(value.data.dtype, memory))
 
 
 def _parse_field(parser: AttrParser, name: str) -> int:

@@ -1,23 +1,25 @@
-"""`braze.compile`, `braze.parse` and `braze.evaluate`."""
+"""`braze.compile`, `braze.load`, `braze.parse` and `braze.evaluate`.
+
+Each imports what it needs, because loading a model takes less time than importing xDSL does.
+"""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from xdsl.dialects.builtin import ModuleOp
-
-from ..dialects.literal import Array
-from ..dialects.verify import verify_module
 from ..errors import BrazeError
-from .arguments import Shapes, check_flag, check_outputs, check_shapes, choose_threads
-from .lowering import choose_pipeline, lower
-from .pipeline import Pipeline, gc_paused
-from .sources import Source, load_module
-from .targets import check_target_name
+from .arguments import Shapes, check_flag, check_outputs, check_path, check_shapes, choose_threads
+from .model import Model, program_model, reference_model
+from .request import Request
 
 if TYPE_CHECKING:
-    from .model import Model
+    from xdsl.dialects.builtin import ModuleOp
+
+    from ..dialects.literal import Array
+    from .pipeline import Pipeline
+    from .sources import Source
 
 
 def compile(
@@ -34,43 +36,66 @@ def compile(
 ) -> Model:
     """Compile a model, or IR at any level, to native code.
 
-    source: an .onnx, .onnxtxt, .pb or .mlir file, an `onnx.ModelProto`, or an xDSL module.
+    source: an .onnx, .onnxtxt, .pt2, .pb or .mlir file, an `onnx.ModelProto`, a
+        `torch.export.ExportedProgram`, or an xDSL module.
     shapes: input shapes by name. They fix open sizes; without them any size runs.
     outputs: for a TensorFlow .pb file, the tensors to compute. By default, those that none reads.
     target: cpu, x86-64-v3, x86-64-v4, aarch64 or reference. By default the module's own, or cpu.
     threads: by default, the cores that this process may use.
     fuse, max_depth: whether to fuse, and the most operations in a group (by default 256).
     pipeline: the passes to run instead of `Pipeline.default(fuse=..., max_depth=...)`.
-    cache: has no effect, as Braze keeps no compiled code on disk.
+    cache: whether to keep the compiled model in the user's cache folder, if the source is a file.
     """
-    from .model import native_model, reference_model
-
     check_flag("cache", cache)
-    if target is not None:
-        check_target_name(target)
     threads = choose_threads(threads)
-    passes = choose_pipeline(pipeline, fuse, max_depth)
-    with gc_paused():
-        module = parse(source, shapes=shapes, outputs=outputs)
-        if target == "reference":
-            if pipeline is not None:
-                passes.remaining(module).up_to("graph").run(module)
-            return reference_model(module)
-        lower(module, passes, target)
-        return native_model(module, threads)
+    request = Request.checked(
+        source,
+        shapes=shapes,
+        outputs=outputs,
+        target=target,
+        fuse=fuse,
+        max_depth=max_depth,
+        pipeline=pipeline,
+    )
+    if target == "reference":
+        from .lowering import lower
+
+        return reference_model(lower(request))
+    from .building import build_program
+
+    return program_model(build_program(request, threads, cache), threads)
+
+
+def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
+    """Read a saved model. The file holds native code: trust it as you would a program.
+
+    threads: by default, the cores that this process may use.
+    """
+    from ..backends.cpu.saving import read_program
+    from .saved import opened
+
+    threads = choose_threads(threads)
+    with opened(check_path(path), threads) as reader:
+        return program_model(read_program(reader), threads)
 
 
 def parse(
     source: Source, *, shapes: Shapes | None = None, outputs: Sequence[str] | None = None
 ) -> ModuleOp:
     """A new, verified xDSL module from any source that `compile` takes. No pass has run on it."""
+    from .pipeline import gc_paused
+    from .sources import load_module
+
     with gc_paused():
         return load_module(source, check_shapes(shapes), check_outputs(outputs))
 
 
 def evaluate(module: Source, inputs: Mapping[str, Any]) -> list[Array]:
     """Run a module with numpy, at whatever level it is. Any other source is parsed first."""
+    from xdsl.dialects.builtin import ModuleOp
+
     from ..backends import reference
+    from ..dialects.verify import verify_module
 
     if not isinstance(inputs, Mapping):
         raise BrazeError(f"inputs must map names to arrays, not be a {type(inputs).__name__}")

@@ -8,7 +8,6 @@ from numbers import Integral
 from typing import TypeAlias, TypeGuard
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
 
 from ..errors import BrazeError
 
@@ -35,10 +34,10 @@ def choose_threads(threads: object) -> int:
     return os.cpu_count() or 1
 
 
-def check_module(module: object) -> ModuleOp:
-    if not isinstance(module, ModuleOp):
-        raise BrazeError(f"expected a module, as from braze.parse, not {type(module).__name__}")
-    return module
+def check_path(path: object) -> str:
+    if not isinstance(path, str | os.PathLike) or "\0" in (name := os.fsdecode(path)) or not name:
+        raise BrazeError(f"expected the path of a file, not {path!r}")
+    return name
 
 
 def check_shapes(shapes: object) -> dict[str, tuple[int, ...]]:

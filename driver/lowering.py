@@ -1,4 +1,4 @@
-"""From a module at any level to the loop level."""
+"""From a request to a module that a back end takes."""
 
 from __future__ import annotations
 
@@ -9,33 +9,33 @@ from xdsl.passes import ModulePass
 
 from ..dialects import program
 from ..errors import BrazeError
-from .pipeline import Pipeline
-from .targets import choose_target, ensure_target
-
-
-def choose_pipeline(pipeline: object, fuse: bool, max_depth: int | None) -> Pipeline:
-    default = Pipeline.default(fuse=fuse, max_depth=max_depth)
-    if pipeline is None:
-        return default
-    if not isinstance(pipeline, Pipeline):
-        raise BrazeError(f"pipeline must be a braze.Pipeline, not a {type(pipeline).__name__}")
-    if not fuse or max_depth is not None:
-        raise BrazeError("with a pipeline, give fuse and max_depth to Pipeline.default(...)")
-    return pipeline
+from .pipeline import gc_paused
+from .request import Request
+from .sources import load_module
+from .targets import check_target_name, choose_target, ensure_target
 
 
 def lower(
-    module: ModuleOp,
-    pipeline: Pipeline,
-    target: str | None,
-    *,
-    after_each: Callable[[ModulePass, ModuleOp], None] | None = None,
-) -> None:
-    """Run the passes that the module has not been through, in place."""
-    program.main_function(module)
-    if target is not None:
-        choose_target(module, target)
-    ensure_target(module)
-    pipeline.remaining(module).run(module, after_each=after_each)
+    request: Request, after_each: Callable[[ModulePass, ModuleOp], None] | None = None
+) -> ModuleOp:
+    """Read the source, and run the passes that it has not been through.
+
+    The reference target gets only graph passes, and only from a pipeline that was asked for.
+    """
+    if request.target is not None:
+        check_target_name(request.target)
+    passes = request.passes()
+    with gc_paused():
+        module = load_module(request.source, request.shapes, request.outputs)
+        program.main_function(module)
+        if request.target == "reference":
+            if request.pipeline is not None:
+                passes.remaining(module).up_to("graph").run(module)
+            return module
+        if request.target is not None:
+            choose_target(module, request.target)
+        ensure_target(module)
+        passes.remaining(module).run(module, after_each=after_each)
     if (level := program.level_of(module)) != "loop":
         raise BrazeError(f"the pipeline stops at the {level} level; native code needs loop")
+    return module

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -12,9 +13,12 @@ from numpy.typing import NDArray
 from ..backends.signature import Signature
 from ..dialects.spec import Port
 from ..errors import BrazeError
+from .arguments import check_path
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
+
+    from ..backends.cpu.program import Program
 
 
 @dataclass(frozen=True)
@@ -35,11 +39,13 @@ class Model:
         signature: Signature,
         run: Callable[[Mapping[str, Any]], list[NDArray[Any]]],
         stats: Callable[[], Stats],
+        save: Callable[[str], None] | None = None,
     ) -> None:
         self._signature = signature
         self._names = tuple(port.name for port in signature.inputs)
         self._run = run
         self._stats = stats
+        self._save = save
 
     @property
     def inputs(self) -> list[Port]:
@@ -69,6 +75,12 @@ class Model:
         outputs = self._run(named)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the code and the weights as one file, which `braze.load` reads."""
+        if self._save is None:
+            raise BrazeError("a model for the reference target has no code to save")
+        self._save(check_path(path))
+
     def __repr__(self) -> str:
         inputs, outputs = (
             ", ".join(f"{name}: {spec}" for name, spec in ports)
@@ -77,24 +89,38 @@ class Model:
         return f"Model({inputs}) -> ({outputs})"
 
 
-# The two functions below import what they need, so that a `Model` itself needs no xDSL.
+# The functions below import what they need: a native model no xDSL, and a reference model no LLVM.
+
+
+def program_model(program: Program, threads: int) -> Model:
+    """Run a program's `@init` if it still has one, and link its code."""
+    from ..backends.cpu.runtime import Runner, initialized
+    from .saved import save_program
+
+    program = initialized(program, threads)
+    runner = Runner(program, program.main, threads)
+    return Model(
+        program.signature,
+        runner.run,
+        lambda: Stats(program.main.calls, runner.scratch_bytes),
+        partial(save_program, program=program),
+    )
 
 
 def native_model(module: ModuleOp, threads: int) -> Model:
-    """Compile a module at the loop level, and run its `@init`."""
+    """Compile a module at the loop level."""
     from ..backends.cpu import compile_program
-    from ..backends.cpu.runtime import load_program
 
-    program = compile_program(module)
-    runner, kernels = load_program(program, threads), program.main.calls
-    return Model(program.signature, runner.run, lambda: Stats(kernels, runner.scratch_bytes))
+    return program_model(compile_program(module), threads)
 
 
 def reference_model(module: ModuleOp) -> Model:
     """Evaluate a module of any level with numpy. It has no kernels and plans no memory."""
     from ..backends.reference import evaluate
     from ..dialects import program
+    from ..dialects.literal import read_into_memory
 
+    read_into_memory(module)
     main = program.main_function(module)
     signature = Signature(*program.signature(main), program.constraints(main))
     return Model(signature, partial(evaluate, module), lambda: Stats(0, 0))

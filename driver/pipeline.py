@@ -19,7 +19,7 @@ from ..errors import BrazeError
 from ..passes.options import make_pass, parse_passes, pass_text
 from ..passes.pipelines import LEVELS, milestones
 from ..passes.registry import is_built_in, pass_names, suggestion
-from .arguments import check_count, check_flag, check_module
+from .arguments import check_count, check_flag
 from .targets import ensure_target
 
 PassLike: TypeAlias = ModulePass | type[ModulePass] | str
@@ -52,6 +52,7 @@ class Pipeline:
         depth = None if max_depth is None else check_count("max_depth", max_depth)
         if fuse and depth is None:
             return pipeline
+        pipeline = pipeline.remove("winograd")  # it makes large groups of its own
         return pipeline.replace("fuse-ops", f"fuse-ops{{max-depth={depth if fuse else 1}}}")
 
     @property
@@ -88,7 +89,7 @@ class Pipeline:
 
     def remaining(self, module: ModuleOp) -> Pipeline:
         """Skip the part that a fused or lowered module has been through."""
-        done = self._find(milestones(check_module(module)))
+        done = self._find(milestones(_check_module(module)))
         return Pipeline(*self._steps[max(done, default=-1) + 1 :])
 
     def run(
@@ -102,7 +103,7 @@ class Pipeline:
 
         The result of a pass that is not Braze's own is verified, and with `verify` of every pass.
         """
-        check_module(module)
+        _check_module(module)
         context = new_context()
         with gc_paused():
             for each in self:
@@ -161,6 +162,12 @@ def describe_crash(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     place = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"
+
+
+def _check_module(module: object) -> ModuleOp:
+    if not isinstance(module, ModuleOp):
+        raise BrazeError(f"expected a module, as from braze.parse, not {type(module).__name__}")
+    return module
 
 
 def _steps_of(given: object) -> Iterable[ModulePass | str]:

@@ -23,7 +23,7 @@ expected = braze.evaluate(module, inputs)
 
 for label, fuse in (("fused", True), ("unfused", False)):
     start = time.perf_counter()
-    model = braze.compile(CELL, fuse=fuse)
+    model = braze.compile(CELL, fuse=fuse, cache=False)
     compile_seconds = time.perf_counter() - start
 
     for result, reference in zip(model.run(inputs), expected, strict=True):

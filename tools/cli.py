@@ -1,4 +1,4 @@
-"""The `braze` command: run a model, or time it."""
+"""The `braze` command: compile a model to a file, run it, or time it."""
 
 from __future__ import annotations
 
@@ -9,21 +9,25 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
+from ..backends.signature import solve_sizes
 from ..dialects import expr
 from ..dialects.literal import Array
 from ..dialects.spec import Port
 from ..driver import api
-from ..driver.arguments import Shapes, choose_threads
-from ..driver.lowering import choose_pipeline
+from ..driver.arguments import Shapes, check_path, choose_threads
+from ..driver.building import build_program
 from ..driver.model import Model
 from ..driver.pipeline import Pipeline
 from ..driver.profile.limits import measure_limits
 from ..driver.profile.profiler import Profiler
+from ..driver.request import Request
+from ..driver.saved import SUFFIX, save_program
 from ..driver.targets import TARGETS
 from ..errors import BrazeError
 from .common import ArgumentParser, exit_status
@@ -36,6 +40,8 @@ from .timing import measure
 
 # Each redraw takes a core from the model, so the bar is drawn by hand, and seldom.
 _REDRAW_SECONDS = 0.25
+
+_COMPILING_FLAGS = ("--target", "--no-fuse", "--max-depth", "--pass-pipeline", "--fetch")
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -52,9 +58,16 @@ def _dispatch(words: Sequence[str]) -> int:
     return 0
 
 
+def _save(settings: Namespace) -> None:
+    request = _native_request(settings, dict(settings.shape), "braze compile")
+    with Console(stderr=True).status("Compiling"):
+        program = build_program(request, choose_threads(settings.threads), cache=False)
+        save_program(check_path(settings.output), program)
+
+
 def _run(settings: Namespace) -> None:
     inputs = read_arrays(settings.inputs) if settings.inputs else {}
-    model = _compile(settings, _shapes_of(inputs))
+    model = _model(settings, _shapes_of(inputs))
     outputs = _by_name(model.outputs, model.run(inputs))
     if settings.output is None:
         print_summary(outputs)
@@ -69,9 +82,9 @@ def _bench(settings: Namespace) -> None:
     start = time.perf_counter()
     shapes = _shapes_of(inputs) | dict(settings.shape)
     profiler = _profiler(settings, shapes) if settings.profile else None
-    model = profiler.model if profiler else _compile(settings, shapes)
+    model = profiler.model if profiler else _model(settings, shapes)
     compile_seconds = time.perf_counter() - start
-    call = partial((profiler or model).run, inputs or _random_inputs(model))
+    call = partial((profiler or model).run, inputs or _random_inputs(model, shapes))
     times = _measure(call, settings.seconds)
     low, median, high = statistics.quantiles(times, n=4)
     rows = {
@@ -90,26 +103,53 @@ def _bench(settings: Namespace) -> None:
 
 
 def _profiler(settings: Namespace, shapes: Shapes) -> Profiler:
-    text = settings.pass_pipeline
-    given = None if text is None else Pipeline(text)
-    pipeline = choose_pipeline(given, not settings.no_fuse, settings.max_depth)
-    module = api.parse(settings.model, shapes=shapes)
-    return Profiler(module, pipeline, settings.target, choose_threads(settings.threads))
+    request = _native_request(settings, shapes, "--profile")
+    return Profiler(request, choose_threads(settings.threads))
 
 
-def _compile(settings: Namespace, shapes: Shapes) -> Model:
-    text = settings.pass_pipeline
+def _model(settings: Namespace, shapes: Shapes) -> Model:
+    if _is_saved(settings):
+        if given := [flag for flag in _COMPILING_FLAGS if _is_given(settings, flag)]:
+            raise BrazeError(f"{given[0]} has no effect on a saved model")
+        return api.load(settings.model, threads=settings.threads)
+    # A plug-in that adds no pass can only be changing Braze itself, which the cache cannot see.
+    is_patched = settings.load_plugin and settings.pass_pipeline is None
     with Console(stderr=True).status("Compiling"):
         return api.compile(
             settings.model,
-            shapes=shapes,
-            outputs=settings.fetch,
-            target=settings.target,
+            **_options(settings, shapes),
             threads=settings.threads,
-            fuse=not settings.no_fuse,
-            max_depth=settings.max_depth,
-            pipeline=None if text is None else Pipeline(text),
+            cache=not settings.no_cache and not is_patched,
         )
+
+
+def _native_request(settings: Namespace, shapes: Shapes, purpose: str) -> Request:
+    if _is_saved(settings):
+        raise BrazeError(f"{purpose} needs the source, not a saved model")
+    if settings.target == "reference":
+        raise BrazeError(f"{purpose} needs native code, which the reference target does not make")
+    return Request.checked(settings.model, **_options(settings, shapes))
+
+
+def _options(settings: Namespace, shapes: Shapes) -> dict[str, Any]:
+    text = settings.pass_pipeline
+    return {
+        "shapes": shapes,
+        "outputs": settings.fetch,
+        "target": settings.target,
+        "fuse": not settings.no_fuse,
+        "max_depth": settings.max_depth,
+        "pipeline": None if text is None else Pipeline(text),
+    }
+
+
+def _is_saved(settings: Namespace) -> bool:
+    return settings.model.lower().endswith(SUFFIX)
+
+
+def _is_given(settings: Namespace, flag: str) -> bool:
+    name = flag.removeprefix("--").replace("-", "_")
+    return getattr(settings, name) != settings.parser.get_default(name)
 
 
 def _measure(call: Callable[[], object], seconds: float) -> list[float]:
@@ -125,11 +165,20 @@ def _measure(call: Callable[[], object], seconds: float) -> list[float]:
         return measure(call, seconds, show)
 
 
-def _random_inputs(model: Model) -> dict[str, Array]:
-    for name, spec in model.inputs:
-        if expr.symbols(*spec.shape):
+def _random_inputs(model: Model, shapes: Shapes) -> dict[str, Array]:
+    """A saved model may still have open sizes, which `shapes` then decide."""
+    ports = dict(model.inputs)
+    if unknown := [name for name in shapes if name not in ports]:
+        raise BrazeError(f"there is no input {unknown[0]!r}: the inputs are {list(ports)}")
+    axes = [axis for name in shapes for axis in zip(ports[name].shape, shapes[name], strict=False)]
+    sizes = solve_sizes(axes)
+    for name, spec in ports.items():
+        if expr.symbols(*spec.shape) - sizes.keys():
             raise BrazeError(f"the input {name!r} is {spec}: give its --shape, or give --inputs")
-    return try_inputs(model.inputs, {}, model.run)[0]
+        shape = tuple(expr.evaluate(size, sizes) for size in spec.shape)
+        if shapes.get(name, shape) != shape:
+            raise BrazeError(f"the input {name!r} is {spec}, not {list(shapes[name])}")
+    return try_inputs(model.inputs, sizes, model.run)[0]
 
 
 def _shapes_of(arrays: dict[str, Array]) -> dict[str, tuple[int, ...]]:
@@ -147,27 +196,39 @@ def _by_name(ports: Sequence[Port], arrays: Sequence[Array]) -> dict[str, Array]
 
 
 def _parser() -> ArgumentParser:
-    parser = ArgumentParser(prog="braze", description="Compile a model, and run it or time it.")
-    commands = parser.add_subparsers(metavar="run|bench", required=True)
+    parser = ArgumentParser(prog="braze", description="Compile a model, run it or time it.")
+    commands = parser.add_subparsers(metavar="compile|run|bench", required=True)
+
+    save = commands.add_parser("compile", help="compile a model to a .braze file")
+    save.set_defaults(command=_save, parser=save)
+    _add_shared_flags(save)
+    save.add_shape_flag()
+    save.add_argument("-o", dest="output", metavar="OUT.braze", required=True, help="write here")
 
     run = commands.add_parser("run", help="run a model on the arrays in an .npz file")
     run.set_defaults(command=_run, parser=run)
-    _add_shared_flags(run)
+    _add_running_flags(run)
     run.add_argument("-o", dest="output", metavar="OUT.npz", help="by default, print a summary")
 
     bench = commands.add_parser("bench", help="time a model, on given or random inputs")
     bench.set_defaults(command=_bench, parser=bench)
-    _add_shared_flags(bench)
+    _add_running_flags(bench)
     bench.add_shape_flag()
     bench.add_argument("--seconds", type=float, default=2.0, help="how long to measure (2)")
     bench.add_argument("--profile", action="store_true", help="show where the time goes, by kernel")
     return parser
 
 
+def _add_running_flags(parser: ArgumentParser) -> None:
+    _add_shared_flags(parser)
+    add = parser.add_argument
+    add("--inputs", metavar="IN.npz", help="arrays by input name; their shapes fix open sizes")
+    add("--no-cache", action="store_true", help="compile anew, and keep nothing on disk")
+
+
 def _add_shared_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", help="an .onnx, .onnxtxt, .pb or .mlir file")
-    add("--inputs", metavar="IN.npz", help="arrays by input name; their shapes fix open sizes")
+    add("model", help="an .onnx, .onnxtxt, .pt2, .pb or .mlir file, or a saved .braze model")
     add("--target", metavar="|".join(TARGETS), help="by default the module's, or cpu")
     add("--threads", type=int, metavar="N", help="by default, the cores this process may use")
     add("--no-fuse", action="store_true", help="make each operation a kernel of its own")

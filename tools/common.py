@@ -1,16 +1,13 @@
-"""What both commands share: reading flags, writing files and ending well."""
+"""What both commands share: reading flags and ending well."""
 
 from __future__ import annotations
 
 import argparse
 import os
 import re
-import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import IO, Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 from ..dialects.locations import LocatedError, describe
 from ..driver.pipeline import PassFailure
@@ -93,31 +90,6 @@ def exit_status(command: Callable[[], int]) -> int:
 def report(error: Exception) -> None:
     is_placed = isinstance(error, LocatedError) and describe(error.location)
     print(error if is_placed else f"error: {error}", file=sys.stderr)
-
-
-@contextmanager
-def atomic_write(filename: str) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `filename` only when it is complete."""
-    path = Path(filename)
-    try:
-        if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
-            with path.open("wb") as file:
-                yield file
-            return
-        path = path.resolve()
-        partial = path.with_name(f".braze-{os.urandom(8).hex()}.partial")
-        try:
-            with partial.open("xb") as file:
-                yield file
-            with suppress(FileNotFoundError):
-                shutil.copymode(path, partial)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise BrazeError(f"{filename}: cannot write the file: {error.strerror}") from None
 
 
 def _parse_shape(text: str) -> tuple[str, tuple[int, ...]]:

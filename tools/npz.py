@@ -15,8 +15,8 @@ from numpy.lib.format import read_array, write_array
 
 from ..dialects.dtypes import DType
 from ..dialects.literal import Array
+from ..driver.atomic import atomic_write
 from ..errors import BrazeError
-from .common import atomic_write
 
 # The format has no name for bfloat16, which numpy stores as two opaque bytes.
 _STORED_BF16 = np.dtype("V2")

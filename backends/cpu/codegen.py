@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from itertools import accumulate
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects import expr, loop, program
+from ...dialects.literal import Literal
 from ...dialects.locations import error_at
 from ...dialects.target import Target, has_target, target_of
 from ..llvm.builder import Machine, Unit
@@ -16,15 +19,16 @@ from . import avx2, jit
 from .convention import EntryEmitter, KernelEmitter, Tables
 from .host import host_target
 from .processors import Processor, host_processor
-from .program import Entry, Program
+from .program import Program, Weights
+from .storage import lasting_block, round_up
 
 
 class _Emitted(NamedTuple):
     text: str
     processor: Processor
     tables: Tables
-    main: Entry
-    init: Entry | None
+    main: EntryEmitter
+    init: EntryEmitter | None
 
 
 def llvm_text(module: ModuleOp) -> str:
@@ -40,16 +44,28 @@ def assembly(module: ModuleOp) -> str:
 def compile_program(module: ModuleOp) -> Program:
     text, processor, tables, main, init = _emit(module)
     function = program.main_function(module)
+    own = {key: n for key, n in init.statics.items() if key not in main.statics} if init else {}
     return Program(
         processor,
         jit.object_code(text, processor),
         Signature(*program.signature(function), program.constraints(function)),
-        main,
-        init,
-        [tables.global_bytes[key] if isinstance(key, str) else key.array for key in tables.statics],
+        main.entry(_weights(main.statics, tables)),
+        init and init.entry(_weights(own, tables)),
         list(tables.symbols),
         list(tables.messages),
     )
+
+
+def _weights(statics: Mapping[Literal | str, int], tables: Tables) -> Weights:
+    """The constants are copied, so the model does not depend on what happens to its source."""
+    constants = {key: key.size * key.dtype.itemsize for key in statics if isinstance(key, Literal)}
+    sizes = constants | {key: tables.global_bytes[key] for key in statics if isinstance(key, str)}
+    starts = [0, *accumulate(map(round_up, sizes.values()))]
+    memory = lasting_block(starts[-1])
+    for (literal, nbytes), start in zip(constants.items(), starts, strict=False):
+        literal.copy_into(memory[start : start + nbytes])
+    offsets = {statics[key]: start for key, start in zip(sizes, starts, strict=False)}
+    return Weights(memory, starts[len(constants)], offsets)
 
 
 def _emit(module: ModuleOp) -> _Emitted:
@@ -61,11 +77,11 @@ def _emit(module: ModuleOp) -> _Emitted:
             Emitter(unit).emit_function(op)
         elif isinstance(op, loop.KernelOp):
             tables.kernels[op.symbol_name] = KernelEmitter(unit, tables, op)
-    main = EntryEmitter(unit, tables).emit_entry(program.main_function(module), "braze_main")
+    main = EntryEmitter(unit, tables, program.main_function(module), "braze_main")
     init = None
     if function := program.init_function(module):
-        init = EntryEmitter(unit, tables).emit_entry(function, "braze_init")
-        if function.body.block.args or expr.symbols(*init.arena_ends, *init.private_ends):
+        init = EntryEmitter(unit, tables, function, "braze_init")
+        if function.body.block.args or expr.symbols(*init.alloc_ends, *init.private_ends):
             raise error_at(function, "@init runs before any input or open size is known")
     text = f'target triple = "{jit.triple(target.arch)}"\n\n{unit}'
     return _Emitted(text, processor, tables, main, init)

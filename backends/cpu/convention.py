@@ -17,7 +17,7 @@ from ...dialects.types import is_buffer, spec_of
 from ..llvm.builder import Unit
 from ..llvm.emitter import Emitter
 from ..llvm.values import I64, PTR, Type, Value, constant, listed, memory_element
-from .program import Entry, Frame
+from .program import Entry, Frame, Weights
 
 _FRAME, _THREAD, _THREADS = Value(PTR, "%frame"), Value(I64, "%thread"), Value(I64, "%threads")
 _CONTEXT = (_FRAME, _THREAD, _THREADS)
@@ -113,12 +113,12 @@ class KernelEmitter(CpuEmitter):
 class EntryEmitter(CpuEmitter):
     """`@main` or `@init`, which every thread runs."""
 
-    def __init__(self, unit: Unit, tables: Tables) -> None:
+    def __init__(self, unit: Unit, tables: Tables, op: FuncOp, symbol: str) -> None:
         super().__init__(unit, tables)
+        self.statics: dict[Literal | str, int] = {}
+        """The part of the module's table that it uses, in the order of use."""
+        self._symbol = symbol
         self._called: list[KernelEmitter] = []
-        self._statics: set[int] = set()
-
-    def emit_entry(self, op: FuncOp, symbol: str) -> Entry:
         block = op.body.block
         if op.function_type.outputs or not all(map(is_buffer, block.args)):
             raise error_at(op, "native code needs the loop level; run lower-to-loop first")
@@ -126,14 +126,19 @@ class EntryEmitter(CpuEmitter):
             self.buffers[argument] = self.read(PTR, _FRAME, Frame.BUFFERS + argument.index)
         self.emit_block(block)
         self.code.define(symbol, _CONTEXT, "void", "void")
-        kernels = dict.fromkeys(self._called)
+
+    @property
+    def private_ends(self) -> tuple[Size, ...]:
+        return tuple({end: None for kernel in self._called for end in kernel.alloc_ends})
+
+    def entry(self, weights: Weights) -> Entry:
         return Entry(
-            symbol,
-            is_parallel=any(kernel.is_parallel for kernel in kernels),
+            self._symbol,
+            is_parallel=any(kernel.is_parallel for kernel in self._called),
             calls=len(self._called),
             arena_ends=tuple(self.alloc_ends),
-            private_ends=tuple({end: None for kernel in kernels for end in kernel.alloc_ends}),
-            statics=frozenset(self._statics),
+            private_ends=self.private_ends,
+            weights=weights,
         )
 
     def scratch(self) -> Value:
@@ -169,7 +174,7 @@ class EntryEmitter(CpuEmitter):
                 super().emit_other(op)
 
     def _static(self, key: Literal | str) -> Value:
-        self._statics.add(number := _number(self.tables.statics, key))
+        number = self.statics[key] = _number(self.tables.statics, key)
         return self.read(PTR, self.read(PTR, _FRAME, Frame.STATICS), number)
 
 

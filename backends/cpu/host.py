@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
-import sys
 from functools import cache
-from pathlib import Path
 
 from ...dialects.target import KIB, NAMED_TARGETS, Target
+from .caches import cache_bytes
 from .processors import CPUS, host_processor
 
 
@@ -33,24 +31,5 @@ def host_target() -> Target:
 
 def _cache_bytes(level: int) -> int | None:
     """The size of a data cache, if the operating system tells a plausible one."""
-    size = _darwin_cache_bytes(level) if sys.platform == "darwin" else _linux_cache_bytes(level)
+    size = cache_bytes(level)
     return size if size >= KIB else None
-
-
-def _linux_cache_bytes(level: int) -> int:
-    try:
-        for folder in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
-            at, kind, size = ((folder / n).read_text().strip() for n in ("level", "type", "size"))
-            if int(at) == level and kind != "Instruction":
-                return int(size.removesuffix("K")) * KIB
-    except (OSError, ValueError):
-        pass
-    return 0
-
-
-def _darwin_cache_bytes(level: int) -> int:
-    size = ctypes.c_int64(0)
-    length = ctypes.c_size_t(ctypes.sizeof(size))
-    name = b"hw.l1dcachesize" if level == 1 else b"hw.l2cachesize"
-    ctypes.CDLL(None).sysctlbyname(name, ctypes.byref(size), ctypes.byref(length), None, None)
-    return size.value

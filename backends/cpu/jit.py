@@ -8,6 +8,7 @@ from itertools import count
 
 import llvmlite.binding as llvm
 
+from ...errors import BrazeError
 from .processors import CPUS, Processor, host_processor
 
 _library_numbers = count()
@@ -39,7 +40,10 @@ def load(
         library.export_symbol(name)
     for name, address in imports.items():
         library.import_symbol(name, address)
-    return library.link(_linker(), f"braze{next(_library_numbers)}")
+    try:
+        return library.link(_linker(), f"braze{next(_library_numbers)}")
+    except RuntimeError as error:  # Saved code may call a function that this C library lacks.
+        raise BrazeError(f"cannot link the code: {' '.join(str(error).split())}") from None
 
 
 def load_for_good(

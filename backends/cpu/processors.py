@@ -80,6 +80,11 @@ class Processor(NamedTuple):
                 features = {name for name in features if change[1:] not in _with_foundations(name)}
         return Processor(arch, cpu, frozenset(features))
 
+    @property
+    def runs_here(self) -> bool:
+        host = host_processor()
+        return self.arch == host.arch and self.features <= host.features
+
     def check_runs_here(self) -> None:
         host = host_processor()
         if self.arch != host.arch:

@@ -6,20 +6,18 @@ threads calls it with the same frame.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
-
-from numpy.typing import NDArray
 
 from ...dialects.expr import Size
 from ..signature import Signature
 from .processors import Processor
+from .storage import Block
 
 
 class Frame(IntEnum):
-    """The words of a frame."""
+    """The words of a frame. Saved models rely on them, so none may ever change its meaning."""
 
     ERROR = 0
     """Starts as 0. A failed requirement leaves its message's number, counting from 1."""
@@ -38,6 +36,17 @@ class Frame(IntEnum):
 
 
 @dataclass(frozen=True)
+class Weights:
+    """Constants and globals, in one block."""
+
+    memory: Block
+    filled: int
+    """The leading bytes that hold data. The rest are globals that `@init` has yet to write."""
+    offsets: Mapping[int, int]
+    """By each one's place in the frame's table of statics."""
+
+
+@dataclass(frozen=True)
 class Entry:
     """`@main` or `@init`, with all that it calls."""
 
@@ -47,8 +56,8 @@ class Entry:
     arena_ends: Sequence[Size]
     """Where its buffers end, in bytes. The arena must hold the greatest."""
     private_ends: Sequence[Size]
-    statics: frozenset[int]
-    """The constants and globals that it uses."""
+    weights: Weights
+    """All that `@main` uses, or what `@init` uses besides, which goes when it has run."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,5 @@ class Program:
     signature: Signature
     main: Entry
     init: Entry | None
-    statics: Sequence[NDArray[Any] | int]
-    """A constant's elements, or a global's size in bytes."""
     symbols: Sequence[str]
     messages: Sequence[str]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any
@@ -17,7 +18,7 @@ from ...errors import BrazeError
 from ..signature import Signature, check_bound
 from . import jit, storage
 from .pool import MAX_THREADS, pool
-from .program import Entry, Frame, Program
+from .program import Entry, Frame, Program, Weights
 from .shim import BUSY, UNFIT, Plan, Slot, launcher
 from .storage import ALIGNMENT, RECYCLED_BYTES, Recycler, address
 
@@ -25,16 +26,13 @@ from .storage import ALIGNMENT, RECYCLED_BYTES, Recycler, address
 _PLANS_KEPT = 256
 
 
-def load_program(program: Program, threads: int) -> Runner:
-    """Link the code, run `@init`, and return what runs `@main`."""
-    program.processor.check_runs_here()
-    entries = [entry for entry in (program.init, program.main) if entry]
-    library = jit.load(program.object_code, [entry.symbol for entry in entries])
-    used = frozenset[int]().union(*(entry.statics for entry in entries))
-    statics = {number: storage.static_storage(program.statics[number]) for number in used}
-    if program.init:
-        Runner(program, program.init, library, statics, threads).run({})
-    return Runner(program, program.main, library, statics, threads)
+def initialized(program: Program, threads: int) -> Program:
+    """Run `@init`, which writes the program's globals in place, and give the program without it."""
+    if program.init is None:
+        return program
+    Runner(program, program.init, threads).run({})
+    weights = replace(program.main.weights, filled=program.main.weights.memory.size)
+    return replace(program, main=replace(program.main, weights=weights), init=None)
 
 
 _Shapes = tuple[tuple[int, ...] | None, ...]
@@ -45,41 +43,30 @@ class _Workspace:
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
-        self.block = storage.new_block(ALIGNMENT + nbytes)
+        self.block = storage.lasting_block(ALIGNMENT + nbytes)
         self.lock = address(self.block)
         self.scratch = self.lock + ALIGNMENT
         self.plans: dict[_Shapes, Plan] = {}
 
 
 class Runner:
-    """Runs an entry point. Any number of Python threads may call it at once.
+    """Links and runs an entry point. Any number of Python threads may call it at once."""
 
-    It keeps only the constants and globals that the entry point uses.
-    """
-
-    def __init__(
-        self,
-        program: Program,
-        entry: Entry,
-        library: Any,
-        statics: Mapping[int, NDArray[Any]],
-        threads: int,
-    ) -> None:
+    def __init__(self, program: Program, entry: Entry, threads: int) -> None:
+        program.processor.check_runs_here()
         is_main = entry is program.main
         self.signature = program.signature if is_main else Signature((), ())
         self.threads = min(threads, MAX_THREADS) if entry.is_parallel else 1
         self._names = [port.name for port in self.signature.inputs]
         self._entry = entry
-        self._library = library
+        self._library = jit.load(program.object_code, [entry.symbol])
         self._symbols = program.symbols
         self._needed = expr.symbols(*entry.arena_ends, *entry.private_ends).union(
             program.symbols if is_main else ()
         )
         self._messages = program.messages
-        self._statics = {number: statics[number] for number in entry.statics}
-        self._static_table = np.zeros(len(program.statics), np.uint64)
-        for number, static in self._statics.items():
-            self._static_table[number] = address(static)
+        self._weights = entry.weights, program.main.weights
+        self._static_table = _address_table(self._weights)
         self._recyclers = [Recycler() for _ in self.signature.outputs]
         self._workspaces: dict[int, _Workspace] = {}
         self._launch = launcher()
@@ -187,6 +174,16 @@ class Runner:
             return storage.round_up(max((0, *_evaluate(ends, sizes))))
 
         return extent(self._entry.arena_ends), extent(self._entry.private_ends)
+
+
+def _address_table(parts: Iterable[Weights]) -> NDArray[np.uint64]:
+    addresses: dict[int, int] = {}
+    for part in parts:
+        start = address(part.memory)
+        addresses |= {number: start + offset for number, offset in part.offsets.items()}
+    table = np.zeros(max(addresses, default=0) + 1, np.uint64)
+    table[list(addresses)] = list(addresses.values())
+    return table
 
 
 def _evaluate(values: Iterable[Size], sizes: Mapping[str, int]) -> tuple[int, ...]:

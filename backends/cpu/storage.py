@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import mmap
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -18,14 +21,16 @@ RECYCLED_BYTES = 128 * 1024
 
 # `y = model(x)` in a loop still holds the last result while the next is made.
 _BLOCKS_KEPT = 2
-# Up to this size a constant is worth copying, so that its vectors do not straddle cache lines.
-_COPIED_BYTES = 256 * 1024
+
+_HUGE_PAGE = 2 * 2**20
+# From this size on a block gets whole huge pages, though that may take four times the memory.
+_HUGE_FROM = _HUGE_PAGE // 4
 
 Block = NDArray[np.uint8]
 
 
-def round_up(nbytes: int) -> int:
-    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+def round_up(nbytes: int, multiple: int = ALIGNMENT) -> int:
+    return -(-nbytes // multiple) * multiple
 
 
 def address(array: NDArray[Any]) -> int:
@@ -34,23 +39,38 @@ def address(array: NDArray[Any]) -> int:
 
 def new_block(nbytes: int) -> Block:
     """Aligned, and zero without being touched."""
-    try:
+    with _allocating(nbytes):
         whole = np.zeros(nbytes + ALIGNMENT, np.uint8)
-    except (MemoryError, ValueError):
+    return _aligned(whole, ALIGNMENT, nbytes)
+
+
+def lasting_block(nbytes: int) -> Block:
+    """A block for weights or an arena: a large one is in huge pages, where the system has them.
+
+    Weights are streamed, so small pages would miss the TLB all the time. A spare page follows,
+    so that a prefetch past the end finds memory.
+    """
+    padded = nbytes + mmap.PAGESIZE
+    if nbytes < _HUGE_FROM or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return new_block(padded)[:nbytes]
+    with _allocating(nbytes):
+        pages = mmap.mmap(-1, round_up(padded, _HUGE_PAGE) + _HUGE_PAGE, mmap.MAP_PRIVATE)
+    with suppress(OSError):  # A kernel may be built without them.
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return _aligned(np.frombuffer(pages, np.uint8), _HUGE_PAGE, nbytes)
+
+
+@contextmanager
+def _allocating(nbytes: int) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, OSError, OverflowError, ValueError):
         raise BrazeError(f"the model needs {nbytes} bytes at once, and cannot get them") from None
-    start = -address(whole) % ALIGNMENT
+
+
+def _aligned(whole: Block, alignment: int, nbytes: int) -> Block:
+    start = -address(whole) % alignment
     return whole[start : start + nbytes]
-
-
-def static_storage(static: NDArray[Any] | int) -> NDArray[Any]:
-    """The memory of a constant or a global. Large constants stay where they are, if they can."""
-    if isinstance(static, int):
-        return new_block(static)
-    if static.flags.aligned and static.nbytes > _COPIED_BYTES:
-        return static
-    block = new_block(static.nbytes)
-    block[:] = static.view(np.uint8)
-    return block
 
 
 class Recycler:

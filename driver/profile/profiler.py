@@ -18,7 +18,7 @@ from ...dialects.target import target_of
 from ...passes.loop.time_calls import TimeCalls, call_sites
 from ..lowering import lower
 from ..model import Stats, native_model
-from ..pipeline import Pipeline
+from ..request import Request
 from .work import Work, work_of
 
 # Enough for a steady median, and to compare the clock's rate with Python's.
@@ -41,13 +41,11 @@ class KernelProfile(NamedTuple):
 class Profiler:
     """Lowers a module, and notes on the way what each kernel is made of."""
 
-    def __init__(
-        self, module: ModuleOp, pipeline: Pipeline, target: str | None, threads: int
-    ) -> None:
+    def __init__(self, request: Request, threads: int) -> None:
         self._operators: dict[str | LocationAttr, list[tuple[str, str]]] = {}
         """Their names and locations, by the name or the location of a kernel."""
         self._work: dict[str, Work] = {}
-        lower(module, pipeline, target, after_each=self._observe)
+        module = lower(request, self._observe)
         self._sites = call_sites(module)
         TimeCalls().run(module)
         self.target = target_of(module)

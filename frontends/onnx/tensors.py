@@ -10,6 +10,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from ...dialects.dtypes import DType
+from ...dialects.files import will_read
 from ...dialects.literal import INLINE_ELEMENTS, FileSpan, Literal
 from ...errors import BrazeError
 
@@ -55,6 +56,7 @@ def _data_file(location: str, model_path: Path | None) -> Path:
     if not location:
         return model_file
     named = model_path.parent / location
+    will_read(str(named))
     if not os.path.isfile(named):
         raise BrazeError(f"the external data file {named} is missing")
     # A model hub's cache links a model and its data to files that lie side by side elsewhere.

@@ -21,6 +21,8 @@ tools = os.path.dirname(sys.executable)
 config.environment["PATH"] = os.pathsep.join([tools, config.environment["PATH"]])
 # Without bytecode files, every start of opt-tool takes twice as long.
 config.environment.pop("PYTHONDONTWRITEBYTECODE", None)
+# No test may fill the user's cache.
+config.environment["BRAZE_CACHE_DIR"] = str(root / "build" / "lit-cache")
 
 # Whatever a test makes opt-tool print must also read back.
 config.substitutions.append((r"(?<![\w/-])opt-tool(?=\s|$)", "opt-tool --verify-roundtrip"))

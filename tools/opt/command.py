@@ -15,12 +15,13 @@ from ...dialects import program
 from ...dialects.text import decode, is_blank, parse_module, print_ir, quoting
 from ...dialects.verify import verify_module
 from ...driver.arguments import check_shapes
+from ...driver.atomic import atomic_write
 from ...driver.pipeline import Pipeline, gc_paused
 from ...driver.sources import MODEL_SUFFIXES, load_module, load_text, read_text
 from ...driver.targets import NATIVE_TARGETS, check_target_name, choose_target, ensure_target
 from ...errors import BrazeError
 from ...passes.pipelines import LEVELS
-from ..common import atomic_write, exit_status, report
+from ..common import exit_status, report
 from .check_each import ResultChecker
 from .diagnostics import mismatches
 from .flags import CODE_FORMS, Step, parse_command_line

@@ -49,7 +49,7 @@ def test_bench_reports_costs(braze, flags):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("", "run|bench"),
+        ("", "compile|run|bench"),
         ("walk model.mlir", "invalid choice: 'walk'"),
         ("run model.mlir --input in.npz", "did you mean --inputs?"),
         ("run model.mlir", "missing input 'x'"),

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from braze.backends.cpu import compile_program
-from braze.backends.cpu.runtime import load_program
-from braze.backends.cpu.storage import static_storage
+from braze.backends.cpu.runtime import Runner, initialized
+from braze.backends.cpu.storage import lasting_block
 from braze.driver.model import native_model
 from braze.errors import BrazeError
 from loop_programs import module_of, one_kernel, run
@@ -138,9 +138,12 @@ def test_a_call_keeps_no_reference():
 
 
 def test_freeing_a_model_frees_its_code_and_init_keeps_nothing():
-    runner = load_program(compile_program(module_of(STAGES)), 2)
+    program = compile_program(module_of(STAGES))
+    only_for_init = weakref.ref(program.init.weights.memory)
+    program = initialized(program, 2)
+    runner = Runner(program, program.main, 2)
     runner.run({"x": np.zeros(1 << 16, np.int32)})
-    assert len(runner._statics) == 1
+    assert only_for_init() is None
     library = weakref.ref(runner._library)
     del runner
     gc.collect()
@@ -153,13 +156,12 @@ def test_an_unaligned_constant_in_a_file(tmp_path):
     check(native_model(module_of(text), 1), 3)
 
 
-def test_only_small_or_unaligned_constants_are_copied():
-    large = np.arange(1 << 20, dtype=np.int32)
-    assert static_storage(large) is large
-    for constant in (large[1:9], large.view(np.uint8)[1:-3].view(np.int32)):
-        copy = static_storage(constant)
-        assert copy.ctypes.data % 64 == 0
-        assert copy.tobytes() == constant.tobytes()
+@pytest.mark.parametrize("nbytes", [0, 100, 2**21 - 1, 2**21, 5_000_000])
+def test_a_lasting_block_is_aligned_and_zero_with_a_page_to_spare(nbytes):
+    block = lasting_block(nbytes)
+    assert block.size == nbytes and not block.any()
+    assert nbytes == 0 or block.ctypes.data % 64 == 0
+    assert block.base.ctypes.data + block.base.size >= block.ctypes.data + nbytes + 4096
 
 
 @pytest.mark.parametrize(

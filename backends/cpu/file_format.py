@@ -1,0 +1,103 @@
+"""The container of a saved model: a preamble, sections of bytes, and a header in JSON.
+
+`docs/saved-models.md` specifies it. Files that were written once must load for ever.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+import zlib
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any
+
+import numpy as np
+
+from ...errors import BrazeError
+from .storage import Block, round_up
+
+VERSION = 1
+
+# As in PNG, the first and the last two bytes show up a transfer that took the file for text.
+_MAGIC = b"\x89BRAZE\r\n"
+# The magic, the version, and the header's checksum, offset and size.
+_PREAMBLE = struct.Struct("<8sIIQQ")
+
+# The largest page of the systems that Braze runs on, so that a section can be mapped on any.
+_MAPPABLE = 64 * 1024
+# CRC-32 alone would take longer than reading the weights, so it runs over the sums of these.
+_SUMMED_BYTES = 4096
+# A piece is summed while it is in the cache, and the threads do not share a huge page.
+_PIECE_BYTES = 2 * 2**20
+# More threads than this only compete for the memory's bandwidth.
+_MOST_READERS = 8
+
+
+def write_file(file: IO[bytes], header: Mapping[str, Any], sections: Mapping[str, Block]) -> None:
+    """The header gains `sections`, which says where each is. The file need not be seekable."""
+    places: dict[str, dict[str, int]] = {}
+    parts: list[bytes | memoryview] = []
+    end = _PREAMBLE.size
+    for name, data in sections.items():
+        offset = round_up(end, _MAPPABLE) if data.size >= _MAPPABLE else round_up(end)
+        places[name] = {"offset": offset, "size": data.size, "checksum": zlib.crc32(_sums(data))}
+        parts += [bytes(offset - end), data.data]
+        end = offset + data.size
+    text = json.dumps({**header, "sections": places}).encode()
+    for part in (_PREAMBLE.pack(_MAGIC, VERSION, zlib.crc32(text), end, len(text)), *parts, text):
+        file.write(part)
+
+
+class FileReader:
+    """Checks a file's preamble and header, and each section as it is read."""
+
+    def __init__(self, file: IO[bytes], threads: int = 1) -> None:
+        self._descriptor = file.fileno()
+        self._threads = min(threads, _MOST_READERS)
+        preamble = file.read(_PREAMBLE.size)
+        if not _MAGIC.startswith(preamble[: len(_MAGIC)]):
+            raise BrazeError("this is not a saved Braze model")
+        self._check_length(_PREAMBLE.size)
+        _, version, checksum, offset, size = _PREAMBLE.unpack(preamble)
+        if version > VERSION:
+            raise BrazeError(
+                f"the file has format {version}, and this Braze reads up to {VERSION}: "
+                "it needs a newer Braze"
+            )
+        self._check_length(offset + size)
+        text = os.pread(self._descriptor, size, offset)
+        if version < 1 or not text or zlib.crc32(text) != checksum:
+            raise BrazeError("the file is damaged: its header does not match its checksum")
+        self.header: dict[str, Any] = json.loads(text)
+
+    def size_of(self, section: str) -> int:
+        return self.header["sections"][section]["size"]
+
+    def read_into(self, section: str, memory: Block) -> None:
+        """Fill the start of `memory`."""
+        place = self.header["sections"][section]
+        data = memory[: place["size"]]
+
+        def read_piece(start: int) -> bytes:
+            piece = data[start : start + _PIECE_BYTES]
+            os.preadv(self._descriptor, [piece.data], place["offset"] + start)
+            return _sums(piece)
+
+        starts = range(0, data.size, _PIECE_BYTES)
+        with ThreadPoolExecutor(self._threads) as readers:
+            sums = b"".join((readers.map if len(starts) > 1 else map)(read_piece, starts))
+        if zlib.crc32(sums) != place["checksum"]:
+            raise BrazeError(f"the file is damaged: the section {section!r} fails its checksum")
+
+    def _check_length(self, needed: int) -> None:
+        if (length := os.fstat(self._descriptor).st_size) < needed:
+            raise BrazeError(f"the file is truncated: it has {length} bytes, and needs {needed}")
+
+
+def _sums(data: Block) -> bytes:
+    """The sum of the 64-bit words in each whole run of bytes, and then the bytes left over."""
+    whole = data.size - data.size % _SUMMED_BYTES
+    words = data[:whole].view("<u8").reshape(-1, _SUMMED_BYTES // 8)
+    return words.sum(axis=1, dtype=np.uint64).tobytes() + data[whole:].tobytes()

@@ -1,0 +1,44 @@
+"""The state of the compiler itself: Braze's source, and the libraries that it runs on."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+import llvmlite.binding as llvm
+
+from ... import _IMPORTED_AT
+from ...dialects.files import stamp_of
+
+ROOT = Path(__file__).resolve().parents[2]
+
+_PARTS = ("dialects", "frontends", "passes", "backends", "driver")
+_LIBRARIES = ("llvmlite", "ml_dtypes", "numpy", "onnx", "tensorflow", "tf2onnx", "torch", "xdsl")
+
+
+def compiler_state() -> object | None:
+    """It changes with any edit or upgrade, and finding it imports nothing.
+
+    After a change while this process ran, nobody can say which version is running: then `None`.
+    """
+    stamps = {path: stamp_of(path) for path in (*_sources(), *_libraries())}
+    if any(stamp and stamp.changed >= _IMPORTED_AT for stamp in stamps.values()):
+        return None
+    return sys.version, llvm.llvm_version_info, sorted(stamps.items())
+
+
+def _sources() -> Iterator[str]:
+    for part in _PARTS:
+        for folder, subfolders, names in os.walk(ROOT / part):
+            subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+            yield from (os.path.join(folder, name) for name in names if name.endswith(".py"))
+
+
+def _libraries() -> Iterator[str]:
+    """The first file of each, which every installation writes anew."""
+    for name in _LIBRARIES:
+        if (spec := PathFinder.find_spec(name)) and spec.origin:
+            yield spec.origin

@@ -1,0 +1,99 @@
+"""One request's place in the cache.
+
+Its name is a digest of what was asked for. What the answer was made from is in its header: the
+compiler's state and the stamp of every file read. So a new version replaces the old one.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from ...backends.cpu.caches import cache_bytes
+from ...backends.cpu.processors import host_processor
+from ...backends.cpu.program import Program
+from ...backends.cpu.saving import read_program
+from ...dialects.files import Stamp, stamp_of
+from ...errors import BrazeError
+from ..request import Request
+from ..saved import opened, save_program
+from .compiler import ROOT, compiler_state
+from .folder import ENTRY_SUFFIX, cache_folder, evict, mark_used, size_limit
+
+_SECOND = 10**9
+# Where a file system keeps whole seconds, two writes this far apart can leave the same stamp.
+_COARSEST_TICK = 2 * _SECOND
+
+
+class CacheEntry:
+    """No trouble with the disk is an error here: at worst, a model is compiled again."""
+
+    def __init__(self, path: Path, limit: int) -> None:
+        self._path = path
+        self._limit = limit
+        self._started = time.time_ns()
+
+    @staticmethod
+    def of(request: Request) -> CacheEntry | None:
+        """`None` for what is not cached: a source in memory, or passes that may do anything."""
+        folder, limit = cache_folder(), size_limit()
+        if folder is None or not limit or request.filename is None:
+            return None
+        behaviour = b""
+        if request.pipeline is not None:
+            from .behaviour import behaviour_of  # loads xDSL, as the pipeline has already
+
+            if (behaviour := behaviour_of(request.passes())) is None:
+                return None
+        arch, cpu, features = host_processor()
+        host = arch, cpu, sorted(features), cache_bytes(1), cache_bytes(2)
+        try:
+            places = ROOT, os.path.abspath(request.filename)
+        except OSError:  # The working folder is gone.
+            return None
+        options = sorted(request.shapes.items()), request.outputs, request.target
+        name = _digest(places, options, request.fuse, request.max_depth, behaviour, host)
+        return CacheEntry(folder / f"{name}{ENTRY_SUFFIX}", limit)
+
+    def load(self, threads: int) -> Program | None:
+        with suppress(BrazeError, OSError):
+            # An entry is code. In a shared folder, another user could have put it there.
+            if self._path.stat().st_uid not in (os.getuid(), 0):
+                return None
+            with opened(str(self._path), threads) as reader:
+                origin = reader.header["origin"]
+                if origin["digest"] == self._origin({p: stamp_of(p) for p in origin["files"]}):
+                    mark_used(self._path)
+                    return read_program(reader)
+        return None
+
+    def store(self, program: Program, stamps: Mapping[str, Stamp | None]) -> None:
+        """`stamps` are those of the files read, from before they were read."""
+        digest = self._origin(stamps)
+        nbytes = len(program.object_code) + program.main.weights.filled
+        if digest is None or nbytes > self._limit or not all(map(self._is_firm, stamps.values())):
+            return
+        with suppress(BrazeError, OSError):
+            self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            save_program(
+                str(self._path), program, {"origin": {"digest": digest, "files": list(stamps)}}
+            )
+            evict(self._path.parent, self._limit)
+
+    def _origin(self, stamps: Mapping[str, Stamp | None]) -> str | None:
+        state = compiler_state()
+        return None if state is None else _digest(self._path.name, state, stamps)
+
+    def _is_firm(self, stamp: Stamp | None) -> bool:
+        """Whether any later write is sure to change it."""
+        if stamp is None:
+            return False
+        return stamp.changed % _SECOND != 0 or stamp.changed + _COARSEST_TICK < self._started
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:40]

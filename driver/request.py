@@ -1,0 +1,61 @@
+"""What to compile and how, checked. A request that the cache answers never loads the compiler."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..errors import BrazeError
+from .arguments import check_count, check_flag, check_outputs, check_shapes
+
+if TYPE_CHECKING:
+    from .pipeline import Pipeline
+    from .sources import Source
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `braze.compile` that decide the code."""
+
+    source: Source
+    shapes: dict[str, tuple[int, ...]]
+    outputs: tuple[str, ...]
+    target: str | None
+    fuse: bool
+    max_depth: int | None
+    pipeline: Pipeline | None
+
+    @staticmethod
+    def checked(
+        source: Source,
+        *,
+        shapes: object,
+        outputs: object,
+        target: Any,
+        fuse: bool,
+        max_depth: object,
+        pipeline: Any,
+    ) -> Request:
+        check_flag("fuse", fuse)
+        depth = None if max_depth is None else check_count("max_depth", max_depth)
+        return Request(
+            source, check_shapes(shapes), check_outputs(outputs), target, fuse, depth, pipeline
+        )
+
+    @property
+    def filename(self) -> str | None:
+        """`None` for a source in memory."""
+        return os.fsdecode(self.source) if isinstance(self.source, str | os.PathLike) else None
+
+    def passes(self) -> Pipeline:
+        from .pipeline import Pipeline
+
+        if self.pipeline is None:
+            return Pipeline.default(fuse=self.fuse, max_depth=self.max_depth)
+        if not isinstance(self.pipeline, Pipeline):
+            kind = type(self.pipeline).__name__
+            raise BrazeError(f"pipeline must be a braze.Pipeline, not a {kind}")
+        if not self.fuse or self.max_depth is not None:
+            raise BrazeError("with a pipeline, give fuse and max_depth to Pipeline.default(...)")
+        return self.pipeline

@@ -1,0 +1,37 @@
+"""Saved models by their file names. Nothing here needs xDSL."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ..backends.cpu.file_format import FileReader
+from ..backends.cpu.program import Program
+from ..backends.cpu.saving import write_program
+from ..errors import BrazeError
+from .atomic import atomic_write
+
+SUFFIX = ".braze"
+
+
+def save_program(filename: str, program: Program, notes: Mapping[str, Any] = {}) -> None:
+    with atomic_write(filename) as file:
+        write_program(file, program, notes)
+
+
+@contextmanager
+def opened(filename: str, threads: int) -> Iterator[FileReader]:
+    """Whatever goes wrong while the file is open is one error that names it."""
+    try:
+        if os.path.exists(filename) and not os.path.isfile(filename):  # A pipe would block.
+            raise BrazeError("a saved model must be a regular file")
+        with open(filename, "rb") as file:
+            yield FileReader(file, threads)
+    except BrazeError as error:
+        raise BrazeError(f"{filename}: {error}") from None
+    except OSError as error:
+        raise BrazeError(f"{filename}: cannot read the file: {error.strerror}") from None
+    except (LookupError, TypeError, ValueError) as error:
+        raise BrazeError(f"{filename}: the file's header is malformed: {error!r}") from None

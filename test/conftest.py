@@ -1,0 +1,10 @@
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """No test may fill the user's cache, or find anything in it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BRAZE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("BRAZE_CACHE_MEGABYTES", raising=False)
+        yield
