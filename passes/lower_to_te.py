@@ -60,7 +60,7 @@ class _KernelLowering:
                 self.sources[result] = stage.results[0]
                 self.kernel.stages.append(stage)
         for number, value in enumerate(op.terminator.operands):
-            self._store(value, number, _index_of(value), MAX_STORE_MAP_DEPTH)
+            self._store(value, number)
 
     def _stage(self, op: Operation, result: OpResult) -> te.Stage:
         spec = spec_of(result)
@@ -80,30 +80,41 @@ class _KernelLowering:
         stage.location = op.location
         return stage
 
-    def _store(self, value: SSAValue, number: int, at: Shape, depth: int) -> None:
-        """Send each element of `value` to result `number`, at `at`."""
-        op = value.owner
-        if depth and isinstance(op, graph.Primitive) and self._only_places_stages(op):
-            for position, operand in enumerate(op.operands):
-                moved = op.destination(position, _index_of(operand)) or ()
-                bindings = dict(zip(self.stages[value].axes, moved, strict=True))
-                bounds = Bounds(self.stages[operand].axes)
-                inner = tuple(bounds.simplify(expr.substitute(i, bindings)) for i in at)
-                self._store(operand, number, inner, depth - 1)
-            return
-        if value not in self.stages:
-            self.stages[value] = copy_stage(self.sources[value])
-            self.kernel.stages.append(self.stages[value])
-        self.kernel.outputs.append(te.Output(self.stages[value].results[0], number, at))
+    def _store(self, result: SSAValue, number: int) -> None:
+        """One loop nest writes a result, so rearranging is undone only while the pieces match."""
+        pieces = [(result, _index_of(result))]
+        for _ in range(MAX_STORE_MAP_DEPTH):
+            earlier = [piece for value, at in pieces for piece in self._placed_operands(value, at)]
+            if len({spec_of(value).shape for value, _ in earlier}) > 1:
+                break
+            pieces = earlier
+        for value, at in pieces:
+            if value not in self.stages:
+                self.stages[value] = copy_stage(self.sources[value])
+                self.kernel.stages.append(self.stages[value])
+            self.kernel.outputs.append(te.Output(self.stages[value].results[0], number, at))
 
-    def _only_places_stages(self, op: graph.Primitive) -> bool:
-        """Pieces of one shape share a loop nest, which unequal ones cannot."""
-        return (
-            len({spec_of(operand).shape for operand in op.operands}) == 1
-            and op.spec.size != 0
-            and all(isinstance(operand, OpResult) for operand in op.operands)
-            and op.destination(0, _index_of(op.operands[0])) is not None
-        )
+    def _placed_operands(self, value: SSAValue, at: Shape) -> list[tuple[SSAValue, Shape]]:
+        """The stages that `value` only rearranges and where they go; or else itself, at `at`."""
+        op = value.owner
+        if not isinstance(op, graph.Primitive) or not _only_places_stages(op):
+            return [(value, at)]
+        pieces = []
+        for position, operand in enumerate(op.operands):
+            moved = op.destination(position, _index_of(operand)) or ()
+            bindings = dict(zip(self.stages[value].axes, moved, strict=True))
+            simplify = Bounds(self.stages[operand].axes).simplify
+            pieces.append((operand, tuple(simplify(expr.substitute(i, bindings)) for i in at)))
+        return pieces
+
+
+def _only_places_stages(op: graph.Primitive) -> bool:
+    return (
+        bool(op.operands)
+        and all(isinstance(operand, OpResult) for operand in op.operands)
+        and op.destination(0, _index_of(op.operands[0])) is not None
+        and op.spec.size != 0
+    )
 
 
 def _index_of(value: SSAValue) -> Shape:

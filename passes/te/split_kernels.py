@@ -42,7 +42,7 @@ class SplitKernels(Pass):
         sites, names = call_sites(module), Names(module)
         for op in unscheduled_kernels(module):
             kernel = op.read()
-            groups = _partition(find_nests(kernel))
+            groups = _keep_writers_together(kernel, _partition(find_nests(kernel)))
             if len(groups) > 1:
                 split_kernel(op, kernel, groups, sites[kernel.name], names)
 
@@ -111,6 +111,20 @@ def _partition(nests: list[Nest]) -> list[list[Stage]]:
         else:
             groups.append([nest])
     return [[stage for nest in group for stage in nest.stages] for group in groups]
+
+
+def _keep_writers_together(kernel: Kernel, groups: list[list[Stage]]) -> list[list[Stage]]:
+    """A kernel gives whole tensors, so no cut falls between stages that store into one."""
+    written = [{o.number for stage in group for o in kernel.outputs_of(stage)} for group in groups]
+    last_writer = {number: at for at, numbers in enumerate(written) for number in numbers}
+    joined: list[list[Stage]] = []
+    reach = -1
+    for at, group in enumerate(groups):
+        if at > reach:
+            joined.append([])
+        joined[-1] += group
+        reach = max([reach, *(last_writer[number] for number in written[at])])
+    return joined
 
 
 def _is_one_kernel(nests: list[Nest]) -> bool:

@@ -66,3 +66,22 @@ func.func @main(%table: tensor<10x4xf32>, %ids: tensor<3xi64>) -> (tensor<3x4xf3
   %rows = graph.gather %table, %ids, axis = 0 : tensor<3x4xf32>
   func.return %rows, %ids : tensor<3x4xf32>, tensor<3xi64>
 }
+
+// -----
+
+// The pieces of a concat are stored from one loop nest, so their reshapes stay stages.
+
+// CHECK-LABEL: te.kernel @k0
+// CHECK:         te.output %flat_x -> 0[i0]
+// CHECK-NEXT:    te.output %flat_y -> 0[i0 + 210]
+func.func @main(%x: tensor<6x35xf32>, %y: tensor<10x21xf32>) -> tensor<420xf32> {
+  %r = graph.fusion -> tensor<420xf32> {
+    %neg_x = graph.neg %x : tensor<6x35xf32>
+    %abs_y = graph.abs %y : tensor<10x21xf32>
+    %flat_x = graph.reshape %neg_x : tensor<210xf32>
+    %flat_y = graph.reshape %abs_y : tensor<210xf32>
+    %both = graph.concat %flat_x, %flat_y, axis = 0 : tensor<420xf32>
+    graph.yield %both
+  }
+  func.return %r : tensor<420xf32>
+}

@@ -70,3 +70,19 @@ def test_an_empty_piece_of_a_concat_is_never_read(sizes):
     pieces = [np.random.default_rng(0).random((3, size), np.float32) for size in sizes]
     # The loop evaluator refuses any read outside a buffer.
     assert_same(braze.evaluate(module, dict(zip("ab", pieces, strict=True))), [np.hstack(pieces)])
+
+
+def test_a_concat_of_concats_is_written_whole():
+    module = parse_module("""
+        func.func @main(%x: tensor<40000xf32>, %y: tensor<80000xf32>) -> tensor<160000xf32> {
+          %neg = graph.neg %x : tensor<40000xf32>
+          %abs = graph.abs %x : tensor<40000xf32>
+          %front = graph.concat %neg, %abs, axis = 0 : tensor<80000xf32>
+          %back = graph.neg %y : tensor<80000xf32>
+          %all = graph.concat %front, %back, axis = 0 : tensor<160000xf32>
+          func.return %all : tensor<160000xf32>
+        }""")
+    x, y = np.split(np.random.default_rng(0).standard_normal(120000, np.float32), [40000])
+    fuse_everything(module)
+    got = braze.compile(module, cache=False).run({"x": x, "y": y})
+    assert_same(got, [np.concatenate([-x, abs(x), -y])])
