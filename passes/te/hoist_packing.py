@@ -19,7 +19,15 @@ from ...dialects.te.kernel import Path, placements
 from ...dialects.te.legality import common_loops
 from ...dialects.terms import Load, Source, Term
 from ..base import Pass
-from ..kernels import Names, add_kernel, call_before, call_sites, constant_arguments, replace_kernel
+from ..kernels import (
+    Names,
+    add_kernel,
+    call_before,
+    call_sites,
+    constant_arguments,
+    replace_kernel,
+    storage_of,
+)
 from .align_axes import align_axes
 from .schedule import schedule_kernel
 
@@ -160,14 +168,15 @@ class _Init:
         """Call `kernel` in `@init`, and return its results as globals read before `user`."""
         key = (kernel, *operands)
         if key not in self.globals:
-            call = call_before(self._end(), kernel, [self._copy(value) for value in operands])
+            place = self._place(operands)
+            call = call_before(place, kernel, [self._copy(value) for value in operands])
             call.location = user.location
             self.globals[key] = [
                 graph.SetGlobalOp.make([result], symbol=self.names.fresh("packed"))
                 for result in call.results
             ]
             for setter in self.globals[key]:
-                graph.Builder(self._end(), user.location).insert(setter)
+                graph.Builder(place, user.location).insert(setter)
         readers = [
             graph.GlobalOp.make([], [setter.input.type], symbol=setter.symbol.data)
             for setter in self.globals[key]
@@ -182,7 +191,11 @@ class _Init:
             for name in self.setters.keys() - read:
                 Rewriter.erase_op(self.setters[name])
 
-    def _end(self) -> Operation:
+    def _place(self, operands: Sequence[SSAValue]) -> Operation:
+        """A global is packed as soon as it is made, so that the next one can reuse its memory."""
+        sources = {storage_of(value).owner for value in operands}
+        if len(sources) == 1 and isinstance(source := sources.pop(), graph.GlobalOp):
+            return self.setters[source.symbol.data]
         last = program.ensure_init_function(self.module).body.block.last_op
         assert last is not None
         return last
@@ -195,7 +208,8 @@ class _Init:
         if value not in self.copies:
             assert isinstance(op, Operation)
             clone = op.clone({operand: self._copy(operand) for operand in op.operands})
-            self.copies[value] = graph.Builder(self._end(), op.location).insert(clone)[0].value
+            builder = graph.Builder(self._place([value]), op.location)
+            self.copies[value] = builder.insert(clone)[0].value
         return self.copies[value]
 
 
