@@ -20,6 +20,7 @@ GRAPH = (
     "decompose",  # softmax, layer norm and the like become primitives
     *_SIMPLIFY,
     "hoist-from-scan",  # one matmul for all steps, instead of one in each
+    "fold-scales",  # attention's scale moves to its scores
     "choose-layouts",  # transposes cancel, so that the channels stay last between convolutions
     "fold-scales",  # batch norm goes into the weights before it
     "merge-projections",  # queries, keys and values come from one matmul

@@ -15,16 +15,14 @@ from ...dialects.graph import (
     ConstantOp,
     ControlFlow,
     GlobalOp,
-    GraphOp,
     ReshapeOp,
     SetGlobalOp,
-    StopFusionOp,
 )
-from ...dialects.graph.folding import has_open_option
 from ...dialects.operation import used_values
 from ...dialects.types import spec_of
 from ..base import Pass
 from ..rewriting import dependencies, erase_if_unused
+from .weights import is_fixed
 
 # A result may have this many times the elements of the weights that it is made from. That allows
 # for padding. Beyond it, reading the result costs more than computing it again from less data.
@@ -82,7 +80,7 @@ def _worth_storing(ops: list[Operation]) -> dict[Operation, bool]:
     # The elements in memory that each value is read from, or would be computed from.
     footprints: dict[SSAValue, int] = {}
     for op in ops:
-        if not _is_fixed(op) or not all(operand in footprints for operand in op.operands):
+        if not is_fixed(op) or not all(operand in footprints for operand in op.operands):
             continue
         sizes = [expr.hint(spec_of(result).size) for result in op.results]
         sources = sum(footprints[operand] for operand in set(op.operands))
@@ -95,14 +93,6 @@ def _worth_storing(ops: list[Operation]) -> dict[Operation, bool]:
             largest = max((footprints[operand] for operand in op.operands), default=sources)
             footprints[result] = size if verdicts[op] else largest
     return verdicts
-
-
-def _is_fixed(op: Operation) -> bool:
-    """Whether it gives the same results for the same operands, whatever the open sizes are."""
-    if not isinstance(op, GraphOp) or isinstance(op, StopFusionOp):
-        return False
-    sizes = [size for result in op.results for size in spec_of(result).shape]
-    return not expr.symbols(*sizes) and not has_open_option(op)
 
 
 def _store_in_globals(module: ModuleOp, ops: list[Operation], stored: dict[SSAValue, None]) -> None:

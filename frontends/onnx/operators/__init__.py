@@ -11,10 +11,11 @@ from . import (
     recurrent,
     reductions,
     reshaping,
+    resizing,
     windows,
 )
 
 __all__ = [
-    "activations", "arithmetic", "constants", "control", "indexing", "layers", "norms",
-    "recurrent", "reductions", "reshaping", "windows",
+    "activations", "arithmetic", "constants", "control", "indexing", "layers", "norms", "recurrent",
+    "reductions", "reshaping", "resizing", "windows",
 ]  # fmt: skip

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from ....dialects.graph import LayerNormOp, Tensor
-from ....dialects.graph.composites import widened
 from ....errors import BrazeError
 from ... import layers
-from ...builder import checked_axis
 from ..builder import NodeBuilder
 from ..table import operator
 
@@ -46,7 +44,7 @@ def normalize_and_scale_groups(
     b: NodeBuilder, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float, num_groups: int
 ) -> Tensor:
     """Before opset 21, the scale and the bias have a value for each group."""
-    grouped = _grouped(x, num_groups)
+    grouped = layers.grouped(x, num_groups)
     return b.reshape(instance_normalization(b, grouped, scale, bias, epsilon=epsilon), x.shape)
 
 
@@ -62,15 +60,4 @@ def group_normalization(
     num_groups: int,
     stash_type: int,
 ) -> Tensor:
-    grouped = _grouped(widened(x), num_groups)
-    shape = [*grouped.shape[1:3], *[1] * (x.rank - 2)]
-    scale, bias = (b.reshape(layers.per_channel(widened(each), x), shape) for each in (scale, bias))
-    y = b.build(LayerNormOp, grouped, scale, bias, axis=2, epsilon=epsilon)
-    return b.cast(b.reshape(y, x.shape), x.dtype)
-
-
-def _grouped(x: Tensor, groups: int) -> Tensor:
-    channels = x.shape[checked_axis(1, x.rank)]
-    if groups < 1 or channels % groups != 0:
-        raise BrazeError(f"cannot divide {channels} channels into {groups} groups")
-    return x.builder.reshape(x, [x.shape[0], groups, channels // groups, *x.shape[2:]])
+    return layers.group_norm(x, scale, bias, num_groups, epsilon)

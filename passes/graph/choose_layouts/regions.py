@@ -33,7 +33,7 @@ def find_regions(statements: Iterable[Operation], weights: Weights) -> list[list
     ops = [op for op in statements if isinstance(op, GraphOp) and is_permutable(op)]
     ranks = {op: len(full_shape(op)) for op in ops if op.results[0] not in weights}
     sets = DisjointSet(list(ranks))
-    members = {result: op for op in ranks for result in op.results if _is_whole(op)}
+    members: dict[SSAValue, GraphOp] = {r: op for op in ranks if _is_whole(op) for r in op.results}
     for op, rank in ranks.items():
         for value in aligned_operands(op):
             if spec_of(value).rank == rank and value not in weights:
@@ -55,7 +55,9 @@ def better_order(region: list[GraphOp], weights: Weights) -> Perm | None:
             votes[read.perm if read.from_inside else inverse(read.perm)] += read.size
     present = tuple(range(len(full_shape(region[0]))))
     orders = [present, *(order for order, _ in votes.most_common(_ORDERS_TRIED))]
-    best = min(orders, key=lambda order: _elements_moved(reads, order))
+    # On a tie transposes come last, so that the work stays next to the layer that it follows.
+    entries = [read for read in reads if not read.from_inside]
+    best = min(orders, key=lambda each: (_moved(reads, each), _moved(entries, each)))
     return None if best == present else best
 
 
@@ -103,7 +105,8 @@ def _reads(region: list[GraphOp], weights: Weights) -> Iterator[_Read]:
                 yield read(value, to_inside=False)
 
 
-def _elements_moved(reads: list[_Read], order: Perm) -> int:
+def _moved(reads: list[_Read], order: Perm) -> int:
+    """The elements that these reads transpose, if the region works in this order."""
     transposes: dict[tuple[SSAValue, Perm], int] = {}
     for read in reads:
         stored = order if read.from_inside else sorted(order)

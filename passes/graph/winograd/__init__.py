@@ -41,7 +41,7 @@ class Winograd(Pass):
     """The fewest channels, and filters. The transforms use vectors along them."""
     transform_cost: int = 24
     """The cost of an element of the matmul's input or result, beyond the matmul."""
-    weight_cost: int = 16
+    weight_cost: int = 8
     """The cost of fetching a weight from memory."""
     min_gain: float = 1.25
     """How many times the estimate must be below that of the direct convolution."""
@@ -49,10 +49,10 @@ class Winograd(Pass):
     def run(self, module: ModuleOp) -> None:
         weights = Weights()
         for function in program.functions(module):
-            for op in program.statements(function):
-                is_candidate = isinstance(op, ConvOp) and _is_plain(op) and op.weights in weights
-                if is_candidate and (tiling := self._best_tiling(op)):
-                    rewrite_conv(op, tiling)
+            for conv in [op for op in program.statements(function) if isinstance(op, ConvOp)]:
+                is_candidate = conv.weights in weights and conv.input not in weights
+                if is_candidate and _is_plain(conv) and (tiling := self._best_tiling(conv)):
+                    rewrite_conv(conv, tiling)
 
     def _best_tiling(self, conv: ConvOp) -> Tiling | None:
         channels, filters = map(expr.hint, spec_of(conv.weights).shape[2:])

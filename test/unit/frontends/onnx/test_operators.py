@@ -62,6 +62,14 @@ CASES = [
     (23, "y = RMSNormalization<axis=-2>(x, m)"), "y, z = Dropout(x, 0.5)", (7, "y = Dropout(x)"),
     "y = Conv(x, x)", "y = Conv<pads=[1,0,1,0,2,1]>(volume, volume)",
     *[f"y = Conv<group=2, {options}>(image, filters, v)" for options in WINDOWS[:-2]],
+    *[f"y = ConvTranspose<group=2, {options}>(image, filters, v)" for options in (
+        *WINDOWS[:-2], "strides=[3,2], output_padding=[2,1], pads=[4,0,1,3]",
+        "strides=[2,2], output_shape=[14,11]")],
+    *[f'y = Resize<mode="{mode}", coordinate_transformation_mode="{rule}">(x, , , {{2,7,3}})'
+      for mode in ("nearest", "linear")
+      for rule in ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")],
+    'y = Resize<coordinate_transformation_mode="half_pixel_symmetric">(x, , {1.0,1.5,0.7})',
+    'y = Resize<nearest_mode="ceil", axes=[2]>(x, , {2.5})', (10, "y = Resize(m, {2.0,3.0})"),
     *[f"y = {name}<kernel_shape=[3,2], {options}>(image)" for options in WINDOWS
       for name in ("MaxPool", "AveragePool", "LpPool")],
     "y = AveragePool<kernel_shape=[3], strides=[2], pads=[0,1], count_include_pad=1>(x)",

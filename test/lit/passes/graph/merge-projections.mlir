@@ -1,0 +1,38 @@
+// RUN: opt-tool --split-input-file --merge-projections --check-each %s | filecheck %s
+
+// Queries and keys are pieces of one stored product. The keys have no bias, and get zeros.
+// CHECK-LABEL: func.func @main
+// CHECK:         %[[W:.*]] = graph.concat %{{.*}}, axis = 1 : tensor<2x4xf32>
+// CHECK-NEXT:    %[[P:.*]] = graph.matmul %x, %[[W]]
+// CHECK:         %[[B:.*]] = graph.concat %{{.*}}, axis = 0 : tensor<4xf32>
+// CHECK-NEXT:    %[[Y:.*]] = graph.add %[[P]], %[[B]]
+// CHECK-NEXT:    %[[STORED:.*]] = graph.stop_fusion %[[Y]]
+// CHECK-NEXT:    %q, %k = graph.split %[[STORED]], axis = 1
+// CHECK-NEXT:    %t = graph.transpose %k
+// CHECK-NEXT:    graph.matmul %q, %t
+func.func @main(%x: tensor<3x2xf32>) -> tensor<3x3xf32> {
+  %wq = graph.constant f32 [1.0, 2.0, 3.0, 4.0] : tensor<2x2xf32>
+  %bias = graph.constant f32 [0.5, 0.25] : tensor<2xf32>
+  %product = graph.matmul %x, %wq : tensor<3x2xf32>
+  %q = graph.add %product, %bias : tensor<3x2xf32>
+  %wk = graph.constant f32 [5.0, 6.0, 7.0, 8.0] : tensor<2x2xf32>
+  %k = graph.matmul %x, %wk : tensor<3x2xf32>
+  %t = graph.transpose %k, perm = [1, 0] : tensor<2x3xf32>
+  %scores = graph.matmul %q, %t : tensor<3x3xf32>
+  func.return %scores : tensor<3x3xf32>
+}
+
+// -----
+
+// The halves of a gated layer stay apart: fusion gives them one kernel that stores only %y.
+// CHECK-LABEL: func.func @main
+// CHECK:         %gate = graph.matmul %x, %wg
+// CHECK-NEXT:    %up = graph.matmul %x, %wu
+func.func @main(%x: tensor<3x2xf32>) -> tensor<3x2xf32> {
+  %wg = graph.constant f32 [1.0, 2.0, 3.0, 4.0] : tensor<2x2xf32>
+  %wu = graph.constant f32 [5.0, 6.0, 7.0, 8.0] : tensor<2x2xf32>
+  %gate = graph.matmul %x, %wg : tensor<3x2xf32>
+  %up = graph.matmul %x, %wu : tensor<3x2xf32>
+  %y = graph.mul %gate, %up : tensor<3x2xf32>
+  func.return %y : tensor<3x2xf32>
+}

@@ -1,0 +1,62 @@
+"""Winograd's convolution agrees with the direct one, and is three kernels."""
+
+import random
+
+import braze
+import numpy as np
+import pytest
+from braze.dialects.verify import verify_module
+from braze.passes.graph.winograd import Winograd
+from programs import module_of, operation_names
+
+
+def always(max_tile):
+    return Winograd(max_tile=max_tile, min_channels=1, weight_cost=0, min_gain=0)
+
+
+def layer(seed, shape, filters, low, high, fill=0):
+    """A convolution with a bias, a residual and a relu, and its inputs."""
+    rng = np.random.default_rng(seed)
+    w = rng.standard_normal((3, 3, shape[-1], filters), np.float32)
+    space = [n + before + after - 2 for n, before, after in zip(shape[1:], low, high, strict=False)]
+    shapes = {"x": shape, "residual": (shape[0], *space, filters)}
+    inputs = {name: rng.standard_normal(each, np.float32) for name, each in shapes.items()}
+
+    def body(b, x, residual):
+        y = b.conv(b.pad(x, [0, *low, 0], [0, *high, 0], fill), b.constant(w))
+        return b.relu(residual - (y + b.constant(w[0, 0, 0].copy())))
+
+    return module_of(body, **inputs), inputs
+
+
+def assert_close(have, want):
+    np.testing.assert_allclose(have, want, rtol=0, atol=2e-5 * max(np.abs(want).max(), 1))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_any_size_and_padding(seed):
+    rng = random.Random(seed)
+    low, high = rng.choices(range(4), k=2), rng.choices(range(4), k=2)
+    space = [rng.randint(max(3 - a - b, 1), 11) for a, b in zip(low, high, strict=True)]
+    module, inputs = layer(seed, (rng.randint(1, 2), *space, 3), 2, low, high, fill=seed % 5 == 0)
+    (expected,) = braze.evaluate(module, inputs)
+    always(max_tile=rng.choice([2, 4, 4])).run(module)
+    verify_module(module)
+    assert "conv" not in operation_names(module)
+    assert_close(braze.evaluate(module, inputs)[0], expected)
+
+
+@pytest.mark.parametrize("max_tile", [2, 4])
+def test_three_kernels_with_the_epilogue_in_the_last(max_tile):
+    module, inputs = layer(0, (1, 16, 12, 24), 20, [1, 1], [1, 1])
+    (expected,) = braze.evaluate(module, inputs)
+    pipeline = braze.Pipeline.default().replace("winograd", always(max_tile))
+    model = braze.compile(module, pipeline=pipeline, cache=False)
+    assert model.stats.kernels == 3
+    assert_close(model.run(inputs)[0], expected)
+
+
+def test_a_limit_on_fusion_keeps_convolutions_direct():
+    assert "winograd" in braze.Pipeline.default().names
+    assert "winograd" not in braze.Pipeline.default(fuse=False).names
+    assert "winograd" not in braze.Pipeline.default(max_depth=8).names
