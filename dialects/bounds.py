@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from . import expr
 from .expr import Atom, Expr, Shape, Size
@@ -16,7 +17,6 @@ class Bounds:
 
     def __init__(self, extents: Mapping[str, Size]) -> None:
         self.extents = dict(extents)
-        self._simplified: dict[Size, Size] = {}
 
     def range(self, value: Size) -> Range:
         if not expr.variables(value):
@@ -43,9 +43,7 @@ class Bounds:
         """Remove the floordiv, mod, min and max that the ranges make needless."""
         if not isinstance(value, Expr):
             return value
-        if value not in self._simplified:
-            self._simplified[value] = self._join_digits(expr.rebuild(value, self._simplify_atom))
-        return self._simplified[value]
+        return _simplified(value, tuple([(n, self.extents.get(n)) for n in value.variables]))
 
     def flatten(self, index: Sequence[Size], shape: Shape) -> Size:
         """The row-major offset of an element."""
@@ -123,6 +121,13 @@ class Bounds:
                     if _divisions(joined) < _divisions(value):
                         return self._join_digits(joined)
         return value
+
+
+@lru_cache(maxsize=1 << 14)
+def _simplified(value: Expr, extents: tuple[tuple[str, Size | None], ...]) -> Size:
+    """Remembered, as every pass simplifies the same indices under the same ranges."""
+    bounds = Bounds({name: extent for name, extent in extents if extent is not None})
+    return bounds._join_digits(expr.rebuild(value, bounds._simplify_atom))
 
 
 def flatten(index: Sequence[Size], shape: Shape) -> Size:

@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -18,30 +19,26 @@ import numpy as np
 AtomKind = Literal["symbol", "variable", "floordiv", "mod", "min", "max"]
 
 
-class Atom:
-    """A factor that polynomial arithmetic cannot open."""
+# Passes build the same few expressions again and again, so the latest results are remembered.
+_remembered = lru_cache(maxsize=1 << 14)
 
-    __slots__ = ("args", "kind", "name", "symbols", "text", "variables")
 
-    def __init__(self, kind: AtomKind, name: str = "", args: tuple[Size, ...] = ()) -> None:
-        self.kind: AtomKind = kind
-        self.name = name
-        self.args = args
-        self.variables = frozenset([name]) if kind == "variable" else variables(*args)
-        self.symbols = frozenset([name]) if kind == "symbol" else symbols(*args)
-        self.text = _atom_text(kind, name, args)
+class Atom(str):
+    """A factor that polynomial arithmetic cannot open. It compares and hashes as its text."""
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Atom) and self.text == other.text
+    kind: AtomKind
+    name: str
+    args: tuple[Size, ...]
+    variables: frozenset[str]
+    symbols: frozenset[str]
 
-    def __lt__(self, other: Atom) -> bool:
-        return self.text < other.text
-
-    def __hash__(self) -> int:
-        return hash(self.text)
-
-    def __repr__(self) -> str:
-        return self.text
+    @staticmethod
+    def of(kind: AtomKind, name: str = "", args: tuple[Size, ...] = ()) -> Atom:
+        atom = Atom(_atom_text(kind, name, args))
+        atom.kind, atom.name, atom.args = kind, name, args
+        atom.variables = frozenset([name]) if kind == "variable" else variables(*args)
+        atom.symbols = frozenset([name]) if kind == "symbol" else symbols(*args)
+        return atom
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
@@ -116,16 +113,19 @@ Shape: TypeAlias = tuple[Size, ...]
 OPEN_SIZE_HINT = 128
 
 
+@_remembered
 def symbol(name: str) -> Expr:
     """An open size. Any text can be its name."""
-    return from_atom(Atom("symbol", name))
+    return from_atom(Atom.of("symbol", name))
 
 
+@_remembered
 def variable(name: str) -> Expr:
     """An index. Its name is an identifier."""
-    return from_atom(Atom("variable", name))
+    return from_atom(Atom.of("variable", name))
 
 
+@_remembered
 def from_atom(atom: Atom) -> Expr:
     return Expr({(atom,): 1})
 
@@ -145,7 +145,12 @@ def as_variable(value: Size) -> str | None:
 
 
 def polynomial(terms: Mapping[Monomial, int]) -> Size:
-    kept = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
+    return _polynomial(frozenset(terms.items()))
+
+
+@_remembered
+def _polynomial(terms: frozenset[tuple[Monomial, int]]) -> Size:
+    kept = {monomial: coefficient for monomial, coefficient in terms if coefficient}
     return Expr(kept) if any(kept) else kept.get((), 0)
 
 
@@ -166,6 +171,8 @@ def atoms_of(value: Size) -> Iterator[Atom]:
 
 
 def variables(*values: Size) -> frozenset[str]:
+    if len(values) == 1 and isinstance(values[0], Expr):
+        return values[0].variables
     return frozenset().union(*[v.variables for v in values if isinstance(v, Expr)])
 
 
@@ -188,6 +195,7 @@ def product(values: Iterable[Size]) -> Size:
     return result
 
 
+@_remembered
 def divide(value: Size, divisor: Size) -> tuple[Size, Size]:
     """`(q, r)` with `value == q * divisor + r`: `q` takes the terms that plainly divide."""
     lead, scale = max(terms_of(divisor).items(), key=lambda term: len(term[0]))
@@ -228,6 +236,7 @@ FUNCTIONS: dict[AtomKind, Callable[[Size, Size], Size]] = {
 }
 
 
+@_remembered
 def is_nonnegative(value: Size) -> bool:
     """True if the form alone shows it, whatever the variables are."""
     return all(c > 0 and all(map(_atom_is_nonnegative, m)) for m, c in terms_of(value).items())
@@ -244,6 +253,16 @@ def rebuild(value: Size, replace: Callable[[Atom], Size]) -> Size:
 
 def substitute(value: Size, bindings: Mapping[str, Size], *, of_symbols: bool = False) -> Size:
     """Replace variables (or symbols) by name, all at once."""
+    if not isinstance(value, Expr):
+        return value
+    names = value.symbols if of_symbols else value.variables
+    used = tuple([(name, bindings[name]) for name in names if name in bindings])
+    return _substitute(value, used, of_symbols) if used else value
+
+
+@_remembered
+def _substitute(value: Expr, used: tuple[tuple[str, Size], ...], of_symbols: bool) -> Size:
+    bindings = dict(used)
 
     def replace(atom: Atom) -> Size:
         if (atom.symbols if of_symbols else atom.variables).isdisjoint(bindings):
@@ -252,10 +271,7 @@ def substitute(value: Size, bindings: Mapping[str, Size], *, of_symbols: bool = 
             return bindings[atom.name]
         return FUNCTIONS[atom.kind](*[rebuild(arg, replace) for arg in atom.args])
 
-    if not isinstance(value, Expr):
-        return value
-    names = value.symbols if of_symbols else value.variables
-    return value if names.isdisjoint(bindings) else rebuild(value, replace)
+    return rebuild(value, replace)
 
 
 def evaluate(value: Size, sizes: Mapping[str, int], indices: Mapping[str, Any] = {}) -> Any:
@@ -281,11 +297,13 @@ def hint(value: Size) -> int:
     return value
 
 
-def strides(shape: Sequence[Size]) -> Shape:
+@_remembered
+def strides(shape: Shape) -> Shape:
     """Row-major strides, in elements."""
     return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+@_remembered
 def _divmod(value: Size, divisor: Size, kind: AtomKind) -> Size:
     if divisor == 0:
         return 0
@@ -314,19 +332,19 @@ def _floordiv_atom(value: Size, divisor: Size) -> Size:
             times, rest = divide(inner.args[1], divisor)
             if rest == 0:
                 return mod(floordiv(inner.args[0], divisor), times)
-    return from_atom(Atom("floordiv", args=(value, divisor)))
+    return from_atom(Atom.of("floordiv", args=(value, divisor)))
 
 
 def _mod_atom(value: Size, divisor: Size) -> Size:
     inner = as_atom(value)
     if inner and inner.kind == "mod" and divide(inner.args[1], divisor)[1] == 0:
         return mod(inner.args[0], divisor)
-    return from_atom(Atom("mod", args=(value, divisor)))
+    return from_atom(Atom.of("mod", args=(value, divisor)))
 
 
 def _extreme(kind: AtomKind, a: Size, b: Size) -> Size:
     ordered = sorted((a, b), key=lambda arg: (not isinstance(arg, Expr), str(arg)))
-    return from_atom(Atom(kind, args=tuple(ordered)))
+    return from_atom(Atom.of(kind, args=tuple(ordered)))
 
 
 def _atom_is_nonnegative(atom: Atom) -> bool:
@@ -371,7 +389,7 @@ def _atom_text(kind: AtomKind, name: str, args: tuple[Size, ...]) -> str:
 def _polynomial_text(terms: Mapping[Monomial, int]) -> str:
     text = ""
     for monomial, coefficient in terms.items():
-        factors = [atom.text for atom in monomial]
+        factors = list[str](monomial)
         if abs(coefficient) != 1 or not factors:
             factors.append(str(abs(coefficient)))
         sign = (" - " if text else "-") if coefficient < 0 else (" + " if text else "")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ....dialects import expr, terms
 from ....dialects.bounds import Bounds
@@ -29,10 +30,7 @@ class Access:
 
     def stride(self, axis: str) -> int | None:
         """The distance between neighbours along an axis, if it is always the same."""
-        if axis in self.scattered:
-            return None
-        step = expr.substitute(self.offset, {axis: expr.variable(axis) + 1}) - self.offset
-        return None if expr.variables(step) else expr.hint(step)
+        return None if axis in self.scattered else _stride(self.offset, axis)
 
     def cost(self, lanes: Mapping[str, int], others: Sequence[str], width: int) -> float:
         """For one vector of `width` elements, when the tile's lanes run along `lanes`."""
@@ -76,6 +74,14 @@ def stores_of(stage: Stage, kernel: Kernel) -> list[Access]:
     ]
     own = (stage.index, tuple(stage.axes.values()))
     return [Access(stage.bounds().flatten(at, shape)) for at, shape in places or [own]]
+
+
+@lru_cache(maxsize=4096)
+def _stride(offset: Size, axis: str) -> int | None:
+    step = expr.substitute(offset, {axis: expr.variable(axis) + 1}) - offset
+    if expr.variables(step):
+        return None
+    return expr.hint(step)
 
 
 def _unclamped(value: Size) -> Size:
