@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, NoReturn
 
@@ -13,8 +14,8 @@ from xdsl.dialects.builtin import ArrayAttr, FileLineColLoc, IntAttr, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import Parser, UnresolvedOperand
-from xdsl.utils.lexer import Span
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.utils.lexer import Span, Token
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from .types import is_buffer
 from .verify import MAX_NESTING, check_version
@@ -38,11 +39,24 @@ class Lines:
         return FileLineColLoc(self._filename, IntAttr(line), IntAttr(column))
 
 
+class _Lexer(MLIRLexer):
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        """xDSL prints "é" with escapes, and would read that back as bytes instead of a string."""
+        token = super()._lex_string_literal(start_pos)
+        if token.kind is MLIRTokenKind.BYTES_LIT:
+            with suppress(UnicodeDecodeError):
+                StringLiteral.from_span(token.span).bytes_contents.decode()
+                return Token(MLIRTokenKind.STRING_LIT, token.span)
+        return token
+
+
 class BrazeParser(Parser):
     """A region is one block, and a value is defined before it is used."""
 
     def __init__(self, context: Context, text: str, lines: Lines) -> None:
         super().__init__(context, text)
+        self._parser_state.lexer = _Lexer(self.lexer.input)
+        self._resume_from(0)
         self._text = text
         self._lines = lines
         self._types: dict[str, TypeAttribute] = {}

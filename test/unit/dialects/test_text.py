@@ -91,6 +91,20 @@ def test_input_names_survive_copying_and_printing():
     assert [port.name for port in inputs] == ["in_1", "in_2"]
 
 
+@pytest.mark.parametrize("generic", [False, True])
+def test_names_and_paths_in_any_language_read_back(generic):
+    module = read("""
+        !row = tensor<?xf32, #braze.sizes<[@"größe"]>>
+        func.func @"主"(%x: !row) attributes {inputs = ["入力 \\"1\\""]} {
+          %w = graph.constant f32 file("/home/José/w.bin", offset = 0, count = 4) : tensor<4xf32>
+          func.return
+        }""")
+    again = read(print_ir(module, generic=generic))
+    assert print_ir(again) == print_ir(module)
+    (port,), _ = program.signature(program.main_function(again))
+    assert port.name == '入力 "1"'
+
+
 def test_nesting_is_limited_before_it_overflows_the_stack():
     def nest(depth):
         return "loop.kernel @k() {" + "loop.if 0 < 1 {" * depth + "}" * (depth + 1)
