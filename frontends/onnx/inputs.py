@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Mapping, Sequence
 
 from onnx import GraphProto, ValueInfoProto
@@ -30,7 +29,7 @@ def input_ports(graph: GraphProto, shapes: Mapping[str, Sequence[int]]) -> list[
     ports: list[Port] = []
     for info in inputs:
         try:
-            given = _checked_shape(shapes[info.name]) if info.name in shapes else None
+            given = tuple(shapes[info.name]) if info.name in shapes else None
             spec = _declared_spec(info, given, taken)
             if given is not None:
                 _fix_sizes(spec.shape, given, fixed)
@@ -41,16 +40,6 @@ def input_ports(graph: GraphProto, shapes: Mapping[str, Sequence[int]]) -> list[
         Port(name, Spec(tuple(fixed.get(size, size) for size in spec.shape), spec.dtype))
         for name, spec in ports
     ]
-
-
-def _checked_shape(shape: Sequence[int]) -> tuple[int, ...]:
-    try:
-        sizes = tuple(map(operator.index, shape))
-        if all(size >= 0 for size in sizes):
-            return sizes
-    except TypeError:
-        pass
-    raise BrazeError(f"a shape is a sequence of whole numbers, not {shape!r}")
 
 
 def _declared_spec(info: ValueInfoProto, given: Shape | None, taken: set[str]) -> Spec:

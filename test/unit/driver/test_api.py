@@ -126,6 +126,7 @@ def test_a_module_keeps_its_target():
         (CELL, {"cache": "folder"}, "cache must be True or False"),
         (CELL, {"shapes": [(1, 128)]}, "shapes must map names to shapes"),
         (CELL, {"shapes": {"x": (1, -1)}}, "the shape of 'x' must be integers"),
+        (CELL, {"shapes": {"x": (1.5, 128)}}, "the shape of 'x' must be integers"),
         (CELL, {"shapes": {"x": "1x128"}}, "the shape of 'x' must be integers"),
         (CELL, {"shapes": {"y": (1, 128)}}, "there is no input 'y'"),
         (CELL, {"shapes": {"x": (128,)}}, r"the input 'x' is \[1, 128\], not \[128\]"),
