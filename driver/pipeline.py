@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import gc
+import sys
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
@@ -24,6 +26,8 @@ from .targets import ensure_target
 
 PassLike: TypeAlias = ModulePass | type[ModulePass] | str
 """A pass, its class, or text such as `"fuse-ops{max-depth=15}"`."""
+
+_LIBRARIES = {"braze", "numpy", "xdsl", *sys.stdlib_module_names}
 
 
 class PassFailure(Exception):
@@ -157,11 +161,16 @@ def gc_paused() -> Iterator[None]:
             gc.enable()
 
 
-def describe_crash(error: BaseException) -> str:
-    """One line for an exception: its kind, its message and where it was raised."""
-    frames = traceback.extract_tb(error.__traceback__)
-    place = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
+def _describe_crash(error: BaseException) -> str:
+    """One line for an exception: its kind, its message, and the user's last line that led to it."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    users = [each for each in frames if _package_of(each[0]) not in _LIBRARIES]
+    place = "".join(f" ({at.f_code.co_filename}:{line})" for at, line in (users or frames)[-1:])
     return f"{type(error).__name__}: {error}{place}"
+
+
+def _package_of(frame: FrameType) -> str:
+    return frame.f_globals.get("__name__", "").partition(".")[0]
 
 
 def _check_module(module: object) -> ModuleOp:
@@ -190,7 +199,7 @@ def _naming(running: ModulePass) -> Iterator[None]:
     except BrazeError:
         raise
     except Exception as error:
-        raise PassFailure(f"the pass {running.name} failed: {describe_crash(error)}") from error
+        raise PassFailure(f"the pass {running.name} failed: {_describe_crash(error)}") from error
 
 
 def _verify_result(ran: ModulePass, module: ModuleOp) -> None:

@@ -24,6 +24,9 @@ OptionTexts = Mapping[str, str | None]
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _OPTION = re.compile(rf'\s*([\w-]+)(?:=({_QUOTED}|[^\s"]*))?(?:\s+|$)')
 _PASS = re.compile(rf'\s*([\w.-]+)\s*(?:\{{((?:{_QUOTED}|[^{{}}"])*)\}})?\s*(?:,|$)')
+_INNERMOST_NEST = re.compile(
+    rf'({_QUOTED})|(?<![\w.-])(?:builtin\.module|func\.func|any)\s*\(((?:{_QUOTED}|[^()"])*)\)'
+)
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 
 
@@ -39,7 +42,10 @@ class PassOption(NamedTuple):
 
 
 def options_of(kind: type[ModulePass]) -> dict[str, PassOption]:
-    types = get_type_hints(kind)
+    try:
+        types = get_type_hints(kind)
+    except NameError as error:
+        raise BrazeError(f"{kind.name}: the type of an option is unknown: {error}") from None
     return {
         field.name.replace("_", "-"): PassOption(
             field.name,
@@ -64,15 +70,17 @@ def make_pass(name: str, texts: OptionTexts) -> ModulePass:
         try:
             values[option.field] = text is None or _read(text, option.type)
         except ValueError:
-            wanted = describe_type(option.type)
+            wanted = _describe_type(option.type)
             raise BrazeError(f"{name}: {key} must be {wanted}, not {text!r}") from None
     for key, option in options.items():
         if option.default is MISSING and key not in texts:
             raise BrazeError(f"{name} needs the option {key}")
     try:
         return kind(**values)
-    except ValueError as error:  # how a plug-in written for xDSL refuses an option
-        raise BrazeError(f"{name}: {error}") from None
+    except BrazeError:
+        raise
+    except Exception as error:  # a plug-in may refuse its options in any way
+        raise BrazeError(f"{name}: {str(error) or repr(error)}") from error
 
 
 def parse_options(text: str) -> dict[str, str | None]:
@@ -85,10 +93,9 @@ def parse_options(text: str) -> dict[str, str | None]:
 
 def parse_passes(text: str) -> list[ModulePass]:
     """`builtin.module(canonicalize,fuse-ops{max-depth=15})`, with or without the wrapper."""
-    while wrapped := re.fullmatch(
-        r"\s*(?:builtin\.module|func\.func|any)\s*\((.*)\)\s*", text, re.S
-    ):
-        text = wrapped[1]
+    # Every pass runs on the whole module, so it makes no difference how they are nested.
+    while (flatter := _INNERMOST_NEST.sub(lambda nest: nest[1] or nest[2] or "", text)) != text:
+        text = flatter
     matches = _consecutive(_PASS, text.strip(), "passes such as cse,fuse-ops{max-depth=15}")
     return [make_pass(match[1], parse_options(match[2] or "")) for match in matches]
 
@@ -112,14 +119,15 @@ def value_text(value: Any) -> str:
     return text if re.fullmatch(r"[\w.+/-]+", text) else json.dumps(text)
 
 
-def describe_type(type_: Any) -> str:
+def _describe_type(type_: Any) -> str:
     if get_origin(type_) in (Union, UnionType):
-        return " or ".join(describe_type(each) for each in get_args(type_) if each is not NoneType)
+        return " or ".join(_describe_type(each) for each in get_args(type_) if each is not NoneType)
     if get_origin(type_) is tuple:
-        return f"a list with commas, each item {describe_type(get_args(type_)[0])}"
+        return f"a list with commas, each item {_describe_type(get_args(type_)[0])}"
     if choices := _choices(type_):
         return " or ".join(choices)
-    return {bool: "true or false", int: "an integer", float: "a number"}.get(type_, "a name")
+    names = {bool: "true or false", int: "an integer", float: "a number", str: "a name"}
+    return names.get(type_, f"a {type_}, which only Python can give")
 
 
 def _read(text: str, type_: Any) -> Any:

@@ -15,6 +15,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, TypeAlias, TypeVar
 
 from xdsl.ir import Block, Operation, OpResult, SSAValue
@@ -24,6 +25,7 @@ from ..dialects.graph import ConstantOp, ElementwiseOp, Graph, GraphOp, Tensor
 from ..dialects.graph.folding import splat_value
 from ..dialects.literal import Array
 from ..errors import BrazeError
+from .registry import suggestion
 
 Captures: TypeAlias = Mapping[str, SSAValue]
 Kinds: TypeAlias = "str | type[Operation] | tuple[str | type[Operation], ...]"
@@ -143,7 +145,7 @@ def op(
     option is a value or a predicate. `name` captures the result, and `single_use` asks that
     nothing else reads it.
     """
-    kinds = tuple(map(_operation_class, kind if isinstance(kind, tuple) else (kind,)))
+    kinds = tuple(map(_operation_class, kind if isinstance(kind, tuple | list) else (kind,)))
     for each in kinds:
         _check_possible(each, len(operands), options)
     wanted = {key: tuple(v) if isinstance(v, list) else v for key, v in options.items()}
@@ -157,6 +159,8 @@ def constant(
 
     `0.0` and `-0.0` are different floats.
     """
+    if not (value is None or _is_number(value) or callable(value)):
+        raise BrazeError(f"constant takes a number or a predicate, not {value!r}; name= captures")
     return _Constant(name, value)
 
 
@@ -189,7 +193,13 @@ def _as_pattern(operand: Pattern | str | float) -> Pattern:
         return operand
     if isinstance(operand, str):
         return _Anything(None if operand == "_" else operand)
+    if not _is_number(operand):
+        raise BrazeError(f"an operand is a pattern, a name or a number, not {operand!r}")
     return constant(operand)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real)
 
 
 def _check_possible(kind: type[Operation], count: int, options: Mapping[str, Any]) -> None:
@@ -211,8 +221,9 @@ def _arity(kind: type[GraphOp]) -> int | None:
 
 
 def _operation_class(kind: str | type[Operation]) -> type[Operation]:
-    if not isinstance(kind, str):
+    if isinstance(kind, type):
         return kind
-    if (found := _GRAPH_OPS.get(kind.removeprefix("graph."))) is None:
-        raise BrazeError(f"a pattern names {kind!r}, which is no operation of the graph dialect")
+    if (found := _GRAPH_OPS.get(str(kind).removeprefix("graph."))) is None:
+        problem = f"a pattern names {kind!r}, which is no operation of the graph dialect"
+        raise BrazeError(problem + suggestion(str(kind), _GRAPH_OPS))
     return found

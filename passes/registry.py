@@ -48,15 +48,11 @@ def pass_names() -> list[str]:
     return [*_BUILT_IN, *_plugged_in]
 
 
-def check_pass_name(name: str) -> None:
-    if name not in _BUILT_IN and name not in _plugged_in:
-        raise BrazeError(f"unknown pass {name}{suggestion(name, pass_names())}")
-
-
 def find_pass(name: str) -> type[ModulePass]:
-    check_pass_name(name)
     if name in _plugged_in:
         return _plugged_in[name]
+    if name not in _BUILT_IN:
+        raise BrazeError(f"unknown pass {name}{suggestion(name, pass_names())}")
     module, _, class_name = _BUILT_IN[name].rpartition(".")
     return getattr(import_module(f".{module}", __package__), class_name)
 

@@ -33,7 +33,10 @@ class Rule:
         self.build = build
         self.name = build.__name__
         self.__doc__ = build.__doc__
-        self._parameters = list(inspect.signature(build).parameters)[1:]
+        parameters = list(inspect.signature(build).parameters)
+        if not parameters or parameters[0] in {"root", *pattern.names()}:
+            raise BrazeError(f"the rule {self.name} must take a builder first, then its captures")
+        self._parameters = parameters[1:]
         for name in self._parameters:
             if name != "root" and name not in pattern.names():
                 raise BrazeError(f"the rule {self.name} takes {name!r}, which its pattern lacks")
@@ -80,8 +83,9 @@ def rule(pattern: OpPattern) -> Callable[[Callable[..., Replacement]], Rule]:
 
 def rewrite_pass(name: str, *rules: Rule) -> type[Pass]:
     """A pass that applies the rules. `name` is its flag in `opt-tool`."""
-    if not rules or not all(isinstance(each, Rule) for each in rules):
-        raise BrazeError(f"the pass {name} needs rules: functions decorated with @rule(pattern)")
+    if not isinstance(name, str) or not rules:
+        raise BrazeError('a pass needs a name and rules, as in rewrite_pass("my-pass", my_rule)')
+    _check_rules(f"the pass {name}", rules)
 
     def run(self: Pass, module: ModuleOp) -> None:
         rewrite(module, rules)
@@ -101,6 +105,7 @@ def rewrite(scope: Operation, rules: Sequence[Rule]) -> None:
     Operands are rewritten before their users, and what a rewrite leaves unused is erased. A match
     never reaches into or out of a fusion, and its replacement stays where the root was.
     """
+    _check_rules("rewrite", rules)
     _Driver(scope, rules).run()
 
 
@@ -194,6 +199,11 @@ class _Driver:
             roots += behind
             changed = _users(behind)
         return roots
+
+
+def _check_rules(user: str, rules: object) -> None:
+    if not isinstance(rules, Sequence) or not all(isinstance(each, Rule) for each in rules):
+        raise BrazeError(f"{user} needs rules: functions decorated with @rule(pattern)")
 
 
 def _users(ops: Iterable[Operation]) -> list[Operation]:

@@ -32,11 +32,11 @@ class ArgumentParser(argparse.ArgumentParser):
     def flags(self) -> list[str]:
         return list(self._option_string_actions)
 
-    def refuse(self, word: str, other_flags: Sequence[str] = ()) -> NoReturn:
+    def refuse(self, word: str, other_flags: Sequence[str] = (), advice: str = "") -> NoReturn:
         if not word.startswith("-"):
             self.error(f"unexpected argument {word}: expected one input file")
         flag = word.partition("=")[0]
-        self.error(f"unknown flag {flag}{suggestion(flag, [*self.flags, *other_flags])}")
+        self.error(f"unknown flag {flag}{suggestion(flag, [*self.flags, *other_flags]) or advice}")
 
     def add_shape_flag(self) -> None:
         self.add_argument(

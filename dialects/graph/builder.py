@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,6 +38,7 @@ class Tensor:
     """An SSA value and the builder that its operators add to."""
 
     __slots__ = ("builder", "value")
+    __array_ufunc__ = None  # so that numpy leaves `array * tensor` to the tensor
 
     def __init__(self, builder: Builder, value: SSAValue) -> None:
         self.builder = builder
@@ -66,6 +68,14 @@ class Tensor:
     __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
     __lt__, __le__ = _operator("lt"), _operator("le")
     __gt__, __ge__ = _operator("gt"), _operator("ge")
+
+    def __eq__(self, other: object) -> bool:
+        """Python's own answer would be False, which the next operator would take for 0."""
+        if isinstance(other, Tensor | Number):
+            raise TypeError("compare tensors with Builder.eq or Builder.ne, not with == or !=")
+        return NotImplemented
+
+    __hash__ = object.__hash__
 
     def __neg__(self) -> Tensor:
         return self.builder.apply("neg", self)
@@ -153,7 +163,8 @@ class Builder:
 
     def __getattr__(self, name: str) -> Callable[..., Tensor]:
         if name not in ELEMENTWISE_OPS:
-            raise AttributeError(f"a Builder has no method or scalar function called {name!r}")
+            known = ", ".join(sorted(ELEMENTWISE_OPS))
+            raise AttributeError(f"a Builder has no {name!r}; its scalar functions are {known}")
         return partial(self.apply, name)
 
     def cast(self, x: Tensor, dtype: DType) -> Tensor:

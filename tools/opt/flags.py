@@ -21,6 +21,11 @@ from .help import describe_passes
 CODE_FORMS = ("llvm", "asm")
 _GOALS = (*LEVELS, *CODE_FORMS)
 
+_PLUGIN_ADVICE = (
+    " (a plug-in's pass needs a variable of its own, a name and a run method,"
+    " and @dataclass(frozen=True) if it has options)"
+)
+
 
 class Step(NamedTuple):
     """Passes to run. With a goal, only as far as that, and only those not yet done."""
@@ -36,10 +41,12 @@ def parse_command_line(words: Sequence[str]) -> tuple[argparse.Namespace, list[S
     for filename in plugins.parse_known_args(words)[0].load_plugin:
         load_plugin(filename)
     parser = _Parser()
+    if taken := [name for name in pass_names() if f"--{name}" in parser.flags]:
+        raise BrazeError(f"a pass cannot be called {taken[0]}: that is a flag of opt-tool")
     requests, other_words = _pick_requests(words, parser.flags)
     settings, unknown = parser.parse_known_args(other_words)
     if unknown:
-        _refuse(unknown[0], parser)
+        _refuse(unknown[0], parser, _PLUGIN_ADVICE if settings.load_plugin else "")
     steps = [request.step() for request in requests]
     for step in steps[:-1]:
         if step.goal in CODE_FORMS:
@@ -94,6 +101,8 @@ def _pick_requests(words: Sequence[str], own: Sequence[str]) -> tuple[list[_Requ
             requests.append(_Request(key, take_value(word)))
         elif key in pass_names():
             requests.append(_Request(key, value))
+        elif f"--{key}" in own:  # mlir-opt takes one dash as well as two
+            other_words.append(f"--{key}{equals}{value}")
         elif key and flag not in own and requests and (option := requests[-1].find_option(key)):
             is_bare = option.is_flag and not equals
             requests[-1].options[key] = None if is_bare else take_value(word)
@@ -102,11 +111,11 @@ def _pick_requests(words: Sequence[str], own: Sequence[str]) -> tuple[list[_Requ
     return requests, [*other_words, *pending]
 
 
-def _refuse(word: str, parser: ArgumentParser) -> NoReturn:
+def _refuse(word: str, parser: ArgumentParser, advice: str) -> NoReturn:
     owners = {f"--{key}": name for name in pass_names() for key in options_of(find_pass(name))}
     if (flag := word.partition("=")[0]) in owners:
         raise BrazeError(f"{flag} is an option of --{owners[flag]}, and must follow it")
-    parser.refuse(word, [*(f"--{name}" for name in pass_names()), *owners])
+    parser.refuse(word, [*(f"--{name}" for name in pass_names()), *owners], advice)
 
 
 class _Parser(ArgumentParser):

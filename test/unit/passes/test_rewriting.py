@@ -82,6 +82,16 @@ def test_constants_by_predicate():
     assert rewritten(lambda b, x, y: [x * -2, x * 2], positive_factor) == ["mul", "neg", "mul"]
 
 
+@pytest.mark.parametrize("body", [lambda b, x, y: x * (x == 0), lambda b, x, y: x * (x != y)])
+def test_equality_is_not_quietly_a_python_bool(body):
+    with pytest.raises(TypeError, match=r"Builder\.eq"):
+        module_of(body, x=X, y=X)
+
+
+def test_an_array_on_the_left_is_one_constant():
+    assert operation_names(module_of(lambda b, x: np.arange(3.0) * x, x=X)) == ["mul"]
+
+
 def test_new_operations_take_the_location_and_the_name():
     module = module_of(lambda b, x, y: x * y + x, x=X, y=X)
     (add,) = [each for each in module.walk() if each.name == "graph.add"]
@@ -115,6 +125,7 @@ def test_work_is_linear_in_a_long_chain():
         (lambda b, x: 0.0, "gave 0.0, not tensors or None"),
         (lambda b, y: b.abs(y), "uses the result that it replaces"),
         (lambda b, x: b.abs(b.exp(x)), "never stops applying"),
+        (lambda x: x, "must take a builder first"),
         (lambda b, z: z, "takes 'z', which its pattern lacks"),
     ],
 )
@@ -130,6 +141,10 @@ def test_a_faulty_rule_is_named(replace, message):
         (lambda: op("sigmod", "x"), "'sigmod', which is no operation"),
         (lambda: op("add", "x"), "graph.add has 2 operands, but the pattern gives 1"),
         (lambda: op("reduce", axis=1), "graph.reduce has no option axis"),
+        (lambda: op("neg", ["x"]), "an operand is a pattern, a name or a number"),
+        (lambda: constant("c"), "constant takes a number or a predicate"),
+        (lambda: rewrite_pass(cancel), "a pass needs a name and rules"),
+        (lambda: rewritten(lambda b, x, y: x, print), "rewrite needs rules"),
         (lambda: rule("sigmoid"), "a rule starts from an operation"),
         (lambda: rewrite_pass("mine", lambda b: None), "the pass mine needs rules"),
     ],

@@ -32,7 +32,8 @@ def opt(capsys, monkeypatch, tmp_path):
     "words",
     [
         ["--fuse-ops", "--max-depth", "3", CELL],
-        [CELL, "-fuse-ops=max-depth=3"],
+        [CELL, "-fuse-ops=max-depth=3", "-split-input-file"],
+        ["--pass-pipeline=builtin.module(func.func(dce),any(fuse-ops{max-depth=3}),dce)", CELL],
         ["--fuse-ops", CELL, "--max-depth=3"],
         ["--fuse-ops=max-depth=9", "--max-depth=3", "--remarks", CELL],
         ["--pass-pipeline", "builtin.module( func.func(fuse-ops{ max-depth=3 }) )", "--", CELL],
@@ -146,6 +147,26 @@ def test_expected_errors_must_match_both_ways(opt, text, status):
 def test_a_broken_plugin_gets_one_line(opt, tmp_path, code, message):
     (tmp_path / "plugin.py").write_text(code)
     status, _, errors = opt("--load-plugin=plugin.py", CELL)
+    assert (status, errors.count("\n")) == (1, 1) and message in errors
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("name = 'p'", "unknown flag --p (a plug-in's pass needs"),
+        ("name, run = 'target', print", "a pass cannot be called target"),
+        ("name, run = 'p', print\n size: 'Size' = 1", "p: the type of an option is unknown"),
+        ("name, run = 'p', print\n def __post_init__(self): assert False", "p: AssertionError"),
+        ("name = 'p'\n def run(self, m): Builder(m).tanhh", "plugin.py:6)"),
+    ],
+)
+def test_a_mistake_in_a_pass_gets_one_line(opt, tmp_path, body, message):
+    (tmp_path / "plugin.py").write_text(
+        "from dataclasses import dataclass\n"
+        "from braze.passes import Builder, Pass\n"
+        f"@dataclass(frozen=True)\nclass P(Pass):\n {body}"
+    )
+    status, _, errors = opt("--load-plugin=plugin.py", "--p", CELL)
     assert (status, errors.count("\n")) == (1, 1) and message in errors
 
 
