@@ -19,6 +19,7 @@ from ..dialects.types import spec_of
 from .base import Pass
 from .destinations import copy_stage, separate_results
 from .kernels import replace_kernel
+from .te.schedule.tiling import MAX_PEELED_COPIES
 
 # How many operations at the end of a kernel become store maps. Each concat multiplies the stores,
 # and each reshape can double the length of an index.
@@ -81,11 +82,12 @@ class _KernelLowering:
         return stage
 
     def _store(self, result: SSAValue, number: int) -> None:
-        """One loop nest writes a result, so rearranging is undone only while the pieces match."""
+        """Rearranging is undone while the pieces have one shape, and so share a loop nest."""
         pieces = [(result, _index_of(result))]
         for _ in range(MAX_STORE_MAP_DEPTH):
-            earlier = [piece for value, at in pieces for piece in self._placed_operands(value, at)]
-            if len({spec_of(value).shape for value, _ in earlier}) > 1:
+            earlier = [piece for value, at in pieces for piece in _placed_operands(value, at)]
+            is_forced = any(is_wide_concat(value.owner) for value, _ in pieces)
+            if len({spec_of(value).shape for value, _ in earlier}) > 1 and not is_forced:
                 break
             pieces = earlier
         for value, at in pieces:
@@ -94,24 +96,31 @@ class _KernelLowering:
                 self.kernel.stages.append(self.stages[value])
             self.kernel.outputs.append(te.Output(self.stages[value].results[0], number, at))
 
-    def _placed_operands(self, value: SSAValue, at: Shape) -> list[tuple[SSAValue, Shape]]:
-        """The stages that `value` only rearranges and where they go; or else itself, at `at`."""
-        op = value.owner
-        if not isinstance(op, graph.Primitive) or not _only_places_stages(op):
-            return [(value, at)]
-        pieces = []
-        for position, operand in enumerate(op.operands):
-            moved = op.destination(position, _index_of(operand)) or ()
-            bindings = dict(zip(self.stages[value].axes, moved, strict=True))
-            simplify = Bounds(self.stages[operand].axes).simplify
-            pieces.append((operand, tuple(simplify(expr.substitute(i, bindings)) for i in at)))
-        return pieces
+
+def is_wide_concat(op: object) -> bool:
+    """Whether its guards are too many to peel, so that each element would read every piece."""
+    return isinstance(op, graph.ConcatOp) and len(op.operands) > MAX_PEELED_COPIES
 
 
-def _only_places_stages(op: graph.Primitive) -> bool:
+def _placed_operands(value: SSAValue, at: Shape) -> list[tuple[SSAValue, Shape]]:
+    """The operands that `value` only rearranges and where they go; or else itself, at `at`."""
+    op = value.owner
+    if not isinstance(op, graph.Primitive) or not _is_store_map(op):
+        return [(value, at)]
+    pieces = []
+    for position, operand in enumerate(op.operands):
+        moved = op.destination(position, _index_of(operand)) or ()
+        bindings = dict(zip(numbered_axes("i", op.spec.shape), moved, strict=True))
+        simplify = Bounds(numbered_axes("i", spec_of(operand).shape)).simplify
+        pieces.append((operand, tuple(simplify(expr.substitute(i, bindings)) for i in at)))
+    return pieces
+
+
+def _is_store_map(op: graph.Primitive) -> bool:
+    """An argument has no stage to store it, and gets one only where the guards would be worse."""
     return (
         bool(op.operands)
-        and all(isinstance(operand, OpResult) for operand in op.operands)
+        and (all(isinstance(operand, OpResult) for operand in op.operands) or is_wide_concat(op))
         and op.destination(0, _index_of(op.operands[0])) is not None
         and op.spec.size != 0
     )

@@ -21,15 +21,12 @@ def add_sinks(kernel: Kernel) -> list[Stage]:
     """Make every output come from a sink, and return the sinks."""
     producers = kernel.producers()
     sinks: list[Stage] = []
-    sink_of_result: dict[int, Stage] = {}
     for position, (source, number, at) in enumerate(kernel.outputs):
         producer = producers[source]
-        fitting = [sink_of_result[number]] if number in sink_of_result else sinks
-        sink = next((s for s in fitting if _can_share(tuple(s.axes.values()), source.shape)), None)
+        sink = next((s for s in sinks if _can_share(tuple(s.axes.values()), source.shape)), None)
         if sink is None:
             sink = Stage(numbered_axes("i", source.shape), [], [], location=producer.location)
             sinks.append(sink)
-        sink_of_result[number] = sink
         shape, bounds = tuple(sink.axes.values()), Bounds(sink.axes)
         is_same = shape == source.shape
         index = sink.index if is_same else unflatten(flatten(sink.index, shape), source.shape)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from xdsl.ir import SSAValue
 
+from ...lower_to_te import is_wide_concat
 from .access import Kind, Reading
 from .cuts import cut_to_fit
 from .dataflow import Edge, Node, is_stored
@@ -39,9 +40,9 @@ class SharedRows(Policy):
         for _, edge in _open_edges(regions):
             if edge in regions.reasons:
                 partition.reasons[edge] = regions.reasons[edge]
-        for region in regions.in_order():
-            if len(region.nodes) > 1:
-                _make_groups(region, partition)
+        for nodes in _with_views_at_their_readers(regions, partition):
+            if len(nodes) > 1:
+                _make_groups(nodes, partition)
 
 
 def _open_edges(regions: Partition) -> Iterator[tuple[Node, Edge]]:
@@ -96,6 +97,9 @@ class _Growth:
         self.refusals: dict[tuple[Group, int, Group, int], str] = {}
 
     def try_edge(self, producer: Node, edge: Edge) -> None:
+        if is_wide_concat(producer.op) or is_wide_concat(edge.consumer.op):
+            self.regions.reasons[edge] = "a concat of so many pieces copies them one by one"
+            return
         first, second = self.regions.group_of(producer), self.regions.group_of(edge.consumer)
         attempt = (first, len(first.nodes), second, len(second.nodes))
         is_tree = self._is_tree(first, second)
@@ -142,20 +146,49 @@ class _Growth:
         return True
 
 
-def _make_groups(region: Group, partition: Partition) -> None:
+def _with_views_at_their_readers(regions: Partition, partition: Partition) -> Iterator[list[Node]]:
+    """The regions. A view of what is stored anyway moves to its reader, and is not stored too."""
+    members = {region: dict.fromkeys(region.nodes) for region in regions.in_order()}
+    for region, nodes in members.items():
+        stored = _stored(nodes)
+        for view in [node for node in region.nodes if _is_copying_view(node)]:
+            reader = _only_reader(view, regions)
+            if reader and reader is not region and view.inputs[0].producer in stored:
+                members[reader][view] = nodes.pop(view)
+                if reason := partition.reasons.get(view.outputs[0]):
+                    partition.reasons[view.inputs[0]] = reason
+        yield list(nodes)
+
+
+def _is_copying_view(node: Node) -> bool:
+    return bool(node.access and node.access.kind is Kind.VIEW and not node.access.is_reshape)
+
+
+def _only_reader(node: Node, regions: Partition) -> Group | None:
+    """The one region that reads a node, if there is one and others can join it."""
+    readers = {regions.group_of(edge.consumer) for edge in node.outputs}
+    reader = readers.pop() if len(readers) == 1 else None
+    return reader if reader and reader.last.access and not is_wide_concat(reader.last.op) else None
+
+
+def _stored(inside: Collection[Node]) -> set[Node]:
+    return {node for node in inside if any(edge.consumer not in inside for edge in node.outputs)}
+
+
+def _make_groups(region: list[Node], partition: Partition) -> None:
     views = _free_views(region)
     for view in views:
         for edge in (*view.inputs, *view.outputs):
             partition.reasons.setdefault(edge, "as a view, the reshape needs no stored copy")
-    if nodes := [node for node in region.nodes if node not in views]:
+    if nodes := [node for node in region if node not in views]:
         for piece in cut_to_fit(nodes, partition.limits):
             partition.merge(*piece)
 
 
-def _free_views(region: Group) -> set[Node]:
+def _free_views(region: list[Node]) -> set[Node]:
     """The reshapes at either end of a region whose operands are in memory anyway."""
-    inside = set(region.nodes)
-    stored = {node for node in inside if any(edge.consumer not in inside for edge in node.outputs)}
+    inside = set(region)
+    stored = _stored(inside)
 
     def is_free(node: Node) -> bool:
         producer = node.inputs[0].producer

@@ -86,3 +86,24 @@ def test_a_concat_of_concats_is_written_whole():
     fuse_everything(module)
     got = braze.compile(module, cache=False).run({"x": x, "y": y})
     assert_same(got, [np.concatenate([-x, abs(x), -y])])
+
+
+@pytest.mark.parametrize("widths", [[40] * 20, [40, 3, 17, 0] * 6])
+def test_a_wide_concat_copies_its_pieces_without_guards(widths):
+    names = [f"x{number}" for number in range(len(widths))]
+    arguments = ", ".join(f"%{x}: tensor<300x{n}xf32>" for x, n in zip(names, widths, strict=True))
+    result = f"tensor<300x{sum(widths)}xf32>"
+    module = parse_module(f"""
+        func.func @main({arguments}) -> {result} {{
+          %all = graph.concat {", ".join(f"%{x}" for x in names)}, axis = 1 : {result}
+          %y = graph.neg %all : {result}
+          func.return %y : {result}
+        }}""")
+    passes = braze.Pipeline.default().names
+    braze.Pipeline(*passes[: passes.index("schedule")]).run(module)
+    assert "te.guard" not in str(module)
+    rng = np.random.default_rng(0)
+    pieces = [rng.random((300, width), np.float32) for width in widths]
+    model = braze.compile(module, cache=False)
+    assert model.stats.kernels == 2
+    assert_same(model.run(dict(zip(names, pieces, strict=True))), [-np.hstack(pieces)])

@@ -58,7 +58,7 @@ func.func @look_alike(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
   func.return %y : tensor<64x64xf32>
 }
 
-// CHECK-NEXT: %mirrored is not fused into graph.add %y: the stages share no rows, so a whole tensor would be stored between them
+// CHECK-NEXT: %e is not fused into graph.transpose %mirrored: the stages share no rows, so a whole tensor would be stored between them
 // CHECK-NEXT: %e is not fused into graph.add %y: the stages share no rows
 func.func @symmetric(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
   %e = graph.exp %x : tensor<64x64xf32>
