@@ -41,7 +41,7 @@ def compile(
     shapes: input shapes by name. They fix open sizes; without them any size runs.
     outputs: for a TensorFlow .pb file, the tensors to compute. By default, those that none reads.
     target: cpu, x86-64-v3, x86-64-v4, aarch64 or reference. By default the module's own, or cpu.
-    threads: by default, the cores that this process may use.
+    threads: by default, and at most, the cores that this process may use.
     fuse, max_depth: whether to fuse, and the most operations in a group (by default 256).
     pipeline: the passes to run instead of `Pipeline.default(fuse=..., max_depth=...)`.
     cache: whether to keep the compiled model in the user's cache folder, if the source is a file.
@@ -69,7 +69,7 @@ def compile(
 def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
     """Read a saved model. The file holds native code: trust it as you would a program.
 
-    threads: by default, the cores that this process may use.
+    threads: by default, and at most, the cores that this process may use.
     """
     from ..backends.cpu.saving import read_program
     from .saved import opened

@@ -26,12 +26,10 @@ def check_count(name: str, value: object) -> int:
 
 
 def choose_threads(threads: object) -> int:
-    """By default, the cores that this process may use."""
-    if threads is not None:
-        return check_count("threads", threads)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """By default the cores that this process may use, and never more: they would only queue."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    return cores if threads is None else min(check_count("threads", threads), cores)
 
 
 def check_path(path: object) -> str:

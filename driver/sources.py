@@ -57,6 +57,8 @@ def load_module(source: Source, shapes: Shapes, outputs: Sequence[str] = ()) -> 
         return _import_onnx(path, shapes)
     if path.suffix.lower() == ".pt2":
         return _import_torch(path, shapes)
+    if path.suffix.lower() == ".braze":
+        raise BrazeError(f"{name}: this model is compiled already: use braze.load or braze run")
     if path.suffix.lower() != ".mlir":
         raise BrazeError(f"{name}: this kind of file is not supported: {_SUPPORTED}")
     return load_text(read_text(name), name, shapes)

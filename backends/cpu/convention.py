@@ -119,6 +119,9 @@ class EntryEmitter(CpuEmitter):
         """The part of the module's table that it uses, in the order of use."""
         self._symbol = symbol
         self._called: list[KernelEmitter] = []
+        self._team = self.code.emit(PTR, "alloca i64")
+        """Holds the number of threads, which a barrier may lower."""
+        self.code.do(f"store {_THREADS}, {self._team}")
         block = op.body.block
         if op.function_type.outputs or not all(map(is_buffer, block.args)):
             raise error_at(op, "native code needs the loop level; run lower-to-loop first")
@@ -163,15 +166,22 @@ class EntryEmitter(CpuEmitter):
                 offset = code.binary("mul", self.read(I64, _FRAME, Frame.PRIVATE_BYTES), _THREAD)
                 private = code.offset(self.read(PTR, _FRAME, Frame.PRIVATE), "i8", offset)
                 buffers = [self.buffers[buffer] for buffer in op.operands]
-                code.do(f"call void @{kernel.name}({listed([*buffers, private, *_CONTEXT])})")
+                arguments = [*buffers, private, _FRAME, _THREAD, self._threads()]
+                code.do(f"call void @{kernel.name}({listed(arguments)})")
             case loop.BarrierOp():
-                barrier = self.read(PTR, _FRAME, Frame.BARRIER)
-                code.choose(
-                    code.compare("icmp ugt", _THREADS, 1),
-                    lambda: code.do(f"call void {barrier.text}({_THREADS})"),
-                )
+                threads = self._threads()
+                code.choose(code.compare("icmp ugt", threads, 1), lambda: self._wait(threads))
             case _:
                 super().emit_other(op)
+
+    def _threads(self) -> Value:
+        return self.code.emit(I64, f"load i64, {self._team}")
+
+    def _wait(self, threads: Value) -> None:
+        code, barrier = self.code, self.read(PTR, _FRAME, Frame.BARRIER)
+        staying = code.emit(I64, f"call i64 {barrier.text}({threads})")
+        code.choose(code.compare("icmp uge", _THREAD, staying), lambda: code.do("ret void"))
+        code.do(f"store {staying}, {self._team}")
 
     def _static(self, key: Literal | str) -> Value:
         number = self.statics[key] = _number(self.tables.statics, key)

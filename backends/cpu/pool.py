@@ -12,9 +12,13 @@ from functools import cache
 from typing import NamedTuple
 
 from . import jit
+from .crowding import crowding_text
 from .processors import host_processor
 
 MAX_THREADS = 256
+
+# The word that a barrier waits on counts barriers in steps of this. The remainder is the threads.
+_PHASE_STEP = 2 * MAX_THREADS
 
 # A waiting thread offers its core to others after this many pauses, which is about 5 microseconds.
 _PAUSES_PER_YIELD = 256
@@ -34,6 +38,7 @@ class Pool(NamedTuple):
     run: int
     """`void run(entry, frame, int64_t threads)`"""
     barrier: int
+    """`int64_t barrier(int64_t threads)`, which gives the threads that go on."""
 
 
 @cache
@@ -65,7 +70,8 @@ alone:
   call void %entry(ptr %frame, i64 0, i64 1)
   ret void
 own:
-  %threads = call i64 @grow(i64 %wanted)
+  %admitted = call i64 @admit(i64 %wanted)
+  %threads = call i64 @grow(i64 %admitted)
   br label %posting
 posting:
   %to = phi i64 [1, %own], [%next_to, %post]
@@ -94,7 +100,7 @@ done:
   ret void
 }}
 
-define void @barrier(i64 %threads) nounwind {{
+define i64 @barrier(i64 %threads) nounwind {{
   %phase = load atomic i64, ptr @phase monotonic, align 8
   %before = atomicrmw add ptr @arrived, i64 1 acq_rel
   %count = add i64 %before, 1
@@ -102,12 +108,18 @@ define void @barrier(i64 %threads) nounwind {{
   br i1 %is_last, label %release, label %wait
 release:
   store atomic i64 0, ptr @arrived monotonic, align 8
-  %next = add i64 %phase, 1
+  %staying = call i64 @thin_out(i64 %threads)
+  %counted = and i64 %phase, -{_PHASE_STEP}
+  %stepped = add i64 %counted, {_PHASE_STEP}
+  %next = or i64 %stepped, %staying
   store atomic i64 %next, ptr @phase release, align 8
-  ret void
+  ret i64 %staying
 wait:
   call i1 @spin_while(ptr @phase, i64 %phase, i64 -1)
-  ret void
+  ; A thread that must leave may see a later phase, in which there are no more threads.
+  %seen = load atomic i64, ptr @phase monotonic, align 8
+  %left = urem i64 %seen, {_PHASE_STEP}
+  ret i64 %left
 }}
 
 ; The child of a fork has none of the workers, and perhaps a copy of a run in progress.
@@ -209,7 +221,8 @@ work:
   br label %idle
 }}
 
-; Wait for a word to change, for at most so many pauses. Return whether it did.
+; Wait for a word to change, and return whether it did. Unless the most pauses are -1, give up after
+; so many, or as soon as another thread wants the core.
 define internal i1 @spin_while(ptr %word, i64 %old, i64 %most) nounwind {{
 start:
   br label %look
@@ -227,14 +240,16 @@ pause:
   %is_due = icmp eq i64 %since_yield, 0
   br i1 %is_due, label %yield, label %look
 yield:
-  call i32 @sched_yield()
-  br label %look
+  %was_taken = call i1 @offer_core()
+  %may_stop = icmp ne i64 %most, -1
+  %gives_up = and i1 %was_taken, %may_stop
+  br i1 %gives_up, label %done, label %look
 done:
   ret i1 %has_changed
 }}
 
+{crowding_text()}
 {declare_pause}
-declare i32 @sched_yield()
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_mutex_init(ptr, ptr)
 declare i32 @pthread_mutex_lock(ptr)

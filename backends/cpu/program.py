@@ -28,7 +28,10 @@ class Frame(IntEnum):
     STATICS = 4
     """A table with the address of each constant and global."""
     BARRIER = 5
-    """A `void barrier(int64_t threads)`, called only if there are several threads."""
+    """An `int64_t barrier(int64_t threads)`, called only if there are several threads.
+
+    It gives the number of threads from then on, which may be less. The others return at once.
+    """
     SIZES = 6
     """A table with the value of each open size."""
     BUFFERS = 7

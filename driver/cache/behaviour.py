@@ -13,6 +13,7 @@ import io
 import pickle
 import sys
 from collections.abc import Iterator
+from functools import _lru_cache_wrapper
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -31,6 +32,7 @@ _OUTSIDE_NAMES = {
     *("__import__", "breakpoint", "eval", "exec", "globals", "input", "open", "print"),
     *("fromfile", "genfromtxt", "load", "loadtxt", "memmap", "random"),
 }
+_PROTOCOL = 4
 _IMMUTABLE_TYPE = 1 << 8  # The flag of a class that is written in C.
 
 
@@ -56,7 +58,7 @@ class _Describer(pickle.Pickler):
     """Pickle knows how to list an object's state. It only names code, which this spells out."""
 
     def __init__(self, stream: io.BytesIO) -> None:
-        super().__init__(stream, protocol=4)
+        super().__init__(stream, _PROTOCOL)
         self.fast = True  # Or the bytes would depend on which equal strings are one object.
         self._seen: dict[object, int] = {}
 
@@ -75,14 +77,20 @@ class _Describer(pickle.Pickler):
                 kinds = obj.co_argcount, obj.co_kwonlyargcount, obj.co_flags
                 names = obj.co_names, obj.co_varnames, obj.co_freevars
                 return obj.co_code, obj.co_exceptiontable, obj.co_consts, kinds, names
-            case staticmethod() | classmethod():
-                return type(obj), obj.__func__
+            case staticmethod() | classmethod() | _lru_cache_wrapper():
+                return type(obj), obj.__wrapped__
             case property():
                 return property, obj.fget, obj.fset
             case set() | frozenset():
                 return type(obj), sorted(obj, key=repr)
             case _:
                 return None
+
+    def reducer_override(self, obj: Any) -> Any:
+        """Any other object that pickle would only name must be a known one."""
+        if isinstance(name := obj.__reduce_ex__(_PROTOCOL), str):
+            _known(getattr(obj, "__module__", type(obj).__module__), name)
+        return NotImplemented
 
 
 def _class(kind: type) -> object:
@@ -101,7 +109,7 @@ def _function(function: FunctionType) -> object:
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
     bound = cells, function.__defaults__, function.__kwdefaults__, vars(function)
     if _is_known(module := function.__globals__.get("__name__")):
-        return module, function.__qualname__, function.__code__.co_firstlineno, bound
+        return _known(module, function.__qualname__), function.__code__.co_firstlineno, bound
     scope = vars(builtins) | function.__globals__
     used = {name: scope[name] for name in _globals_of(function.__code__)}
     return function.__code__, used, bound
@@ -120,7 +128,7 @@ def _globals_of(code: CodeType) -> Iterator[str]:
 
 
 def _known(module: str | None, name: str) -> str:
-    if not _is_known(module):
+    if not _is_known(module) or name in _OUTSIDE_NAMES:
         raise _UnknownError
     return f"{module}:{name}"
 

@@ -52,7 +52,7 @@ class CacheEntry:
         arch, cpu, features = host_processor()
         host = arch, cpu, sorted(features), cache_bytes(1), cache_bytes(2)
         try:
-            places = ROOT, os.path.abspath(request.filename)
+            places = ROOT, request.filename, os.path.abspath(request.filename)
         except OSError:  # The working folder is gone.
             return None
         options = sorted(request.shapes.items()), request.outputs, request.target

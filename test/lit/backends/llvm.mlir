@@ -40,11 +40,13 @@ builtin.module attributes {braze.target = #braze.target<arch = "x86_64", cpu = "
     }
   }
 
-  // Every thread runs the entry point. A barrier costs nothing when there is only one.
+  // Every thread runs the entry point. A barrier costs nothing when there is only one, and on
+  // a busy machine it may send some of them home.
   // CHECK-LABEL: define void @braze_main(ptr %frame, i64 %thread, i64 %threads)
   // CHECK:         call void @braze.outer.0(
-  // CHECK:         icmp ugt i64 %threads, 1
-  // CHECK:         call void %{{.*}}(i64 %threads)
+  // CHECK:         icmp ugt i64 %[[THREADS:.*]], 1
+  // CHECK:         %[[STAYING:.*]] = call i64 %{{.*}}(i64 %[[THREADS]])
+  // CHECK-NEXT:    icmp uge i64 %thread, %[[STAYING]]
   // CHECK:         call void @braze.copy_tail.1(
   func.func @main(%x: !loop.buffer<f32[64]>, %y: !loop.buffer<f32[60]>)
       attributes {inputs = ["x"], outputs = ["y"]} {

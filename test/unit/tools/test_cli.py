@@ -46,6 +46,30 @@ def test_bench_reports_costs(braze, flags):
     assert all(word in output for word in ("compile time", "kernels", "scratch", "median"))
 
 
+def test_profile_has_a_row_for_each_kernel(braze):
+    status, output, _ = braze("bench model.mlir --seconds=0 --shape x=3x4 --profile")
+    assert status == 0 and "measured peak" in output
+    (row,) = [line.split() for line in output.split("\n") if " neg " in line]
+    assert (row[1], row[-1]) == ("1", "model.mlir:4:3")
+
+
+def test_a_compiled_file_runs_and_is_timed(braze):
+    assert braze("compile model.mlir -o model.braze") == (0, "", "")
+    assert braze("run model.braze --inputs in.npz -o out.npz") == (0, "", "")
+    np.testing.assert_array_equal(read_arrays("out.npz")["file"], -X)
+    assert braze("bench model.braze --seconds=0 --shape x=5x4")[0] == 0
+    for line, message in [
+        ("bench model.braze --shape x=5x3", "is f32[@rows, 4], not [5, 3]"),
+        ("bench model.braze --shape z=5", "there is no input 'z'"),
+        ("bench model.braze --profile", "--profile needs the source"),
+        ("run model.braze --no-fuse", "--no-fuse has no effect on a saved model"),
+        ("compile model.mlir", "required: -o"),
+        ("compile model.mlir -o m.braze --target=reference", "needs native code"),
+    ]:
+        status, _, errors = braze(line)
+        assert status == 1 and message in errors
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

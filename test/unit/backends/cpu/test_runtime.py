@@ -1,8 +1,6 @@
 """Threads, scratch memory, `@init`, and the life of a model in its process."""
 
 import gc
-import os
-import subprocess
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +12,8 @@ from braze.backends.cpu.runtime import Runner, initialized
 from braze.backends.cpu.storage import lasting_block
 from braze.driver.model import native_model
 from braze.errors import BrazeError
-from loop_programs import module_of, one_kernel, run
+from loop_programs import module_of
+from processes import in_new_python
 
 # y = reversed(x + 10), through a global, the arena and private memory, with barriers between.
 STAGES = """
@@ -66,18 +65,6 @@ def check(model, count, start=0):
     np.testing.assert_array_equal(model(x), x[::-1] + 10)
 
 
-def in_new_python(code):
-    path = os.pathsep.join(sys.path)
-    done = subprocess.run(
-        [sys.executable, "-c", code, STAGES],
-        env={**os.environ, "PYTHONPATH": path},
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    assert (done.returncode, done.stderr) == (0, "")
-
-
 @pytest.mark.parametrize("threads", [1, 2, 5])
 def test_any_size_on_any_number_of_threads(threads):
     model = native_model(module_of(STAGES), threads)
@@ -98,8 +85,13 @@ def test_threads_take_equal_consecutive_runs():
           %more = loop.index %count + 1 : i64
           loop.store %done[0], %more
         }"""
-    (y,) = run(one_kernel({}, {"y": "i64[10]"}, body), threads=3)
-    assert y.tolist() == [0, 1, 2, 3, 0, 1, 2, 0, 1, 2]
+    # A pool that has met a busy machine would use fewer threads.
+    code = """
+        import sys
+        from loop_programs import one_kernel, run
+        print(*run(one_kernel({}, {"y": "i64[10]"}, sys.argv[1]), threads=3))
+    """
+    assert in_new_python(code, body) == "[0 1 2 3 0 1 2 0 1 2]"
 
 
 def test_a_failed_requirement_leaves_the_model_usable():
@@ -178,7 +170,7 @@ def test_programs_that_cannot_run(old, new, message):
 
 
 def test_the_pool_starts_on_need_wakes_from_sleep_and_survives_a_fork():
-    in_new_python("""if True:
+    code = """
         import os, sys, time, warnings
         import numpy as np
         from loop_programs import module_of
@@ -200,7 +192,8 @@ def test_the_pool_starts_on_need_wakes_from_sleep_and_survives_a_fork():
         check()
         if child:
             assert os.waitpid(child, 0)[1] == 0
-    """)
+    """
+    in_new_python(code, STAGES)
 
 
 def test_running_needs_no_xdsl():
