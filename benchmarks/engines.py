@@ -40,7 +40,13 @@ class Braze:
     """The options of `fuse-ops`."""
     cache: bool = False
 
-    modules = ("onnx", "braze.driver.api", "braze.frontends.onnx", "braze.backends.cpu.runtime")
+    modules = (
+        "onnx",
+        "braze.driver.building",
+        "braze.driver.lowering",
+        "braze.frontends.onnx",
+        "braze.backends.cpu.codegen",
+    )
 
     def compile(self, path: Path, inputs: Inputs, threads: int) -> Compiled:
         import braze

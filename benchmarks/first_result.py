@@ -23,6 +23,7 @@ RSS_BYTES = 1 if sys.platform == "darwin" else 1024
 def first_result(engine: str, path: Path, threads: int, cache: str) -> dict[str, Any]:
     command = [sys.executable, "-m", __name__, engine, path, str(threads)]
     environment = {**os.environ, "BRAZE_CACHE_DIR": cache}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     start = time.time()
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     if done.returncode:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from braze.driver.atomic import atomic_write
+
 from .chart import bar_chart
 from .markdown import fill
 from .results import Results
@@ -23,9 +25,8 @@ def load(docs: Path) -> Results:
 
 def publish(results: Results, docs: Path) -> None:
     for name, text in render(results, (docs / PAGE).read_text("utf-8")).items():
-        unfinished = docs / f"{name}.unfinished"
-        unfinished.write_text(text, "utf-8")
-        unfinished.replace(docs / name)
+        with atomic_write(str(docs / name)) as file:
+            file.write(text.encode())
 
 
 def render(results: Results, page: str) -> dict[str, str]:

@@ -28,7 +28,10 @@ MATMULS = {f"matmul_{m}x{k}x{n}": catalog.graph(graphs.matmul, m, k, n) for m, k
 OPERATIONS = {"10,000 operations": 10_000, "100,000 operations": 100_000}
 GRAPHS = {shape.__name__: shape for shape in SHAPES}
 
-# Of a new process with a warm cache. The median counts.
+# How often a large graph is fused. The fastest run counts.
+FUSIONS = 2
+
+# How often a new process starts with a warm cache. The median counts.
 STARTS = 3
 
 
@@ -48,10 +51,10 @@ def measure_matmul(options: Options, name: str, make: catalog.Maker) -> Row:
 
 
 def measure_scaling(options: Options, name: str, shape: Shape) -> Row:
-    return {
-        column: {"compile_seconds": in_new_process(seconds_to_fuse, shape, operations)}
-        for column, operations in OPERATIONS.items()
-    }
+    def fastest(operations: int) -> float:
+        return min(in_new_process(seconds_to_fuse, shape, operations) for _ in range(FUSIONS))
+
+    return {column: {"compile_seconds": fastest(count)} for column, count in OPERATIONS.items()}
 
 
 def measure_start(options: Options, name: str, make: catalog.Maker) -> Row:

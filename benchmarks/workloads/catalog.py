@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from braze.driver.atomic import atomic_write
 
 from ..engines import Inputs
 from . import exports, graphs
@@ -20,9 +21,9 @@ def write(folder: Path, name: str, make: Maker) -> Path:
     path = folder / f"{name}.onnx"
     if not is_written(path):
         folder.mkdir(parents=True, exist_ok=True)
-        unfinished = folder / f"{name}.unfinished.npz"
-        np.savez(unfinished, **make(path))
-        unfinished.replace(path.with_suffix(".npz"))
+        inputs = make(path)
+        with atomic_write(str(path.with_suffix(".npz"))) as file:
+            np.savez(file, **inputs)
     return path
 
 
