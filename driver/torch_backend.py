@@ -35,17 +35,36 @@ def backend(
     options = options or {}
     if unknown := [name for name in options if name not in _OPTIONS] + ["mode"] * bool(mode):
         raise BrazeError(f"there is no option {unknown[0]!r}; Braze takes {', '.join(_OPTIONS)}")
+    unwrapped = _unwrap_numbers(graph)
 
     @lru_cache(_SHAPES_KEPT, typed=True)
     def compiled_for(*kinds: Any) -> Callable[..., tuple[Any, ...]]:
         return _compile(graph, kinds, options)
 
     def run(*arguments: Any) -> Any:
-        function = compiled_for(*map(_kind, arguments))
-        tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
+        given = [each.item() if n in unwrapped else each for n, each in enumerate(arguments)]
+        function = compiled_for(*map(_kind, given))
+        tensors = [each for each in given if isinstance(each, torch.Tensor)]
         return _WithoutGradients.apply(function, *tensors)
 
     return run
+
+
+def _unwrap_numbers(graph: GraphModule) -> set[int]:
+    """Make the graph take numbers where it takes a tensor only for its `item()`; return where.
+
+    That is how dynamo passes a float that may change, even one that is an option, as an epsilon is.
+    """
+    positions: set[int] = set()
+    for position, argument in enumerate(graph.graph.find_nodes(op="placeholder")):
+        users = list(argument.users)
+        if users and all((user.op, user.target) == ("call_method", "item") for user in users):
+            positions.add(position)
+            for user in users:
+                user.replace_all_uses_with(argument)
+                graph.graph.erase_node(user)
+    graph.recompile()
+    return positions
 
 
 class _TensorKind(NamedTuple):
@@ -66,8 +85,11 @@ def _compile(
         torch.empty(kind.shape, dtype=kind.dtype) if isinstance(kind, _TensorKind) else kind
         for kind in kinds
     ]
-    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        program = torch.export.export(graph, tuple(examples), strict=False)
+    try:
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            program = torch.export.export(graph, tuple(examples), strict=False)
+    except Exception as error:
+        raise BrazeError(f"PyTorch cannot export what dynamo captured: {error}") from error
     assert not program.state_dict, "dynamo passes parameters as arguments"
     model = api.compile(program, **options)
     names = [port.name for port in model.inputs]

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from ..dialects import expr
 from ..dialects.expr import Size
-from ..dialects.graph import Tensor
+from ..dialects.graph import LayerNormOp, Tensor
 from ..dialects.graph.composites import widened
 from ..errors import BrazeError
+from .builder import checked_axis
 
 
 class Window(NamedTuple):
@@ -94,6 +95,23 @@ def batch_norm(
     if bias is not None:
         shift = shift + b.cast(bias, wide.dtype)
     return b.cast(wide * per_channel(factor, x) + per_channel(shift, x), x.dtype)
+
+
+def group_norm(x: Tensor, scale: Tensor, bias: Tensor, groups: int, epsilon: float) -> Tensor:
+    """The scale and the bias have a value for each channel."""
+    b, apart = x.builder, grouped(widened(x), groups)
+    shape = [*apart.shape[1:3], *[1] * (x.rank - 2)]
+    scale, bias = (b.reshape(per_channel(widened(each), x), shape) for each in (scale, bias))
+    y = b.build(LayerNormOp, apart, scale, bias, axis=2, epsilon=epsilon)
+    return b.cast(b.reshape(y, x.shape), x.dtype)
+
+
+def grouped(x: Tensor, groups: int) -> Tensor:
+    """As `[batch, groups, channels / groups, *space]`."""
+    channels = x.shape[checked_axis(1, x.rank)]
+    if groups < 1 or channels % groups != 0:
+        raise BrazeError(f"cannot divide {channels} channels into {groups} groups")
+    return x.builder.reshape(x, [x.shape[0], groups, channels // groups, *x.shape[2:]])
 
 
 def per_channel(values: Tensor, x: Tensor) -> Tensor:

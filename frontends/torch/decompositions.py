@@ -52,6 +52,8 @@ def decompose(
         filled = [next(given) if isinstance(leaf, Tensor | Expr) else leaf for leaf in leaves]
         positional, named = pytree.tree_unflatten(filled, structure)
         results = formula(*positional, **named)
+        if results is NotImplemented:
+            raise NotImplementedError("it has no decomposition for these arguments")
         return list(results) if isinstance(results, tuple) else results  # and never a named tuple
 
     tracer = _Tracer(examples)

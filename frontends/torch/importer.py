@@ -133,7 +133,7 @@ class _ProgramImporter:
 
     def _output_names(self, count: int) -> list[str]:
         """The keys, if the program returns a dictionary of tensors."""
-        structure = self.program.call_spec.out_spec
+        structure: Any = self.program.call_spec.out_spec
         keys = structure.context if isinstance(structure.context, list) else []
         is_flat = len(keys) == structure.num_leaves == count
         if is_flat and all(isinstance(key, str) for key in keys):

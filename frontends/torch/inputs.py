@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import sympy
 import torch
@@ -82,7 +83,8 @@ def range_margins(program: ExportedProgram, symbols: Symbols) -> Iterator[Size]:
         yield from margins
 
 
-def _open_axes(inputs: Sequence[Node]) -> Iterator[tuple[str, int, sympy.Expr]]:
+def _open_axes(inputs: Sequence[Node]) -> Iterator[tuple[str, int, Any]]:
+    """The input's name, the axis and the size in sympy."""
     for node in inputs:
         for axis, size in enumerate(getattr(node.meta.get("val"), "shape", ())):
             if isinstance(size, torch.SymInt):

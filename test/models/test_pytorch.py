@@ -27,13 +27,18 @@ def padding(batch, length):
     return torch.arange(length) >= length - torch.arange(batch)[:, None]
 
 
-@pytest.mark.parametrize("options", [{}, {"norm_first": True, "activation": "gelu"}], ids=str)
-def test_transformer_encoder(options):
+@pytest.mark.parametrize(
+    ("options", "masks"),
+    [
+        ({}, (None, padding(3, 5))),
+        ({"norm_first": True, "activation": "gelu"}, (torch.ones(5, 5).triu(1) > 0, None, True)),
+    ],
+    ids=["padded", "causal"],
+)
+def test_transformer_encoder(options, masks):
     layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True, **options)
     encoder = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False).eval()
-    causal = torch.ones(5, 5, dtype=torch.bool).triu(1)
-    check(encoder, random(3, 5, 16), None, padding(3, 5))
-    check(encoder, random(3, 5, 16), causal, None, True)
+    check(encoder, random(3, 5, 16), *masks)
 
 
 def test_bert_with_open_sizes(transformers):

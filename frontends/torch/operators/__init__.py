@@ -1,8 +1,18 @@
 """A converter for each operator, by family. Importing a family adds it to the table."""
 
-from . import arithmetic, constants, indexing, layers, recurrent, reductions, reshaping, windows
+from . import (
+    arithmetic,
+    attention,
+    constants,
+    indexing,
+    layers,
+    recurrent,
+    reductions,
+    reshaping,
+    windows,
+)
 
 __all__ = [
-    "arithmetic", "constants", "indexing", "layers", "recurrent", "reductions", "reshaping",
-    "windows",
+    "arithmetic", "attention", "constants", "indexing", "layers", "recurrent", "reductions",
+    "reshaping", "windows",
 ]  # fmt: skip

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import numpy as np
@@ -74,7 +75,8 @@ def mul(b: AtenBuilder, x: Value, y: Value) -> Tensor:
 
 
 def _scaled(b: AtenBuilder, x: Value, alpha: Value) -> Tensor:
-    return b.promoted(x)[0] if alpha == 1 else mul(b, x, alpha)
+    is_one = not isinstance(alpha, Tensor) and alpha == 1
+    return b.promoted(x)[0] if is_one else mul(b, x, alpha)
 
 
 @operator("div", "prims.div")
@@ -108,7 +110,7 @@ def trunc(b: AtenBuilder, x: Tensor) -> Tensor:
 def pow_(b: AtenBuilder, x: Value, y: Value) -> Tensor:
     base, exponent = b.promoted(x, y)
     if b.dtype.is_float:
-        return exact_power(base, int(y)) if y in (2, 3) else base**exponent
+        return exact_power(base, y) if isinstance(y, int) and y in (2, 3) else base**exponent
     if not isinstance(y, int):
         raise BrazeError("the exponent of an integer must be a fixed number")
     return exact_power(base, y) if y else b.constant(1, b.dtype, b.shape)
@@ -122,6 +124,20 @@ def reciprocal(b: AtenBuilder, x: Tensor) -> Tensor:
 @operator("rsqrt")
 def rsqrt(b: AtenBuilder, x: Tensor) -> Tensor:
     return 1 / _apply("sqrt", b, x)
+
+
+@operator("tan")
+def tan(b: AtenBuilder, x: Tensor) -> Tensor:
+    return _apply("sin", b, x) / _apply("cos", b, x)
+
+
+def _logarithm(base: int, b: AtenBuilder, x: Tensor) -> Tensor:
+    """In f64, so that it is whole at a power of the base."""
+    return b.log(b.cast(x, DType.F64)) / math.log(base)
+
+
+operator("log2")(partial(_logarithm, 2))
+operator("log10")(partial(_logarithm, 10))
 
 
 @operator("expm1")

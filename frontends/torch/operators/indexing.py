@@ -77,6 +77,8 @@ def index_select(b: AtenBuilder, x: Tensor, dim: int, indices: Tensor) -> Tensor
 
 @operator("gather")
 def gather(b: AtenBuilder, x: Tensor, dim: int, indices: Tensor, *, sparse_grad: bool) -> Tensor:
+    if not x.rank or not indices.rank:  # a scalar counts as one element
+        return b.reshape(b.gather(b.reshape(x, [x.spec.size]), indices), b.shape)
     axis = b.axis(dim, x)
     for other in set(range(x.rank)) - {axis}:
         x = _run(b, x, other, 0, indices.shape[other])

@@ -1,4 +1,4 @@
-"""Matrix products, attention, normalisation and the activations that stay whole."""
+"""Matrix products, normalisation and the activations that stay whole."""
 
 from __future__ import annotations
 
@@ -6,14 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from ....dialects.dtypes import DType
 from ....dialects.expr import Size
 from ....dialects.graph import GeluOp, GraphOp, LayerNormOp, LogSoftmaxOp, SoftmaxOp, Tensor
-from ....dialects.graph.composites import positions
 from ... import layers
-from ..builder import AtenBuilder, Value
+from ..builder import AtenBuilder
 from ..table import operator
 from .constants import refuse_training
 from .reshaping import transpose
@@ -36,45 +32,6 @@ def addmm(
 ) -> Tensor:
     product = left @ right if alpha == 1 else (left @ right) * alpha
     return product if beta == 0 else product + (bias if beta == 1 else bias * beta)
-
-
-@operator("scaled_dot_product_attention")
-def attention(
-    b: AtenBuilder,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Tensor | None,
-    dropout: float,
-    is_causal: bool,
-    *,
-    scale: Value | None,
-    enable_gqa: bool,
-) -> Tensor:
-    refuse_training(dropout > 0)
-    query, key, value = b.promoted(query, key, value)
-    if enable_gqa:
-        key, value = (_shared_by_heads(b, each, query.shape[-3]) for each in (key, value))
-    if scale is None:
-        scale = 1 / b.sqrt(b.operand(query.shape[-1], DType.F64))
-    scores = (query @ transpose(b, key, -2, -1)) * b.operand(scale, query.dtype)
-    last = scores.rank - 1
-    if is_causal:
-        scores = b.select(positions(scores, last) <= positions(scores, last - 1), scores, -np.inf)
-    if mask is None:
-        return b.build(SoftmaxOp, scores, axis=last) @ value
-    if mask.dtype is DType.BOOL:
-        mask = b.select(mask, b.constant(0, scores.dtype), -np.inf)
-    mixed = b.build(SoftmaxOp, scores + b.cast(mask, scores.dtype), axis=last) @ value
-    sees_nothing = b.eq(b.reduce("max", mask, b.axes(-1, mask), keepdims=True), -np.inf)
-    return b.select(sees_nothing, 0, mixed)  # where the softmax is NaN
-
-
-def _shared_by_heads(b: AtenBuilder, x: Tensor, heads: Size) -> Tensor:
-    *batch, groups, length, depth = x.shape
-    single = b.reshape(x, [*batch, groups, 1, length, depth])
-    repeated = b.broadcast(single, [*batch, groups, heads // groups, length, depth])
-    return b.reshape(repeated, [*batch, heads, length, depth])
 
 
 def _normalized_exponential(
@@ -111,6 +68,29 @@ def layer_norm(
 @operator("native_layer_norm")
 def native_layer_norm(b: AtenBuilder, *arguments: Any) -> list[Tensor | None]:
     return [layer_norm(b, *arguments), None, None]
+
+
+@operator("group_norm")
+def group_norm(
+    b: AtenBuilder,
+    x: Tensor,
+    groups: int,
+    scale: Tensor | None,
+    bias: Tensor | None,
+    epsilon: float,
+    cudnn_enabled: bool = False,
+) -> Tensor:
+    ones, zeros = (b.constant(number, x.dtype, x.shape[1:2]) for number in (1, -0.0))
+    scale, bias = ones if scale is None else scale, zeros if bias is None else bias
+    return layers.group_norm(x, scale, bias, groups, float(epsilon))
+
+
+@operator("native_group_norm")
+def native_group_norm(
+    b: AtenBuilder, x: Tensor, scale: Tensor | None, bias: Tensor | None, *numbers: Any
+) -> list[Tensor | None]:
+    *_sizes, groups, epsilon = numbers
+    return [group_norm(b, x, groups, scale, bias, epsilon), None, None]
 
 
 @operator("batch_norm")

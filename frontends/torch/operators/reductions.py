@@ -56,7 +56,7 @@ for _name, _kind in {"max": ArgMaxOp, "min": ArgMinOp}.items():
 
 @operator("mean")
 def mean_(b: AtenBuilder, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-    return mean(*b.promoted(x), b.axes(dims, x), keepdim)
+    return mean(b.promoted(x)[0], b.axes(dims, x), keepdim)
 
 
 @operator("var.correction", "prims.var")

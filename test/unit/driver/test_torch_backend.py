@@ -42,6 +42,17 @@ def test_numbers_and_graph_breaks():
         torch.testing.assert_close(fast(*arguments), function(*arguments))
 
 
+@pytest.mark.parametrize("options", [{}, {"norm_first": True, "activation": "gelu"}], ids=str)
+def test_the_fused_inference_path_of_a_transformer(options, compiled):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, **options).eval()
+    hidden = torch.tensor([[False, False, False], [False, False, True]])
+    arguments = random(2, 3, 8), torch.ones(3, 3).triu(1) > 0 if options else None, hidden
+    with torch.no_grad():
+        fast = torch.compile(layer, backend="braze", dynamic=bool(options))
+        torch.testing.assert_close(fast(*arguments), layer(*arguments))
+    assert "_transformer_encoder_layer_fwd" in str(compiled[0].graph)
+
+
 def test_a_gradient_is_refused():
     module, x = nn.Linear(4, 2), random(3, 4)
     y = torch.compile(module, backend="braze")(x)

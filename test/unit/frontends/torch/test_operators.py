@@ -42,6 +42,7 @@ CASES = {
         x + y, torch.sub(x, y, alpha=2), 1 - x, x * y / 3, 2 / x, x**2, x**3, 2**x, x.abs() ** y,
         x // 0.1, torch.div(x, y, rounding_mode="trunc"), x.clamp(-0.5, 0.5), x.clamp(min=y),
         torch.max(x, y), x.square(), torch.lerp(x, y, 0.3), torch.addcmul(x, y, y, value=2),
+        y.tan(), y.log2(), y.log10(),
     ), X, Y),
     "special values": (lambda x: (
         x.sign(), x.trunc(), x.round(), x.floor(), x.expm1(), x.log1p(), x.rsqrt(), x.relu(),
@@ -108,7 +109,7 @@ CASES = {
         F.layer_norm(x, (7, 9)), F.layer_norm(x, (9,), x[0, 0, 0], x[0, 0, 1]), F.rms_norm(x, (9,)),
         F.batch_norm(x, c[0], c[1].abs(), c[2], c[3]), F.batch_norm(x, c[0], c[1].abs()),
         F.batch_norm(x, None, None, training=True), F.group_norm(x, 2, c[0], c[1]),
-        F.instance_norm(x),
+        F.instance_norm(x), torch.native_group_norm(x, None, None, 2, 4, 63, 2, 1e-5)[0],
     ), IMAGE, random(4, 4)),
     "convolutions": (lambda x, w: (
         F.conv2d(x, w, w[:, 0, 0, 0], (2, 1), (1, 2)), F.conv2d(x, w[:, :2], dilation=2, groups=2),
