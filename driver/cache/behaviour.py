@@ -8,6 +8,7 @@ bytecode, and all that the bytecode refers to. The result is only ever hashed.
 from __future__ import annotations
 
 import builtins
+import copyreg
 import dis
 import io
 import pickle
@@ -88,7 +89,8 @@ class _Describer(pickle.Pickler):
 
     def reducer_override(self, obj: Any) -> Any:
         """Any other object that pickle would only name must be a known one."""
-        if isinstance(name := obj.__reduce_ex__(_PROTOCOL), str):
+        is_registered = type(obj) in copyreg.dispatch_table
+        if not is_registered and isinstance(name := obj.__reduce_ex__(_PROTOCOL), str):
             _known(getattr(obj, "__module__", type(obj).__module__), name)
         return NotImplemented
 
