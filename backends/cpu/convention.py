@@ -15,9 +15,10 @@ from ...dialects.literal import Literal
 from ...dialects.locations import error_at
 from ...dialects.types import is_buffer, spec_of
 from ..llvm.builder import Unit
-from ..llvm.emitter import Emitter
+from ..llvm.emitter import Emitter, RunRange
 from ..llvm.values import I64, PTR, Type, Value, constant, listed, memory_element
 from .program import Entry, Frame, Weights
+from .stealing import NEXT, RANGE_BITS
 
 _FRAME, _THREAD, _THREADS = Value(PTR, "%frame"), Value(I64, "%thread"), Value(I64, "%threads")
 _CONTEXT = (_FRAME, _THREAD, _THREADS)
@@ -98,16 +99,44 @@ class KernelEmitter(CpuEmitter):
     def scratch(self) -> Value:
         return _PRIVATE
 
-    def share(self, start: Value, stop: Value) -> tuple[Value, Value]:
+    def share(self, op: loop.ParallelOp, start: Value, stop: Value, run: RunRange) -> None:
         code = self.code
         count = code.intrinsic("smax", code.binary("sub", stop, start), constant(I64, 0))
 
         def first_of(thread: Value) -> Value:
             rounding = code.binary("sub", _THREADS, 1)
             scaled = code.binary("add", code.binary("mul", count, thread), rounding)
-            return code.binary("add", start, code.binary("udiv", scaled, _THREADS))
+            return code.binary("udiv", scaled, _THREADS)
 
-        return first_of(_THREAD), first_of(code.binary("add", _THREAD, 1))
+        def run_from_start(first: Value, end: Value) -> None:
+            run(code.binary("add", start, first), code.binary("add", start, end))
+
+        own = first_of(_THREAD), first_of(code.binary("add", _THREAD, 1))
+        if op.is_balanced:
+            self._balance(count, own, run_from_start)
+        else:
+            run_from_start(*own)
+
+    def _balance(self, count: Value, own: tuple[Value, Value], run: RunRange) -> None:
+        """Run what the pool hands out. Alone, or with too many iterations, run `own` at once."""
+        code, claim = self.code, self.read(PTR, _FRAME, Frame.CLAIM)
+        fits = code.compare("icmp ult", count, 1 << RANGE_BITS)
+        is_shared = code.binary("and", code.compare("icmp ugt", _THREADS, 1), fits)
+
+        def claimed(offer: Value) -> list[Value]:
+            word = code.emit(I64, f"call i64 {claim.text}({listed([_THREAD, _THREADS, offer])})")
+            return [
+                code.binary("lshr", word, RANGE_BITS),
+                code.binary("urem", word, 1 << RANGE_BITS),
+            ]
+
+        def piece(offer: Value) -> tuple[Value, list[Value]]:
+            first, end = code.choose(is_shared, lambda: claimed(offer), lambda: own)
+            run(first, end)
+            again = code.binary("and", is_shared, code.compare("icmp ult", first, end))
+            return again, [constant(I64, NEXT)]
+
+        code.repeat([code.binary("or", code.binary("shl", own[0], RANGE_BITS), own[1])], piece)
 
 
 class EntryEmitter(CpuEmitter):

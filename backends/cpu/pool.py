@@ -14,6 +14,7 @@ from typing import NamedTuple
 from . import jit
 from .crowding import crowding_text
 from .processors import host_processor
+from .stealing import stealing_text
 
 MAX_THREADS = 256
 
@@ -39,13 +40,15 @@ class Pool(NamedTuple):
     """`void run(entry, frame, int64_t threads)`"""
     barrier: int
     """`int64_t barrier(int64_t threads)`, which gives the threads that go on."""
+    claim: int
+    """See `Frame.CLAIM`."""
 
 
 @cache
 def pool() -> Pool:
-    library = jit.load_for_good(pool_text(host_processor().arch), ["run", "barrier", "forget"])
+    library = jit.load_for_good(pool_text(host_processor().arch), [*Pool._fields, "forget"])
     os.register_at_fork(after_in_child=ctypes.CFUNCTYPE(None)(library["forget"]))
-    return Pool(library["run"], library["barrier"])
+    return Pool(*[library[name] for name in Pool._fields])
 
 
 def pool_text(arch: str) -> str:
@@ -83,6 +86,7 @@ post:
   %next_to = add i64 %to, 1
   br label %posting
 work:
+  call void @start_counting_loops(i64 0)
   call void %entry(ptr %frame, i64 0, i64 %threads)
   br label %joining
 joining:
@@ -216,6 +220,7 @@ work:
   %frame = load ptr, ptr %frame_field
   %number = load i64, ptr %number_field
   %threads = load i64, ptr %threads_field
+  call void @start_counting_loops(i64 %number)
   call void %entry(ptr %frame, i64 %number, i64 %threads)
   store atomic ptr null, ptr %box release, align 8
   br label %idle
@@ -249,6 +254,7 @@ done:
 }}
 
 {crowding_text()}
+{stealing_text(MAX_THREADS)}
 {declare_pause}
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_mutex_init(ptr, ptr)

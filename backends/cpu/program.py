@@ -34,7 +34,13 @@ class Frame(IntEnum):
     """
     SIZES = 6
     """A table with the value of each open size."""
-    BUFFERS = 7
+    CLAIM = 7
+    """An `int64_t claim(thread, threads, range)` for balanced loops, if there are several threads.
+
+    A thread passes its own range, `first << 24 | stop`, and then -1. Each call gives a range to
+    run, and 0 when there is none.
+    """
+    BUFFERS = 8
     """From here on, the address of each input and then of each output."""
 
 

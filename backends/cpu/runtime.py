@@ -140,6 +140,7 @@ class Runner:
             Frame.PRIVATE_BYTES: private,
             Frame.STATICS: address(self._static_table),
             Frame.BARRIER: self._pool.barrier if self._pool else 0,
+            Frame.CLAIM: self._pool.claim if self._pool else 0,
             Frame.SIZES: address(size_table),
         }
         plan = workspace.plans[shapes] = Plan(

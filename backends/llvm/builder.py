@@ -171,25 +171,34 @@ class Builder:
     ) -> list[Value]:
         """Count, carrying values through `body(counter, *carried)`. Return their last state."""
 
-        def at_least_once() -> Sequence[Value]:
-            head, done = self._label("loop"), self._label("done")
-            counter, *carried = (self._fresh(v.type, len(self._regions)) for v in (start, *initial))
-            self._regions.append(_Region(head))
+        def step(counter: Value, *carried: Value) -> tuple[Value, Sequence[Value]]:
             yielded = body(counter, *carried)
             following = self.emit(counter.type, f"add nsw {counter}, 1")
-            self.do(f"br {self.compare('icmp slt', following, stop)}, label %{head}, label %{done}")
-            inner, outer = self._regions.pop(), self._regions[-1]
-            outer.lines += [f"  br label %{head}", f"{head}:"]
-            edges = zip((start, *initial), (following, *yielded), strict=True)
-            for value, (first, later) in zip((counter, *carried), edges, strict=True):
-                self.do(f"{value.text} = {_phi(first, outer.block, later, inner.block)}")
-            outer.lines += [*inner.lines, f"{done}:"]
-            outer.block = done
-            return [value._replace(depth=len(self._regions) - 1) for value in yielded]
+            return self.compare("icmp slt", following, stop), [following, *yielded]
+
+        def at_least_once() -> Sequence[Value]:
+            return self.repeat([start, *initial], step)[1:]
 
         if start.number is not None and stop.number is not None:
             return list(at_least_once() if start.number < stop.number else initial)
         return self.choose(self.compare("icmp slt", start, stop), at_least_once, lambda: initial)
+
+    def repeat(
+        self, initial: Sequence[Value], body: Callable[..., tuple[Value, Sequence[Value]]]
+    ) -> list[Value]:
+        """Run `body(*carried)`, which says whether to run again, and with what."""
+        head, done = self._label("loop"), self._label("done")
+        carried = [self._fresh(value.type, len(self._regions)) for value in initial]
+        self._regions.append(_Region(head))
+        again, yielded = body(*carried)
+        self.do(f"br {again}, label %{head}, label %{done}")
+        inner, outer = self._regions.pop(), self._regions[-1]
+        outer.lines += [f"  br label %{head}", f"{head}:"]
+        for value, first, later in zip(carried, initial, yielded, strict=True):
+            self.do(f"{value.text} = {_phi(first, outer.block, later, inner.block)}")
+        outer.lines += [*inner.lines, f"{done}:"]
+        outer.block = done
+        return [value._replace(depth=len(self._regions) - 1) for value in yielded]
 
     def choose(
         self,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
 
@@ -24,6 +24,8 @@ from .indices import Indices
 from .tiles import Tile
 from .values import I64, Type, Value, constant, listed, memory_element, poison, register_element
 
+RunRange = Callable[[Value, Value], object]
+
 
 class Emitter:
     """Emits what means the same on every processor. A back end adds the first four methods."""
@@ -37,8 +39,8 @@ class Emitter:
         """An open size."""
         raise NotImplementedError
 
-    def share(self, start: Value, stop: Value) -> tuple[Value, Value]:
-        """This thread's part of a parallel loop."""
+    def share(self, op: loop.ParallelOp, start: Value, stop: Value, run: RunRange) -> None:
+        """Call `run(first, stop)` for this thread's part of a parallel loop."""
         raise NotImplementedError
 
     def require(self, holds: Value, message: str) -> None:
@@ -177,7 +179,8 @@ class Emitter:
         assert isinstance(op, Counting)
         start, stop = indices.scalar(op.start.data), indices.scalar(op.stop.data)
         if isinstance(op, loop.ParallelOp):
-            start, stop = self.share(start, stop)
+            self.share(op, start, stop, lambda first, end: code.loop(first, end, [], body))
+            return []
         return code.loop(start, stop, initial, body)
 
     def _apply(self, op: loop.ApplyOp) -> None:

@@ -13,6 +13,7 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     region_def,
     traits_def,
@@ -23,7 +24,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, NoTerminator
 
-from ..attributes import SizeAttr, Symbol, Word
+from ..attributes import Flag, SizeAttr, Symbol, Word
 from ..dtypes import DType
 from ..expr_syntax import parse_with_operands
 from ..operation import Call, Definition, Op, RegionOp, require
@@ -202,13 +203,30 @@ class ForOp(Counting):
 class ParallelOp(Counting):
     """Share independent iterations among the threads, in equal consecutive runs.
 
-    Of n iterations, thread t of T starts at the `ceil(n * t / T)`-th.
+    Of n iterations, thread t of T starts at the `ceil(n * t / T)`-th. In a `balanced` loop, a
+    thread that is done takes iterations from the ends of the others' runs.
 
-    loop.parallel %j = 0 to 192 { ... }
+    loop.parallel balanced %j = 0 to 192 { ... }
     """
 
     name = "loop.parallel"
+    balanced = opt_prop_def(Flag)
     traits = traits_def(NoTerminator(), HasParent(KernelOp))
+
+    @property
+    def is_balanced(self) -> bool:
+        return bool(self.balanced and self.balanced.data)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" balanced" if self.is_balanced else "")
+        super().print(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        is_balanced = parser.parse_optional_keyword("balanced")
+        op = super().parse(parser)
+        op.balanced = Flag(True) if is_balanced else None
+        return op
 
     def verify_(self) -> None:
         require(not self.results, "a parallel loop carries nothing")

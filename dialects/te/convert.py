@@ -150,7 +150,9 @@ def _write_loops(
         block = Block()
         for source, offset in node.prefetches:
             _add(block, PrefetchOp.make([values[source]], offset=offset), node.location)
-        options: dict[str, Any] = {"peel": node.peel or None, "parallel": node.parallel or None}
+        options: dict[str, Any] = {
+            name: getattr(node, name) or None for name in ("peel", "parallel", "balanced")
+        }
         if node.kind != "each":
             options.update(kind=node.kind, step=node.step)
         region = _write_loops(node.body, values, block)

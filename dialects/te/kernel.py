@@ -75,6 +75,7 @@ class Loop:
     step: int = 1
     body: list[Loop | Stage] = field(default_factory=list)
     parallel: bool = False
+    balanced: bool = False
     peel: Shape = ()
     prefetches: list[tuple[Source, Size]] = field(default_factory=list)
     location: LocationAttr = field(default_factory=UnknownLoc)

@@ -84,6 +84,10 @@ def _check_loops(body: Sequence[Loop | Stage], around: Path) -> None:
             )
         for low, high in pairwise((0, *loop.peel, extent)) if loop.peel else ():
             _require(expr.is_nonnegative(high - low), loop, "the peeled points must rise in range")
+        is_outermost = loop.parallel and not around
+        _require(
+            is_outermost or not loop.balanced, loop, "only the first parallel loop is balanced"
+        )
         if loop.parallel:
             first = not around or (around[-1].parallel and len(body) == 1)
             _require(first, loop, "parallel loops must be the outermost, each directly in the last")

@@ -76,7 +76,8 @@ class ForOp(_LoopBody):
     | `te.for i lanes 16` | the lanes of a register tile |
 
     A step need not divide the extent. `peel [128]` cuts the range there first, so that guards
-    and clamps which change at 128 disappear. `parallel` shares the iterations among the threads.
+    and clamps which change at 128 disappear. `parallel` shares the iterations among the threads,
+    and with `parallel balanced` on the outermost loop, those that are done help the others.
     """
 
     name = "te.for"
@@ -85,6 +86,7 @@ class ForOp(_LoopBody):
     step = opt_prop_def(Int)
     peel = opt_prop_def(Sizes)
     parallel = opt_prop_def(Flag)
+    balanced = opt_prop_def(Flag)
 
     def verify_(self) -> None:
         super().verify_()
@@ -99,8 +101,8 @@ class ForOp(_LoopBody):
             printer.print_string(f" {self.kind.data} {self.step.data}")
         if self.peel:
             printer.print_string(f" peel {list(self.peel.data)}")
-        if self.parallel and self.parallel.data:
-            printer.print_string(" parallel")
+        for flag in ("parallel", "balanced"):
+            printer.print_string(f" {flag}" if self.options.get(flag) else "")
         self.print_body(printer)
 
     @classmethod
@@ -109,8 +111,10 @@ class ForOp(_LoopBody):
         kind = parser.parse_optional_keyword_in(_STEPPED_KINDS)
         step = Int.parse_bare(parser) if kind else None
         peel = Sizes.parse_bare(parser) if parser.parse_optional_keyword("peel") else None
-        parallel = True if parser.parse_optional_keyword("parallel") else None
-        return cls.parse_body(parser, axis=axis, kind=kind, step=step, peel=peel, parallel=parallel)
+        flags = {
+            flag: True for flag in ("parallel", "balanced") if parser.parse_optional_keyword(flag)
+        }
+        return cls.parse_body(parser, axis=axis, kind=kind, step=step, peel=peel, **flags)
 
 
 @irdl_op_definition

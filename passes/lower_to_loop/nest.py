@@ -56,7 +56,7 @@ class _Nest:
             return []
 
         name = outermost.axis if len(loops) == 1 else "task"
-        self.writer.repeat(loop.ParallelOp, name, (0, expr.product(counts)), [], body)
+        self.writer.share(name, expr.product(counts), outermost.balanced, body)
 
     def _write_loop(self, node: Loop) -> None:
         reducing = [stage for stage, _ in placements(node.body) if node.axis in stage.reduced]
@@ -94,7 +94,7 @@ class _Nest:
         def body(counter: SSAValue, values: Values) -> Values:
             return write(self.writer.counter(counter, run.stop), values)
 
-        return self.writer.repeat(loop.ForOp, node.axis, (first, stop), carried, body)
+        return self.writer.repeat(node.axis, (first, stop), carried, body)
 
     def _write_share(self, node: Loop, run: Run, number: Size, write: partial[Values]) -> None:
         """The task's iteration, if it is among those of this run."""

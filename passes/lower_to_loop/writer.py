@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ...dialects import expr, loop, scalar
+from ...dialects.attributes import Flag
 from ...dialects.dtypes import DType
 from ...dialects.expr import Expr, Size
 from ...dialects.expr_syntax import slot
@@ -17,6 +18,7 @@ from ...dialects.spec import Spec
 from ...dialects.types import scalar_type, spec_of, tile_shape, tile_type
 
 Values: TypeAlias = list[SSAValue]
+Step: TypeAlias = Callable[[SSAValue, Values], Values]
 TileShape: TypeAlias = tuple[int, int]
 
 
@@ -95,19 +97,14 @@ class Writer:
     def broadcast(self, tile: SSAValue, shape: TileShape) -> SSAValue:
         return tile if tile_shape(tile) == shape else self.reshaped(loop.BroadcastOp, tile, shape)
 
-    def repeat(
-        self,
-        kind: type[Op],
-        name: str,
-        bounds: tuple[Size, Size],
-        carried: Values,
-        body: Callable[[SSAValue, Values], Values],
-    ) -> Values:
+    def repeat(self, name: str, bounds: tuple[Size, Size], carried: Values, body: Step) -> Values:
         """A counted loop. `body` gets the counter and the carried values, and updates those."""
-        block = Block(arg_types=[scalar_type(DType.I64), *[value.type for value in carried]])
-        block.args[0].name_hint = name
-        self._fill(block, lambda: body(block.args[0], list(block.args[1:])))
-        return self._close(kind, block, carried, start=bounds[0], stop=bounds[1])
+        return list(self._count(loop.ForOp, name, bounds, carried, body).results)
+
+    def share(self, name: str, tasks: Size, is_balanced: bool, body: Step) -> None:
+        op = self._count(loop.ParallelOp, name, (0, tasks), [], body)
+        if is_balanced:
+            op.properties["balanced"] = Flag(True)
 
     def when(
         self, low: Size, high: Size, carried: Values, body: Callable[[Values], Values]
@@ -117,7 +114,7 @@ class Writer:
             return body(carried) if margin > 0 else carried
         block = Block(arg_types=[value.type for value in carried])
         self._fill(block, lambda: body(list(block.args)))
-        return self._close(loop.IfOp, block, carried, low=low, high=high)
+        return list(self._close(loop.IfOp, block, carried, low=low, high=high).results)
 
     def _fill(self, block: Block, body: Callable[[], Values]) -> None:
         outer, self.block = self.block, block
@@ -125,6 +122,14 @@ class Writer:
             self.add(loop.YieldOp.make(yielded))
         self.block = outer
 
-    def _close(self, kind: type[Op], block: Block, carried: Values, **bounds: Size) -> Values:
+    def _count(
+        self, kind: type[Op], name: str, bounds: tuple[Size, Size], carried: Values, body: Step
+    ) -> Operation:
+        block = Block(arg_types=[scalar_type(DType.I64), *[value.type for value in carried]])
+        block.args[0].name_hint = name
+        self._fill(block, lambda: body(block.args[0], list(block.args[1:])))
+        return self._close(kind, block, carried, start=bounds[0], stop=bounds[1])
+
+    def _close(self, kind: type[Op], block: Block, carried: Values, **bounds: Size) -> Operation:
         types = [value.type for value in carried]
-        return list(self.indexed(kind, carried, types, [Region(block)], **bounds).results)
+        return self.indexed(kind, carried, types, [Region(block)], **bounds)

@@ -17,8 +17,11 @@ from .injective import in_memory_order
 from .reduction import reduction_loops
 from .tiling import Context, Tiling, nested
 
-# It pays to copy a panel, or to bring it into the cache again, for this many tiles.
+# It pays to copy a panel, or to bring it from the second cache to the first, for this many tiles.
 MIN_PANEL_USES = 8
+# The least rows in a block, for each lane of a panel that is not in cache.
+ROWS_FOR_A_FETCH = 8
+ROWS_FOR_A_PACK = 32
 # A costlier epilogue gets a loop over the tile's rows, as its code would be long and spill.
 MAX_UNROLLED_EPILOGUE = 8
 # With fewer panels than this the threads also share the rows: the first where that is free, and
@@ -92,9 +95,9 @@ class PanelLoops:
         if not repacks and columns <= min(cached, rows):
             # Every panel stays in cache, so the rows can stream through once.
             cached = max(target.l1_bytes // 2 // row_bytes, least)
-        elif cached < 2 * max(least, self.lanes):
-            # Reading every panel again for so few rows would cost more than reading the rows again.
-            cached = rows
+        else:
+            # Each block fetches or packs every panel again, which few rows do not pay for.
+            cached = max(cached, self.lanes * (ROWS_FOR_A_PACK if repacks else ROWS_FOR_A_FETCH))
         if cached < rows:
             blocks, inner = self._cut(inner, cached)
             return [*outer[:-1], *blocks, outer[-1]], inner

@@ -11,6 +11,8 @@ from ....dialects.te.legality import extent_of
 
 # In vector instructions. Starting the threads and waiting for them takes about a microsecond.
 MIN_PARALLEL_WORK = 8192
+# Some tens of microseconds. A shorter kernel gains more by keeping each thread on its own data.
+MIN_BALANCED_WORK = 1 << 17
 # A task must outweigh the arithmetic that finds its indices.
 MIN_TASK_WORK = 256
 # With this many equal tasks, none of 64 threads gets over a quarter more than its share.
@@ -19,6 +21,13 @@ MAX_TASKS = 4 * ENOUGH_TASKS
 
 
 def share_among_threads(body: list[Loop | Stage], work: float) -> None:
+    _make_parallel(body, work)
+    for loop in body:
+        if isinstance(loop, Loop):
+            loop.balanced = loop.parallel and work >= MIN_BALANCED_WORK
+
+
+def _make_parallel(body: list[Loop | Stage], work: float) -> None:
     """Make the outermost loops parallel, as many as give enough tasks that are worth one."""
     tasks, walked = 1, set[str]()
     while work >= (2 * MIN_TASK_WORK if walked else MIN_PARALLEL_WORK) and tasks < ENOUGH_TASKS:

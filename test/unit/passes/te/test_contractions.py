@@ -2,10 +2,9 @@
 
 import itertools
 
+import braze
 import numpy as np
 import pytest
-
-import braze
 from braze.backends.cpu import llvm_text
 from braze.dialects.text import parse_module
 
