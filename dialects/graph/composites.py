@@ -55,7 +55,8 @@ class SoftmaxOp(_NormalizedExponentialOp):
     def decompose(self, x: Tensor, axis: int) -> Tensor:
         b = x.builder
         powers = b.exp(_below_peak(x, axis))
-        return b.cast(powers / b.reduce("add", powers, [axis], keepdims=True), x.dtype)
+        # One division a row. The sum is at least 1, so its inverse cannot overflow.
+        return b.cast(powers * (1 / b.reduce("add", powers, [axis], keepdims=True)), x.dtype)
 
 
 @irdl_op_definition

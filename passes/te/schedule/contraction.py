@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from itertools import product
 
 from ....dialects import expr, terms
@@ -10,7 +11,7 @@ from ....dialects.te import Stage
 from ....dialects.terms import Term
 from ..nests import Nest, factors, work
 from .access import TRANSPOSE_COST, Access, loads_of, stores_of
-from .panels import PanelLoops, is_constant, is_direct
+from .panels import PanelLoops, is_constant, is_direct, sharing_loops
 from .tiling import Context, Plan, Tiling
 
 # Two multiply-adds and two loads start in a cycle, and a multiply-add takes four. So a step of the
@@ -44,7 +45,13 @@ def plan_contraction(nest: Nest, context: Context) -> Plan | None:
             for axis, row_axis in product(lane_axes, row_axes)
         ]
     best = min(tilings, key=lambda tiling: tiling.cost, default=None)
-    return best and Plan(best, PanelLoops(nest, best, context).build)
+    if best is None:
+        return None
+    if not best.rows:
+        together = max(map(len, sharing_loops(nest, best.rows)))
+        most = max(MIN_STEP_COST // together, 1) * context.width(stage)
+        best = replace(best, lanes={axis: min(step, most) for axis, step in best.lanes.items()})
+    return Plan(best, PanelLoops(nest, best, context).build)
 
 
 def _best_tile(

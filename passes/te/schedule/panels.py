@@ -7,6 +7,8 @@ row of the tile. A panel is used for a whole block of rows before the next is to
 from __future__ import annotations
 
 import math
+from collections import defaultdict
+from collections.abc import Collection
 
 from ....dialects import expr, terms
 from ....dialects.te import Loop, Stage
@@ -39,6 +41,15 @@ def is_direct(panel: Term, stage: Stage, axis: str) -> bool:
     return isinstance(panel, terms.Load) and loads_of([panel], stage.bounds())[-1].stride(axis) == 1
 
 
+def sharing_loops(nest: Nest, rows: Collection[str]) -> list[list[Stage]]:
+    """The reductions that run in one loop. A tile with rows needs all the registers for itself,
+    but a single row is short of accumulators, and waits less for several streams than for one."""
+    groups: dict[object, list[Stage]] = defaultdict(list)
+    for stage in nest.reductions:
+        groups[stage if rows else tuple(stage.reduced.items())].append(stage)
+    return list(groups.values())
+
+
 class PanelLoops:
     def __init__(self, nest: Nest, tiling: Tiling, context: Context) -> None:
         self.nest, self.tiling, self.context = nest, tiling, context
@@ -59,9 +70,9 @@ class PanelLoops:
         if inner and not context.blocks:
             outer, inner = self._blocked(outer, inner)
         packs = [node for stage in self.packed for node in self._pack(stage)]
-        body = [
-            n for stage in self.nest.reductions for n in reduction_loops(stage, Tiling(), context)
-        ]
+        body: list[Loop | Stage] = []
+        for stages in sharing_loops(self.nest, self.tiling.rows):
+            body += reduction_loops(stages, Tiling(), context)
         if (
             not head.combiner
             and self.tiling.rows

@@ -31,15 +31,16 @@ def plan_reduction(nest: Nest, context: Context) -> Plan:
         kept = replace(kept, rows=_rows(heaviest, order, lanes, accesses, context))
     body: list[Loop | Stage] = []
     for stage in nest.reductions:
-        body += reduction_loops(stage, _along(stage, context) if is_along else Tiling(), context)
+        body += reduction_loops([stage], _along(stage, context) if is_along else Tiling(), context)
     if not nest.head.combiner:
         body.append(nest.head)
     loops = kept.loops(order, context)
     return Plan(kept, lambda: nested(peeled(loops, nest.stages, context), body))
 
 
-def reduction_loops(stage: Stage, tiling: Tiling, context: Context) -> list[Loop | Stage]:
-    return nested(peeled(tiling.loops(stage.reduced, context), [stage], context), [stage])
+def reduction_loops(stages: list[Stage], tiling: Tiling, context: Context) -> list[Loop | Stage]:
+    """One loop nest over the reduced axes, which the stages have in common."""
+    return nested(peeled(tiling.loops(stages[0].reduced, context), stages, context), stages)
 
 
 def _along(stage: Stage, context: Context) -> Tiling:

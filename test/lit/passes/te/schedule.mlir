@@ -5,7 +5,7 @@
 
 // CHECK-LABEL: te.kernel @k0(%row
 // CHECK:         te.schedule {
-// CHECK-NEXT:      te.for i by {{[0-9]+}} parallel {
+// CHECK-NEXT:      te.for i by {{[0-9]+}} parallel balanced {
 // CHECK-NEXT:        te.for i lanes 32 {
 // CHECK-NEXT:          te.run %y
 func.func @main(%row: tensor<1x1x1x1000003xf32>) -> tensor<1x1x1x1000003xf32> {
@@ -42,7 +42,7 @@ func.func @main(%narrow: tensor<100000x3xf32>, %bias: tensor<3xf32>) -> tensor<1
 // A transpose goes by square tiles.
 
 // CHECK-LABEL: te.kernel @k0(%turned
-// CHECK:           te.for i rows 8 parallel {
+// CHECK:           te.for i rows 8 parallel balanced {
 // CHECK-NEXT:        te.for j
 // CHECK:               lanes 8
 func.func @main(%turned: tensor<1000x1000xf32>) -> tensor<1000x1000xf32> {
@@ -75,7 +75,7 @@ func.func @main(%rows: tensor<64x256xf32>, %columns: tensor<64x256xf32>)
 
 // CHECK-LABEL: te.kernel @k0(%scores
 // CHECK:         te.schedule {
-// CHECK-NEXT:      te.for i parallel {
+// CHECK-NEXT:      te.for i parallel balanced {
 // CHECK-NEXT:        te.for j lanes 32 {
 // CHECK-NEXT:          te.run %peak
 // CHECK-NEXT:        }
@@ -94,7 +94,7 @@ func.func @main(%scores: tensor<64x4096xf32>) -> tensor<64x4096xf32> {
 // CHECK-LABEL: te.kernel @k0(%x
 // CHECK-NEXT:    %panel = te.compute (k < 768, j < 3072)
 // CHECK:         te.schedule {
-// CHECK-NEXT:      te.for j lanes 24 parallel {
+// CHECK-NEXT:      te.for j lanes 24 parallel balanced {
 // CHECK-NEXT:        te.for k {
 // CHECK-NEXT:          te.run %panel
 // CHECK-NEXT:        }
