@@ -39,6 +39,15 @@ class Bounds:
     def within(self, value: Size, extent: Size) -> bool:
         return self.proves(value) and self.proves(extent - 1 - value)
 
+    def leaves(self, value: Size, extent: Size) -> bool:
+        """True if `value` is surely out of range somewhere. Only a linear one's range is exact."""
+        is_linear = all(len(monomial) <= 1 for monomial in expr.terms_of(value))
+        if not is_linear or any(atom.args for atom in expr.atoms_of(value)):
+            return False
+        low, high = self.range(value)
+        margins = [low, None if high is None else extent - 1 - high]
+        return any(isinstance(margin, int) and margin < 0 for margin in margins)
+
     def simplify(self, value: Size) -> Size:
         """Remove the floordiv, mod, min and max that the ranges make needless."""
         if not isinstance(value, Expr):

@@ -16,6 +16,7 @@ from xdsl.traits import IsolatedFromAbove
 from . import expr
 from .linkage import check_linkage
 from .locations import LocatedError, error_at
+from .loop.overruns import check_overrun
 from .operation import require
 from .placement import blame, check_placement
 from .program import FORMAT_VERSION, level_of
@@ -45,6 +46,7 @@ def verify_module(module: ModuleOp) -> None:
     for op in ops:
         with blame(op):
             op.verify_()
+            check_overrun(op)
     check_linkage(module)
 
 

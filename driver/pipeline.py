@@ -19,7 +19,7 @@ from ..dialects.registry import new_context
 from ..dialects.verify import verify_module
 from ..errors import BrazeError
 from ..passes.options import make_pass, parse_passes, pass_text
-from ..passes.pipelines import LEVELS, milestones
+from ..passes.pipelines import DEFAULT_MAX_DEPTH, LEVELS, milestones
 from ..passes.registry import is_built_in, pass_names, suggestion
 from .arguments import check_count, check_flag
 from .targets import ensure_target
@@ -56,7 +56,8 @@ class Pipeline:
         depth = None if max_depth is None else check_count("max_depth", max_depth)
         if fuse and depth is None:
             return pipeline
-        pipeline = pipeline.remove("winograd")  # it makes large groups of its own
+        if not fuse or (depth or 0) < DEFAULT_MAX_DEPTH:
+            pipeline = pipeline.remove("winograd")  # it makes large groups of its own
         return pipeline.replace("fuse-ops", f"fuse-ops{{max-depth={depth if fuse else 1}}}")
 
     @property

@@ -8,6 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects import graph, program, te
 
+DEFAULT_MAX_DEPTH = 256
+"""The most operations in a group, unless the user says otherwise."""
+
 _SIMPLIFY = (
     "canonicalize",  # one spelling for each computation
     "fold-constants",  # small constants and shape arithmetic

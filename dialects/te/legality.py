@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
 from .. import expr
-from ..bounds import Bounds
 from ..expr import Shape, Size
 from ..locations import LocatedError
 from .kernel import Kernel, Loop, Path, Stage, placements
 
 # Code is written out for each register of a tile, so a tile's size bounds the compile time.
 MAX_TILE_ELEMENTS = 4096
+# So does the number of times that a stage is written out: once for each peeled range and each tail.
+MAX_COPIES = 1024
 
 
 def check_indices(kernel: Kernel) -> None:
@@ -25,7 +27,7 @@ def check_indices(kernel: Kernel) -> None:
         accesses += [(o.at, kernel.results[o.number].shape) for o in kernel.outputs_of(stage)]
         for at, shape in accesses:
             for index, size in zip(at, shape, strict=True):
-                if _leaves(index, size, bounds):
+                if bounds.leaves(index, size):
                     raise LocatedError(stage.location, f"the index {index} leaves 0 to {size}")
 
 
@@ -58,15 +60,6 @@ def extent_of(loop: Loop) -> Size:
     extents = {s.all_axes[loop.axis] for s, _ in placements(loop.body) if loop.axis in s.all_axes}
     _require(len(extents) == 1, loop, f"the stages inside must have one axis called {loop.axis}")
     return extents.pop()
-
-
-def _leaves(index: Size, size: Size, bounds: Bounds) -> bool:
-    """The range of a linear index is exact. That of any other is only a bound."""
-    if any(atom.args for atom in expr.atoms_of(index)):
-        return False
-    low, high = bounds.range(index)
-    margins = [low, None if high is None else size - 1 - high]
-    return any(isinstance(margin, int) and margin < 0 for margin in margins)
 
 
 def _check_loops(body: Sequence[Loop | Stage], around: Path) -> None:
@@ -113,9 +106,19 @@ def _check_stage(stage: Stage, path: Path, is_output: bool) -> None:
         require(len(roles) <= 1, f"the {kind} of a tile must be all reduced or all kept")
     tile = expr.hint(expr.product([loop.step for loop in own if loop.kind in ("rows", "lanes")]))
     require(tile <= MAX_TILE_ELEMENTS, f"a tile has at most {MAX_TILE_ELEMENTS} elements")
+    copies = math.prod(map(_copies, path))
+    require(
+        copies <= MAX_COPIES, f"peeling and tails make {copies} copies, of at most {MAX_COPIES}"
+    )
     for loop in path:
         written_once = not (is_output and loop.parallel) or loop.axis in stage.axes
         require(written_once, f"every thread would write this output, as it has no {loop.axis}")
+
+
+def _copies(loop: Loop) -> int:
+    lengths = [high - low for low, high in pairwise((0, *loop.peel, extent_of(loop)))]
+    tails = [n for n in lengths if n % loop.step != 0 and not expr.is_nonnegative(loop.step - n)]
+    return len(lengths) + (0 if loop.kind == "by" else len(tails))
 
 
 def _check_read(producer: Stage, index: Shape, shared: Path, reader: Stage) -> None:

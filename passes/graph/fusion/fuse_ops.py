@@ -13,6 +13,7 @@ from ....dialects.graph import FusionOp
 from ....dialects.program import functions
 from ....errors import BrazeError
 from ...base import Pass
+from ...pipelines import DEFAULT_MAX_DEPTH
 from . import report
 from .dataflow import nodes_of
 from .partition import Limits, Partition
@@ -41,7 +42,7 @@ class FuseOps(Pass):
 
     name = "fuse-ops"
 
-    max_depth: int = 256
+    max_depth: int = DEFAULT_MAX_DEPTH
     """The most operations in a group, each counted once. Constants do not count."""
     max_args: int | None = None
     """The most tensors that a group of several operations reads from outside."""

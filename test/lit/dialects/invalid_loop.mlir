@@ -252,3 +252,12 @@ func.func @main(%x: !loop.buffer<f32[4]>) {
   loop.call @k(%x)
   func.return
 }
+
+// -----
+
+loop.kernel @k(%x: !loop.buffer<f32[30]>) {
+  loop.for %i = 1 to 4 {
+    // expected-error @+1 {{the access leaves its f32[30]}}
+    %t = loop.load %x[%i * 8] : vector<1x8xf32>
+  }
+}

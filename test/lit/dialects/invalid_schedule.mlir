@@ -343,3 +343,56 @@ te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
     }
   }
 }
+
+// -----
+
+te.kernel @k(%x: tensor<f32>) -> tensor<11x11x11xf32> {
+  // expected-error @+1 {{peeling and tails make 1331 copies, of at most 1024}}
+  %y = te.compute (i < 11, j < 11, m < 11) -> tensor<11x11x11xf32> {
+    %0 = te.load %x[] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i, j, m]
+  te.schedule {
+    te.for i peel [1, 2, 3, 4, 5, 6, 7, 8, 9, 10] {
+      te.for j peel [1, 2, 3, 4, 5, 6, 7, 8, 9, 10] {
+        te.for m peel [1, 2, 3, 4, 5, 6, 7, 8, 9, 10] {
+          te.run %y
+        }
+      }
+    }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    // expected-error @+1 {{only the first parallel loop is balanced}}
+    te.for i balanced {
+      te.run %y
+    }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for i {
+      // expected-error @+1 {{no loop around it walks j}}
+      te.prefetch %x, offset = j + 16
+      te.run %y
+    }
+  }
+}
