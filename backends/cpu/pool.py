@@ -131,6 +131,7 @@ define void @forget() nounwind {{
   store i64 0, ptr @owned
   store i64 1, ptr @started
   store i64 0, ptr @arrived
+  call void @forget_ranges()
   ret void
 }}
 

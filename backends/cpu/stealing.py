@@ -16,6 +16,9 @@ NEXT = -1
 _SHARE = 8
 _MASK = (1 << RANGE_BITS) - 1
 _LOOP_STEP = 1 << 2 * RANGE_BITS
+# The count of loops stops at this word, whose range is empty, and the thread then keeps to its own
+# iterations. If the count wrapped, a thread far ahead would take another's loop for its own.
+_SPENT = -1
 
 
 def stealing_text(threads: int) -> str:
@@ -30,23 +33,34 @@ define internal void @start_counting_loops(i64 %thread) nounwind {{
   ret void
 }}
 
+; The child of a fork may have a copy of ranges that its parent's threads were still working on.
+define internal void @forget_ranges() nounwind {{
+  call void @llvm.memset.p0.i64(ptr @ranges, i8 0, i64 {threads * 16 * 8}, i1 false)
+  ret void
+}}
+
 define i64 @claim(i64 %thread, i64 %threads, i64 %range) nounwind {{
 start:
   %own = getelementptr [16 x i64], ptr @ranges, i64 %thread
   %old = load atomic i64, ptr %own monotonic, align 8
-  %last_loop = and i64 %old, -{_LOOP_STEP}
   %is_new = icmp ne i64 %range, {NEXT}
-  br i1 %is_new, label %offer, label %search
+  %increment = select i1 %is_new, i64 {_LOOP_STEP}, i64 0
+  %counted = call i64 @llvm.uadd.sat.i64(i64 %old, i64 %increment)
+  %loop = and i64 %counted, -{_LOOP_STEP}
+  %is_spent = icmp eq i64 %counted, {_SPENT}
+  br i1 %is_spent, label %keep, label %share
+keep:
+  store atomic i64 {_SPENT}, ptr %own monotonic, align 8
+  %whole = select i1 %is_new, i64 %range, i64 0
+  ret i64 %whole
+share:
+  br i1 %is_new, label %offer, label %look
 offer:
-  %next_loop = add i64 %last_loop, {_LOOP_STEP}
-  %offered = or i64 %next_loop, %range
+  %offered = or i64 %loop, %range
   store atomic i64 %offered, ptr %own monotonic, align 8
-  br label %search
-search:
-  %loop = phi i64 [%last_loop, %start], [%next_loop, %offer]
   br label %look
 look:
-  %distance = phi i64 [0, %search], [%distance, %take], [%further, %pass]
+  %distance = phi i64 [0, %share], [0, %offer], [%distance, %take], [%further, %pass]
   %around = add i64 %thread, %distance
   %other = urem i64 %around, %threads
   %word = getelementptr [16 x i64], ptr @ranges, i64 %other
@@ -85,4 +99,7 @@ pass:
   br i1 %has_others, label %look, label %none
 none:
   ret i64 0
-}}"""
+}}
+
+declare i64 @llvm.uadd.sat.i64(i64, i64)
+declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)"""

@@ -76,7 +76,7 @@ def test_the_file_is_as_documented(layer):
         summary = struct.pack(f"<{runs}Q", *sums) + section[len(section) - rest :]
         assert zlib.crc32(summary) == place["checksum"]
     assert " ".join(word.name for word in sorted(Frame)) == (
-        "ERROR ARENA PRIVATE PRIVATE_BYTES STATICS BARRIER SIZES BUFFERS"
+        "ERROR ARENA PRIVATE PRIVATE_BYTES STATICS BARRIER SIZES CLAIM BUFFERS"
     )
 
 
