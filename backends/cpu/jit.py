@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 
 import llvmlite.binding as llvm
 
 from ...errors import BrazeError
 from .processors import CPUS, Processor, host_processor
+
+# A linker takes 150 KB, and keeps 9 KB of each library that is gone. It goes with its last library.
+_LIBRARIES_PER_LINKER = 16
 
 _library_numbers = count()
 
@@ -40,8 +43,9 @@ def load(
         library.export_symbol(name)
     for name, address in imports.items():
         library.import_symbol(name, address)
+    number = next(_library_numbers)
     try:
-        return library.link(_linker(), f"braze{next(_library_numbers)}")
+        return library.link(_linker(number // _LIBRARIES_PER_LINKER), f"braze{number}")
     except RuntimeError as error:  # Saved code may call a function that this C library lacks.
         raise BrazeError(f"cannot link the code: {' '.join(str(error).split())}") from None
 
@@ -80,8 +84,8 @@ def _target_machine(processor: Processor) -> llvm.TargetMachine:
     )
 
 
-@cache
-def _linker() -> llvm.LLJIT:
+@lru_cache(maxsize=1)
+def _linker(generation: int) -> llvm.LLJIT:
     _initialize()
     # JITLink keeps an object's sections together, as the small code model needs.
     return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)

@@ -10,7 +10,7 @@ import pytest
 from braze.backends.cpu import compile_program
 from braze.backends.cpu.runtime import Runner, initialized
 from braze.backends.cpu.storage import lasting_block
-from braze.driver.model import native_model
+from braze.driver.model import native_model, program_model
 from braze.errors import BrazeError
 from loop_programs import module_of
 from processes import in_new_python
@@ -140,6 +140,18 @@ def test_freeing_a_model_frees_its_code_and_init_keeps_nothing():
     del runner
     gc.collect()
     assert library() is None
+
+
+def test_code_outlives_the_models_that_were_linked_beside_it():
+    program = initialized(compile_program(module_of(STAGES)), 1)
+    kept = []
+    for number in range(100):
+        model = program_model(program, 1)
+        if number % 40 == 0:
+            kept.append(model)
+    gc.collect()
+    for model in kept:
+        check(model, 5)
 
 
 def test_an_unaligned_constant_in_a_file(tmp_path):
