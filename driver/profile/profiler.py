@@ -63,9 +63,8 @@ class Profiler:
 
     def kernels(self) -> list[KernelProfile]:
         """The median of the latest runs, of which there must be two. The slowest comes first."""
-        (start, first), (end, last) = self._records[0], self._records[-1]
-        seconds_per_tick = (end - start) / int(last[-1, 0] - first[-1, 0])
         times = np.stack([times for _, times in self._records])
+        seconds_per_tick = _rate(np.array([now for now, _ in self._records]), times[:, -1, 0])
         rows: dict[str, list[int]] = defaultdict(list)
         for number, site in enumerate(self._sites):
             rows[site.callee].append(number)
@@ -99,3 +98,9 @@ class Profiler:
                 self._work[name] = work_of(op.read())
                 if describe(op.location):  # A kernel that was split from another has its location.
                     self._operators.setdefault(name, self._operators.get(op.location, []))
+
+
+def _rate(seconds: Array, ticks: Array) -> float:
+    """Of two clocks, read in pairs. A median, since a thread may be interrupted within a pair."""
+    apart = max(len(ticks) // 4, 1)
+    return float(np.median((seconds[apart:] - seconds[:-apart]) / (ticks[apart:] - ticks[:-apart])))

@@ -1,7 +1,7 @@
 import braze
 import numpy as np
 from braze.dialects.text import parse_module
-from braze.driver.profile.profiler import Profiler
+from braze.driver.profile.profiler import Profiler, _rate
 from braze.driver.request import Request
 from layer_files import X, write_layer
 
@@ -36,3 +36,10 @@ def test_timing_counts_the_steps_of_a_scan_and_changes_no_result():
     for result, times in (braze.evaluate(module, inputs), braze.compile(module).run(inputs)):
         np.testing.assert_allclose(result, expected, rtol=1e-6)
         assert sorted(times[:-1, 1]) == [1, 1, 5] and (times[:-1, 0] >= 0).all()
+
+
+def test_an_interruption_does_not_change_the_rate_of_the_clock():
+    ticks = np.arange(12) * 1000
+    seconds = ticks * 1e-9
+    seconds[-1] += 0.004
+    np.testing.assert_allclose(_rate(seconds, ticks), 1e-9)
