@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import os
 import statistics
 import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -60,6 +62,9 @@ def _dispatch(words: Sequence[str]) -> int:
 
 def _save(settings: Namespace) -> None:
     request = _native_request(settings, dict(settings.shape), "braze compile")
+    with suppress(OSError):
+        if os.path.samefile(settings.model, settings.output):
+            raise BrazeError(f"{settings.output}: the output would overwrite the source")
     with Console(stderr=True).status("Compiling"):
         program = build_program(request, choose_threads(settings.threads), cache=False)
         save_program(check_path(settings.output), program)

@@ -64,6 +64,7 @@ def test_a_compiled_file_runs_and_is_timed(braze):
         ("bench model.braze --profile", "--profile needs the source"),
         ("run model.braze --no-fuse", "--no-fuse has no effect on a saved model"),
         ("compile model.mlir", "required: -o"),
+        ("compile model.mlir -o ./model.mlir", "would overwrite the source"),
         ("compile model.mlir -o m.braze --target=reference", "needs native code"),
     ]:
         status, _, errors = braze(line)
