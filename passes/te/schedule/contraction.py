@@ -71,9 +71,9 @@ def _best_tile(
         for rows in range(1, max(min(height, MAX_TILE_ROWS), 1) + 1)
         if context.target.fits_tile(rows, across)
     ]
-    rows, across = min(shapes, key=lambda shape: _step_cost(height, vectors, *shape))
+    rows, across = min(shapes, key=lambda shape: _step_cost(height, vectors, *shape, context))
     depth = expr.hint(expr.product(stage.reduced.values()))
-    cost = depth * _step_cost(height, vectors, rows, across)
+    cost = depth * _step_cost(height, vectors, rows, across, context)
     is_streamed = all(
         a.consecutive_axis([*stage.reduced]) for a in loads_of([other], stage.bounds())
     )
@@ -86,12 +86,17 @@ def _best_tile(
     return Tiling({axis: across * width}, {row_axis: rows} if row_axis else {}, cost * batches)
 
 
-def _step_cost(height: int, vectors: int, rows: int, across: int) -> float:
+def _step_cost(height: int, vectors: int, rows: int, across: int, context: Context) -> float:
     """One step of the reduction for all of the result, with the tails as tiles of their own."""
+    # The panel comes from the second cache, which delivers 256 bits at a time.
+    transfers = max(context.target.vector_bits // 256, 1)
+
+    def tile_cost(down: int, over: int) -> float:
+        loads = LOAD_COST * (down + over * transfers)
+        return max(down * over, down + over, MIN_STEP_COST) + loads + LOOP_COST
+
     return sum(
-        (max(down * over, down + over, MIN_STEP_COST) + LOAD_COST * (down + over) + LOOP_COST)
-        * count
+        tile_cost(down, over) * downs * overs
         for down, downs in ((rows, height // rows), (height % rows, height % rows > 0))
         for over, overs in ((across, vectors // across), (vectors % across, vectors % across > 0))
-        if (count := downs * overs)
     )
