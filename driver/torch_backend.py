@@ -88,6 +88,8 @@ def _compile(
     try:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             program = torch.export.export(graph, tuple(examples), strict=False)
+            if torch.is_autocast_enabled("cpu"):  # an export leaves out the casts that it causes
+                program = program.run_decompositions({})
     except Exception as error:
         raise BrazeError(f"PyTorch cannot export what dynamo captured: {error}") from error
     assert not program.state_dict, "dynamo passes parameters as arguments"

@@ -6,16 +6,28 @@ others goes through PyTorch's functionalization, which traces it all again and t
 
 from __future__ import annotations
 
+import copy
 import operator
 import warnings
 from typing import Any
 
 import torch
+from torch._export.utils import _get_decomp_for_cia
 from torch._ops import HigherOrderOperator, OpOverload
 from torch.export import ExportedProgram
-from torch.fx import Graph, Node
+from torch.fx import Graph, GraphModule, Node
 
 from ...errors import BrazeError
+from .table import converter_of
+
+_aten: Any = torch.ops.aten
+
+# Operators that return views without saying so, and their twins that say so.
+_DECLARED_VIEWS = {
+    _aten.unsafe_chunk.default: _aten.chunk.default,
+    _aten.unsafe_split.Tensor: _aten.split.Tensor,
+    _aten.unsafe_split_with_sizes.default: _aten.split_with_sizes.default,
+}
 
 # An operator made of others may return its argument whatever its schema says, as `dropout` does.
 # These never do.
@@ -31,9 +43,31 @@ def functionalized(program: ExportedProgram) -> ExportedProgram:
         return program
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about its own code
-            return program.run_decompositions({})
+            return _functionalize(program)
     except Exception as error:
         raise BrazeError(f"PyTorch cannot remove the program's writes in place: {error}") from error
+
+
+def _functionalize(program: ExportedProgram) -> ExportedProgram:
+    """PyTorch believes each schema, so first replace the operators that hide a view from it.
+
+    Any operator made of others may, as `einsum` does. Those outside the table are decomposed now,
+    as they would be later anyway.
+    """
+    module, table = copy.deepcopy(program.graph_module), dict[Any, Any]()
+    for part in [each for each in module.modules() if isinstance(each, GraphModule)]:
+        for node in part.graph.nodes:
+            node.target = target = _DECLARED_VIEWS.get(node.target, node.target)
+            if target is _aten.dropout.default and not all(node.args[1:]):  # it drops nothing
+                node.target, node.args = _aten.alias.default, node.args[:1]
+            elif _is_composite(target) and not converter_of(target):
+                table[target] = _get_decomp_for_cia(target)
+        part.recompile()
+    return program._update(module, program.graph_signature).run_decompositions(table)
+
+
+def _is_composite(target: Any) -> bool:
+    return isinstance(target, OpOverload) and target._can_decompose()
 
 
 def is_functional(graph: Graph) -> bool:
@@ -45,7 +79,7 @@ def out_of_place(target: Any) -> Any:
     """`aten.add.Tensor` for `aten.add_.Tensor`. An operator with no such twin is returned as is."""
     if not _writes(target) or target.namespace != "aten":
         return target
-    twins = getattr(torch.ops.aten, target.overloadpacket.__name__.removesuffix("_"), None)
+    twins = getattr(_aten, target.overloadpacket.__name__.removesuffix("_"), None)
     twin = getattr(twins, target._overloadname, target)
     return twin if _argument_names(twin) == _argument_names(target) else target
 
@@ -73,6 +107,6 @@ def _makes_new_tensor(node: Node) -> bool:
     if not isinstance(target := node.target, OpOverload):
         return False
     name = target.overloadpacket.__name__
-    if target._can_decompose() or "unsafe" in name:
+    if _is_composite(target) or "unsafe" in name:
         return name in _MAKE_NEW_TENSORS
     return all(result.alias_info is None for result in target._schema.returns)

@@ -42,11 +42,14 @@ def name_of(target: Any) -> str:
     return f"{getattr(target, 'namespace', 'python')}.{getattr(target, '__name__', target)}"
 
 
+def converter_of(target: Any) -> Converter | None:
+    name = name_of(target).removeprefix("aten.")
+    return OPERATORS.get(name) or OPERATORS.get(name.rpartition(".")[0])
+
+
 def convert(b: AtenBuilder, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """The results, or `NotImplemented`."""
-    name = name_of(target).removeprefix("aten.")
-    converter = OPERATORS.get(name) or OPERATORS.get(name.rpartition(".")[0])
-    if converter is None:
+    if (converter := converter_of(target)) is None:
         return NotImplemented
     if not isinstance(target, OpOverload):
         return converter(b, *args, **kwargs)

@@ -85,6 +85,18 @@ def gather(b: AtenBuilder, x: Tensor, dim: int, indices: Tensor, *, sparse_grad:
     return b.gather_elements(x, indices, axis)
 
 
+@operator("index_put")
+def index_put(
+    b: AtenBuilder, x: Tensor, indices: Sequence[Tensor | None], value: Tensor, accumulate: bool
+) -> Tensor:
+    """Only `x[mask] = number`, which needs no scatter."""
+    mask, *others = indices
+    if others or accumulate or value.rank or mask is None or mask.dtype is not DType.BOOL:
+        return NotImplemented
+    spread = b.reshape(mask, (*mask.shape, *[1] * (x.rank - mask.rank)))
+    return b.select(spread, b.cast(value, x.dtype), x)
+
+
 @operator("index.Tensor", "_unsafe_index")
 def index(b: AtenBuilder, x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
     """numpy's advanced indexing: one gather, along the indexed axes merged into one."""

@@ -53,6 +53,13 @@ def test_the_fused_inference_path_of_a_transformer(options, compiled):
     assert "_transformer_encoder_layer_fwd" in str(compiled[0].graph)
 
 
+def test_autocast_around_the_call():
+    module, x = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2)), random(3, 4)
+    with torch.no_grad(), torch.autocast("cpu"):
+        y = torch.compile(module, backend="braze")(x)
+        torch.testing.assert_close(y, module(x), rtol=2**-6, atol=2**-6)  # bf16 rounds each layer
+
+
 def test_a_gradient_is_refused():
     module, x = nn.Linear(4, 2), random(3, 4)
     y = torch.compile(module, backend="braze")(x)

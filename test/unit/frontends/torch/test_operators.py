@@ -30,6 +30,24 @@ def seen_through_an_alias(x):
     return first, second
 
 
+def seen_through_an_undeclared_view(x):
+    x = x + 1
+    F.dropout(x, training=False).add_(1)
+    F.dropout(x, 0.0).mul_(2)
+    torch.einsum("ijk->kij", x)[0].add_(3)
+    x.unsafe_chunk(2)[1].neg_()
+    with torch.no_grad():
+        F.dropout(x, training=False).add_(5)
+    return x
+
+
+def assigned_by_mask(x):
+    x = x.clone()
+    x[x < 0] = 0.5
+    x[x[:, :, 0] > 1] = -2
+    return x
+
+
 def without_gradients(x):
     with torch.no_grad():
         y = x.sin()
@@ -130,6 +148,8 @@ CASES = {
     ), IMAGE),
     "assignment": (assigned, X, Y),
     "alias": (seen_through_an_alias, X),
+    "undeclared view": (seen_through_an_undeclared_view, X),
+    "assignment by a mask": (assigned_by_mask, X),
     "no_grad": (without_gradients, X),
 }
 # fmt: on
