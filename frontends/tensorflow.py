@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ..dialects.locations import LocatedError, named
 from ..errors import BrazeError
 from .onnx import import_model
+from .tensorflow_repairs import resize_by_sizes, with_exact_divisions
 
 # The newest opset that tf2onnx is tested with.
 _OPSET = 18
@@ -59,7 +60,7 @@ def _convert(path: Path, shapes: Mapping[str, Sequence[int]], outputs: Sequence[
         # Grappler inlines functions and folds what tf2onnx needs as constants.
         simplified = tf2onnx.tf_loader.tf_optimize(list(inputs), results, needed)
         converted = tf2onnx.tfonnx.process_tf_graph(
-            _graph_of(tf, simplified),
+            _graph_of(tf, with_exact_divisions(tf, _graph_of(tf, simplified))),
             opset=_OPSET,
             input_names=list(inputs),
             output_names=results,
@@ -67,6 +68,7 @@ def _convert(path: Path, shapes: Mapping[str, Sequence[int]], outputs: Sequence[
             tensors_to_rename=inputs | dict(zip(results, names, strict=True)),
             continue_on_error=False,
         )
+        resize_by_sizes(converted)
         model = converted.make_model(path.name)
     for info in model.graph.input:
         for dim in info.type.tensor_type.shape.dim:

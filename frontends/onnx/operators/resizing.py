@@ -76,7 +76,8 @@ def resize(
             raise BrazeError("an axis that is resized needs a fixed size; give the inputs' shapes")
         if not size or not 0 < wanted * (size if by_scale else 1) < DType.I32.limits[1]:
             raise BrazeError(f"cannot resize an axis of {size} with {wanted}")
-        count, scale = (int(size * wanted), wanted) if by_scale else (wanted, wanted / size)
+        count = int(np.float32(size * wanted)) if by_scale else wanted  # so that 3 * (5 / 3) is 5
+        scale = wanted if by_scale else wanted / size
         at = _COORDINATES[rules["coordinate_transformation_mode"]](np.arange(count), size, scale)
         at = at.clip(0, size - 1)
         rounding = _ROUNDINGS[rules["nearest_mode"]]

@@ -62,6 +62,24 @@ def test_a_tall_product_with_one_term(tf, tmp_path):
     assert model.stats.kernels == 1
 
 
+def test_divisions_round_as_in_tensorflow(tf, tmp_path):
+    inputs = {"x": np.int32([[-7], [-6], [0], [5], [2 - 2**31]]), "y": np.int32([3, -3, 1, -8])}
+    x, y = (tf.placeholder(tf.int32, each.shape, name) for name, each in inputs.items())
+    for divide in (tf.floordiv, tf.truncatediv):
+        divide(x, y)
+        divide(tf.cast(x, tf.float64), tf.cast(y, tf.float64))
+    tf.floormod(x, y)
+    tf.floormod(tf.cast(y, tf.float32), 0.1)
+    check(tf, braze.compile(saved(tf, tmp_path)), inputs)
+
+
+def test_a_resized_image_has_the_size_that_was_asked_for(tf, tmp_path):
+    images = tf.placeholder(tf.float32, [None, 3, 11, 2], "images")
+    tf.raw_ops.ResizeBilinear(images=images, size=[5, 13], half_pixel_centers=True)
+    tf.raw_ops.ResizeNearestNeighbor(images=images, size=[5, 26])
+    check(tf, braze.compile(saved(tf, tmp_path)), {"images": normal(2, 3, 11, 2)})
+
+
 def test_outputs_are_inferred_or_named(tf, tmp_path, capsys):
     x, z = (tf.placeholder(tf.float32, [None, 4], name) for name in "xz")
     hidden = tf.nn.relu(tf.matmul(x, normal(4, 6)), name="hidden")

@@ -69,6 +69,7 @@ CASES = [
       for mode in ("nearest", "linear")
       for rule in ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")],
     'y = Resize<coordinate_transformation_mode="half_pixel_symmetric">(x, , {1.0,1.5,0.7})',
+    'y = Resize<mode="linear">(x, , {1.0,1.6666666,1.0})',
     'y = Resize<nearest_mode="ceil", axes=[2]>(x, , {2.5})', (10, "y = Resize(m, {2.0,3.0})"),
     *[f"y = {name}<kernel_shape=[3,2], {options}>(image)" for options in WINDOWS
       for name in ("MaxPool", "AveragePool", "LpPool")],
