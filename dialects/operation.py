@@ -117,6 +117,13 @@ class RegionOp(Op, ABC):
         assert last is not None
         return last
 
+    def print(self, printer: Printer) -> None:
+        self.print_body(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.parse_body(parser)
+
     def print_body(self, printer: Printer) -> None:
         """Print ` -> result types`, any extra attributes, and the region without its arguments."""
         print_result_types(printer, self.result_types)
@@ -147,8 +154,13 @@ class Definition(RegionOp, ABC):
     def symbol_name(self) -> str:
         return self.options["symbol"]
 
+    @property
+    def output_types(self) -> Sequence[Attribute]:
+        return ()
+
     def print(self, printer: Printer) -> None:
         self.print_header(printer)
+        print_result_types(printer, self.output_types)
         self.print_body(printer)
 
     @classmethod
@@ -180,6 +192,10 @@ class Call(Op, ABC):
     def verify_callee(self, callee: Definition) -> None:
         """Raise unless `callee` fits. The module's verifier looks it up, once for all calls."""
         raise NotImplementedError
+
+    def has_types_of(self, callee: Definition) -> bool:
+        given = (tuple(self.operand_types), tuple(self.result_types))
+        return given == (tuple(callee.block.arg_types), tuple(callee.output_types))
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

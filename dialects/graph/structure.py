@@ -19,7 +19,6 @@ from xdsl.irdl import (
     var_result_def,
 )
 from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
 
 from ..attributes import Symbol
@@ -31,7 +30,6 @@ from ..operation import (
     RegionOp,
     parse_block,
     parse_result_types,
-    print_result_types,
     require,
 )
 from ..spec import Spec
@@ -70,13 +68,6 @@ class FusionOp(RegionOp):
     def verify_(self) -> None:
         _verify_body(self, self.result_types)
 
-    def print(self, printer: Printer) -> None:
-        self.print_body(printer)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        return cls.parse_body(parser)
-
 
 @irdl_op_definition
 class StopFusionOp(GraphOp):
@@ -113,11 +104,6 @@ class TensorKernel(Definition, ABC):
     @property
     def output_types(self) -> Sequence[Attribute]:
         return self.outputs.data
-
-    def print(self, printer: Printer) -> None:
-        self.print_header(printer)
-        print_result_types(printer, self.output_types)
-        self.print_body(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -161,11 +147,7 @@ class CallOp(Call):
     traits = traits_def(Pure())
 
     def verify_callee(self, callee: Definition) -> None:
-        fits = (
-            isinstance(callee, TensorKernel)
-            and tuple(self.operand_types) == tuple(callee.block.arg_types)
-            and tuple(self.result_types) == tuple(callee.output_types)
-        )
+        fits = isinstance(callee, TensorKernel) and self.has_types_of(callee)
         require(fits, f"the types do not fit those of @{self.callee}")
 
 

@@ -15,11 +15,10 @@ from xdsl.irdl import (
     var_operand_def,
 )
 from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, Pure
 
 from ..attributes import Symbol
-from ..operation import Call, Definition, parse_block, print_result_types, require
+from ..operation import Call, Definition, parse_block, require
 from ..scalar import ScalarOp
 from ..types import is_tile
 from .control import YieldOp
@@ -53,11 +52,6 @@ class FunctionOp(Definition):
             is_arithmetic = isinstance(op, ScalarOp | TileOp)
             require(is_arithmetic or op is self.terminator, f"{op.name} cannot be in a function")
 
-    def print(self, printer: Printer) -> None:
-        self.print_header(printer)
-        print_result_types(printer, self.output_types)
-        self.print_body(printer)
-
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         name, arguments = cls.parse_header(parser)
@@ -85,9 +79,5 @@ class ApplyOp(Call):
     traits = traits_def(Pure())
 
     def verify_callee(self, callee: Definition) -> None:
-        fits = (
-            isinstance(callee, FunctionOp)
-            and tuple(self.operand_types) == tuple(callee.block.arg_types)
-            and tuple(self.result_types) == tuple(callee.output_types)
-        )
+        fits = isinstance(callee, FunctionOp) and self.has_types_of(callee)
         require(fits, f"@{self.callee} is not a loop.function of these types")

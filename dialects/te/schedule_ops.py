@@ -56,13 +56,6 @@ class ScheduleOp(_LoopBody):
 
     name = "te.schedule"
 
-    def print(self, printer: Printer) -> None:
-        self.print_body(printer)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        return cls.parse_body(parser)
-
 
 @irdl_op_definition
 class ForOp(_LoopBody):

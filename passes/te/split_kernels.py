@@ -16,6 +16,9 @@ from ..kernels import Names, call_before, call_sites, replace_kernel, unschedule
 from .align_axes import align_axes
 from .nests import Nest, find_nests, shared_axes
 
+# These are the last resort for groups from any source, so they are looser than what the default
+# fusion policy asks of its own.
+
 # The most elements that a thread keeps for one row of one stage: 1 MiB of f32, about an L2 cache.
 MAX_ROW_ELEMENTS = 1 << 18
 # Work of up to this many scalar instructions takes about as long as waking a thread.
