@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from itertools import count
@@ -93,6 +94,11 @@ def _linker(generation: int) -> llvm.LLJIT:
 
 @cache
 def _initialize() -> None:
+    # A child that was forked while another thread was inside LLVM could never enter it.
+    lock = llvm.ffi.lib._lock
+    os.register_at_fork(
+        before=lock.__enter__, after_in_parent=lock.__exit__, after_in_child=lock.__exit__
+    )
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()

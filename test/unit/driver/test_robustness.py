@@ -82,6 +82,38 @@ def test_a_child_forked_during_a_call_runs_and_loads_models(tmp_path):
     in_new_python(code, tmp_path / "m.onnx")
 
 
+def test_a_child_forked_while_another_thread_is_in_llvm_loads_models(tmp_path):
+    code = """
+        import os, signal, sys, threading, time, warnings
+        import braze
+        from braze.backends.cpu import jit, pool, processors
+        from layer_files import assert_computes, write_layer
+
+        function, done = write_layer(sys.argv[1]), threading.Event()
+        braze.compile(sys.argv[1]).save(sys.argv[2])
+
+        def keep_compiling():
+            host = processors.host_processor()
+            while not done.is_set():
+                jit.object_code(pool.pool_text(host.arch), host)
+
+        (compiler := threading.Thread(target=keep_compiling)).start()
+        warnings.simplefilter("ignore", DeprecationWarning)
+        try:
+            for _ in range(3):
+                time.sleep(0.01)
+                if (child := os.fork()) == 0:
+                    signal.alarm(60)
+                    assert_computes(braze.load(sys.argv[2]), function)
+                    os._exit(0)
+                assert os.waitpid(child, 0)[1] == 0
+        finally:
+            done.set()
+        compiler.join()
+    """
+    in_new_python(code, tmp_path / "m.onnx", tmp_path / "m.braze")
+
+
 def test_dropped_models_leave_no_threads_descriptors_or_weights(tmp_path):
     code = """
         import gc, os, resource, sys
