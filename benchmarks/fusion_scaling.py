@@ -9,7 +9,7 @@ from braze.dialects.graph import Builder, Tensor
 from braze.dialects.program import new_module
 from braze.dialects.spec import Spec
 from braze.dialects.types import tensor_type
-from braze.driver.pipeline import gc_paused
+from braze.driver.garbage import gc_paused
 from braze.passes.graph.fusion import FuseOps
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp

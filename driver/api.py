@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import BrazeError
 from .arguments import Shapes, check_flag, check_outputs, check_path, check_shapes, choose_threads
+from .garbage import gc_paused
 from .model import Model, program_model, reference_model
 from .request import Request
 
@@ -83,7 +84,6 @@ def parse(
     source: Source, *, shapes: Shapes | None = None, outputs: Sequence[str] | None = None
 ) -> ModuleOp:
     """A new, verified xDSL module from any source that `compile` takes. No pass has run on it."""
-    from .pipeline import gc_paused
     from .sources import load_module
 
     with gc_paused():

@@ -6,6 +6,7 @@ from ..backends.cpu.program import Program
 from ..backends.cpu.runtime import initialized
 from ..dialects.files import watching_reads, will_read
 from .cache.entry import CacheEntry
+from .garbage import gc_paused
 from .request import Request
 
 
@@ -28,7 +29,6 @@ def build_program(request: Request, threads: int, cache: bool) -> Program:
 def _compile(request: Request) -> Program:
     from ..backends.cpu import compile_program
     from .lowering import lower
-    from .pipeline import gc_paused
 
     with gc_paused():
         return compile_program(lower(request))

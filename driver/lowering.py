@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 
 from ..dialects import program
 from ..errors import BrazeError
-from .pipeline import gc_paused
+from .garbage import gc_paused
 from .request import Request
 from .sources import load_module
 from .targets import check_target_name, choose_target, ensure_target

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -22,6 +21,7 @@ from ..passes.options import make_pass, parse_passes, pass_text
 from ..passes.pipelines import DEFAULT_MAX_DEPTH, LEVELS, milestones
 from ..passes.registry import is_built_in, pass_names, suggestion
 from .arguments import check_count, check_flag
+from .garbage import gc_paused
 from .targets import ensure_target
 
 PassLike: TypeAlias = ModulePass | type[ModulePass] | str
@@ -148,18 +148,6 @@ class Pipeline:
         if not (positions := self._find([name])):
             raise BrazeError(f"the pipeline has no pass {name}{suggestion(str(name), self.names)}")
         return positions
-
-
-@contextmanager
-def gc_paused() -> Iterator[None]:
-    """IR is a great many small objects, and scanning them again and again doubles the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _describe_crash(error: BaseException) -> str:

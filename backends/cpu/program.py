@@ -40,8 +40,9 @@ class Frame(IntEnum):
     A thread passes its own range, `first << 24 | stop`, and then -1. Each call gives a range to
     run, and 0 when there is none.
     """
-    BUFFERS = 8
-    """From here on, the address of each input and then of each output."""
+    BUFFERS = 12
+    """From here on, the address of each input and then of each output. The words before it that
+    have no name are 0, and are kept for later releases."""
 
 
 @dataclass(frozen=True)

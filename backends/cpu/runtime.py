@@ -133,7 +133,7 @@ class Runner:
         if len(workspace.plans) >= _PLANS_KEPT:
             workspace.plans.clear()
         size_table = np.array([sizes.get(name, 0) for name in self._symbols], np.int64)
-        frame = {
+        frame: dict[int, int] = {
             Frame.ERROR: 0,
             Frame.ARENA: workspace.scratch,
             Frame.PRIVATE: workspace.scratch + arena,
@@ -149,7 +149,7 @@ class Runner:
             pool=self._pool.run if self._pool else 0,
             threads=self.threads,
             lock=workspace.lock,
-            frame=[frame[word] for word in sorted(frame)],
+            frame=[frame.get(word, 0) for word in range(Frame.BUFFERS)],
             inputs=[
                 Slot(name, spec.dtype.numpy, _evaluate(spec.shape, sizes))
                 for name, spec in self.signature.inputs

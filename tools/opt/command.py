@@ -16,7 +16,8 @@ from ...dialects.text import decode, is_blank, parse_module, print_ir, quoting
 from ...dialects.verify import verify_module
 from ...driver.arguments import check_shapes
 from ...driver.atomic import atomic_write
-from ...driver.pipeline import Pipeline, gc_paused
+from ...driver.garbage import gc_paused
+from ...driver.pipeline import Pipeline
 from ...driver.sources import MODEL_SUFFIXES, load_module, load_text, read_text
 from ...driver.targets import NATIVE_TARGETS, check_target_name, choose_target, ensure_target
 from ...errors import BrazeError

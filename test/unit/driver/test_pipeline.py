@@ -1,4 +1,5 @@
 import gc
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -7,6 +8,7 @@ import braze
 import pytest
 from braze import BrazeError, Pipeline
 from braze.dialects.text import parse_module, print_ir
+from braze.driver.garbage import gc_paused
 from braze.passes import Pass, registry
 
 CELL = Path(__file__).resolve().parents[3] / "examples" / "lstm_cell.mlir"
@@ -111,3 +113,12 @@ def test_a_partly_fused_module_starts_from_the_beginning():
           func.return %b : tensor<f32>
         }""")
     assert Pipeline.default().remaining(module).names == Pipeline.default().names
+
+
+def test_a_child_forked_during_a_compilation_collects_garbage():
+    with gc_paused():
+        if (child := os.fork()) == 0:
+            os._exit(0 if gc.isenabled() else 1)
+        assert not gc.isenabled()
+    assert gc.isenabled()
+    assert os.waitpid(child, 0)[1] == 0

@@ -75,8 +75,8 @@ def test_the_file_is_as_documented(layer):
         sums = [sum(struct.unpack_from("<512Q", section, 4096 * n)) % 2**64 for n in range(runs)]
         summary = struct.pack(f"<{runs}Q", *sums) + section[len(section) - rest :]
         assert zlib.crc32(summary) == place["checksum"]
-    assert " ".join(word.name for word in sorted(Frame)) == (
-        "ERROR ARENA PRIVATE PRIVATE_BYTES STATICS BARRIER SIZES CLAIM BUFFERS"
+    assert " ".join(f"{word.name}={word.value}" for word in Frame) == (
+        "ERROR=0 ARENA=1 PRIVATE=2 PRIVATE_BYTES=3 STATICS=4 BARRIER=5 SIZES=6 CLAIM=7 BUFFERS=12"
     )
 
 
