@@ -69,22 +69,24 @@ def _unwrap_numbers(graph: GraphModule) -> set[int]:
 
 class _TensorKind(NamedTuple):
     shape: torch.Size
+    strides: tuple[int, ...]
+    """They decide whether `reshape` and `contiguous` give a view or a copy."""
     dtype: torch.dtype
+
+    def example(self) -> torch.Tensor:
+        return torch.empty_strided(self.shape, self.strides, dtype=self.dtype)
 
 
 def _kind(argument: Any) -> Any:
     """What compiled code depends on: a tensor's type, or a number's value."""
     is_tensor = isinstance(argument, torch.Tensor)
-    return _TensorKind(argument.shape, argument.dtype) if is_tensor else argument
+    return _TensorKind(argument.shape, argument.stride(), argument.dtype) if is_tensor else argument
 
 
 def _compile(
     graph: GraphModule, kinds: Sequence[Any], options: Mapping[str, Any]
 ) -> Callable[..., tuple[Any, ...]]:
-    examples = [
-        torch.empty(kind.shape, dtype=kind.dtype) if isinstance(kind, _TensorKind) else kind
-        for kind in kinds
-    ]
+    examples = [kind.example() if isinstance(kind, _TensorKind) else kind for kind in kinds]
     try:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             program = torch.export.export(graph, tuple(examples), strict=False)
@@ -106,7 +108,13 @@ def _compile(
 
 
 def _like(example: Any, array: Array) -> Any:
-    return tensor_of(array) if isinstance(example, torch.Tensor) else array.item()
+    """A number, or a tensor with its axes in PyTorch's order, as a later `view` may need."""
+    if not isinstance(example, torch.Tensor):
+        return array.item()
+    result = tensor_of(array)
+    if example.is_contiguous():
+        return result
+    return torch.empty_permuted(result.shape, example.dim_order(), dtype=result.dtype).copy_(result)
 
 
 class _WithoutGradients(torch.autograd.Function):

@@ -53,6 +53,17 @@ def test_the_fused_inference_path_of_a_transformer(options, compiled):
     assert "_transformer_encoder_layer_fwd" in str(compiled[0].graph)
 
 
+def test_strides_matter_as_they_do_in_pytorch():
+    def function(x):
+        y = x * 2
+        y.contiguous().add_(1)  # a copy, unless `x` is contiguous
+        return y, y.T
+
+    fast = torch.compile(function, backend="braze")
+    for x in (random(3, 4), random(4, 3).T, random(4).expand(3, 4)):
+        torch.testing.assert_close(fast(x), function(x), check_stride=True)
+
+
 def test_autocast_around_the_call():
     module, x = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2)), random(3, 4)
     with torch.no_grad(), torch.autocast("cpu"):
