@@ -14,8 +14,9 @@ import sys
 import time
 from contextlib import contextmanager
 
-import braze
 import numpy as np
+
+import braze
 from braze.dialects.text import parse_module
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -4,6 +4,10 @@ import gc
 import time
 from collections.abc import Callable
 
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region
+
 from braze.dialects.dtypes import DType
 from braze.dialects.graph import Builder, Tensor
 from braze.dialects.program import new_module
@@ -11,9 +15,6 @@ from braze.dialects.spec import Spec
 from braze.dialects.types import tensor_type
 from braze.driver.garbage import gc_paused
 from braze.passes.graph.fusion import FuseOps
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Region
 
 Shape = Callable[[Builder, Tensor, int], list[Tensor]]
 

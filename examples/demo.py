@@ -5,8 +5,9 @@ import timeit
 from functools import partial
 from pathlib import Path
 
-import braze
 import numpy as np
+
+import braze
 
 CELL = Path(__file__).with_name("lstm_cell.mlir")
 SHAPES = {"x": (1, 128), "state": (1, 2, 1, 128), "w": (256, 512), "b": (512,)}

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+
 from braze.backends.cpu import assembly, host_target
 from braze.backends.cpu.processors import CPUS
 from braze.dialects.target import NAMED_TARGETS, set_target

@@ -1,13 +1,14 @@
 """Small graph programs, written with the builder."""
 
 import numpy as np
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region
+
 from braze.dialects.dtypes import DType
 from braze.dialects.graph import Builder, Tensor
 from braze.dialects.program import new_module, set_port_names
 from braze.dialects.spec import Spec
 from braze.dialects.types import tensor_type
-from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Region
 
 
 def module_of(body, **inputs):

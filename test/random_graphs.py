@@ -8,14 +8,15 @@ import math
 import random
 
 import numpy as np
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region
+
 from braze.dialects import expr
 from braze.dialects.dtypes import DType
 from braze.dialects.graph import Builder, ConstantOp
 from braze.dialects.program import new_module, set_port_names
 from braze.dialects.spec import Spec
 from braze.dialects.types import tensor_type
-from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Region
 
 # Ones, primes, whole vectors, and more than a register tile.
 EXTENTS = (1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 32, 48, 67, 96, 130)

@@ -3,14 +3,15 @@
 import random
 
 import numpy as np
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region
+
 from braze.dialects import expr
 from braze.dialects.dtypes import DType
 from braze.dialects.graph import Builder, scan
 from braze.dialects.program import new_module, set_port_names
 from braze.dialects.spec import Spec
 from braze.dialects.types import tensor_type
-from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Region
 
 MAX_NESTING = 2
 # Less than a vector, a ragged one, and enough for the kernels to take threads.

@@ -2,10 +2,11 @@
 
 import warnings
 
-import braze
 import torch
-from braze.frontends.torch import tensor_of
 from torch.utils import _pytree as pytree
+
+import braze
+from braze.frontends.torch import tensor_of
 
 
 class Function(torch.nn.Module):

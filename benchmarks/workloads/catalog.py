@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+
 from braze.driver.atomic import atomic_write
 
 from ..engines import Inputs

@@ -4,11 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import braze
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from models.oracle import assert_agree, run_onnxruntime
+
+import braze
 
 MODEL = ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 SHAPE = (1, 37)

@@ -2,12 +2,13 @@
 
 import os
 
-import braze
 import pytest
 import torch
 from torch import nn
 from torch.export import Dim
 from torch_oracle import assert_agrees, check, export, random
+
+import braze
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,10 @@
 """Whole small models against ONNX Runtime, with numpy and as native code."""
 
-import braze
 import pytest
 from models import workloads
 from models.oracle import assert_agree, random_inputs, run_onnxruntime
 
+import braze
 from benchmarks.workloads import graphs
 
 MODELS = {

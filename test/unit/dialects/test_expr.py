@@ -5,11 +5,12 @@ import operator
 import random
 
 import pytest
+from xdsl.context import Context
+from xdsl.parser import Parser
+
 from braze.dialects import expr
 from braze.dialects.bounds import Bounds, flatten, unflatten
 from braze.dialects.expr_syntax import parse_size
-from xdsl.context import Context
-from xdsl.parser import Parser
 
 i, j, n = expr.variable("i"), expr.variable("j"), expr.symbol("n")
 

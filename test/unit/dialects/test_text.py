@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from braze import BrazeError
 from braze.dialects import program
 from braze.dialects.text import decode, parse_module, print_ir

@@ -1,9 +1,10 @@
 from pathlib import Path
 
-import braze
 import numpy as np
 import onnx.parser
 import pytest
+
+import braze
 from braze import BrazeError, Pipeline
 from braze.dialects.text import parse_module, print_ir
 from braze.passes.pipelines import LOOP, TE

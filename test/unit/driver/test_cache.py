@@ -3,14 +3,15 @@ import shutil
 import sys
 from pathlib import Path
 
-import braze
 import numpy as np
 import pytest
+from layer_files import assert_computes, write_layer
+from processes import in_new_python, output_of, start_python
+
+import braze
 from braze.driver import building
 from braze.driver.cache import compiler
 from braze.driver.cache.behaviour import behaviour_of
-from layer_files import assert_computes, write_layer
-from processes import in_new_python, output_of, start_python
 
 NEGATE = """
 func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {

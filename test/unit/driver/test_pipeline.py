@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import braze
 import pytest
+
+import braze
 from braze import BrazeError, Pipeline
 from braze.dialects.text import parse_module, print_ir
 from braze.driver.garbage import gc_paused

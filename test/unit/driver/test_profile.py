@@ -1,9 +1,10 @@
-import braze
 import numpy as np
+from layer_files import X, write_layer
+
+import braze
 from braze.dialects.text import parse_module
 from braze.driver.profile.profiler import Profiler, _rate
 from braze.driver.request import Request
-from layer_files import X, write_layer
 
 STEPS = """
 func.func @main(%h0: tensor<8xf32>) -> tensor<8xf32> {

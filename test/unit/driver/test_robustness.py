@@ -3,15 +3,16 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-import braze
 import numpy as np
+from layer_files import assert_computes, write_layer
+from processes import in_new_python
+
+import braze
 from braze.dialects.dtypes import DType
 from braze.dialects.literal import FileSpan, Literal
 from braze.dialects.text import parse_module
 from braze.driver.arguments import choose_threads
 from braze.driver.model import native_model
-from layer_files import assert_computes, write_layer
-from processes import in_new_python
 
 RECURRENCE = """
 func.func @main(%h0: tensor<64x256xf32>, %w: tensor<256x256xf32>) -> tensor<64x256xf32> {

@@ -5,18 +5,19 @@ import os
 import struct
 import zlib
 
-import braze
 import ml_dtypes
 import numpy as np
 import pytest
+from layer_files import X, assert_computes, write_layer
+from processes import in_new_python
+
+import braze
 from braze.backends.cpu import compile_program, file_format
 from braze.backends.cpu.processors import host_processor
 from braze.backends.cpu.program import Frame
 from braze.dialects.text import parse_module
 from braze.driver.saved import save_program
 from braze.tools.cli import main
-from layer_files import X, assert_computes, write_layer
-from processes import in_new_python
 
 
 @pytest.fixture(scope="module")

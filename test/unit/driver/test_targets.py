@@ -2,13 +2,14 @@
 
 import re
 
-import braze
 import numpy as np
 import pytest
+from programs import module_of
+
+import braze
 from braze.backends.cpu import assembly
 from braze.backends.cpu.processors import Processor
 from braze.dialects.target import NAMED_TARGETS, set_target
-from programs import module_of
 
 VECTOR_FMA = {
     "x86-64-v3": r"vfmadd\d+ps.*%ymm",

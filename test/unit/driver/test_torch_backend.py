@@ -1,9 +1,10 @@
-import braze
 import pytest
 import torch
-from braze.driver import api
 from torch import nn
 from torch_oracle import random
+
+import braze
+from braze.driver import api
 
 
 @pytest.fixture(autouse=True)

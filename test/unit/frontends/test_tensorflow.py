@@ -2,12 +2,13 @@
 
 import sys
 
-import braze
 import numpy as np
 import pytest
+from models.oracle import assert_agree
+
+import braze
 from braze import BrazeError
 from braze.tools.opt import main as opt_tool
-from models.oracle import assert_agree
 
 
 @pytest.fixture

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+from programs import module_of, operation_names
+
 from braze.dialects import locations
 from braze.dialects.dtypes import DType
 from braze.dialects.graph import ReduceOp
 from braze.dialects.verify import verify_module
 from braze.errors import BrazeError
 from braze.passes import constant, number, op, producer, rewrite, rewrite_pass, rule
-from programs import module_of, operation_names
 
 X = np.zeros((2, 3), np.float32)
 

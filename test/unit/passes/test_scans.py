@@ -2,16 +2,17 @@
 
 import itertools
 
-import braze
 import numpy as np
 import pytest
+from programs import module_of
+from random_scans import RandomScans
+
+import braze
 from braze.backends.cpu import compile_program
 from braze.dialects import expr, loop, program
 from braze.dialects.graph import scan
 from braze.dialects.text import parse_module, print_ir
 from braze.dialects.types import spec_of
-from programs import module_of
-from random_scans import RandomScans
 
 # Without these, dead, unchanged and constant values reach the lowering.
 UNSIMPLIFIED = braze.Pipeline.default(fuse=False).remove("dce").remove("hoist-invariants")

@@ -3,6 +3,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+
 from braze.tools.cli import main
 from braze.tools.npz import read_arrays, write_arrays
 

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from braze.passes import registry
 from braze.tools.opt import check_each, main
 

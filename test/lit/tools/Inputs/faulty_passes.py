@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from braze.passes import Pass, op, rewrite_pass, rule
 from xdsl.passes import ModulePass
+
+from braze.passes import Pass, op, rewrite_pass, rule
 
 
 @rule(op("tanh", "x"))

@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import pytest
+from loop_programs import HOST, one_kernel
+
 from braze.backends.cpu import assembly, jit, processors
 from braze.backends.cpu.pool import pool_text
 from braze.backends.cpu.processors import CPUS, FEATURES, Processor
@@ -10,7 +12,6 @@ from braze.backends.cpu.shim import shim_text
 from braze.dialects.target import NAMED_TARGETS
 from braze.driver.model import native_model
 from braze.errors import BrazeError
-from loop_programs import HOST, one_kernel
 
 V3 = NAMED_TARGETS["x86-64-v3"]
 

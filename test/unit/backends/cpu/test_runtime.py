@@ -7,13 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from loop_programs import module_of
+from processes import in_new_python
+
 from braze.backends.cpu import compile_program
 from braze.backends.cpu.runtime import Runner, initialized
 from braze.backends.cpu.storage import lasting_block
 from braze.driver.model import native_model, program_model
 from braze.errors import BrazeError
-from loop_programs import module_of
-from processes import in_new_python
 
 # y = reversed(x + 10), through a global, the arena and private memory, with barriers between.
 STAGES = """

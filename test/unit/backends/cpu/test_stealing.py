@@ -6,12 +6,13 @@ import warnings
 
 import numpy as np
 import pytest
+from loop_programs import module_of, one_kernel, run
+from processes import in_new_python
+
 from braze.backends.cpu import crowding
 from braze.backends.cpu.pool import pool
 from braze.backends.cpu.stealing import NEXT, RANGE_BITS
 from braze.driver.model import native_model
-from loop_programs import module_of, one_kernel, run
-from processes import in_new_python
 
 # Each step adds 1 to its own row of y. An iteration takes as long as its element of x says.
 STEPS = """

@@ -4,9 +4,10 @@ import random
 
 import numpy as np
 import pytest
+from loop_programs import RUNNABLE, one_kernel, tile
+
 from braze.dialects import expr
 from braze.driver.model import native_model
-from loop_programs import RUNNABLE, one_kernel, tile
 
 N = expr.symbol("n")
 LEAVES = [N, *map(expr.variable, ["I", "row", "lane", "lane"]), -7, 3, 5_000_000_000]

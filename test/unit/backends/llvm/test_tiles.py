@@ -4,11 +4,12 @@ import re
 
 import numpy as np
 import pytest
+from loop_programs import RUNNABLE, assembly_for, assert_same, one_kernel, run, tile
+
 from braze.dialects.dtypes import DType
 from braze.dialects.scalar import functions
 from braze.driver.model import native_model
 from braze.errors import BrazeError
-from loop_programs import RUNNABLE, assembly_for, assert_same, one_kernel, run, tile
 
 SHAPES = [(1, 1), (1, 7), (5, 1), (3, 2), (8, 8), (2, 31), (17, 18)]
 

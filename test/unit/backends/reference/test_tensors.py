@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+
 from braze.backends.reference import evaluate
 from braze.dialects.text import parse_module
 from braze.errors import BrazeError

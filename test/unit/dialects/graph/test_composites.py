@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from xdsl.ir import Block
+
 from braze import BrazeError
 from braze.dialects import expr, graph
 from braze.dialects.dtypes import DType
 from braze.dialects.spec import Spec
 from braze.dialects.types import tensor_type
-from xdsl.ir import Block
 
 SIZES = {"rows": 5, "columns": 7}
 

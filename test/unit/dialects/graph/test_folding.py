@@ -4,11 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
+from xdsl.ir import Block
+
 from braze.dialects import expr, graph
 from braze.dialects.dtypes import DType
 from braze.dialects.graph.folding import FOLD_LIMIT, fold, known_value, splat_value
 from braze.dialects.literal import FileSpan, Literal
-from xdsl.ir import Block
 
 N, M = expr.symbol("n"), expr.symbol("m")
 

@@ -1,12 +1,13 @@
 """The recurrent operations' numpy meanings against their decompositions, and their rules."""
 
-import braze
 import numpy as np
 import pytest
+from models.oracle import assert_agree
+
+import braze
 from braze import BrazeError
 from braze.dialects.text import parse_module, print_ir
 from braze.dialects.verify import verify_module
-from models.oracle import assert_agree
 
 SHAPES = {
     "x": "5x2x3xf32", "w": "16x3xf32", "r": "16x2xf32", "b": "16xf32", "p": "12xf32",

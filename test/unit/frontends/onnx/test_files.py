@@ -6,15 +6,15 @@ import random
 import numpy as np
 import onnx
 import pytest
+from models import workloads
+from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
+
+from benchmarks.workloads import graphs
 from braze import BrazeError
 from braze.backends.reference import evaluate
 from braze.dialects.graph import ConstantOp
 from braze.dialects.literal import FileSpan
 from braze.frontends.onnx import import_model
-from models import workloads
-from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
-
-from benchmarks.workloads import graphs
 
 CELL = graphs.lstm_cell(2, 32)
 TEXT = '<ir_version: 10, opset_import: ["": 20]>\n# é\ng (float[2] x) => (y) {\n\ty = Neg(x)\n}\n'

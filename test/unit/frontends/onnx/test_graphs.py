@@ -3,11 +3,12 @@
 import numpy as np
 import onnx
 import pytest
+from models.oracle import model_from_text
+
 from braze import BrazeError
 from braze.backends.reference import evaluate
 from braze.dialects import program
 from braze.frontends.onnx import import_model
-from models.oracle import model_from_text
 
 
 def graph(body, opset=20, inputs="float[2,3] x", outputs="y"):

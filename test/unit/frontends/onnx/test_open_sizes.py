@@ -5,11 +5,12 @@ import random
 
 import numpy as np
 import pytest
+from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
+
 from braze import BrazeError
 from braze.backends.reference import evaluate
 from braze.dialects import expr, program
 from braze.frontends.onnx import import_model
-from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
 
 
 def main_of(text, shapes=None):

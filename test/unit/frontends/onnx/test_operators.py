@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import onnx.defs
 import pytest
+from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
+
 from braze.backends.reference import evaluate
 from braze.frontends.onnx import import_model
 from braze.frontends.onnx.table import NEWEST_OPSET, OLDEST_OPSET, OPERATORS, definition
-from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
 
 INPUTS = {
     "x": "float[2,3,4]", "v": "float[4]", "m": "float[3,4]", "one": "float[1,3,1]",

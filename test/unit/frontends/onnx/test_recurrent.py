@@ -1,12 +1,13 @@
 """Every option of LSTM, GRU and RNN, in numpy and as native code, against ONNX Runtime."""
 
-import braze
 import numpy as np
 import onnx
 import pytest
+from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
+
+import braze
 from braze import BrazeError
 from braze.dialects.graph import CallOp, ScanOp
-from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
 
 STEPS, BATCH, FEATURES, HIDDEN = 5, 4, 3, 6
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}

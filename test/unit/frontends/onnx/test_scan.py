@@ -1,10 +1,11 @@
 """Scan, in numpy and as native code, against ONNX Runtime."""
 
-import braze
 import numpy as np
 import pytest
-from braze import BrazeError
 from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
+
+import braze
+from braze import BrazeError
 
 SUM = (
     "body = step (float[3] s, float[3] e) => (float[3] t, float[3] o) { t = Add(s, e) o = Neg(t) }"

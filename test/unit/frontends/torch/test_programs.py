@@ -3,16 +3,17 @@
 import subprocess
 import sys
 
-import braze
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from braze.dialects.locations import describe
-from braze.tools.cli import main as braze_command
 from torch import nn
 from torch.export import Dim
 from torch_oracle import assert_agrees, export, random
+
+import braze
+from braze.dialects.locations import describe
+from braze.tools.cli import main as braze_command
 
 
 def uses_sizes(x):

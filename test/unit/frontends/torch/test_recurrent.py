@@ -1,11 +1,12 @@
 import re
 
-import braze
 import pytest
 import torch
-from braze.dialects.text import print_ir
 from torch import nn
 from torch_oracle import assert_agrees, check, export, random
+
+import braze
+from braze.dialects.text import print_ir
 
 pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
 

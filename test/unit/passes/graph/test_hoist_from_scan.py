@@ -1,8 +1,12 @@
 """Each batching rule and each rewrite, judged by evaluating a scan before and after."""
 
-import braze
 import numpy as np
 import pytest
+from models.oracle import assert_agree
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region
+
+import braze
 from braze.dialects import expr, program
 from braze.dialects.dtypes import DType
 from braze.dialects.graph import Builder, ConvOp, MatMulOp, ReduceOp, ScanOp, scan
@@ -10,9 +14,6 @@ from braze.dialects.spec import Spec
 from braze.dialects.types import tensor_type
 from braze.dialects.verify import verify_module
 from braze.passes.graph.hoist_from_scan import HoistFromScan
-from models.oracle import assert_agree
-from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Region
 
 
 def normal(*shape):

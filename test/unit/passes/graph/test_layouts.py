@@ -6,6 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from programs import module_of, operation_names
+from random_graphs import random_module
+
 from braze.backends.reference import evaluate
 from braze.dialects.dtypes import DType
 from braze.dialects.graph import TransposeOp
@@ -16,8 +19,6 @@ from braze.passes.graph.choose_layouts import ChooseLayouts
 from braze.passes.graph.cse import Cse
 from braze.passes.graph.dce import Dce
 from braze.passes.graph.weights import Weights
-from programs import module_of, operation_names
-from random_graphs import random_module
 
 
 def random_step(rng, b, values):

@@ -2,6 +2,8 @@ import random
 
 import numpy as np
 import pytest
+from programs import module_of, operation_names
+
 from braze.backends.reference import evaluate
 from braze.dialects.dtypes import DType
 from braze.dialects.graph.gathers import GatheringOp
@@ -11,7 +13,6 @@ from braze.dialects.verify import verify_module
 from braze.passes.graph.hoist_constants import HoistConstants
 from braze.passes.graph.narrow_indices import NarrowIndices
 from braze.passes.graph.narrow_indices.ranges import Ranges
-from programs import module_of, operation_names
 
 LANES = 64
 BINARY = ["add", "sub", "mul", "min", "max", "div", "rem", "and", "shr", "xor"]

@@ -5,6 +5,9 @@ import random
 
 import numpy as np
 import pytest
+from programs import module_of, operation_names
+from random_graphs import random_module
+
 from braze.backends.reference import evaluate
 from braze.dialects.dtypes import DType
 from braze.dialects.text import print_ir
@@ -18,8 +21,6 @@ from braze.passes.graph.fusion import FuseOps
 from braze.passes.graph.hoist_constants import HoistConstants
 from braze.passes.graph.narrow_indices import NarrowIndices
 from braze.passes.graph.outline_kernels import OutlineKernels
-from programs import module_of, operation_names
-from random_graphs import random_module
 
 PASSES = [Canonicalize, FoldConstants, Cse, Dce, Decompose, NarrowIndices, HoistConstants]
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, -1.0, 0.3, -7.7, 300.0, 1e-7, 1e-40, 3e38]

@@ -2,12 +2,13 @@
 
 import random
 
-import braze
 import numpy as np
 import pytest
+from programs import module_of, operation_names
+
+import braze
 from braze.dialects.verify import verify_module
 from braze.passes.graph.winograd import Winograd
-from programs import module_of, operation_names
 
 
 def always(max_tile):

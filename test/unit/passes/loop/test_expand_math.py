@@ -5,6 +5,7 @@ import math
 import ml_dtypes
 import numpy as np
 import pytest
+
 from braze.backends.cpu import host_target
 from braze.backends.reference import evaluate
 from braze.dialects.dtypes import DType

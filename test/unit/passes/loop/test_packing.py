@@ -4,6 +4,7 @@ import itertools
 import random
 
 import pytest
+
 from braze.dialects import expr
 from braze.passes.loop.packing import Request, pack
 

@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+
 from braze.backends.reference import evaluate
 from braze.dialects import expr, loop, program
 from braze.dialects.text import parse_module, print_ir

@@ -2,15 +2,16 @@
 
 import random
 
-import braze
 import numpy as np
 import pytest
+from random_graphs import random_module
+
+import braze
 from braze.dialects.te import Loop
 from braze.dialects.verify import verify_module
 from braze.passes.kernels import transform_kernels
 from braze.passes.te.nests import find_nests, shared_axes
 from braze.passes.te.schedule.tiling import nested
-from random_graphs import random_module
 
 
 def random_loops(rng, axes, steps, tiles):

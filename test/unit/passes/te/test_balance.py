@@ -3,9 +3,10 @@
 import itertools
 import math
 
-import braze
 import numpy as np
 import pytest
+
+import braze
 from braze.dialects import te
 from braze.dialects.target import NAMED_TARGETS, set_target
 from braze.dialects.te.legality import extent_of

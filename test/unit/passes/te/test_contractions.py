@@ -2,9 +2,10 @@
 
 import itertools
 
-import braze
 import numpy as np
 import pytest
+
+import braze
 from braze.backends.cpu import llvm_text
 from braze.dialects.text import parse_module
 

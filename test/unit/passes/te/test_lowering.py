@@ -1,13 +1,14 @@
 """Every level of lowering computes what the graph does, whatever the groups and the target."""
 
-import braze
 import numpy as np
 import pytest
+from random_graphs import random_module
+from xdsl.ir import Block, Region
+
+import braze
 from braze.dialects import graph, program
 from braze.dialects.target import NAMED_TARGETS, set_target
 from braze.dialects.text import parse_module
-from random_graphs import random_module
-from xdsl.ir import Block, Region
 
 
 def assert_same(got, want):

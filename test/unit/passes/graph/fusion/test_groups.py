@@ -1,6 +1,9 @@
 """The groups that small programs get."""
 
 import pytest
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region
+
 from braze.dialects.dtypes import DType
 from braze.dialects.expr import symbol
 from braze.dialects.graph import Builder, FusionOp
@@ -10,8 +13,6 @@ from braze.dialects.types import tensor_type
 from braze.dialects.verify import verify_module
 from braze.errors import BrazeError
 from braze.passes.graph.fusion import FuseOps
-from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Region
 
 either_policy = pytest.mark.parametrize("policy", ["shared-rows", "post-dominator"])
 

@@ -2,9 +2,11 @@
 
 import random
 
-import braze
 import numpy as np
 import pytest
+from random_graphs import random_module
+
+import braze
 from braze.backends.reference import evaluate
 from braze.dialects.graph import ConstantOp, FusionOp, GraphOp
 from braze.dialects.program import main_function
@@ -13,7 +15,6 @@ from braze.dialects.verify import verify_module
 from braze.passes.graph.fusion import FuseOps, Partition
 from braze.passes.graph.fusion.dataflow import nodes_of
 from braze.passes.graph.fusion.partition import Limits
-from random_graphs import random_module
 
 LIMITS = [(1, None), (2, None), (3, 2), (5, None), (8, 4), (15, None), (256, 1), (256, None)]
 
