@@ -88,7 +88,7 @@ class ImportBuilder(Builder):
             else x
             for x in pieces
         ]
-        return super().concat(conformed, axis) if len(pieces) > 1 else first
+        return super().concat(conformed, axis)
 
     def matmul(self, a: Tensor, b: Tensor) -> Tensor:
         if a.rank and b.rank:

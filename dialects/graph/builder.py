@@ -189,6 +189,8 @@ class Builder:
         return self.build_many(SplitOp, x, axis=_axis(axis, x), sizes=tuple(sizes))
 
     def concat(self, pieces: Sequence[Tensor], axis: int) -> Tensor:
+        if len(pieces) == 1:
+            return self.tensor(pieces[0].value)
         return self.build(ConcatOp, *pieces, axis=_axis(axis, pieces[0]))
 
     def pad(

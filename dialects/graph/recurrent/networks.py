@@ -49,10 +49,10 @@ def recurrent_network(
             output, *states = _one_direction(kind, x, direction, {**others, "lengths": lengths})
             outputs.append(output)
             last.append(states)
-        x = _joined(outputs, 2)
+        x = x.builder.concat(outputs, 2)
     x = b.transpose(x, [1, 0, 2]) if batch_first else x
     rows = [[b.reshape(state, (1, *state.shape)) for state in states] for states in last]
-    return [x, *[_joined(column, 0) for column in zip(*rows, strict=True)]]
+    return [x, *[x.builder.concat(column, 0) for column in zip(*rows, strict=True)]]
 
 
 def _one_direction(
@@ -72,7 +72,3 @@ def _unstacked(state: Tensor, count: int) -> list[Tensor]:
         raise BrazeError(f"an initial state must be [{count}, batch, size], not {state.spec}")
     b, shape = state.builder, state.shape[1:]
     return [b.reshape(b.slice(state, [row, 0, 0], (1, *shape)), shape) for row in range(count)]
-
-
-def _joined(pieces: Sequence[Tensor], axis: int) -> Tensor:
-    return pieces[0].builder.concat(pieces, axis) if len(pieces) > 1 else pieces[0]

@@ -36,7 +36,7 @@ def split_joined_products(body: Body) -> None:
         user = op.result.get_user_of_unique_use()
         last, b = user if isinstance(user, ReshapeOp) else op, Builder(op)
         runs = groupby(concat.operands, lambda piece: body.dependence(piece) is Dependence.CARRIED)
-        pieces = [_joined([*map(b.tensor, run)], concat.axis.data) for _, run in runs]
+        pieces = [b.concat([*map(b.tensor, run)], concat.axis.data) for _, run in runs]
         sizes = [piece.shape[concat.axis.data] for piece in pieces]
         parts = b.split(b.tensor(weights), sizes, -1 if side else -2)
         products: list[Tensor] = []
@@ -86,10 +86,6 @@ def _is_partial_sum(value: SSAValue) -> bool:
     """Whether a sum is read only by another, in the same block."""
     user = value.get_user_of_unique_use()
     return isinstance(user, _ADD) and user.parent is value.owner.parent
-
-
-def _joined(pieces: list[Tensor], axis: int) -> Tensor:
-    return pieces[0].builder.concat(pieces, axis) if len(pieces) > 1 else pieces[0]
 
 
 def _total(terms: list[Tensor]) -> Tensor:
