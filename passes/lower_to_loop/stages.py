@@ -12,6 +12,7 @@ from ...dialects.bounds import flatten
 from ...dialects.expr import Shape, Size
 from ...dialects.expr_syntax import slot_names
 from ...dialects.scalar.functions import identity
+from ...dialects.spec import Spec
 from ...dialects.te import Kernel, Loop, Stage
 from ...dialects.terms import Load, Source
 from ...dialects.types import BufferType, tile_shape
@@ -39,7 +40,7 @@ class Stages:
         self.accumulators: dict[Stage, Values] = {}
         self._producers = kernel.producers()
         self._storage = Storage(kernel)
-        self._values = {stage: contract(stage.values) for stage in kernel.stages}
+        self._flat: dict[Source, Source] = {}
         self._registers: dict[Source, SSAValue] = {}
         self._buffers: dict[Source, SSAValue] = dict(
             zip(kernel.arguments, block.args, strict=False)
@@ -53,6 +54,9 @@ class Stages:
             buffer.name_hint = source.name
         for buffer in self._outputs:
             buffer.name_hint = "out"
+        for stage in kernel.stages:
+            stage.rewrite_loads(partial(self._flattened, stage))
+        self._values = {stage: contract(stage.values) for stage in kernel.stages}
 
     def compute(self, stage: Stage) -> None:
         self.writer.location = stage.location
@@ -103,6 +107,17 @@ class Stages:
         for stage in stages:
             self.accumulators[stage] = [next(values) for _ in stage.values]
 
+    def _flattened(self, stage: Stage, load: Load) -> Load:
+        """The digits of a merged axis join up again only before a tile's variables go into them."""
+        is_clamped = any(_is_clamped(index, load) for index in load.index)
+        if is_clamped or load.source in self._producers:
+            return load
+        if load.source not in self._flat:
+            flat = self._flat[load.source] = Source(Spec((load.source.spec.size,), load.dtype))
+            self._buffers[flat] = self._buffers[load.source]
+        offset = stage.bounds().flatten(load.index, load.source.shape)
+        return terms.load(self._flat[load.source], (offset,), load.operands)
+
     def _tile(self, stage: Stage) -> Tile:
         return Tile(stage, self._storage.paths[stage], self.spans, self.writer.extents)
 
@@ -121,7 +136,8 @@ class Stages:
                 self._registers[result]
             )
         for source, number, at in self.kernel.outputs_of(stage):
-            offset = expr.substitute(flatten(at, self.kernel.results[number].shape), tile.at)
+            offset = stage.bounds().flatten(at, self.kernel.results[number].shape)
+            offset = expr.substitute(offset, tile.at)
             TileAccess(self.writer, tile, self._outputs[number], offset).store(
                 self._registers[source]
             )

@@ -107,3 +107,21 @@ def test_a_wide_concat_copies_its_pieces_without_guards(widths):
     model = braze.compile(module, cache=False)
     assert model.stats.kernels == 2
     assert_same(model.run(dict(zip(names, pieces, strict=True))), [-np.hstack(pieces)])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_contiguous_work_never_gathers(seed):
+    rng = np.random.default_rng(seed)
+    for shape in [(6, 148, 12, 24), *rng.integers(1, 70, (8, 4))]:
+        x = f"tensor<{'x'.join(map(str, shape))}xf32>"
+        module = parse_module(f"""
+            func.func @main(%x: {x}) -> {x} {{
+              %y = graph.neg %x : {x}
+              func.return %y : {x}
+            }}""")
+        braze.Pipeline.default().run(module)
+        assert not {op.name for op in module.walk()} & {
+            "loop.gather",
+            "loop.scatter",
+            "loop.shuffle",
+        }
