@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from ..errors import BrazeError
 
-VERSION = 1
+VERSION = 2
 
 Block = NDArray[np.uint8]
 
@@ -31,9 +31,8 @@ _PREAMBLE = struct.Struct("<8sIIQQ")
 _MAPPABLE = 64 * 1024
 # Smaller sections start on a cache line.
 _ALIGNMENT = 64
-# CRC-32 alone would take longer than reading the weights, so it runs over the sums of these.
-_SUMMED_BYTES = 4096
-# A piece is summed while it is in the cache, and the threads do not share a huge page.
+# Each piece has a CRC-32 of its own, so that threads can check what they have just read. They do
+# not share a huge page. The size is a part of the format.
 _PIECE_BYTES = 2 * 2**20
 # More threads than this only compete for the memory's bandwidth.
 _MOST_READERS = 8
@@ -41,12 +40,13 @@ _MOST_READERS = 8
 
 def write_file(file: IO[bytes], header: Mapping[str, Any], sections: Mapping[str, Block]) -> None:
     """The header gains `sections`, which says where each is. The file need not be seekable."""
-    places: dict[str, dict[str, int]] = {}
+    places: dict[str, dict[str, Any]] = {}
     parts: list[bytes | memoryview] = []
     end = _PREAMBLE.size
     for name, data in sections.items():
         offset = end + -end % (_MAPPABLE if data.size >= _MAPPABLE else _ALIGNMENT)
-        places[name] = {"offset": offset, "size": data.size, "checksum": zlib.crc32(_sums(data))}
+        checksums = [zlib.crc32(piece.data) for piece in _pieces(data).values()]
+        places[name] = {"offset": offset, "size": data.size, "crc32": checksums}
         parts += [bytes(offset - end), data.data]
         end = offset + data.size
     text = json.dumps({**header, "sections": places}).encode()
@@ -75,6 +75,7 @@ class FileReader:
         text = self._bytes(offset, size)
         if version < 1 or not text or zlib.crc32(text) != checksum:
             raise BrazeError("the file is damaged: its header does not match its checksum")
+        self._version = version
         self.header: dict[str, Any] = json.loads(text)
 
     def size_of(self, section: str) -> int:
@@ -88,17 +89,19 @@ class FileReader:
     def read_into(self, section: str, memory: Block) -> None:
         """Fill the start of `memory`."""
         place = self.header["sections"][section]
-        data = memory[: place["size"]]
+        pieces = _pieces(data := memory[: place["size"]])
 
-        def read_piece(start: int) -> bytes:
-            piece = data[start : start + _PIECE_BYTES]
-            self._fill(piece, place["offset"] + start)
-            return _sums(piece)
+        def read_piece(start: int) -> int:
+            self._fill(pieces[start], place["offset"] + start)
+            return zlib.crc32(pieces[start].data)
 
-        starts = range(0, data.size, _PIECE_BYTES)
         with ThreadPoolExecutor(self._threads) as readers:
-            sums = b"".join((readers.map if len(starts) > 1 else map)(read_piece, starts))
-        if zlib.crc32(sums) != place["checksum"]:
+            checksums = list((readers.map if len(pieces) > 1 else map)(read_piece, pieces))
+        if self._version == 1:
+            is_whole = _checksum_of_version_1(data) == place["checksum"]
+        else:
+            is_whole = checksums == place["crc32"]
+        if not is_whole:
             raise BrazeError(f"the file is damaged: the section {section!r} fails its checksum")
 
     def _bytes(self, offset: int, size: int) -> bytes:
@@ -116,8 +119,13 @@ class FileReader:
             raise BrazeError(f"the file is truncated: it has {length} bytes, and needs {needed}")
 
 
-def _sums(data: Block) -> bytes:
-    """The sum of the 64-bit words in each whole run of bytes, and then the bytes left over."""
-    whole = data.size - data.size % _SUMMED_BYTES
-    words = data[:whole].view("<u8").reshape(-1, _SUMMED_BYTES // 8)
-    return words.sum(axis=1, dtype=np.uint64).tobytes() + data[whole:].tobytes()
+def _pieces(data: Block) -> dict[int, Block]:
+    """By where each starts."""
+    return {at: data[at : at + _PIECE_BYTES] for at in range(0, data.size, _PIECE_BYTES)}
+
+
+def _checksum_of_version_1(data: Block) -> int:
+    """The CRC-32 of the sum of the 64-bit words in each whole 4096 bytes, and of the rest."""
+    whole = data.size - data.size % 4096
+    sums = data[:whole].view("<u8").reshape(-1, 512).sum(axis=1, dtype=np.uint64)
+    return zlib.crc32(sums.tobytes() + data[whole:].tobytes())

@@ -136,3 +136,11 @@ def test_a_tuning_log_still_applies(caplog):
     pipeline.up_to("te").run(module)
     assert "te.for i by 4" in str(module) and not caplog.records
     assert_right(braze.compile(module, target=None if HAS_V3 else "reference"), path, ["small"])
+
+
+def test_damage_to_a_file_of_version_1_is_still_found(tmp_path):
+    data = bytearray((FOLDER / "layers" / "cuda-sim.braze").read_bytes())
+    data[1000] ^= 1
+    (tmp_path / "m.braze").write_bytes(data)
+    with pytest.raises(braze.BrazeError, match="fails its checksum"):
+        braze.load(tmp_path / "m.braze")

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
+import zlib
 
 from ...llvm.builder import Unit
 from ...llvm.values import I32, I64, PTR, VOID, Value, constant
 from ..pool import MAX_THREADS
 from ..program import Entry, Frame, Program
 from . import weights
+from .crc32 import define_crc32
 from .interface import Status
 from .launching import Launch, Model
 from .processor import define_check_processor
@@ -25,7 +27,7 @@ _BLOCKS = (Model.WEIGHTS, Model.INIT_WEIGHTS)
 def define_loading(unit: Unit, name: str, program: Program, preamble: bytes) -> None:
     _define_destroy(unit, f"{name}_destroy")
     define_check_processor(unit, name, program.processor)
-    _define_checksum(unit)
+    define_crc32(unit)
     _define_read(unit, name, program, preamble)
     _define_load(unit, program)
     _define_open(unit, program, f"{name}_destroy")
@@ -54,17 +56,6 @@ def _define_destroy(unit: Unit, name: str) -> None:
         code.invoke(VOID, "free", model)
         code.invoke(VOID, "stop")
     code.finish()
-
-
-def _define_checksum(unit: Unit) -> None:
-    code = Routine(unit, "checksum", I64, PTR, I64)
-    (block, words), zero = code.parameters, constant(I64, 0)
-
-    def add(place: Value, running: Value, total: Value) -> list[Value]:
-        running = code.binary("add", running, code.read(I64, code.offset(block, "i64", place)))
-        return [running, code.binary("add", total, running)]
-
-    code.finish(code.loop(zero, words, [zero, zero], add)[1])
 
 
 def _define_read(unit: Unit, name: str, program: Program, preamble: bytes) -> None:
@@ -101,8 +92,8 @@ def _define_read(unit: Unit, name: str, program: Program, preamble: bytes) -> No
     for entry, word in zip(weights.entries(program), _BLOCKS, strict=False):
         block, filled = _new_block(code, entry, word), entry.weights.filled
         check_length(take(block, filled), filled, before)
-        found = code.invoke(I64, "checksum", block, filled // 8)
-        is_damaged = code.compare("icmp ne", found, weights.checksum(weights.stored(entry)))
+        found = code.invoke(I64, "checksum", block, filled)
+        is_damaged = code.compare("icmp ne", found, zlib.crc32(weights.stored(entry).data))
         refuse_if(is_damaged, "the file is damaged: it fails its checksum")
         for number, offset in entry.weights.offsets.items():
             code.write(code.offset(block, "i8", offset), model, Model.STATICS + number)

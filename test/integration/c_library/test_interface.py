@@ -133,6 +133,9 @@ def test_other_weights_are_refused(picky, tmp_path):
     own = picky.weights.read_bytes()
     emit(POSITIVE, tmp_path / "foreign")
     files = {"empty": b"", "cut": own[:-9], "damaged": own[:-99] + b"\1" + own[-98:]}
+    for name, at in (("sign", -1), ("other sign", -9)):
+        files[name] = bytearray(own)
+        files[name][at] ^= 0x80
     for name, data in files.items():
         (tmp_path / name).write_bytes(data)
     for name, words in {
@@ -140,7 +143,7 @@ def test_other_weights_are_refused(picky, tmp_path):
         ".": "cannot read the file: Is a directory",
         "empty": "the file is truncated: it has 0 bytes",
         "cut": f"the file is truncated: it has {len(own) - 9} bytes, and needs {len(own)}",
-        "damaged": "the file is damaged",
+        **dict.fromkeys(["damaged", "sign", "other sign"], "the file is damaged"),
         "foreign.o": "this is not the weights file of a Braze library",
         "foreign.weights": "these weights were not made together with the library 'model'",
     }.items():

@@ -1,7 +1,9 @@
 """`model.save` and `braze.load`. The file is taken apart here as docs/saved-models.md says."""
 
+import io
 import json
 import os
+import pickle
 import struct
 import zlib
 
@@ -16,6 +18,7 @@ from braze.backends import file_format
 from braze.backends.cpu import compile_program
 from braze.backends.cpu.processors import host_processor
 from braze.backends.cpu.program import Frame
+from braze.backends.file_format import FileReader, write_file
 from braze.dialects.text import parse_module
 from braze.driver.saved import save_program
 from braze.tools.cli import main
@@ -38,7 +41,7 @@ def path(layer, tmp_path):
 
 def header_of(data):
     magic, version, checksum, offset, size = struct.unpack_from("<8sIIQQ", data)
-    assert (magic, version, offset + size) == (b"\x89BRAZE\r\n", 1, len(data))
+    assert (magic, version, offset + size) == (b"\x89BRAZE\r\n", 2, len(data))
     assert zlib.crc32(data[offset:]) == checksum
     return json.loads(data[offset:])
 
@@ -73,10 +76,7 @@ def test_the_file_is_as_documented(layer):
     assert header["sections"]["main.weights"]["offset"] % 65536 == 0
     for place in header["sections"].values():
         section = data[place["offset"] :][: place["size"]]
-        runs, rest = divmod(len(section), 4096)
-        sums = [sum(struct.unpack_from("<512Q", section, 4096 * n)) % 2**64 for n in range(runs)]
-        summary = struct.pack(f"<{runs}Q", *sums) + section[len(section) - rest :]
-        assert zlib.crc32(summary) == place["checksum"]
+        assert [zlib.crc32(section)] == place["crc32"]
     assert " ".join(f"{word.name}={word.value}" for word in Frame) == (
         "ERROR=0 ARENA=1 PRIVATE=2 PRIVATE_BYTES=3 STATICS=4 BARRIER=5 SIZES=6 CLAIM=7 BUFFERS=12"
     )
@@ -217,3 +217,29 @@ def test_mistaken_arguments(path, tmp_path):
     ]:
         with pytest.raises(braze.BrazeError, match=message):
             call()
+
+
+def with_swap(data, at, length):
+    return data[:at] + data[at + length :][:length] + data[at:][:length] + data[at + 2 * length :]
+
+
+@pytest.mark.parametrize("length", [8, 512, 4096])
+def test_bytes_that_change_places_are_damage(layer, path, length):
+    at = header_of(layer[0])["sections"]["main.weights"]["offset"]
+    sent = pickle.dumps(braze.load(path))
+    path.write_bytes(with_swap(layer[0], at, length))
+    with pytest.raises(braze.BrazeError, match="fails its checksum"):
+        braze.load(path)
+    with pytest.raises(braze.BrazeError, match="fails its checksum"):
+        pickle.loads(with_swap(sent, sent.index(layer[0]) + at, length))
+
+
+def test_each_piece_of_a_large_section_has_its_checksum():
+    piece = 2 * 2**20
+    weights = np.random.default_rng(0).bytes(2 * piece + 5)
+    write_file(file := io.BytesIO(), {}, {"w": np.frombuffer(weights, np.uint8)})
+    place = header_of(data := file.getvalue())["sections"]["w"]
+    assert place["crc32"] == [zlib.crc32(weights[n * piece :][:piece]) for n in range(3)]
+    assert FileReader(data, threads=2).read("w").tobytes() == weights
+    with pytest.raises(braze.BrazeError, match="fails its checksum"):
+        FileReader(with_swap(data, place["offset"], piece), threads=2).read("w")

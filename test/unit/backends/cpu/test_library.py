@@ -2,12 +2,15 @@
 
 import ctypes
 import itertools
+import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from braze.backends.cpu import jit
 from braze.backends.cpu.library import _SCALAR
+from braze.backends.cpu.library.crc32 import define_crc32
 from braze.backends.cpu.library.interface import Status
 from braze.backends.cpu.library.routine import Routine
 from braze.backends.cpu.library.sizes import Sizes, define_arithmetic
@@ -41,6 +44,15 @@ def test_a_size_is_exact_or_overflows(size):
         words, expected = (ctypes.c_int64 * 2)(a, b), expr.evaluate(size, {"a": a, "b": b})
         result = None if evaluate(words, None) else words[0]
         assert result == (expected if expected < 2**63 else None)
+
+
+def test_the_checksum_is_zlibs():
+    define_crc32(unit := Unit(_SCALAR, "nounwind"))
+    library = jit.load(jit.object_code(str(unit), host_processor()), ["checksum"])
+    crc32 = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)(library["checksum"])
+    words = np.random.default_rng(0).integers(0, 2**64, 2**14, np.uint64)
+    for count in (0, 2, 8, words.size):
+        assert crc32(words.ctypes.data, 8 * count) == zlib.crc32(words[:count])
 
 
 @pytest.fixture
