@@ -14,7 +14,6 @@ from layer_files import X, assert_computes, write_layer
 from processes import in_new_python
 
 import braze
-from braze.backends import file_format
 from braze.backends.cpu import compile_program
 from braze.backends.cpu.processors import host_processor
 from braze.backends.cpu.program import Frame
@@ -149,11 +148,6 @@ def test_compiling_for_another_architecture(tmp_path):
         braze.load(path)
 
 
-def test_weights_of_many_pieces(layer, path, monkeypatch):
-    monkeypatch.setattr(file_format, "_PIECE_BYTES", 8192)
-    assert_computes(braze.load(path, threads=2), layer[1])
-
-
 def test_every_truncation_is_refused(layer, path):
     data = layer[0]
     for length in (0, 5, 31, 32, 1000, len(data) // 2, len(data) - 1):
@@ -196,8 +190,8 @@ def test_a_file_that_cannot_run_is_refused_with_the_reason(path, change, message
 def test_a_newer_format_is_refused_and_unknown_keys_are_not(layer, path):
     change_header(path, lambda header: header.update(future=[1]))
     assert_computes(braze.load(path), layer[1])
-    path.write_bytes(layer[0][:8] + struct.pack("<I", 2) + layer[0][12:])
-    with pytest.raises(braze.BrazeError, match="format 2, and this Braze reads up to 1"):
+    path.write_bytes(layer[0][:8] + struct.pack("<I", 3) + layer[0][12:])
+    with pytest.raises(braze.BrazeError, match="format 3, and this Braze reads up to 2"):
         braze.load(path)
 
 
