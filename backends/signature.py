@@ -6,15 +6,16 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..dialects import expr
-from ..dialects.dtypes import DType
 from ..dialects.expr import Size
 from ..dialects.input_shapes import solve_sizes
 from ..dialects.requirements import requirement
@@ -148,15 +149,15 @@ def as_array(port: Port, value: Any) -> NDArray[Any]:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise BrazeError(f"input {port.name!r} is not an array: {error}") from None
-    has_type = array.dtype == dtype.numpy or array.dtype.name == dtype.numpy_name
-    if not has_type and not (type(value) in (list, tuple, int, float) and _fits(array, dtype)):
-        raise wrong_type(port, array.dtype.name)
+    if array.dtype != dtype.numpy and array.dtype.name != dtype.numpy_name:
+        if type(value) not in (list, tuple, int, float):
+            raise wrong_type(port, array.dtype.name)
+        array = _from_numbers(port, value, array)
     check_rank(port, array.shape)
     if array.dtype == dtype.numpy and array.flags.c_contiguous and array.flags.aligned:
         return array
     try:
-        with np.errstate(over="ignore"):
-            return np.array(array, dtype.numpy, order="C")
+        return np.array(array, dtype.numpy, order="C")
     except MemoryError:  # A broadcast view can have any shape.
         shape = list(array.shape)
         raise BrazeError(f"input {port.name!r} is too large to allocate: it is {shape}") from None
@@ -172,13 +173,30 @@ def check_rank(port: Port, shape: tuple[int, ...]) -> None:
         raise BrazeError(_wrong_shape(port, shape))
 
 
-def _fits(numbers: NDArray[Any], dtype: DType) -> bool:
-    """Python's numbers have no width, so they take any type that can hold them."""
-    if numbers.size == 0:
-        return True
-    if numbers.dtype.kind in "iu" and dtype.is_integer:
-        return dtype.limits[0] <= int(numbers.min()) and int(numbers.max()) <= dtype.limits[1]
-    return numbers.dtype.kind in "iuf" and dtype.is_float
+def _from_numbers(port: Port, value: Any, guess: NDArray[Any]) -> NDArray[Any]:
+    """Python's numbers have no width, so they take any type of their kind that can hold them.
+
+    `guess` is what numpy makes of them.
+    """
+    dtype, numbers, kind = port.spec.dtype, guess, guess.dtype.kind
+    if guess.size == 0:
+        return np.empty(guess.shape, dtype.numpy)
+    if kind == "O" or (kind == "f" and dtype.is_integer):  # Integers beyond int64 end up so.
+        numbers = np.array(value, object)
+        if all(isinstance(number, Real) for number in numbers.flat):
+            kind = "i" if all(isinstance(number, Integral) for number in numbers.flat) else "f"
+    if kind not in ("iuf" if dtype.is_float else "iu" if dtype.is_integer else ""):
+        raise wrong_type(port, guess.dtype.name)
+    if dtype.is_integer:
+        if dtype.limits[0] <= int(numbers.min()) and int(numbers.max()) <= dtype.limits[1]:
+            return numbers.astype(dtype.numpy)
+    else:
+        with suppress(OverflowError), np.errstate(over="ignore"):
+            exact = numbers.astype(np.float64) if numbers.dtype == object else numbers
+            rounded = exact.astype(dtype.numpy)
+            if np.array_equal(np.isfinite(rounded), np.isfinite(exact)):
+                return rounded
+    raise BrazeError(f"{wrong_type(port, guess.dtype.name)}: a number is out of its range")
 
 
 def _wrong_shape(port: Port, shape: tuple[int, ...]) -> str:
