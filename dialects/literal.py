@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.ir import Operation
@@ -15,10 +13,10 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from ..errors import BrazeError
 from .attributes import Option, with_decimal_point
 from .dtypes import DType
-from .files import mapped, will_read
+from .file_span import LOST, FileSpan
+from .files import mapped
 from .types import parse_dtype
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -26,14 +24,6 @@ Array: TypeAlias = np.ndarray[Any, Any]
 # Up to this many elements print as numbers and compare by value. Larger data prints as hex and
 # compares by identity, so that no pass spends time that depends on the size of the weights.
 INLINE_ELEMENTS = 256
-
-
-class FileSpan(NamedTuple):
-    """Little-endian elements in a file."""
-
-    path: str
-    offset: int
-    elements: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,36 +50,24 @@ class Literal:
     def size(self) -> int:
         return self.source.elements if isinstance(self.source, FileSpan) else self.source.size
 
-    @cached_property
+    @property
     def array(self) -> Array:
-        """The elements. Those in a file are mapped, and may be unaligned."""
-        if not isinstance(self.source, FileSpan):
-            return self.source
-        path, offset, elements = self.source
-        if not elements:  # An empty file cannot be mapped.
+        """The elements. Those in a file are mapped: they may be unaligned, and are not to keep."""
+        if not isinstance(span := self.source, FileSpan):
+            return span
+        if not span.elements:  # An empty file cannot be mapped.
             return np.empty(0, self.dtype.numpy)
-        with self._reading(self.source):
-            return np.frombuffer(mapped(path), self.dtype.numpy, elements, offset)
+        with span.reading(self.dtype.itemsize) as (path, _):
+            return np.frombuffer(mapped(path), self.dtype.numpy, span.elements, span.offset)
 
     def copy_into(self, memory: Array) -> None:
         """Fill an array of bytes with the elements. Those in a file are read, and not mapped."""
-        if not isinstance(self.source, FileSpan):
-            memory[:] = self.source.view(np.uint8)
+        if not isinstance(span := self.source, FileSpan):
+            memory[:] = span.view(np.uint8)
             return
-        with self._reading(self.source), open(self.source.path, "rb") as file:
-            file.seek(self.source.offset)
+        with span.reading(self.dtype.itemsize) as (path, _), open(path, "rb") as file:
+            file.seek(span.offset)
             file.readinto(memory.data)
-
-    @contextmanager
-    def _reading(self, span: FileSpan) -> Iterator[None]:
-        will_read(span.path)
-        end = span.offset + span.elements * self.dtype.itemsize
-        try:
-            if os.path.getsize(span.path) < end:
-                raise BrazeError(f"{span.path}: the file is too short: weights end at byte {end}")
-            yield
-        except OSError as error:
-            raise BrazeError(f"{span.path}: cannot read weights: {error.strerror}") from None
 
     @cached_property
     def _key(self) -> object:
@@ -117,9 +95,7 @@ class LiteralAttr(Option[Literal]):
         dtype = parse_dtype(parser)
         if parser.parse_optional_keyword("file"):
             with parser.in_parens():
-                path = parser.parse_str_literal()
-                offset, count = (_parse_field(parser, name) for name in ("offset", "count"))
-            return Literal(dtype, FileSpan(path, offset, count))
+                return Literal(dtype, _parse_span(parser))
         if parser.parse_optional_keyword("bytes"):
             start = parser.pos
             with parser.in_parens():
@@ -137,9 +113,7 @@ class LiteralAttr(Option[Literal]):
         literal = self.data
         printer.print_string(f"{literal.dtype} ")
         if isinstance(literal.source, FileSpan):
-            printer.print_string("file(")
-            printer.print_string_literal(literal.source.path)
-            printer.print_string(f", offset = {literal.source.offset}, count = {literal.size})")
+            _print_span(printer, literal.source, literal.dtype)
         elif literal.size > INLINE_ELEMENTS:
             printer.print_string(f'bytes("{literal.array.tobytes().hex().upper()}")')
         else:
@@ -156,6 +130,29 @@ def read_into_memory(scope: Operation) -> None:
             value.data.copy_into(memory.view(np.uint8))
             memory.flags.writeable = False
             op.properties["value"] = LiteralAttr(Literal(value.data.dtype, memory))
+
+
+def _print_span(printer: Printer, span: FileSpan, dtype: DType) -> None:
+    with printer.delimited("file(", ")"):
+        printer.print_string_literal(span.path)
+        printer.print_string(f", offset = {span.offset}, count = {span.elements}")
+        if span.stamp or span.crc32 is not None:
+            crc32 = span.checksum(dtype.itemsize)
+            printer.print_string(", crc32 = " + ("lost" if crc32 is None else f"0x{crc32:08X}"))
+
+
+def _parse_span(parser: AttrParser) -> FileSpan:
+    path = parser.parse_str_literal()
+    span = FileSpan(path, _parse_field(parser, "offset"), _parse_field(parser, "count"))
+    if not parser.parse_optional_punctuation(","):
+        return span
+    parser.parse_keyword("crc32")
+    parser.parse_punctuation("=")
+    if parser.parse_optional_keyword("lost"):
+        return span._replace(stamp=LOST)
+    crc32 = parser.parse_integer(allow_boolean=False, allow_negative=False)
+    folder = os.path.dirname(os.path.realpath(parser.lexer.input.name))
+    return span._replace(crc32=crc32, text_folder=folder)
 
 
 def _parse_field(parser: AttrParser, name: str) -> int:

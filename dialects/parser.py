@@ -30,6 +30,7 @@ class Lines:
     """Turns positions in a text into locations."""
 
     def __init__(self, text: str, filename: str) -> None:
+        self.filename = filename
         self._filename = StringAttr(filename.encode(errors="replace").decode())
         self._starts = [0, *(match.end() for match in re.finditer("\n", text))]
 
@@ -54,7 +55,7 @@ class BrazeParser(Parser):
     """A region is one block, and a value is defined before it is used."""
 
     def __init__(self, context: Context, text: str, lines: Lines) -> None:
-        super().__init__(context, text)
+        super().__init__(context, text, lines.filename)
         self._parser_state.lexer = _Lexer(self.lexer.input)
         self._resume_from(0)
         self._text = text

@@ -53,7 +53,7 @@ class Model:
         self._stats = stats
         self._recipe = recipe
         self._save = save
-        self._other_run: Callable[[], Run | None] | None = None
+        self._other_run: Callable[[], Run] | None = None
 
     @property
     def inputs(self) -> list[Port]:
@@ -71,10 +71,14 @@ class Model:
         """The outputs, in the graph's order."""
         try:
             return self._run(inputs)
-        except BrazeError:  # Looking at the names only now keeps the usual call short.
+        except BrazeError as error:  # Looking at the names only now keeps the usual call short.
             has_extra = isinstance(inputs, Mapping) and inputs.keys() > set(self._names)
-            if not (has_extra and self._other_run) or (run := self._other_run()) is None:
+            if not (has_extra and self._other_run):
                 raise
+            try:
+                run = self._other_run()
+            except BrazeError as reason:
+                raise BrazeError(f"{error}; {reason}") from None
         return run(inputs)
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
@@ -106,10 +110,10 @@ class Model:
         return f"Model({inputs}) -> ({outputs})"
 
 
-def accept_extra_inputs(model: Model, find_run: Callable[[], Run | None]) -> None:
-    """Hand over the calls that give more inputs than the model lists, if a taker is found.
+def accept_extra_inputs(model: Model, find_run: Callable[[], Run]) -> None:
+    """Hand over the calls that give more inputs than the model lists.
 
-    `find_run` is pickled with the model.
+    `find_run` is pickled with the model, and raises if nothing can take them.
     """
     model._other_run = find_run
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from ..backends.ptx.arrays import Borrowed, as_input
 from ..backends.signature import Signature, as_array
-from ..dialects.files import Stamp, stamp_of
+from ..dialects.files import Stamp, stamp_of, watching_reads
 from ..errors import BrazeError
 from .garbage import gc_paused
 from .model import Model, Recipe, Run, Stats, accept_extra_inputs
@@ -29,16 +29,17 @@ if TYPE_CHECKING:
     from ..frontends.onnx import OnnxModel
 
 Build: TypeAlias = Callable[[Request], Model]
-Reread: TypeAlias = Callable[[], "OnnxModel | None"]
+Reread: TypeAlias = Callable[[], "OnnxModel"]
 
 # Each holds its own code and may pack the weights anew. A caller usually goes round a few values.
 MAX_VARIANTS = 16
 
 
 def model_with_variants(request: Request, build: Build) -> Model:
-    reread = _reader(request)
     try:
-        model = build(request)
+        with watching_reads() as stamps:
+            reread = _reader(request, stamps)
+            model = build(request)
     except BrazeError as error:
         from ..frontends.needs import ValuesNeeded
 
@@ -56,12 +57,12 @@ class _Overrides:
     def __init__(self, reread: Reread, request: Request, build: Build) -> None:
         self._reread, self._request, self._build = reread, replace(request, source=""), build
 
-    def __call__(self) -> Run | None:
-        return self._variants and self._variants.run
+    def __call__(self) -> Run:
+        return self._variants.run
 
     @cached_property
-    def _variants(self) -> _Variants | None:
-        return (source := self._reread()) and _Variants(source, self._request, self._build)
+    def _variants(self) -> _Variants:
+        return _Variants(self._reread(), self._request, self._build)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._request.pipeline is not None:  # Its passes may not pickle, and the model must.
@@ -173,15 +174,16 @@ class _Variants:
         )
 
 
-def _reader(request: Request) -> Reread | None:
+def _reader(request: Request, stamps: Mapping[str, Stamp | None]) -> Reread | None:
     """How to get the source as it is now, if a call may give more inputs than it lists.
 
     A file is not opened to find out: a model that comes from the cache never imports onnx.
+    `stamps` will be those of the files that compiling reads.
     """
     if request.filename is not None:
         path = os.path.abspath(request.filename)
         is_onnx = path.lower().endswith((".onnx", ".onnxtxt"))
-        return partial(_read_unchanged, path, stamp_of(path)) if is_onnx else None
+        return partial(_read_unchanged, path, stamp_of(path), stamps) if is_onnx else None
     onnx, source = sys.modules.get("onnx"), request.source
     if onnx is None or not isinstance(source, onnx.ModelProto):
         return None
@@ -192,7 +194,17 @@ def _reader(request: Request) -> Reread | None:
     return partial(OnnxModel, deepcopy(proto)) if has_optional_inputs(proto) else None
 
 
-def _read_unchanged(path: str, stamp: Stamp | None) -> OnnxModel | None:
+def _read_unchanged(
+    path: str, stamp: Stamp | None, stamps: Mapping[str, Stamp | None] = {}
+) -> OnnxModel:
+    """`stamps` has its external data files as they were."""
     from ..frontends.onnx import OnnxModel
 
-    return OnnxModel(Path(path)) if stamp_of(path) == stamp else None
+    changed = [path]
+    if stamp_of(path) == stamp:
+        with watching_reads() as found:
+            (model := OnnxModel(Path(path))).read_weights()
+        changed = [name for name in found if stamps.get(name, found[name]) != found[name]]
+        if not changed:
+            return model
+    raise BrazeError(f"no initializer can be overridden, as {changed[0]} has changed")

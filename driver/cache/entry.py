@@ -16,17 +16,13 @@ from pathlib import Path
 from ...backends.cpu.caches import cache_bytes
 from ...backends.cpu.processors import host_processor
 from ...dialects.extensions import is_extended
-from ...dialects.files import Stamp, stamp_of
+from ...dialects.files import Stamp, stamp_of, will_read
 from ...errors import BrazeError
 from ..request import Request
 from ..saved import Compiled, load_program, opened, save_program
 from .compiler import ROOT, compiler_state
 from .folder import ENTRY_SUFFIX, cache_folder, evict, mark_used, size_limit
 from .notices import repeat_notices
-
-_SECOND = 10**9
-# Where a file system keeps whole seconds, two writes this far apart can leave the same stamp.
-_COARSEST_TICK = 2 * _SECOND
 
 
 class CacheEntry:
@@ -70,6 +66,8 @@ class CacheEntry:
                     mark_used(self._path)
                     program = load_program(reader)
                     repeat_notices(origin["notices"])
+                    for path in origin["files"]:
+                        will_read(path)
                     return program
         return None
 
@@ -95,7 +93,7 @@ class CacheEntry:
         """Whether any later write is sure to change it."""
         if stamp is None:
             return False
-        return stamp.changed % _SECOND != 0 or stamp.changed + _COARSEST_TICK < self._started
+        return not stamp.is_coarse or stamp.changed + stamp.tick < self._started
 
 
 def _digest(*parts: object) -> str:

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from ...dialects import program
+from ...dialects.files import Stamp, changed_error, settled_stamp, stamp_of
 from ...dialects.graph import Tensor
 from ...dialects.literal import Array
 from ...dialects.locations import LocatedError, named
@@ -46,9 +47,13 @@ def import_model(source: Path | ModelProto, shapes: _Shapes | None = None) -> Mo
 class OnnxModel:
     """Read and checked once, and imported as often as its calls need."""
 
+    _stamp: Stamp | None = None
+    """Of the model's file, for as long as its tensors are offsets into that."""
+
     def __init__(self, source: Path | ModelProto) -> None:
         self._name = "" if isinstance(source, ModelProto) else str(source)
         self._path = Path(self._name).absolute() if self._name else None
+        self._stamp = settled_stamp(self._name) if self._name else None
         with self._naming_the_file():
             self._proto = source if isinstance(source, ModelProto) else read_model(Path(source))
             self._graph = checked_graph(self._proto)
@@ -57,6 +62,8 @@ class OnnxModel:
         """Keep them in memory, so that the files may change and a pickled copy needs none."""
         if self._path:
             embed_data(self._proto, self._path)
+            self._check_unchanged()
+            self._stamp = None
             self._graph = checked_graph(self._proto)
 
     def __getstate__(self) -> dict[str, object]:
@@ -97,8 +104,13 @@ class OnnxModel:
             with self._naming_the_file(), np.errstate(over="ignore"):
                 main = self._main_function(NodeBuilder(inputs, assumptions, self._path), values)
             if not assumptions.learned:
+                self._check_unchanged()
                 return program.new_module(main)
             assumptions.start_over()
+
+    def _check_unchanged(self) -> None:
+        if self._stamp and self._stamp != stamp_of(str(self._path)):
+            raise changed_error(self._name)
 
     def _main_function(self, b: NodeBuilder, values: Mapping[str, Array]) -> FuncOp:
         arguments = dict(zip(b.input_names, map(b.tensor, b.block.args), strict=True))

@@ -6,28 +6,17 @@ import math
 
 from onnx import TensorProto
 
-from ...dialects.dtypes import DType
 from ...dialects.graph import Tensor
 from .builder import NodeBuilder
-
-NARROW_TYPES: dict[int, tuple[int, DType]] = {
-    TensorProto.INT4: (4, DType.I8),
-    TensorProto.UINT4: (4, DType.U8),
-    TensorProto.INT2: (2, DType.I8),
-    TensorProto.UINT2: (2, DType.U8),
-}
-"""The bits of each, and the type that holds it."""
+from .tensors import NARROW_TYPES, as_packed_bytes
 
 
 def widened_initializer(b: NodeBuilder, tensor: TensorProto) -> Tensor:
     """The first element of a byte is in its lowest bits."""
     (bits, dtype), count = NARROW_TYPES[tensor.data_type], math.prod(tensor.dims)
-    packed = TensorProto()
-    packed.CopyFrom(tensor)
-    packed.data_type = TensorProto.UINT8
-    packed.dims[:] = [length := (count * bits + 7) // 8, 1]
+    packed = as_packed_bytes(tensor)
     # Shifting a field to the top and back extends its sign, if the type has one.
     to_top = b.constant(list(range(8 - bits, -1, -bits)), dtype)
     fields = b.shr(b.shl(b.cast(b.stored(packed), dtype), to_top), 8 - bits)
-    elements = b.slice(b.reshape(fields, [length * 8 // bits]), [0], [count])
+    elements = b.slice(b.reshape(fields, [packed.dims[0] * 8 // bits]), [0], [count])
     return b.reshape(elements, b.extents(tensor.dims))

@@ -16,12 +16,12 @@ from ...errors import BrazeError
 from ..needs import ValuesNeeded
 from .builder import NodeBuilder
 from .functions import as_called, standard_body
-from .narrow_integers import NARROW_TYPES, widened_initializer
+from .narrow_integers import widened_initializer
 from .nodes import Function, Graph, Node, initializers
 from .plugged import Plugged
 from .resolver import checked_function
 from .table import Definition, Subgraph
-from .tensors import dtype_of
+from .tensors import NARROW_TYPES, dtype_of
 from .values import Value
 
 

@@ -12,13 +12,22 @@ from google.protobuf.message import Message
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from ...dialects.dtypes import DType
+from ...dialects.file_span import FileSpan
 from ...dialects.files import will_read
-from ...dialects.literal import INLINE_ELEMENTS, FileSpan, Literal
+from ...dialects.literal import INLINE_ELEMENTS, Literal
 from ...errors import BrazeError
 from .limits import MAX_COMPUTED_ELEMENTS
 from .reader import is_lfs_pointer
 
 _DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in DType}
+
+NARROW_TYPES: dict[int, tuple[int, DType]] = {
+    TensorProto.INT4: (4, DType.I8),
+    TensorProto.UINT4: (4, DType.U8),
+    TensorProto.INT2: (2, DType.I8),
+    TensorProto.UINT2: (2, DType.U8),
+}
+"""The bits of each, and the type that holds it."""
 
 
 def dtype_of(code: int) -> DType:
@@ -50,7 +59,7 @@ def literal_of(tensor: TensorProto, model_path: Path | None) -> Literal:
         raise misfit
     if path.stat().st_size < int(offset) + length:
         raise BrazeError(f"{path} is truncated: the data ends at byte {int(offset) + length}")
-    literal = Literal(dtype, FileSpan(str(path), int(offset), count))
+    literal = Literal(dtype, FileSpan.as_it_is_now(str(path), int(offset), count))
     if count > INLINE_ELEMENTS:
         return literal
     return Literal.of(np.array(literal.array) if count else [], dtype)
@@ -74,6 +83,15 @@ def dense_literal_of(sparse: SparseTensorProto, model_path: Path | None) -> Lite
     return Literal.of(dense, values.dtype)
 
 
+def as_packed_bytes(narrow: TensorProto) -> TensorProto:
+    """The column of bytes in which a tensor of a narrow type is stored."""
+    packed = TensorProto()
+    packed.CopyFrom(narrow)
+    packed.data_type = TensorProto.UINT8
+    packed.dims[:] = [(math.prod(narrow.dims) * NARROW_TYPES[narrow.data_type][0] + 7) // 8, 1]
+    return packed
+
+
 def embed_data(message: Message, model_path: Path) -> None:
     """Read into a model, or a part of one, the data that its tensors have in files."""
     if not isinstance(message, TensorProto):
@@ -83,8 +101,9 @@ def embed_data(message: Message, model_path: Path) -> None:
                     embed_data(part, model_path)
     elif message.data_location == TensorProto.EXTERNAL:
         with suppress(BrazeError):  # It comes again, with the node, if the tensor is used.
-            elements = literal_of(message, model_path).array
-            message.raw_data = np.broadcast_to(elements, math.prod(message.dims)).tobytes()
+            stored = as_packed_bytes(message) if message.data_type in NARROW_TYPES else message
+            elements = literal_of(stored, model_path).array
+            message.raw_data = np.broadcast_to(elements, math.prod(stored.dims)).tobytes()
             message.ClearField("data_location")
             message.ClearField("external_data")
 
