@@ -41,7 +41,7 @@ def is_lfs_pointer(path: Path) -> bool:
 def _parse_binary(file: BinaryIO) -> ModelProto:
     try:
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return ModelProto.FromString(without_weights(data))
+            return without_weights(data)
     except (DecodeError, UnicodeDecodeError) as error:
         raise BrazeError(f"the file is truncated or is not an ONNX model: {error}") from None
 

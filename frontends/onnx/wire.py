@@ -1,4 +1,8 @@
-"""Finding the weights in a serialised model, so that protobuf never has to copy them.
+"""Parsing a serialised model so that protobuf never has to copy its weights.
+
+Each large `raw_data` is swapped for a short marker that says where its bytes are. Protobuf parses
+the rest, so its own rules decide which of a repeated field wins and how messages merge. The markers
+that are left in the model then become external data.
 
 A message is a run of fields, each a varint of its number and wire type and then its content:
 https://protobuf.dev/programming-guides/encoding/
@@ -6,26 +10,28 @@ https://protobuf.dev/programming-guides/encoding/
 
 from __future__ import annotations
 
+import os
+import struct
 from collections.abc import Iterator
 from mmap import mmap
 from typing import NamedTuple
 
-from google.protobuf.message import DecodeError
-from onnx import StringStringEntryProto, TensorProto
+from google.protobuf.message import DecodeError, Message
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 from ...dialects.literal import INLINE_ELEMENTS
 
 # A shorter field cannot hold more elements than print inline, so it is left to protobuf.
 _LARGE_BYTES = INLINE_ELEMENTS
 
-# For each message on the way to a tensor, the field numbers to follow and what they hold.
-_ROUTES = {
-    "model": {7: "graph", 25: "function"},
-    "function": {7: "node"},
-    "graph": {1: "node", 5: "tensor"},
-    "node": {5: "attribute"},
-    "attribute": {5: "tensor", 6: "graph"},
-    "tensor": {9: "raw data"},
+# For each message on the way to a tensor's bytes, the field numbers to follow and what they hold.
+_ROUTES: dict[type, dict[int, type]] = {
+    ModelProto: {7: GraphProto, 25: FunctionProto},
+    FunctionProto: {7: NodeProto, 11: AttributeProto},
+    GraphProto: {1: NodeProto, 5: TensorProto},
+    NodeProto: {5: AttributeProto},
+    AttributeProto: {5: TensorProto, 6: GraphProto},
+    TensorProto: {9: bytes},
 }
 
 # An attribute's floats, ints and strings. Each entry is a field, and a forest has millions.
@@ -34,8 +40,12 @@ _LISTS = (7, 8, 9)
 # Protobuf's own limit, which a subgraph takes three levels of.
 _MAX_DEPTH = 100
 
-_VARINT, _DELIMITED = 0, 2
-_FIXED_BYTES = {1: 8, 5: 4}
+_VARINT, _DELIMITED, _GROUP_START, _GROUP_END = 0, 2, 3, 4
+_FIXED_BYTES = {1: 8, 5: 4, _GROUP_START: 0, _GROUP_END: 0}
+
+# A marker is this prefix, which is random so that no tensor holds it, then an offset and a length.
+_MARK = os.urandom(16)
+_SPAN = struct.Struct("<QQ")
 
 
 class _Field(NamedTuple):
@@ -45,39 +55,59 @@ class _Field(NamedTuple):
     end: int
 
 
-def without_weights(data: mmap) -> bytes:
+def without_weights(data: mmap) -> ModelProto:
     """The model with each large `raw_data` turned into external data that names no file.
 
     Its offset and length are those of the bytes in `data`.
     """
-    return _strip(data, 0, len(data), "model", depth=0)
+    model = ModelProto.FromString(_marked(data, 0, len(data), ModelProto, depth=0))
+    for tensor in _tensors(model):
+        if (marker := tensor.raw_data).startswith(_MARK):
+            tensor.ClearField("raw_data")
+            if tensor.data_location != TensorProto.EXTERNAL:  # If it is, ONNX ignores `raw_data`.
+                _refer(tensor, *_SPAN.unpack(marker.removeprefix(_MARK)))
+    return model
 
 
-def _strip(data: mmap, start: int, end: int, message: str, depth: int) -> bytes:
+def _marked(data: mmap, start: int, end: int, message: type, depth: int) -> bytes:
+    if message is bytes:
+        return _MARK + _SPAN.pack(start, end - start)
     if depth > _MAX_DEPTH:
         raise DecodeError(f"its messages are nested more than {_MAX_DEPTH} deep")
     pieces: list[bytes] = []
     for field in _fields(data, start, end):
-        if message == "attribute" and field.tag >> 3 in _LISTS:
-            return b"".join([*pieces, data[field.start : end]])
-        length = field.end - field.content
-        holds = _ROUTES[message].get(field.tag >> 3) if length > _LARGE_BYTES else None
-        if holds is None:
-            pieces.append(data[field.start : field.end])
-        elif holds == "raw data":
-            pieces.append(_reference(offset=field.content, length=length))
-        else:
-            inner = _strip(data, field.content, field.end, holds, depth + 1)
-            pieces += [_encode_varint(field.tag), _encode_varint(len(inner)), inner]
-    return b"".join(pieces)
+        if message is AttributeProto and field.tag >> 3 in _LISTS:
+            break
+        is_large = field.end - field.content > _LARGE_BYTES
+        if is_large and (holds := _ROUTES[message].get(field.tag >> 3)):
+            inner = _marked(data, field.content, field.end, holds, depth + 1)
+            header = _encode_varint(field.tag) + _encode_varint(len(inner))
+            pieces += [data[start : field.start], header, inner]
+            start = field.end
+    return b"".join([*pieces, data[start:end]])
 
 
-def _reference(**entries: int) -> bytes:
-    pairs = [StringStringEntryProto(key=key, value=str(value)) for key, value in entries.items()]
-    return TensorProto(data_location=TensorProto.EXTERNAL, external_data=pairs).SerializeToString()
+def _tensors(message: Message) -> Iterator[TensorProto]:
+    """Those that the routes lead to."""
+    if isinstance(message, TensorProto):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.number in _ROUTES[type(message)]:
+            for part in [value] if isinstance(value, Message) else value:
+                yield from _tensors(part)
+
+
+def _refer(tensor: TensorProto, offset: int, length: int) -> None:
+    tensor.data_location = TensorProto.EXTERNAL
+    tensor.ClearField("external_data")  # Entries may be left from when it was in another file.
+    tensor.external_data.add(key="offset", value=str(offset))
+    tensor.external_data.add(key="length", value=str(length))
 
 
 def _fields(data: mmap, start: int, end: int) -> Iterator[_Field]:
+    """A message's own. ONNX has no groups, so the fields inside one belong to something unknown."""
+    open_groups = 0
     while start < end:
         tag, content = _decode_varint(data, start, end)
         wire_type = tag & 7
@@ -88,11 +118,13 @@ def _fields(data: mmap, start: int, end: int) -> Iterator[_Field]:
             stop = content + length
         elif wire_type in _FIXED_BYTES:
             stop = content + _FIXED_BYTES[wire_type]
+            open_groups += (wire_type == _GROUP_START) - (wire_type == _GROUP_END)
         else:
             raise DecodeError(f"byte {start} does not begin a field")
         if stop > end:
             raise DecodeError(f"the field at byte {start} is cut short")
-        yield _Field(tag, start, content, stop)
+        if not open_groups:
+            yield _Field(tag, start, content, stop)
         start = stop
 
 
