@@ -5,7 +5,7 @@ outputs = braze.onnx_backend.prepare(model).run([x])
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
@@ -34,10 +34,8 @@ class BackendRep(base.BackendRep):
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """From a mapping, a list or one array. The outputs can be indexed by name too."""
-        if not isinstance(inputs, Mapping):
-            arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
-            inputs = _by_name([port.name for port in self.model.inputs], arrays)
-        return self._outputs(*self.model.run(inputs))
+        names = [port.name for port in self.model.inputs]
+        return self._outputs(*self.model.run(_by_name(names, inputs)))
 
 
 class Backend(base.Backend):
@@ -68,9 +66,8 @@ class Backend(base.Backend):
         **kwargs: Any,
     ) -> tuple[Any, ...]:
         """In the newest opset of the node's domain, unless `opset_version` names one."""
-        if not isinstance(inputs, Mapping):
-            inputs = _by_name([name for name in node.input if name], inputs)
-        arrays = {name: np.asarray(value) for name, value in inputs.items()}
+        given = _by_name([name for name in node.input if name], inputs)
+        arrays = {name: np.asarray(value) for name, value in given.items()}
         declared = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in arrays.items()
@@ -95,7 +92,10 @@ class Backend(base.Backend):
         return device in _TARGETS
 
 
-def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
+def _by_name(names: Sequence[str], inputs: Any) -> Mapping[str, Any]:
+    if isinstance(inputs, Mapping):
+        return inputs
+    arrays = inputs if isinstance(inputs, list | tuple | ValuesView) else [inputs]
     if len(arrays) != len(names):
         raise BrazeError(f"{len(arrays)} inputs given, but the model takes {len(names)}")
     return dict(zip(names, arrays, strict=True))

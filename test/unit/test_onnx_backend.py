@@ -1,7 +1,7 @@
 import numpy as np
 import onnx
 import pytest
-from models.oracle import model_from_text
+from models.oracle import assert_agree, model_from_text
 
 from braze import BrazeError, onnx_backend
 
@@ -34,3 +34,17 @@ def test_what_it_supports():
         onnx_backend.prepare(MODEL, "TPU")
     with pytest.raises(BrazeError, match="2 inputs given"):
         onnx_backend.run_model(MODEL, [X, X], target="reference")
+
+
+@pytest.mark.parametrize("x", [X, X[:1], X[0, 0]], ids=["two rows", "one row", "no axes"])
+def test_a_bare_array_is_one_input(x):
+    negate, add = onnx.helper.make_node("Neg", "x", "y"), onnx.helper.make_node("Add", "ab", "y")
+    assert_agree(onnx_backend.run_node(negate, x, target="reference"), [-x])
+    with pytest.raises(BrazeError, match="1 inputs given, but the model takes 2"):
+        onnx_backend.run_node(add, x, target="reference")
+
+
+def test_the_rows_of_a_bare_array_are_not_a_model_s_inputs():
+    model = model_from_text("g (float[2] a, float[2] b) => (y) { y = Add(a, b) }")
+    with pytest.raises(BrazeError, match="1 inputs given, but the model takes 2"):
+        onnx_backend.run_model(model, X, target="reference")
