@@ -45,6 +45,11 @@ class DType(Enum):
         return "f" in self.value
 
     @cached_property
+    def is_half(self) -> bool:
+        """Whether it is a float of 16 bits."""
+        return self.is_float and self.bits == 16
+
+    @cached_property
     def is_integer(self) -> bool:
         return not self.is_float and self is not DType.BOOL
 

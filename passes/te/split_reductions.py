@@ -1,20 +1,22 @@
-"""Sharing a long reduction with few results among threads."""
+"""Cutting a long reduction into parts, which threads can share and which round less."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects import expr, terms
 from ...dialects.bounds import Bounds
+from ...dialects.dtypes import DType
 from ...dialects.expr import Size
 from ...dialects.target import is_for_gpu
 from ...dialects.te import Kernel, Stage
-from ...dialects.terms import Source
+from ...dialects.terms import Source, Term
 from ..base import Pass
 from ..kernels import Names, call_sites, unscheduled_kernels
-from .nests import find_nests, work
+from .nests import factors, find_nests, work
 from .split_kernels import split_kernel
 
 # More results than this give the threads enough to share as they are.
@@ -25,6 +27,10 @@ MAX_GPU_RESULTS, MIN_GPU_EXTENT = 4096, 8192
 MIN_PART_WORK = 1 << 15
 MIN_PARTS = 8
 MAX_PARTS = 256
+# A sum's error grows with its length. This many equal f32 terms are off by about 2e-5.
+ACCURATE_LENGTH = 2048
+# Neighbouring terms are added in vectors, which makes at least this many separate sums of them.
+SUMS_IN_VECTORS = 16
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,8 @@ class SplitReductions(Pass):
                                               %rest = () reduce add (k < 30)
                                               %sum = (reduce add over %parts) + %rest
 
+    That is done where the results are too few for the threads to share, and where a sum of floats
+    is so long that it would drift. Parts of a 16-bit sum are kept in f32.
     The parts depend on the extents alone, so the bits do not depend on the number of threads.
     """
 
@@ -51,17 +59,42 @@ class SplitReductions(Pass):
                 )
 
 
+class _Cut(NamedTuple):
+    """An axis as `parts * length + left_over` indices."""
+
+    parts: Size
+    length: Size
+    left_over: Size
+
+
 def _split_all(kernel: Kernel, is_gpu: bool) -> list[Stage]:
     """Split the stages that gain by it, and return those that compute the parts."""
     parts = []
     for stage in [stage for stage in kernel.stages if stage.reduced]:
-        axis, extent = max(stage.reduced.items(), key=lambda item: expr.hint(item[1]))
-        if (count := _part_count(stage, extent, is_gpu)) >= MIN_PARTS:
-            stages = _split(stage, axis, extent, count)
+        axis, _ = max(stage.reduced.items(), key=lambda item: expr.hint(item[1]))
+        if cut := _cut(stage, axis, is_gpu):
+            wide, *rounding = _in_f32(stage)
+            stages = [*_split(wide, axis, cut), *rounding]
             position = kernel.stages.index(stage)
             kernel.stages[position : position + 1] = stages
             parts.append(stages[0])
     return parts
+
+
+def _cut(stage: Stage, axis: str, is_gpu: bool) -> _Cut | None:
+    extent = stage.reduced[axis]
+    if (count := _part_count(stage, extent, is_gpu)) >= MIN_PARTS:
+        return _Cut(count, extent // count, extent % count)
+    is_plain_sum = stage.combiner == "add" and not factors(stage)
+    if not is_plain_sum or not any(value.dtype is DType.F32 for value in stage.values):
+        return None
+    is_innermost = any(axis in expr.variables(i) for load in stage.loads() for i in load.index[-1:])
+    length = ACCURATE_LENGTH * (SUMS_IN_VECTORS if is_innermost else 1)
+    if isinstance(extent, int):
+        may_drift = extent >= MIN_PARTS * length
+    else:  # With many results it is likely a layer, which is short and not worth a second kernel.
+        may_drift = isinstance(stage.size, int) and stage.size <= MAX_RESULTS
+    return _Cut(extent // length, length, extent % length) if may_drift else None
 
 
 def _part_count(stage: Stage, extent: Size, is_gpu: bool) -> int:
@@ -74,17 +107,38 @@ def _part_count(stage: Stage, extent: Size, is_gpu: bool) -> int:
     return min(work(stage) // MIN_PART_WORK, extent // MAX_RESULTS, MAX_PARTS)
 
 
-def _split(stage: Stage, axis: str, extent: Size, count: int) -> list[Stage]:
-    length, part, k = extent // count, f"{axis}_part", expr.variable(axis)
+def _in_f32(stage: Stage) -> list[Stage]:
+    """A 16-bit sum or product as one in f32 and its rounding, so that no part is rounded."""
+    if stage.combiner not in ("add", "mul") or not any(v.dtype.is_half for v in stage.values):
+        return [stage]
+    values = list(map(_widened, stage.values))
+    wide = replace(stage, values=values, results=Stage.of(stage.axes, values, "wide").results)
+    pairs = zip(wide.results, stage.values, strict=True)
+    rounded = [terms.cast(result[stage.index], value.dtype) for result, value in pairs]
+    return [wide, Stage(stage.axes, rounded, stage.results, location=stage.location)]
+
+
+def _widened(value: Term) -> Term:
+    """The factors of a product are widened, as they are for the accumulator of a whole sum."""
+    if not value.dtype.is_half:
+        return value
+    if isinstance(value, terms.Apply) and value.data.name == "mul":
+        return terms.apply("mul", *[terms.cast(each, DType.F32) for each in value.operands])
+    return terms.cast(value, DType.F32)
+
+
+def _split(stage: Stage, axis: str, cut: _Cut) -> list[Stage]:
+    count, length, left_over = cut
+    part, k = f"{axis}_part", expr.variable(axis)
     # Parts of an open length take turns, which keeps their strides constant and aligned.
     number = expr.variable(part)
     index = number * length + k if isinstance(length, int) else k * count + number
     parts = _piece(stage, {part: count} | stage.axes, axis, length, index)
     reads = [result[parts.index] for result in parts.results]
     total = replace(stage, values=reads, reduced={part: count})
-    if extent == count * length:
+    if left_over == 0:
         return [parts, total]
-    rest = _piece(stage, stage.axes, axis, extent % count, count * length + k)
+    rest = _piece(stage, stage.axes, axis, left_over, count * length + k)
     total.results = [Source(result.spec, result.name) for result in stage.results]
     values = [
         terms.apply(str(stage.combiner), first[stage.index], second[stage.index])

@@ -43,3 +43,29 @@ func.func @main(%x: tensor<1000x1000xf32>) -> tensor<1000xf32> {
   %sums = graph.reduce %x, combiner = add, axes = [1], keepdims = false : tensor<1000xf32>
   func.return %sums : tensor<1000xf32>
 }
+
+// -----
+
+// A sum this long would drift, so it is cut although it has many results.
+
+// CHECK-LABEL: te.kernel @k0_0
+// CHECK-NEXT:    te.compute (i < 10, j < 100) reduce add (k < 2048)
+// CHECK-LABEL: te.kernel @k0_1
+// CHECK-NEXT:    te.compute (i < 100) reduce add (k < 10)
+func.func @main(%x: tensor<20480x100xf32>) -> tensor<100xf32> {
+  %sums = graph.reduce %x, combiner = add, axes = [0], keepdims = false : tensor<100xf32>
+  func.return %sums : tensor<100xf32>
+}
+
+// -----
+
+// The parts of a 16-bit sum are not rounded.
+
+// CHECK-LABEL: te.kernel @k0_0
+// CHECK-NEXT:    reduce add (k < 16384) -> tensor<64xf32>
+// CHECK-LABEL: te.kernel @k0_1
+// CHECK:         scalar.cast %{{.*}} : f16
+func.func @main(%x: tensor<1048576xf16>) -> tensor<f16> {
+  %sum = graph.reduce %x, combiner = add, axes = [0], keepdims = false : tensor<f16>
+  func.return %sum : tensor<f16>
+}
