@@ -14,7 +14,7 @@ from ..dialects import expr, program
 from ..dialects.capacity import capacity_name
 from ..dialects.dtypes import DType
 from ..dialects.expr import Shape, Size
-from ..dialects.graph import Builder, DefineSizeOp, GatherOp, RequireOp, Tensor
+from ..dialects.graph import DefineSizeOp, GatherOp, RequireOp, Tensor
 from ..dialects.graph.base import replaced
 from ..dialects.graph.builder import Operand
 from ..dialects.graph.folding import fold, known_value
@@ -24,6 +24,7 @@ from ..dialects.types import tensor_type
 from ..dialects.verify import MAX_TENSOR_BYTES, is_too_large
 from ..errors import BrazeError
 from .assumptions import Assumptions, Margins
+from .rounding import RoundingBuilder
 
 # A loop's body is imported again when a state turns out to change its shape. Nested, that doubles
 # with each level, so it ends at a number far above what real models need.
@@ -33,7 +34,7 @@ _MAX_DISCARDED_REGIONS = 2000
 MAX_RANK = 64
 
 
-class ImportBuilder(Builder):
+class ImportBuilder(RoundingBuilder):
     """Builds `@main`. It folds as it goes, and takes open sizes that have to agree as equal."""
 
     def __init__(self, inputs: Sequence[Port], assumptions: Assumptions) -> None:

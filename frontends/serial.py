@@ -17,19 +17,28 @@ from .builder import ImportBuilder
 def running_total(
     combiner: str, x: Tensor, axis: int, reverse: bool = False, exclusive: bool = False
 ) -> Tensor:
-    """A 16-bit float's total is kept in f32."""
+    """The total of f32 is kept in f64, and that of a 16-bit float in f32, as PyTorch does.
+
+    Each step rounds the whole total, so in the elements' own type a long one would drift.
+    """
     b = x.builder
-    return b.cast(b.cumulative(combiner, widened(x), axis, reverse, exclusive), x.dtype)
+    wide = b.cast(x, DType.F64) if x.dtype is DType.F32 else widened(x)
+    return b.cast(b.cumulative(combiner, wide, axis, reverse, exclusive), x.dtype)
 
 
 def scatter(
     b: ImportBuilder, x: Tensor, indices: Tensor, updates: Tensor, axis: int, combiner: str | None
 ) -> Tensor:
-    """`graph.scatter`, and a `mean` too. Adding bools is `or`, and multiplying them is `and`."""
+    """`graph.scatter`, and a `mean` too. Adding bools is `or`, and multiplying them is `and`.
+
+    Sums and products of 16-bit floats are kept in f32.
+    """
     if combiner == "mean":
         return scatter_mean(b, x, indices, updates, axis, counts_itself=True)
     if combiner and x.dtype is DType.BOOL:
         combiner = {"add": "max", "mul": "min"}.get(combiner, combiner)
+    if combiner in ("add", "mul") and x.dtype.is_half and updates.dtype is x.dtype:
+        return b.cast(scatter(b, widened(x), indices, widened(updates), axis, combiner), x.dtype)
     result = b.scatter(x, indices, updates, axis, combiner)
     for margin in scatter_margins(x.shape, indices.shape, updates.shape, axis):
         b.assumptions.require(margin)

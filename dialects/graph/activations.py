@@ -25,7 +25,9 @@ def thresholded_relu(x: Tensor, alpha: float) -> Tensor:
 
 
 def elu(x: Tensor, alpha: float) -> Tensor:
-    return x.builder.select(x < 0, (x.builder.exp(x) - 1) * alpha, x)
+    """`exp(x) - 1` would cancel near 0. It is `2t / (1 - t)`, where `t` is `tanh(x / 2)`."""
+    t = x.builder.tanh(x * 0.5)
+    return x.builder.select(x < 0, t / (1 - t) * (2 * alpha), x)
 
 
 def hard_sigmoid(x: Tensor, alpha: float, beta: float) -> Tensor:

@@ -210,7 +210,7 @@ class ArgMinOp(_ArgExtremeOp):
 
 def widened(x: Tensor) -> Tensor:
     """A 16-bit float as f32, where a long sum neither overflows nor stalls."""
-    return x.builder.cast(x, DType.F32) if x.dtype in (DType.F16, DType.BF16) else x
+    return x.builder.cast(x, DType.F32) if x.dtype.is_half else x
 
 
 def mean(x: Tensor, axes: Sequence[int], keepdims: bool = True) -> Tensor:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
 
-from .. import expr
-from ..attributes import Int, Ints, Word
+from .. import expr, terms
+from ..attributes import Flag, Int, Ints, Word
 from ..expr import Shape
 from ..literal import Array
 from ..operation import require
@@ -18,6 +18,7 @@ from ..spec import Spec
 from ..terms import Source, Term
 from ..types import spec_of
 from .base import Point, Primitive, Reduction
+from .reductions import product_dtype
 
 Steps = tuple[int, ...]
 
@@ -27,6 +28,7 @@ class ConvOp(Primitive):
     """Cross-correlation with the channels last, in any number of dimensions.
 
     The input is `[batch, *space, channels]`; the weights are `[*window, channels/groups, filters]`.
+    `widen` is as for `graph.matmul`.
 
     %y = graph.conv %x, %w, strides = [2, 2], dilations = [1, 1], groups = 1 : tensor<1x4x4x16xf32>
     """
@@ -37,11 +39,20 @@ class ConvOp(Primitive):
     strides = prop_def(Ints)
     dilations = prop_def(Ints)
     groups = prop_def(Int)
+    widen = opt_prop_def(Flag)
     result = result_def()
 
     @classmethod
-    def infer(cls, x: Spec, w: Spec, strides: Steps, dilations: Steps, groups: int) -> Spec:
-        dtype = functions.FUNCTIONS["mul"].result_dtype([x.dtype, w.dtype])
+    def infer(
+        cls,
+        x: Spec,
+        w: Spec,
+        strides: Steps,
+        dilations: Steps,
+        groups: int,
+        widen: bool | None = None,
+    ) -> Spec:
+        dtype = product_dtype(x, w, widen)
         fits = x.rank == w.rank >= 3 and groups >= 1 and x.shape[-1] == w.shape[-2] * groups
         require(
             fits and w.shape[-1] % groups == 0, f"cannot convolve {x} with {w} in {groups} groups"
@@ -49,7 +60,10 @@ class ConvOp(Primitive):
         space = _positions(x.shape[1:-1], w.shape[:-2], strides, dilations)
         return Spec((x.shape[0], *space, w.shape[-1]), dtype)
 
-    def numpy(self, x: Array, w: Array, strides: Steps, dilations: Steps, groups: int) -> Array:
+    def numpy(
+        self, x: Array, w: Array, strides: Steps, dilations: Steps, groups: int, widen: bool = False
+    ) -> Array:
+        x, w = (each.astype(np.float32) if widen else each for each in (x, w))
         *window, depth, filters = w.shape
         patches = _windows(x, (1, *window, 1), (1, *strides, 1), (1, *dilations, 1))
         patches = patches.reshape(*patches.shape[: x.ndim], *window)
@@ -69,12 +83,20 @@ class ConvOp(Primitive):
         return Reduction("add", spec_of(self.weights).shape[:-1])
 
     def element(
-        self, at: Point, x: Source, w: Source, strides: Steps, dilations: Steps, groups: int
+        self,
+        at: Point,
+        x: Source,
+        w: Source,
+        strides: Steps,
+        dilations: Steps,
+        groups: int,
+        **_: Any,
     ) -> Term:
         (batch, *space, filter_), (*window, channel) = at.index, at.reduced
         group = filter_ // (w.shape[-1] // groups)
         place = _inside(tuple(space), tuple(window), strides, dilations)
-        return x[(batch, *place, group * w.shape[-2] + channel)] * w[(*at.reduced, filter_)]
+        left, right = x[(batch, *place, group * w.shape[-2] + channel)], w[(*at.reduced, filter_)]
+        return terms.cast(left, self.spec.dtype) * terms.cast(right, self.spec.dtype)
 
 
 @irdl_op_definition

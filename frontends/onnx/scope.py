@@ -72,12 +72,12 @@ class Scope:
             return meaning.convert(self.b, proto, inputs)
         assert isinstance(meaning, Definition)
         meaning.check(proto, inputs)
-        if meaning.converter:
-            return meaning.convert(self.b, proto, inputs, subgraphs)
-        attributes = meaning.attributes(proto)
-        body = standard_body(meaning.schema, node.opset, proto, inputs, attributes)
-        function = checked_function(body)
-        return self._expand(function, inputs, _Call(attributes, subgraphs))
+        with self.b.rounding_once():
+            if meaning.converter:
+                return meaning.convert(self.b, proto, inputs, subgraphs)
+            attributes = meaning.attributes(proto)
+            body = standard_body(meaning.schema, node.opset, proto, inputs, attributes)
+            return self._expand(checked_function(body), inputs, _Call(attributes, subgraphs))
 
     def _expand(
         self, function: Function, inputs: Sequence[Value | None], call: _Call
@@ -116,7 +116,8 @@ class Scope:
         outer = b.location, b.output_count, b.is_in_loop
         b.is_in_loop |= repeats
         values = {**captured, **dict(zip(names, own, strict=True))}
-        outputs = Scope(graph, b, values, self.call).run()
+        with b.rounding_each_step():
+            outputs = Scope(graph, b, values, self.call).run()
         b.location, b.output_count, b.is_in_loop = outer
         return outputs
 

@@ -42,13 +42,13 @@ class AtenBuilder(ImportBuilder):
 
     def promoted(self, *values: Value) -> list[Tensor]:
         """In the type that PyTorch computes the result in, which is f32 for a 16-bit float."""
-        wide = DType.F32 if self.dtype in (DType.F16, DType.BF16) else self.dtype
+        wide = DType.F32 if self.dtype.is_half else self.dtype
         return [self.operand(value, wide) for value in values]
 
     def comparable(self, left: Value, right: Value) -> list[Tensor]:
         """In their common type, which the result of a comparison does not tell."""
         dtype = dtype_of(torch.result_type(_stand_in(left), _stand_in(right)))
-        return [self.operand(left, dtype), self.operand(right, dtype)]
+        return [self.rounded(self.operand(each, dtype)) for each in (left, right)]
 
     def axis(self, dim: int, x: Tensor) -> int:
         """Counted from the front. PyTorch has checked it."""

@@ -69,7 +69,8 @@ class NodeImporter:
         elif node.target is operator.getitem:
             self.values[node] = self._item(node)
         else:
-            self.values[node] = self._call(node, example)
+            with self.b.rounding_once():
+                self.values[node] = self._call(node, example)
 
     def add_stand_in(self, node: Node) -> None:
         """Zeros for a node that was refused, so that the nodes after it can still be judged."""

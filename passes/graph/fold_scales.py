@@ -85,6 +85,8 @@ def _folded(b: Builder, function: str, y: Tensor, c: Tensor, weights: Weights) -
     projection = projection_of(y.value, weights)
     if projection is None or not is_per_channel(c.value, y.value, weights):
         return None
+    if projection.product.options.get("widen"):  # its weights have 16 bits
+        return None
     if function == "add" and projection.bias is None:
         return None
     op, c = projection.product, b.reshape(c, c.shape[-1:])

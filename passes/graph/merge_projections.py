@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...dialects import program
 from ...dialects.graph import (
     Builder,
+    CastOp,
     MatMulOp,
     ReshapeOp,
     SliceOp,
@@ -69,11 +70,17 @@ def _siblings(ops: list[Operation], weights: Weights) -> list[dict[Operation, Pr
             attended.add(op)
     groups: dict[tuple[SSAValue, Block | None], dict[Operation, Projection]] = defaultdict(dict)
     for op in ops:
-        if op in attended and (projection := projection_of(op.results[0], weights)):
+        if op in attended and (projection := projection_of(_before_rounding(op), weights)):
             x, w = projection.product.operands
-            if spec_of(w).rank == 2 and x not in weights:
+            keeps_type = spec_of(op.results[0]).dtype is spec_of(x).dtype
+            if spec_of(w).rank == 2 and x not in weights and keeps_type:
                 groups[x, op.parent][op] = projection
     return list(groups.values())
+
+
+def _before_rounding(op: Operation) -> SSAValue:
+    """A projection of 16-bit floats adds its bias in f32, and ends with a cast."""
+    return op.input if isinstance(op, CastOp) and op.input.has_one_use() else op.results[0]
 
 
 def _is_attention(op: Operation, weights: Weights) -> bool:
@@ -97,15 +104,19 @@ def _merge(siblings: dict[Operation, Projection]) -> None:
     products, biases = zip(*siblings.values(), strict=True)
     matrices = [_copied(b, product.operands[1], copies) for product in products]
     widths = [matrix.shape[1] for matrix in matrices]
-    y = b.tensor(products[0].operands[0]) @ b.concat(matrices, 1)
+    x, widen = (
+        b.tensor(products[0].operands[0]),
+        any(each.options.get("widen") for each in products),
+    )
+    y = b.build(MatMulOp, x, b.concat(matrices, 1), widen=widen or None)
     if any(biases):
         nothing = -0.0 if y.dtype.is_float else 0
         given = [
             _copied(b, each, copies) if each else b.constant(nothing, y.dtype) for each in biases
         ]
-        rows = [b.reshape(bias, bias.shape[-1:]) for bias in given]
+        rows = [b.reshape(b.cast(bias, y.dtype), bias.shape[-1:]) for bias in given]
         y = y + b.concat([b.broadcast(row, [n]) for row, n in zip(rows, widths, strict=True)], 0)
-    pieces = b.split(b.build(StopFusionOp, y), widths, -1)
+    pieces = b.split(b.build(StopFusionOp, b.cast(y, x.dtype)), widths, -1)
     for op, piece in zip(siblings, pieces, strict=True):
         op.results[0].replace_all_uses_with(piece.value)
     erase_if_unused(siblings)

@@ -117,7 +117,8 @@ class _Pack:
             for axis, (name, _) in outer.items()
         }
         self.takes = list(dict.fromkeys(load.source for load in stage.loads()))
-        whole = te.Stage.of(axes, terms.reindex(stage.values, bindings, Bounds(axes)), "packed")
+        values = terms.reindex(list(map(_narrow, stage.values)), bindings, Bounds(axes))
+        whole = te.Stage.of(axes, values, "packed")
         whole.location = stage.location
         specs = [result.spec for result in whole.results]
         outputs = [te.Output(result, n, whole.index) for n, result in enumerate(whole.results)]
@@ -132,7 +133,14 @@ class _Pack:
         at = dict(zip(self.stage.axes, load.index, strict=True))
         outer = [at[axis] // step for axis, step in self.steps.items()]
         inner = [i % self.steps[axis] if axis in self.steps else i for axis, i in at.items()]
-        return terms.load(self.packed[load.source], (*outer, *inner), load.operands)
+        packed = terms.load(self.packed[load.source], (*outer, *inner), load.operands)
+        return terms.cast(packed, load.dtype)
+
+
+def _narrow(value: Term) -> Term:
+    """Weights of 16 bits are stored as they are, and widened at each load."""
+    is_widened = isinstance(value, terms.Cast) and value.operands[0].dtype.is_half
+    return value.operands[0] if is_widened and value.dtype.bits > 16 else value
 
 
 def _steps(stage: te.Stage, shared: Path) -> dict[str, int]:

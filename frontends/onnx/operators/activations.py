@@ -9,6 +9,7 @@ from ....dialects.graph import ArgMaxOp, GeluOp, LogSoftmaxOp, SoftmaxOp, Tensor
 from ....dialects.graph.builder import Operand
 from ....dialects.graph.composites import positions
 from ....errors import BrazeError
+from ... import transcendental
 from ...arithmetic import as_real
 from ...builder import checked_axis
 from ..builder import NodeBuilder
@@ -47,7 +48,7 @@ def selu(b: NodeBuilder, x: Tensor, *, alpha: float, gamma: float) -> Tensor:
 
 @operator("Celu")
 def celu(b: NodeBuilder, x: Tensor, *, alpha: float) -> Tensor:
-    return b.select(x < 0, (b.exp(x / alpha) - 1) * alpha, x)
+    return b.select(x < 0, transcendental.apply("expm1", x / alpha) * alpha, x)
 
 
 @operator("HardSigmoid")

@@ -87,11 +87,16 @@ def _scaled(b: AtenBuilder, x: Value, alpha: Value) -> Tensor:
 
 @operator("div", "prims.div")
 def div(b: AtenBuilder, x: Value, y: Value, *, rounding_mode: str | None = None) -> Tensor:
-    left, right = b.promoted(x, y)
-    if rounding_mode != "floor":
-        return trunc(b, left / right) if rounding_mode else left / right
-    if b.dtype.is_float:  # in f32, 1 / 0.1 rounds up to 10
-        return b.floor(b.cast(left, DType.F64) / b.cast(right, DType.F64))
+    if not rounding_mode:
+        return b.div(*b.promoted(x, y))
+    # PyTorch finds a whole quotient in the result's own type, unless it divides by one number.
+    by_number = not isinstance(y, Tensor) or y.spec.size == 1
+    left, right = b.promoted(x, y) if by_number else (_rounded(b, x), _rounded(b, y))
+    with b.rounding_each_step():
+        if rounding_mode == "trunc":
+            return trunc(b, left / right)
+        if b.dtype.is_float:
+            return _floored_quotient(b, left, right)
     is_adjusted = b.ne(floored_remainder(left, right), b.rem(left, right))
     return left / right - b.cast(is_adjusted, b.dtype)
 
@@ -99,12 +104,48 @@ def div(b: AtenBuilder, x: Value, y: Value, *, rounding_mode: str | None = None)
 operator("floor_divide")(partial(div, rounding_mode="floor"))
 
 
+def _floored_quotient(b: AtenBuilder, x: Tensor, y: Tensor) -> Tensor:
+    """Python's `//` of floats. `floor(x / y)` would make 10 of `1 // 0.1`, and 0 of `-1 // inf`."""
+    rest, plain = _quick_remainder(b, x, y), x / y
+    quotient = (x - rest) / y  # whole, but for its rounding
+    quotient = b.select(_is_opposite(b, rest, y), quotient - 1, quotient)
+    whole = b.floor(quotient)
+    nearest = b.select(quotient - whole > 0.5, whole + 1, whole)
+    return b.select(b.eq(y, 0), plain, b.select(b.eq(quotient, 0), plain * 0, nearest))
+
+
+def _quick_remainder(b: AtenBuilder, x: Tensor, y: Tensor) -> Tensor:
+    """`rem`, at a fraction of its cost. It is inexact only where it is too small to change `x`."""
+    if x.dtype is DType.F64:
+        return b.rem(x, y)
+    left, right = b.cast(x, DType.F64), b.cast(y, DType.F64)
+    rest = b.fma(-trunc(b, left / right), right, left)
+    return b.select(b.abs(x) < b.abs(y), x, b.cast(rest, x.dtype))
+
+
+def _is_opposite(b: AtenBuilder, rest: Tensor, y: Tensor) -> Tensor:
+    """Whether a truncated division's remainder lacks the divisor's sign."""
+    return b.ne(rest, 0) & ((rest < 0) ^ (y < 0))
+
+
 @operator("remainder")
 def remainder(b: AtenBuilder, x: Value, y: Value) -> Tensor:
-    return floored_remainder(*b.promoted(x, y))
+    """A float's remainder of 0 has the dividend's sign, unlike in Python and ONNX."""
+    left, right = _rounded(b, x), _rounded(b, y)
+    if not b.dtype.is_float:
+        return floored_remainder(left, right)
+    rest = b.rem(left, right)
+    return b.select(_is_opposite(b, rest, right), rest + right, rest)
 
 
-operator("fmod")(partial(_apply, "rem"))
+@operator("fmod")
+def fmod(b: AtenBuilder, x: Value, y: Value) -> Tensor:
+    return b.rem(_rounded(b, x), _rounded(b, y))
+
+
+def _rounded(b: AtenBuilder, x: Value) -> Tensor:
+    """In the result's type, even of 16 bits: a remainder magnifies any difference."""
+    return b.rounded(b.operand(x, b.dtype))
 
 
 @operator("trunc")

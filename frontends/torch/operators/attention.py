@@ -78,23 +78,28 @@ def encoder_layer(b: AtenBuilder, x: Tensor, width: int, heads: int, *arguments:
     if mask is not None and mask_type == _KEY_PADDING_MASK:
         mask = b.reshape(mask, [mask.shape[0], 1, 1, mask.shape[-1]])
 
+    def project(x: Tensor, weights: Sequence[Tensor]) -> Tensor:
+        """It rounds as the separate layers do, which keeps 16-bit weights narrow."""
+        return b.rounded(linear(b, b.rounded(x), *weights))
+
     def attend(x: Tensor) -> Tensor:
         query, key, value = (
             transpose(b, b.reshape(third, [*x.shape[:2], heads, width // heads]), 1, 2)
-            for third in b.split(linear(b, x, *projection), [width] * 3, -1)
+            for third in b.split(project(x, projection), [width] * 3, -1)
         )
         scores = _scores(b, query, key)
         if mask is not None:
             scores = b.select(b.cast(mask, DType.BOOL), -np.inf, scores)
         mixed = transpose(b, b.build(SoftmaxOp, scores, axis=3) @ value, 1, 2)
-        return linear(b, b.reshape(mixed, x.shape), *output)
+        return project(b.reshape(mixed, x.shape), output)
 
     def feed_forward(x: Tensor) -> Tensor:
-        hidden = linear(b, x, *up)
-        return linear(b, gelu(b, hidden, approximate="none") if use_gelu else b.relu(hidden), *down)
+        hidden = project(x, up)
+        return project(gelu(b, hidden, approximate="none") if use_gelu else b.relu(hidden), down)
 
     def normalized(x: Tensor, norm: Sequence[Tensor]) -> Tensor:
-        return b.cast(layer_norm(b, x, x.shape[-1:], norm[0], norm[1], epsilon), x.dtype)
+        y = layer_norm(b, x, x.shape[-1:], norm[0], norm[1], epsilon)
+        return b.rounded(b.cast(y, x.dtype))
 
     for block, norm in ((attend, first_norm), (feed_forward, second_norm)):
         x = x + block(normalized(x, norm)) if norm_first else normalized(x + block(x), norm)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ....dialects.dtypes import DType
 from ....dialects.graph import Builder, GraphOp, Tensor
+from ....dialects.graph.composites import widened
 from ...patterns import OpPattern, constant, number, op
 from ...rewriting import Rule, rule
 
@@ -60,7 +61,9 @@ def divide_by_power_of_two(b: Builder, x: Tensor, divisor: Tensor) -> Tensor | N
 
 @rule(op("pow", "x", constant(lambda n: n in range(-1, _MAX_MULTIPLIED_POWER + 1), name="power")))
 def multiply_out(b: Builder, root: GraphOp, x: Tensor, power: Tensor) -> Tensor:
-    return b.broadcast(_power(b, x, int(number(power))), root.spec.shape)
+    n = int(number(power))
+    product = _power(b, widened(x) if n > 2 else x, n)  # a 16-bit float is rounded once
+    return b.broadcast(b.cast(product, x.dtype), root.spec.shape)
 
 
 def _power(b: Builder, x: Tensor, n: int) -> Tensor:

@@ -43,9 +43,10 @@ def reduce_at_most_one(b: Builder, root: ReduceOp, x: Tensor) -> Tensor | None:
 @rule(op("matmul", "left", "right"))
 def matmul_of_at_most_one(b: Builder, root: MatMulOp, left: Tensor, right: Tensor) -> Tensor | None:
     """A column times a row is a product that broadcasts."""
+    dtype = root.spec.dtype
     if left.shape[-1] == 0:
-        return b.constant(0, left.dtype, root.spec.shape)
-    return left * right if left.shape[-1] == 1 else None
+        return b.constant(0, dtype, root.spec.shape)
+    return b.cast(left, dtype) * b.cast(right, dtype) if left.shape[-1] == 1 else None
 
 
 @rule(op("pad", "x", "fill", name="padded"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....dialects.graph import Builder, ConvOp, PadOp, PoolOp, Tensor
+from ....dialects.graph import Builder, ConvOp, MatMulOp, PadOp, PoolOp, Tensor
 from ....dialects.graph.folding import splat_value
 from ...patterns import op, producer
 from ...rewriting import rule
@@ -14,7 +14,8 @@ def pointwise_conv(b: Builder, root: ConvOp, x: Tensor, w: Tensor) -> Tensor | N
     if set(w.shape[:-2]) != {1}:
         return None
     shape, steps = (*root.spec.shape[:-1], x.shape[-1]), (1, *root.strides.data, 1)
-    return b.slice(x, [0] * x.rank, shape, steps) @ b.reshape(w, w.shape[-2:])
+    rows, matrix = b.slice(x, [0] * x.rank, shape, steps), b.reshape(w, w.shape[-2:])
+    return b.build(MatMulOp, rows, matrix, widen=root.options.get("widen"))
 
 
 @rule(op("pool", "x"))

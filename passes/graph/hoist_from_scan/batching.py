@@ -48,9 +48,9 @@ def batch(
     pairs = list(zip(operands, varying, strict=True))
     match op:
         case MatMulOp() if not varying[1] and operands[1].rank == 2:
-            return [_rows_times(x, operands[1])]
+            return [_rows_times(x, operands[1], options)]
         case MatMulOp() if not varying[0] and x.rank == 2:
-            return [_swapped(_rows_times(_swapped(operands[1]), _swapped(x)))]
+            return [_swapped(_rows_times(_swapped(operands[1]), _swapped(x), options))]
         case ElementwiseOp() | CastOp() | MatMulOp():
             operands = [_widened(each, len(shape)) if varies else each for each, varies in pairs]
         case ConvOp():
@@ -83,10 +83,10 @@ def _with_leading_axis(options: dict[str, Any], steps: Size) -> dict[str, Any]:
     return shifted
 
 
-def _rows_times(x: Tensor, matrix: Tensor) -> Tensor:
+def _rows_times(x: Tensor, matrix: Tensor, options: dict[str, Any]) -> Tensor:
     """One product for the rows of all steps, so that they share each reading of the matrix."""
     b, (*leading, depth) = x.builder, x.shape
-    product = b.reshape(x, (expr.product(leading), depth)) @ matrix
+    product = b.build(MatMulOp, b.reshape(x, (expr.product(leading), depth)), matrix, **options)
     return b.reshape(product, (*leading, matrix.shape[1]))
 
 

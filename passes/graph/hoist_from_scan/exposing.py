@@ -40,10 +40,12 @@ def split_joined_products(body: Body) -> None:
         sizes = [piece.shape[concat.axis.data] for piece in pieces]
         parts = b.split(b.tensor(weights), sizes, -1 if side else -2)
         products: list[Tensor] = []
+        widen = spec_of(weights).dtype.is_half or None  # so that the sum is still rounded once
         for piece, size, part in zip(pieces, sizes, parts, strict=True):
             shaped = b.reshape(piece, replaced(spec_of(joined).shape, axis, size))
-            products.append(b.reshape(part @ shaped if side else shaped @ part, last.spec.shape))
-        _replace(last, _total(products))
+            factors = (part, shaped) if side else (shaped, part)
+            products.append(b.reshape(b.build(MatMulOp, *factors, widen=widen), last.spec.shape))
+        _replace(last, b.cast(_total(products), op.spec.dtype))
 
 
 def _concat_along(value: SSAValue, axis: int) -> ConcatOp | None:

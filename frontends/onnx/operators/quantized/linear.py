@@ -38,7 +38,8 @@ def quantize_linear(
     scale, zero = (_spread(b, each, x, axis, block_size) for each in (scale, zero))
     divided_as = dtype_of(precision) if precision else scale.dtype
     divided_as = divided_as if divided_as.is_float else DType.F64
-    return _quantized(b.cast(x, divided_as) / b.cast(scale, divided_as), zero)
+    with b.rounding_each_step():  # ONNX says in which type to divide
+        return _quantized(b.cast(x, divided_as) / b.cast(scale, divided_as), zero)
 
 
 @operator("DequantizeLinear")

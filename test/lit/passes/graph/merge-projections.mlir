@@ -36,3 +36,25 @@ func.func @main(%x: tensor<3x2xf32>) -> tensor<3x2xf32> {
   %y = graph.mul %gate, %up : tensor<3x2xf32>
   func.return %y : tensor<3x2xf32>
 }
+
+// -----
+
+// Projections of 16-bit floats keep their narrow weights, and are still rounded after the bias.
+// CHECK-LABEL: func.func @main
+// CHECK:         %[[W:.*]] = graph.concat %{{.*}}, axis = 1 : tensor<2x4xf16>
+// CHECK-NEXT:    graph.matmul %x, %[[W]], widen = true : tensor<3x4xf32>
+// CHECK:         %[[Y:.*]] = graph.add
+// CHECK-NEXT:    %[[ROUNDED:.*]] = graph.cast %[[Y]] : tensor<3x4xf16>
+// CHECK-NEXT:    graph.stop_fusion %[[ROUNDED]]
+func.func @main(%x: tensor<3x2xf16>) -> tensor<3x3xf16> {
+  %wq = graph.constant f16 [1.0, 2.0, 3.0, 4.0] : tensor<2x2xf16>
+  %bias = graph.constant f32 [0.5, 0.25] : tensor<2xf32>
+  %product = graph.matmul %x, %wq, widen = true : tensor<3x2xf32>
+  %sum = graph.add %product, %bias : tensor<3x2xf32>
+  %q = graph.cast %sum : tensor<3x2xf16>
+  %wk = graph.constant f16 [5.0, 6.0, 7.0, 8.0] : tensor<2x2xf16>
+  %k = graph.matmul %x, %wk : tensor<3x2xf16>
+  %t = graph.transpose %k, perm = [1, 0] : tensor<2x3xf16>
+  %scores = graph.matmul %q, %t : tensor<3x3xf16>
+  func.return %scores : tensor<3x3xf16>
+}
