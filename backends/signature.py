@@ -21,6 +21,7 @@ from ..dialects.input_shapes import solve_sizes
 from ..dialects.requirements import requirement
 from ..dialects.spec import Port
 from ..errors import BrazeError
+from .float_environment import default_float_environment
 
 if TYPE_CHECKING:
     from xdsl.dialects.func import FuncOp
@@ -173,6 +174,7 @@ def check_rank(port: Port, shape: tuple[int, ...]) -> None:
         raise BrazeError(_wrong_shape(port, shape))
 
 
+@default_float_environment()
 def _from_numbers(port: Port, value: Any, guess: NDArray[Any]) -> NDArray[Any]:
     """Python's numbers have no width, so they take any type of their kind that can hold them.
 

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ..backends.float_environment import default_float_environment
 from ..errors import BrazeError
 from .arguments import Shapes, check_flag, check_outputs, check_path, check_shapes, choose_threads
 from .garbage import gc_paused
@@ -67,6 +68,7 @@ def compile(
     return model_with_variants(request, partial(_build, threads=threads, cache=cache))
 
 
+@default_float_environment()
 def _build(request: Request, threads: int, cache: bool) -> Model:
     if request.target == "reference":
         from .lowering import lower
@@ -95,7 +97,7 @@ def parse(
     """A new, verified xDSL module from any source that `compile` takes. No pass has run on it."""
     from .sources import load_module
 
-    with gc_paused():
+    with gc_paused(), default_float_environment():
         return load_module(source, check_shapes(shapes), check_outputs(outputs))
 
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from ..backends.cpu.library import check_name, make_library
 from ..backends.cpu.library.header import identifier
+from ..backends.float_environment import default_float_environment
 from ..dialects.target import target_of
 from ..errors import BrazeError
 from .atomic import atomic_write
@@ -24,7 +25,7 @@ def default_name(filename: str) -> str:
 def write_library(request: Request, stem: str, name: str, threads: int) -> None:
     """Each file is `stem` and a suffix. None is replaced until all three are written."""
     check_name(name)
-    with gc_paused():
+    with gc_paused(), default_float_environment():
         module = lower(request)
         if target_of(module).is_gpu:
             raise BrazeError("a C library needs a CPU target, not a GPU")

@@ -10,6 +10,7 @@ from typing import TypeAlias
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ..backends.float_environment import default_float_environment
 from ..dialects.extensions import DIALECTS, describe_crash, is_foreign
 from ..dialects.locations import LocatedError, error_at
 from ..dialects.program import Level
@@ -108,7 +109,7 @@ class Pipeline:
         """
         _check_module(module)
         context = new_context()
-        with gc_paused():
+        with gc_paused(), default_float_environment():
             for each in self:
                 if getattr(each, "needs_target", False):
                     ensure_target(module)

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from numpy.typing import NDArray
 
+from ..backends.float_environment import default_float_environment
 from ..backends.ptx.arrays import Borrowed, as_input
 from ..backends.signature import Signature, as_array
 from ..dialects.files import Stamp, stamp_of, watching_reads
@@ -148,7 +149,7 @@ class _Variants:
         module = None
         while module is None:
             try:
-                with gc_paused():
+                with gc_paused(), default_float_environment():
                     module = self._source.module(self._request.shapes, arrays, self._values(arrays))
             except ValuesNeeded as need:
                 self._deciding = self._deciding.union(need.names)

@@ -83,6 +83,9 @@ def _emit(module: ModuleOp) -> _Emitted:
     unit, tables = Unit(_machine(target, processor), _attributes(target)), Tables()
     tables.data_sizes = data_sizes(program.main_function(module))
     for op in module.ops:
+        if isinstance(op, loop.FunctionOp | loop.KernelOp):
+            tables.work.define(op)
+    for op in module.ops:
         if isinstance(op, loop.FunctionOp):
             Emitter(unit).emit_function(op)
         elif isinstance(op, loop.KernelOp):

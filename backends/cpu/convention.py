@@ -15,12 +15,14 @@ from ...dialects.literal import Literal
 from ...dialects.parallel_work import MIN_BALANCED_WORK, MIN_PARALLEL_WORK
 from ...dialects.types import spec_of
 from ..llvm.builder import Unit
-from ..llvm.emitter import Emitter, RunRange, planned_offset
+from ..llvm.emitter import RunRange, planned_offset
 from ..llvm.values import I64, PTR, Type, Value, constant, listed
+from .polling import FRAME, LEFT, PollingEmitter
 from .program import Frame
 from .stealing import NEXT, RANGE_BITS
+from .work import Work
 
-FRAME, THREAD, THREADS = Value(PTR, "%frame"), Value(I64, "%thread"), Value(I64, "%threads")
+THREAD, THREADS = Value(I64, "%thread"), Value(I64, "%threads")
 CONTEXT = (FRAME, THREAD, THREADS)
 _PRIVATE = Value(PTR, "%private")
 
@@ -37,13 +39,14 @@ class Tables:
     global_bytes: dict[str, int] = field(default_factory=dict[str, int])
     kernels: dict[str, KernelEmitter] = field(default_factory=dict[str, "KernelEmitter"])
     data_sizes: tuple[str, ...] = ()
+    work: Work = field(default_factory=Work)
 
 
-class CpuEmitter(Emitter):
+class CpuEmitter(PollingEmitter):
     """What kernels and entry points have in common."""
 
     def __init__(self, unit: Unit, tables: Tables) -> None:
-        super().__init__(unit)
+        super().__init__(unit, tables.work)
         self.tables = tables
         self.alloc_ends: dict[Size, None] = {}
 
@@ -78,8 +81,9 @@ class CpuEmitter(Emitter):
 
 
 class KernelEmitter(CpuEmitter):
-    """A kernel takes its buffers, its thread's private area, an entry point's arguments, and the
-    sizes from the data that it uses. Those are each thread's own, as one may be a step ahead."""
+    """A kernel takes its buffers, its thread's private area, an entry point's arguments, the
+    thread's budget if it is long, and the sizes from the data that it uses. Those are each
+    thread's own, as one may be a step ahead."""
 
     def __init__(self, unit: Unit, tables: Tables, op: loop.KernelOp) -> None:
         super().__init__(unit, tables)
@@ -87,6 +91,7 @@ class KernelEmitter(CpuEmitter):
         self.is_parallel = op.is_parallel
         self.thread_margins = op.thread_margins
         self.data_sizes: dict[str, Value] = {}
+        self.budget = [LEFT] if self.is_long(op.block) else []
         buffers = [Value(PTR, f"%buffer{argument.index}") for argument in op.block.args]
         self.buffers.update(zip(op.block.args, buffers, strict=True))
         if self.is_parallel:
@@ -96,9 +101,8 @@ class KernelEmitter(CpuEmitter):
             self.code.choose(is_first, lambda: self.emit_block(op.block))
         # Buffers that are only read may overlap, which `noalias` allows.
         distinct = [f"ptr noalias {buffer.text}" for buffer in (*buffers, _PRIVATE)]
-        self.code.define(
-            self.name, [*distinct, *CONTEXT, *self.data_sizes.values()], "internal void", "void"
-        )
+        parameters = [*distinct, *CONTEXT, *self.budget, *self.data_sizes.values()]
+        self.code.define(self.name, parameters, "internal void", "void")
 
     def symbol(self, name: str) -> Value:
         if name not in self.tables.data_sizes:

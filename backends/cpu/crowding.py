@@ -7,20 +7,18 @@ depend on the number of threads, so the pool sends some home at the next barrier
 
 from __future__ import annotations
 
-import time
-
-_MS = 1_000_000  # The clock counts nanoseconds.
+from .clock import MS, clock_text
 
 # An offer of the core that takes longer than this was accepted by another thread.
-_ACCEPTED = _MS // 10
+_ACCEPTED = MS // 10
 # Time lost in that way is a debt, which the rest of the time pays off. This much is a crowd: it is
 # a few time slices, so that a brief interruption changes nothing.
-_PATIENCE = 6 * _MS
+_PATIENCE = 6 * MS
 # Threads stay away this long at first, and twice as long whenever they come back to a crowd.
-_SHORTEST_LEAVE = 20 * _MS
+_SHORTEST_LEAVE = 20 * MS
 _LONGEST_LEAVE = 32 * _SHORTEST_LEAVE
 # A crowd that shows within this time of their return is the same crowd.
-_SAME_CROWD = 200 * _MS
+_SAME_CROWD = 200 * MS
 
 
 def crowding_text() -> str:
@@ -102,19 +100,8 @@ thin:
   ret i64 %fewer
 }}
 
-define internal i64 @now() nounwind {{
-  %place = alloca [2 x i64]
-  call i32 @clock_gettime(i32 {time.CLOCK_MONOTONIC}, ptr %place)
-  %time = load [2 x i64], ptr %place
-  %seconds = extractvalue [2 x i64] %time, 0
-  %fraction = extractvalue [2 x i64] %time, 1
-  %whole = mul i64 %seconds, {1000 * _MS}
-  %now = add i64 %whole, %fraction
-  ret i64 %now
-}}
-
+{clock_text()}
 declare i64 @llvm.umin.i64(i64, i64)
 declare i64 @llvm.umax.i64(i64, i64)
 declare i32 @sched_yield()
-declare i32 @clock_gettime(i32, ptr)
 """

@@ -14,7 +14,8 @@ from ...dialects.open_sizes import data_sizes
 from ...dialects.types import is_buffer, spec_of
 from ..llvm.builder import Unit
 from ..llvm.values import I64, PTR, Type, Value, constant, listed, memory_element
-from .convention import CONTEXT, FRAME, THREAD, THREADS, CpuEmitter, KernelEmitter, Tables, numbered
+from .convention import CONTEXT, THREAD, THREADS, CpuEmitter, KernelEmitter, Tables, numbered
+from .polling import BUDGET, FRAME, LEFT
 from .program import Entry, Frame, Weights
 
 # A loop that reads garbage after an error might never end. The threads look for an error after
@@ -35,6 +36,9 @@ class EntryEmitter(CpuEmitter):
         """Holds the number of threads, which a barrier may lower."""
         self.code.do(f"store {THREADS}, {self._team}")
         block = op.body.block
+        if self.is_long(block):
+            self.code.do(f"{LEFT.text} = alloca i64")
+            self.code.do(f"store i64 {BUDGET}, {LEFT}")
         if op.function_type.outputs or not all(map(is_buffer, block.args)):
             raise error_at(op, "native code needs the loop level; run lower-to-loop first")
         for argument in block.args:
@@ -88,7 +92,7 @@ class EntryEmitter(CpuEmitter):
                 offset = code.binary("mul", self.read(I64, FRAME, Frame.PRIVATE_BYTES), THREAD)
                 private = code.offset(self.read(PTR, FRAME, Frame.PRIVATE), "i8", offset)
                 buffers = [self.buffers[buffer] for buffer in op.operands]
-                arguments = [*buffers, private, FRAME, THREAD, self._threads()]
+                arguments = [*buffers, private, FRAME, THREAD, self._threads(), *kernel.budget]
                 arguments += map(self.symbol, kernel.data_sizes)
                 code.do(f"call void @{kernel.name}({listed(arguments)})")
             case loop.BarrierOp():
@@ -124,7 +128,7 @@ class EntryEmitter(CpuEmitter):
 
         def step(counter: Value) -> tuple[Value, list[Value]]:
             self._bind(op.block.args, [counter])
-            self.emit_block(op.block)
+            self.emit_step(op.block)
             following = code.binary("add", counter, 1)
             is_due = code.compare(
                 "icmp eq", code.binary("urem", following, _STEPS_BETWEEN_CHECKS), 0

@@ -2,6 +2,8 @@
 
 A caller that owns the pool posts an entry point in each worker's mailbox, runs it as thread 0,
 and waits until every mailbox is empty again. A caller that finds the pool owned runs alone.
+
+A caller must have the default floating-point mode, which the workers that it starts inherit.
 """
 
 from __future__ import annotations
@@ -14,9 +16,12 @@ from typing import NamedTuple
 from . import jit
 from .crowding import crowding_text
 from .processors import host_processor
+from .program import Frame
 from .stealing import stealing_text
 
 MAX_THREADS = 256
+
+_MAILBOX_BYTES = 256
 
 # The word that a barrier waits on counts barriers in steps of this. The remainder is the threads.
 _PHASE_STEP = 2 * MAX_THREADS
@@ -61,6 +66,7 @@ def pool_text(arch: str) -> str:
 @mailboxes = internal global [{MAX_THREADS} x %Mailbox] zeroinitializer, align 128
 @owned = internal global i64 0, align 128
 @started = internal global i64 1 ; The threads that there are, the caller included.
+@frame = internal global ptr null ; That of the run which owns the pool.
 @arrived = internal global i64 0, align 128
 @phase = internal global i64 0, align 128
 
@@ -73,6 +79,7 @@ alone:
   call void %entry(ptr %frame, i64 0, i64 1)
   ret void
 own:
+  store ptr %frame, ptr @frame
   %admitted = call i64 @admit(i64 %wanted)
   %threads = call i64 @grow(i64 %admitted)
   br label %posting
@@ -90,16 +97,28 @@ work:
   call void %entry(ptr %frame, i64 0, i64 %threads)
   br label %joining
 joining:
-  %from = phi i64 [1, %work], [%next_from, %join]
+  %from = phi i64 [1, %work], [%next_from, %joined]
   %more_to_join = icmp ult i64 %from, %threads
   br i1 %more_to_join, label %join, label %done
 join:
   %busy_box = getelementptr %Mailbox, ptr @mailboxes, i64 %from
   %job = ptrtoint ptr %entry to i64
-  call i1 @spin_while(ptr %busy_box, i64 %job, i64 -1)
+  ; Even a run that was stopped waits: until a worker has noticed, it uses the frame and buffers.
+  %has_left = call i1 @spin_while(ptr %busy_box, i64 %job, i64 -1)
+  br i1 %has_left, label %joined, label %join
+joined:
   %next_from = add i64 %from, 1
   br label %joining
 done:
+  %error_field = getelementptr i64, ptr %frame, i64 {Frame.ERROR:d}
+  %error = load i64, ptr %error_field
+  %was_stopped = icmp slt i64 %error, 0
+  br i1 %was_stopped, label %tidy, label %release
+tidy:
+  store i64 0, ptr @arrived
+  call void @forget_ranges()
+  br label %release
+release:
   store atomic i64 0, ptr @owned release, align 8
   ret void
 }}
@@ -119,7 +138,11 @@ release:
   store atomic i64 %next, ptr @phase release, align 8
   ret i64 %staying
 wait:
-  call i1 @spin_while(ptr @phase, i64 %phase, i64 -1)
+  %is_released = call i1 @spin_while(ptr @phase, i64 %phase, i64 -1)
+  br i1 %is_released, label %released, label %stopped
+stopped:
+  ret i64 0
+released:
   ; A thread that must leave may see a later phase, in which there are no more threads.
   %seen = load atomic i64, ptr @phase monotonic, align 8
   %left = urem i64 %seen, {_PHASE_STEP}
@@ -128,6 +151,9 @@ wait:
 
 ; The child of a fork has none of the workers, and perhaps a copy of a run in progress.
 define void @forget() nounwind {{
+  %started = load i64, ptr @started
+  %used_bytes = mul i64 %started, {_MAILBOX_BYTES}
+  call void @llvm.memset.p0.i64(ptr @mailboxes, i8 0, i64 %used_bytes, i1 false)
   store i64 0, ptr @owned
   store i64 1, ptr @started
   store i64 0, ptr @arrived
@@ -258,13 +284,13 @@ enter:
   br label %idle
 }}
 
-; Wait for a word to change, and return whether it did. Unless the most pauses are -1, give up after
-; so many, or as soon as another thread wants the core.
+; Wait for a word to change, and return whether it did. Give up after the most pauses, or as soon as
+; another thread wants the core. If they are -1, give up only when the run is stopped.
 define internal i1 @spin_while(ptr %word, i64 %old, i64 %most) nounwind {{
 start:
   br label %look
 look:
-  %pauses = phi i64 [0, %start], [%more, %pause], [%more, %yield]
+  %pauses = phi i64 [0, %start], [%more, %pause], [%more, %idle], [%more, %in_run]
   %now = load atomic i64, ptr %word acquire, align 8
   %has_changed = icmp ne i64 %now, %old
   %is_late = icmp eq i64 %pauses, %most
@@ -278,11 +304,30 @@ pause:
   br i1 %is_due, label %yield, label %look
 yield:
   %was_taken = call i1 @offer_core()
-  %may_stop = icmp ne i64 %most, -1
-  %gives_up = and i1 %was_taken, %may_stop
-  br i1 %gives_up, label %done, label %look
+  %is_in_run = icmp eq i64 %most, -1
+  br i1 %is_in_run, label %in_run, label %idle
+idle:
+  br i1 %was_taken, label %done, label %look
+in_run:
+  %is_stopped = call i1 @poll_run()
+  br i1 %is_stopped, label %done, label %look
 done:
   ret i1 %has_changed
+}}
+
+; Whether the run was stopped. A thread that waits must poll as one that works does.
+define internal i1 @poll_run() nounwind {{
+  %frame = load ptr, ptr @frame
+  %field = getelementptr i64, ptr %frame, i64 {Frame.POLL:d}
+  %poll = load ptr, ptr %field
+  %is_absent = icmp eq ptr %poll, null
+  br i1 %is_absent, label %go_on, label %ask
+go_on:
+  ret i1 false
+ask:
+  %answer = call i64 %poll(ptr %frame)
+  %is_stopped = icmp ne i64 %answer, 0
+  ret i1 %is_stopped
 }}
 
 {crowding_text()}

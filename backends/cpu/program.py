@@ -20,7 +20,10 @@ class Frame(IntEnum):
     """The words of a frame. Saved models rely on them, so none may ever change its meaning."""
 
     ERROR = 0
-    """Starts as 0. A failed requirement leaves its message's number, counting from 1."""
+    """Starts as 0. A failed requirement leaves its message's number, counting from 1.
+
+    The runtime makes it negative when it stops a run.
+    """
     ARENA = 1
     PRIVATE = 2
     """Thread 0's private area. The others follow, `PRIVATE_BYTES` apart."""
@@ -31,6 +34,7 @@ class Frame(IntEnum):
     """An `int64_t barrier(int64_t threads)`, called only if there are several threads.
 
     It gives the number of threads from then on, which may be less. The others return at once.
+    In a run that was stopped it gives 0.
     """
     SIZES = 6
     """A table with the value of each open size."""
@@ -40,6 +44,13 @@ class Frame(IntEnum):
     A thread passes its own range, `first << 24 | stop`, and then -1. Each call gives a range to
     run, and 0 when there is none.
     """
+    POLL = 8
+    """0, or an `int64_t poll(frame)` that each thread calls now and then in a long run.
+
+    Unless it gives 0 the run was stopped, and the thread returns without reaching another barrier.
+    """
+    CALLER = 9
+    """The runtime's own, for `poll`."""
     BUFFERS = 12
     """From here on, the address of each input and then of each output. The words before it that
     have no name are 0, and are kept for later releases.

@@ -2,7 +2,7 @@
 
 `launch(plan, inputs)` checks a dict of arrays against a plan, makes the outputs, and runs the
 entry point without the GIL. It returns the list of outputs, or else a number: `UNFIT`, `BUSY`, or
-that of a failed requirement's message.
+that of a failed requirement's message. It raises what a signal handler raised meanwhile.
 """
 
 from __future__ import annotations
@@ -17,12 +17,15 @@ import numpy as np
 from numpy._core import _multiarray_umath  # pyright: ignore[reportAttributeAccessIssue]
 
 from . import jit
+from .float_mode import float_mode_text
+from .processors import host_processor
 from .program import Frame
+from .signals import FORKED, RAISED, main_thread, signals_text
 
 UNFIT = -1
 """Nothing ran, because the inputs are not exactly what the plan expects."""
 BUSY = -2
-"""Nothing ran, because another call is using the plan's scratch memory."""
+"""Try again: another call is using the plan's scratch memory, or a fork cut this one short."""
 
 _METH_FASTCALL = 0x80
 _CONTIGUOUS_AND_ALIGNED = 0x101
@@ -82,6 +85,7 @@ def launcher() -> Launch:
     )
     imports = {name: table[place] for name, place in _NUMPY_API.items()}
     imports |= {"ndarray": id(np.ndarray), "dict": id(dict), "None": id(None)}
+    imports["main_thread"] = ctypes.addressof(main_thread())
     library = jit.load_for_good(shim_text(), ["method"], imports)
     new_function = ctypes.PYFUNCTYPE(instance, pointer, pointer, pointer)
     return new_function(("PyCFunction_NewEx", ctypes.pythonapi))(library["method"], None, None)
@@ -99,6 +103,8 @@ def shim_text() -> str:
 %Header = type {{ ptr, ptr, i64, ptr, i64, i64 }}
 %Plan = type {{ %Header, [{frame_words} x i64], [0 x %Slot] }}
 
+{signals_text()}
+{float_mode_text(host_processor().arch)}
 @name = internal constant [7 x i8] c"launch\\00"
 %PyMethodDef = type {{ ptr, ptr, i32, ptr }}
 @method = global %PyMethodDef {{ ptr @name, ptr @launch, i32 {_METH_FASTCALL}, ptr null }}
@@ -162,14 +168,19 @@ lock:
   %lock_word = extractvalue %Header %header, 3
   %was_locked = atomicrmw xchg ptr %lock_word, i64 1 acquire
   %is_ours = icmp eq i64 %was_locked, 0
-  br i1 %is_ours, label %run, label %fail
+  br i1 %is_ours, label %run, label %busy
 run:
   %error = call i64 @run_unlocked(ptr %plan, ptr %frame)
   store atomic i64 0, ptr %lock_word release, align 8
-  %is_right = icmp eq i64 %error, 0
-  br i1 %is_right, label %succeed, label %fail
+  switch i64 %error, label %fail [
+    i64 0, label %succeed
+    i64 {RAISED}, label %finish
+    i64 {FORKED}, label %busy
+  ]
+busy:
+  br label %fail
 fail:
-  %reason = phi i64 [{UNFIT}, %find], [{BUSY}, %lock], [%error, %run]
+  %reason = phi i64 [{UNFIT}, %find], [{BUSY}, %busy], [%error, %run]
   %number = call ptr @PyLong_FromLongLong(i64 %reason)
   br label %finish
 succeed:
@@ -178,7 +189,7 @@ succeed:
   br label %finish
 
 finish:
-  %result = phi ptr [null, %make], [%number, %fail], [%list, %succeed]
+  %result = phi ptr [null, %make], [null, %run], [%number, %fail], [%list, %succeed]
   br label %releasing
 releasing:
   %released = phi i64 [0, %finish], [%more_released, %release]
@@ -261,6 +272,8 @@ by_numpy:
 
 ; Complete the frame, run the entry point without the GIL, and return the frame's error word.
 define internal i64 @run_unlocked(ptr %plan, ptr %frame) nounwind {{
+  %caller = alloca %Caller
+  store %Caller zeroinitializer, ptr %caller
   %header = load %Header, ptr %plan
   %entry = extractvalue %Header %header, 0
   %pool = extractvalue %Header %header, 1
@@ -268,7 +281,11 @@ define internal i64 @run_unlocked(ptr %plan, ptr %frame) nounwind {{
   %fixed_field = getelementptr %Plan, ptr %plan, i64 0, i32 1
   %fixed = load [{frame_words} x i64], ptr %fixed_field
   store [{frame_words} x i64] %fixed, ptr %frame
-  %python = call ptr @PyEval_SaveThread()
+  %poll_field = getelementptr i64, ptr %frame, i64 {Frame.POLL:d}
+  store ptr @poll_signals, ptr %poll_field
+  %caller_field = getelementptr i64, ptr %frame, i64 {Frame.CALLER:d}
+  store ptr %caller, ptr %caller_field
+  call void @leave_python(ptr %caller)
   %is_alone = icmp eq ptr %pool, null
   br i1 %is_alone, label %alone, label %together
 alone:
@@ -278,7 +295,7 @@ together:
   call void %pool(ptr %entry, ptr %frame, i64 %threads)
   br label %done
 done:
-  call void @PyEval_RestoreThread(ptr %python)
+  call void @return_to_python(ptr %caller)
   %error_field = getelementptr i64, ptr %frame, i64 {Frame.ERROR:d}
   %error = load i64, ptr %error_field
   ret i64 %error
@@ -317,8 +334,6 @@ declare ptr @PyList_New(i64)
 declare i32 @PyList_SetItem(ptr, i64, ptr)
 declare ptr @PyLong_FromLongLong(i64)
 declare ptr @PyObject_CallNoArgs(ptr)
-declare ptr @PyEval_SaveThread()
-declare void @PyEval_RestoreThread(ptr)
 declare i8 @PyArray_EquivTypes(ptr, ptr)
 declare ptr @PyArray_NewFromDescr(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
 """

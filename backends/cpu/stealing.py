@@ -33,7 +33,7 @@ define internal void @start_counting_loops(i64 %thread) nounwind {{
   ret void
 }}
 
-; The child of a fork may have a copy of ranges that its parent's threads were still working on.
+; A run that was stopped leaves ranges unfinished, and the child of a fork may have a copy of such.
 define internal void @forget_ranges() nounwind {{
   call void @llvm.memset.p0.i64(ptr @ranges, i8 0, i64 {threads * 16 * 8}, i1 false)
   ret void

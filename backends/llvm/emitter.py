@@ -26,6 +26,7 @@ from .tiles import Tile
 from .values import I64, Type, Value, constant, listed, memory_element, poison, register_element
 
 RunRange = Callable[[Value, Value], object]
+LoopBody = Callable[..., Sequence[Value]]
 
 
 class Emitter:
@@ -54,29 +55,38 @@ class Emitter:
 
     def emit_block(self, block: Block) -> None:
         for op in block.ops:
-            match op:
-                case scalar.ScalarOp():
-                    self.tiles[op.result] = self._compute(op)
-                case Access():
-                    self._access(op)
-                case Carrying():
-                    self._bind(op.results, self._region(op))
-                case loop.IndexOp():
-                    self.tiles[op.result] = self._index(op)
-                case loop.BroadcastOp() | loop.ShuffleOp() | loop.TransposeOp() | loop.ReduceOp():
-                    self.tiles[op.result] = self._rearrange(op)
-                case loop.ApplyOp():
-                    self._apply(op)
-                case loop.RequireOp():
-                    holds = tiles.all_true(self.code, self.tiles[op.condition])
-                    self.require(holds, op.message.data)
-                case loop.ClockOp():
-                    call = self.code.declared_call(I64, "llvm.readcyclecounter", [])
-                    self._bind(op.results, [self.code.emit(I64, call)])
-                case loop.YieldOp() | ReturnOp():
-                    pass
-                case _:
-                    self.emit_other(op)
+            self.emit_op(op)
+
+    def emit_op(self, op: Operation) -> None:
+        match op:
+            case scalar.ScalarOp():
+                self.tiles[op.result] = self._compute(op)
+            case Access():
+                self._access(op)
+            case Carrying():
+                self._bind(op.results, self._region(op))
+            case loop.IndexOp():
+                self.tiles[op.result] = self._index(op)
+            case loop.BroadcastOp() | loop.ShuffleOp() | loop.TransposeOp() | loop.ReduceOp():
+                self.tiles[op.result] = self._rearrange(op)
+            case loop.ApplyOp():
+                self._apply(op)
+            case loop.RequireOp():
+                holds = tiles.all_true(self.code, self.tiles[op.condition])
+                self.require(holds, op.message.data)
+            case loop.ClockOp():
+                call = self.code.declared_call(I64, "llvm.readcyclecounter", [])
+                self._bind(op.results, [self.code.emit(I64, call)])
+            case loop.YieldOp() | ReturnOp():
+                pass
+            case _:
+                self.emit_other(op)
+
+    def count(
+        self, op: Counting, start: Value, stop: Value, initial: Sequence[Value], body: LoopBody
+    ) -> list[Value]:
+        """The steps of a loop that this thread takes."""
+        return self.code.loop(start, stop, initial, body)
 
     def emit_function(self, op: loop.FunctionOp) -> None:
         """Define a `loop.function`, which takes registers and returns a structure of them."""
@@ -180,9 +190,9 @@ class Emitter:
         assert isinstance(op, Counting)
         start, stop = indices.scalar(op.start.data), indices.scalar(op.stop.data)
         if isinstance(op, loop.ParallelOp):
-            self.share(op, start, stop, lambda first, end: code.loop(first, end, [], body))
+            self.share(op, start, stop, lambda first, end: self.count(op, first, end, [], body))
             return []
-        return code.loop(start, stop, initial, body)
+        return self.count(op, start, stop, initial, body)
 
     def _apply(self, op: loop.ApplyOp) -> None:
         code, types = self.code, self._types(op.result)

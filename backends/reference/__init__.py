@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ...dialects import program
 from ...dialects.literal import Array
 from ...errors import BrazeError
+from ..float_environment import default_float_environment
 from ..signature import Signature
 from .graph import evaluate_tensors
 from .loop import evaluate_buffers
@@ -20,6 +21,7 @@ __all__ = ["evaluate"]
 _TOO_LARGE = re.compile("is too big|is too large|Maximum allowed")
 
 
+@default_float_environment()
 def evaluate(module: ModuleOp, inputs: Mapping[str, Array]) -> list[Array]:
     """Run `@init` and then `@main`. The outputs are new arrays, in the graph's order."""
     arrays, sizes = Signature.of(program.main_function(module)).bind(inputs)

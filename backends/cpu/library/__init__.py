@@ -20,6 +20,7 @@ from ...llvm.builder import Machine, Unit
 from ...llvm.values import listed
 from .. import jit
 from ..codegen import program_and_text
+from ..float_mode import float_mode_text
 from ..pool import pool_text
 from ..runtime import initialized
 from . import weights
@@ -65,7 +66,7 @@ def make_library(name: str, module: ModuleOp, threads: int) -> Library:
     Running(unit, name, program)
     _define_ports(unit, f"{name}_inputs", signature.inputs, max_rank(signature))
     _define_ports(unit, f"{name}_outputs", signature.outputs, max_rank(signature))
-    texts = [model_text, pool_text(processor.arch), str(unit)]
+    texts = [model_text, pool_text(processor.arch), float_mode_text(processor.arch), str(unit)]
     return Library(
         jit.linked_object_code(texts, processor, _exports(name)),
         header_text(name, program),

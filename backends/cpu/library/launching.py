@@ -118,11 +118,13 @@ class Launch:
         code.write(code.outside("barrier", I64, I64), frame, Frame.BARRIER)
         code.write(code.outside("claim", I64, I64, I64, I64), frame, Frame.CLAIM)
         entry = code.outside(self._entry.symbol, VOID, PTR, I64, I64)
+        callers_mode = code.invoke(I64, "enter_float_mode")
         code.choose(
             code.compare("icmp ugt", self._threads, 1),
             lambda: code.call("run", [entry, frame, self._threads]),
             lambda: code.call(self._entry.symbol, [frame, constant(I64, 0), constant(I64, 1)]),
         )
+        code.invoke(VOID, "leave_float_mode", callers_mode)
         error, text = code.read(I64, frame, Frame.ERROR), NULL
         for number, message in enumerate(messages, 1):
             text = code.select(

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ....errors import BrazeError
+from ...float_environment import default_float_environment
 from ..device import Launcher
 from .counts import Counts
 from .faults import SimulationError
@@ -103,6 +104,7 @@ class SimulatedDevice:
                 raise SimulationError(f"the PTX has no entry {name} of {parameters} parameters")
             kernel = Kernel(module, entry, tables)
 
+            @default_float_environment()
             def launch(blocks: int, threads: int, arguments: Sequence[int]) -> None:
                 counts = self.counts.setdefault(name, Counts())
                 kernel.launch(blocks, threads, arguments, self._allocations, counts)

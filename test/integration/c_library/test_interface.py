@@ -59,6 +59,18 @@ def test_the_example(toolchain, tmp_path):
     assert lines == ["0.665 0.090 0.245", "0.090 0.665 0.245"]
 
 
+@pytest.mark.parametrize("toolchain", [NATIVE, ARM], ids=lambda toolchain: toolchain.target)
+def test_the_callers_floating_point_mode_changes_no_result(toolchain, tmp_path):
+    model = model_from_text(
+        "g (float[300000] x) => (y) { w = Mul(a, b)  y = Mul(x, w) }",
+        a=np.resize(np.float32([2.0**-100, 2.0**-130, 1 + 2.0**-23]), 300_000),
+        b=np.resize(np.float32([2.0**-30, 2.0**30, 1 + 2.0**-23]), 300_000),
+    )
+    emit(model, tmp_path / "scaled", f"--target={toolchain.target}")
+    program = link(toolchain.compiler, SOURCES / "float_mode.c", tmp_path)
+    assert output_of(*toolchain.emulator, program, folder=tmp_path) == []
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only an x86 host can emit the check")
 @pytest.mark.parametrize(
     ("target", "lacks"),

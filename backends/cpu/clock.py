@@ -1,0 +1,24 @@
+"""`now()`, the monotonic clock in nanoseconds, in LLVM text."""
+
+from __future__ import annotations
+
+import time
+
+MS = 1_000_000
+
+
+def clock_text() -> str:
+    return f"""
+define internal i64 @now() nounwind {{
+  %place = alloca [2 x i64]
+  call i32 @clock_gettime(i32 {time.CLOCK_MONOTONIC}, ptr %place)
+  %time = load [2 x i64], ptr %place
+  %seconds = extractvalue [2 x i64] %time, 0
+  %fraction = extractvalue [2 x i64] %time, 1
+  %whole = mul i64 %seconds, {1000 * MS}
+  %now = add i64 %whole, %fraction
+  ret i64 %now
+}}
+
+declare i32 @clock_gettime(i32, ptr)
+"""

@@ -1,0 +1,60 @@
+"""An upper bound on the work of loop IR, counted in operations on single elements."""
+
+from __future__ import annotations
+
+import math
+
+from xdsl.ir import Block, Operation
+
+from ...dialects import expr, loop
+from ...dialects.bounds import Bounds
+from ...dialects.expr import Size
+from ...dialects.loop.control import Counting
+from ...dialects.operation import Call, Definition, RegionOp
+from ...dialects.types import is_tile, tile_shape
+
+# Threads take some hundreds of nanoseconds to meet.
+_BARRIER_WORK = 256
+
+
+class Work:
+    """It is infinite where open sizes or the data decide."""
+
+    def __init__(self) -> None:
+        self._callees: dict[str, Block] = {}
+        self._known: dict[Block, float] = {}
+
+    def define(self, callee: Definition) -> None:
+        self._callees[callee.symbol_name] = callee.block
+
+    def of_block(self, block: Block) -> float:
+        if block not in self._known:
+            self._known[block] = 1 + sum(map(self.of, block.ops))
+        return self._known[block]
+
+    def of(self, op: Operation) -> float:
+        match op:
+            case Counting():
+                steps = most_steps(op.start.data, op.stop.data)
+                return max(steps, 1) * self.of_block(op.block)
+            case loop.WhileOp():
+                return math.inf
+            case RegionOp():
+                return self.of_block(op.block)
+            case Call():
+                return self.of_block(self._callees[op.callee])
+            case loop.BarrierOp():
+                return _BARRIER_WORK
+            case _:
+                tiles = filter(is_tile, op.results or op.operands)
+                return max((math.prod(tile_shape(tile)) for tile in tiles), default=1)
+
+
+def most_steps(start: Size, stop: Size) -> float:
+    """Of a loop. One over a block of an axis, from `8 * i` to `min(8 * i + 8, @n)`, takes 8."""
+    if (last := expr.as_atom(stop)) and last.kind == "min":
+        return min(most_steps(start, each) for each in last.args)
+    if (first := expr.as_atom(start)) and first.kind == "max":
+        return min(most_steps(each, stop) for each in first.args)
+    most = Bounds({}).range(stop - start)[1]
+    return most if isinstance(most, int) else math.inf
