@@ -47,7 +47,7 @@ def compile(
     outputs: for a TensorFlow .pb file, the tensors to compute. By default, those that none reads.
     target: cpu, x86-64-v3, x86-64-v4, aarch64, cuda, cuda-sim, sm_80, sm_90 or reference.
         By default the module's own, or cpu.
-    threads: by default, and at most, the cores that this process may use.
+    threads: at most the cores that this process may use; by default, as its CPU quota allows.
     fuse, max_depth: whether to fuse, and the most operations in a group (by default 256).
     pipeline: the passes to run instead of `Pipeline.default(fuse=..., max_depth=...)`.
     cache: whether to keep the compiled model in the user's cache folder, if the source is a file.
@@ -82,7 +82,7 @@ def _build(request: Request, threads: int, cache: bool) -> Model:
 def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
     """Read a saved model. The file holds native code: trust it as you would a program.
 
-    threads: by default, and at most, the cores that this process may use.
+    threads: at most the cores that this process may use; by default, as its CPU quota allows.
     """
     from .saved import load_program, opened
 

@@ -9,6 +9,8 @@ from typing import TypeAlias, TypeGuard
 
 import numpy as np
 
+from ..backends.cpu.affinity import core_count
+from ..backends.cpu.quota import quota_cores
 from ..errors import BrazeError
 
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
@@ -26,10 +28,10 @@ def check_count(name: str, value: object) -> int:
 
 
 def choose_threads(threads: object) -> int:
-    """By default the cores that this process may use, and never more: they would only queue."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    return cores if threads is None else min(check_count("threads", threads), cores)
+    """Never more than the cores, as they would only queue. By default, within the CPU quota too."""
+    wanted = quota_cores() if threads is None else check_count("threads", threads)
+    cores = core_count()
+    return min(wanted or cores, cores)
 
 
 def check_path(path: object) -> str:

@@ -152,7 +152,7 @@ def _from_saved(data: bytes, threads: int) -> Model:
     from ..backends.file_format import FileReader
     from .saved import load_program
 
-    threads = choose_threads(threads)  # This process may have fewer cores.
+    threads = min(threads, choose_threads(None))  # This process may have fewer cores, or a quota.
     return program_model(load_program(FileReader(data, threads)), threads)
 
 

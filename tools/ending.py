@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Callable
 
+from .._system import check_system
 from ..errors import BrazeError
 
 # What a shell reports for a process that a signal ended.
@@ -17,6 +18,11 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 def exit_status(command: Callable[[], int]) -> int:
     """Run a command. A user's mistake is one message and the status 1."""
+    try:
+        check_system()
+    except BrazeError as error:  # `report` needs dependencies, which may not load there.
+        print(f"error: {error}", file=sys.stderr)
+        return 1
     try:
         status = command()
         sys.stdout.flush()

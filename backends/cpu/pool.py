@@ -10,7 +10,9 @@ from __future__ import annotations
 
 import ctypes
 import os
-from functools import cache
+import sys
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 from . import jit
@@ -18,6 +20,7 @@ from .crowding import crowding_text
 from .processors import host_processor
 from .program import Frame
 from .stealing import stealing_text
+from .unbinding import NO_UNBINDING, UNBINDING, note_binding
 
 MAX_THREADS = 256
 
@@ -39,7 +42,7 @@ _PAUSE = {
 
 
 class Pool(NamedTuple):
-    """The addresses of its functions."""
+    """Its functions. Those for native code are addresses."""
 
     run: int
     """`void run(entry, frame, int64_t threads)`"""
@@ -47,16 +50,22 @@ class Pool(NamedTuple):
     """`int64_t barrier(int64_t threads)`, which gives the threads that go on."""
     claim: int
     """See `Frame.CLAIM`."""
+    prepare: Callable[[], None]
+    """To be called before a run that may start workers."""
 
 
 @cache
 def pool() -> Pool:
-    library = jit.load_for_good(pool_text(host_processor().arch), [*Pool._fields, "forget"])
+    unbinds = sys.platform == "linux"
+    exports = ["run", "barrier", "claim", "forget", *(["binding"] if unbinds else [])]
+    library = jit.load_for_good(pool_text(host_processor().arch, unbinds), exports)
+    prepare = partial(note_binding, library["binding"]) if unbinds else lambda: None
     os.register_at_fork(after_in_child=ctypes.CFUNCTYPE(None)(library["forget"]))
-    return Pool(*[library[name] for name in Pool._fields])
+    os.register_at_fork(after_in_child=prepare)
+    return Pool(library["run"], library["barrier"], library["claim"], prepare)
 
 
-def pool_text(arch: str) -> str:
+def pool_text(arch: str, unbinds: bool = False) -> str:
     declare_pause, pause = _PAUSE[arch]
     return f"""
 ; The entry point to run (null when idle), its frame, the number of threads, this worker's number,
@@ -209,6 +218,8 @@ create:
   %is_created = icmp eq i32 %status, 0
   br i1 %is_created, label %created, label %refused
 created:
+  %worker = load ptr, ptr %handle
+  call void @unbind(ptr %worker)
   %more = add i64 %started, 1
   store i64 %more, ptr @started
   br label %check
@@ -332,6 +343,7 @@ ask:
 
 {crowding_text()}
 {stealing_text(MAX_THREADS)}
+{UNBINDING if unbinds else NO_UNBINDING}
 {declare_pause}
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_join(ptr, ptr)

@@ -86,6 +86,7 @@ class Runner:
         self._workspaces: dict[int, _Workspace] = {}
         self._launch = launcher()
         self._pool = pool() if self.threads > 1 else None
+        self._has_shared_work = False
         self._latest: Plan | None = None
 
     @property
@@ -167,6 +168,9 @@ class Runner:
             Frame.SIZES: address(size_table),
         }
         is_shared = any(expr.evaluate(each, sizes) >= 0 for each in self._entry.thread_margins)
+        if self._pool and is_shared and not self._has_shared_work:
+            self._pool.prepare()
+            self._has_shared_work = True
         plan = workspace.plans[shapes] = Plan(
             sizes=sizes,
             entry=self._library[self._entry.symbol],

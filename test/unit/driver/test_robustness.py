@@ -49,7 +49,7 @@ def test_threads_that_crowd_each_other_out_change_no_bit():
 
 
 def test_a_model_never_gets_more_threads_than_cores():
-    assert choose_threads(10_000) == choose_threads(None) <= os.cpu_count()
+    assert choose_threads(None) <= choose_threads(10_000) <= os.cpu_count()
 
 
 def test_a_child_forked_during_a_call_runs_and_loads_models(tmp_path):
