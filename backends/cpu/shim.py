@@ -86,12 +86,12 @@ def launcher() -> Launch:
     imports = {name: table[place] for name, place in _NUMPY_API.items()}
     imports |= {"ndarray": id(np.ndarray), "dict": id(dict), "None": id(None)}
     imports["main_thread"] = ctypes.addressof(main_thread())
-    library = jit.load_for_good(shim_text(), ["method"], imports)
+    library = jit.load_for_good(shim_text(host_processor().arch), ["method"], imports)
     new_function = ctypes.PYFUNCTYPE(instance, pointer, pointer, pointer)
     return new_function(("PyCFunction_NewEx", ctypes.pythonapi))(library["method"], None, None)
 
 
-def shim_text() -> str:
+def shim_text(arch: str) -> str:
     frame_words = int(Frame.BUFFERS)
     return f"""
 %Object = type {{ [{object.__basicsize__ - 8} x i8], ptr }} ; It ends with its type.
@@ -104,7 +104,7 @@ def shim_text() -> str:
 %Plan = type {{ %Header, [{frame_words} x i64], [0 x %Slot] }}
 
 {signals_text()}
-{float_mode_text(host_processor().arch)}
+{float_mode_text(arch)}
 @name = internal constant [7 x i8] c"launch\\00"
 %PyMethodDef = type {{ ptr, ptr, i32, ptr }}
 @method = global %PyMethodDef {{ ptr @name, ptr @launch, i32 {_METH_FASTCALL}, ptr null }}

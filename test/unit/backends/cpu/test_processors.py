@@ -70,5 +70,5 @@ def test_a_feature_brings_those_that_it_builds_on(feature, implied):
 
 @pytest.mark.parametrize("arch", CPUS)
 def test_the_runtime_compiles_for_every_architecture(arch):
-    for text in (pool_text(arch), shim_text()):
+    for text in (pool_text(arch, unbinds=True), shim_text(arch)):
         assert jit.object_code(text, Processor.named(arch, next(iter(CPUS[arch]))))
