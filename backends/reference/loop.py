@@ -2,7 +2,7 @@
 
 Each operation is turned once into a closure over a frame of values. Buffers lie where the memory
 plan puts them, so a plan that overlaps two live ones is an error, as is any access out of bounds or
-to memory that was never written. It runs as one thread, and so says nothing about barriers.
+to memory that was never written. It runs as one thread: `paths.py` checks the barriers.
 """
 
 from __future__ import annotations

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
@@ -13,6 +15,7 @@ from ...passes.rewriting import erase
 from .comparison import Tolerance
 from .function import WatchedFunction
 from .inputs import Inputs
+from .races import RaceWatch
 from .running import can_run
 
 
@@ -34,14 +37,24 @@ class Checker:
         }
         if not self._functions:
             raise BrazeError("the module has no function to run")
+        self._races = self._watch_races(module)
 
-    def check(self, ran: ModulePass, module: ModuleOp) -> None:
+    def check(self, ran: ModulePass, module: ModuleOp, later: Collection[str] = ()) -> None:
+        """`later` has the names of the passes still to come."""
+        culprit = f"the pass {ran.name}"
+        # Races come first, as the results of a module that has one are a matter of luck.
+        for name, alone in self._each_alone(culprit, module):
+            if race := self._races[name].after_pass(ran.name, alone, later):
+                raise self._wrong(name, f"{culprit} makes a data race: {race}")
         before, self._text = self._text, print_ir(module)
         if self._text != before:
-            self._compare(f"the pass {ran.name}", module, getattr(ran, "assumes_finite", False))
+            self._compare(culprit, module, getattr(ran, "assumes_finite", False))
 
     def check_code(self, module: ModuleOp) -> None:
         """Run a module at the loop level as native code, to check what comes after the passes."""
+        for name, alone in self._each_alone("the back end", module):
+            if race := self._races[name].in_code(alone):
+                raise self._wrong(name, f"the passes leave a data race: {race}")
         if can_run(module):
             self._compare("the back end", module, natively=True)
 
@@ -50,17 +63,28 @@ class Checker:
         self._text = print_ir(module)
         for name, function in self._functions.items():
             function.accept(_alone(module, name))
+        self._races = self._watch_races(module)
+
+    def _watch_races(self, module: ModuleOp) -> dict[str, RaceWatch]:
+        functions = self._functions.items()
+        return {name: RaceWatch(_alone(module, name), each.sizes) for name, each in functions}
 
     def _compare(
         self, culprit: str, module: ModuleOp, assumes_finite: bool = False, natively: bool = False
     ) -> None:
+        for name, alone in self._each_alone(culprit, module):
+            if change := self._functions[name].change(alone, assumes_finite, natively):
+                raise self._wrong(name, f"{culprit} {change}")
+
+    def _each_alone(self, culprit: str, module: ModuleOp) -> Iterator[tuple[str, ModuleOp]]:
         names = {function.sym_name.data for function in program.functions(module)}
-        for name, function in self._functions.items():
+        for name in self._functions:
             if name not in names:
                 raise WrongResult(f"{culprit} removes @{name}")
-            if change := function.change(_alone(module, name), assumes_finite, natively):
-                place = f"in @{name}, " if len(self._functions) > 1 else ""
-                raise WrongResult(f"{place}{culprit} {change}")
+            yield name, _alone(module, name)
+
+    def _wrong(self, name: str, message: str) -> WrongResult:
+        return WrongResult(f"in @{name}, {message}" if len(self._functions) > 1 else message)
 
 
 def _alone(module: ModuleOp, name: str) -> ModuleOp:

@@ -45,7 +45,7 @@ class WatchedFunction:
         main = program.main_function(module)
         self._outputs = program.signature(main)[1]
         if inputs is not None:
-            self._sizes = Signature.of(main).bind(inputs)[1]
+            self.sizes = Signature.of(main).bind(inputs)[1]
             self._samples = [_Sample("the given", inputs, self._first_results(inputs))]
             return
         self._samples = [self._ordinary_sample(main)]
@@ -61,8 +61,8 @@ class WatchedFunction:
 
         def with_sizes_from(least: int) -> _Sample:
             margins = [expr.symbol(name) - least for name in names]
-            self._sizes = choose_sizes(ports, (*call_constraints(self._original), *margins))
-            return _Sample("ordinary", *try_inputs(ports, self._sizes, self._first_results))
+            self.sizes = choose_sizes(ports, (*call_constraints(self._original), *margins))
+            return _Sample("ordinary", *try_inputs(ports, self.sizes, self._first_results))
 
         # A branch or a loop may ask more of the sizes than the signature does.
         for least in _LEAST_SIZES if names else ():
@@ -77,7 +77,7 @@ class WatchedFunction:
         return outcome
 
     def _runner(self, module: ModuleOp) -> Runner:
-        return run_natively if is_large(module, self._sizes) else interpret
+        return run_natively if is_large(module, self.sizes) else interpret
 
     def accept(self, module: ModuleOp) -> None:
         outcomes = self._runner(module)(module, self._inputs)

@@ -116,9 +116,11 @@ def _read_parts(settings: Namespace, filename: str) -> Iterator[str]:
 
 def _transform(runner: Runner, steps: Sequence[Step], settings: Namespace, ledger: Ledger) -> str:
     module = runner.module
-    for step in steps:
-        for each in _passes_of(step, module):
-            runner.run(each)
+    for number, step in enumerate(steps, 1):
+        passes = _passes_of(step, module)
+        afterwards = [name for later in steps[number:] for name in later.pipeline.names]
+        for done, each in enumerate(passes, 1):
+            runner.run(each, [*passes.names[done:], *afterwards])
     pipeline = Pipeline(*runner.done)
     warn_of_skipped([name for step in steps for name in step.pipeline.names], pipeline.names)
     if settings.dump_pass_pipeline:

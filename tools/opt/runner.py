@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -46,13 +46,14 @@ class Runner:
         generic, locations = self._settings.print_op_generic, self._settings.print_debuginfo
         return print_ir(self.module, generic=generic, locations=locations)
 
-    def run(self, each: ModulePass) -> None:
+    def run(self, each: ModulePass, later: Collection[str] = ()) -> None:
+        """`later` has the names of the passes still to come."""
         settings = self._settings
         if settings.print_ir_before_all or each.name in settings.print_ir_before:
             _dump(f"Before {each.name}", self.text())
         before = self.text() if settings.print_ir_after_change else None
         try:
-            self._apply(each, before)
+            self._apply(each, before, later)
         except (BrazeError, PassFailure) as error:
             if settings.print_ir_after_failure:
                 _dump(f"After {each.name} Failed", self._broken_text())
@@ -61,7 +62,7 @@ class Runner:
             raise
         self.done.append(each)
 
-    def _apply(self, each: ModulePass, before: str | None) -> None:
+    def _apply(self, each: ModulePass, before: str | None, later: Collection[str]) -> None:
         settings = self._settings
         with self._ledger.timing(pass_text(each)), listening(self._listener) as statistics:
             self._ledger.statistics.append((pass_text(each), statistics))
@@ -70,7 +71,7 @@ class Runner:
         if (is_any or each.name in settings.print_ir_after) and (after := self.text()) != before:
             _dump(f"After {each.name}", after)
         if self.checker:
-            self.checker.check(each, self.module)
+            self.checker.check(each, self.module, later)
 
     def _broken_text(self) -> str:
         """Only the generic form relies on no rule of the verifier."""

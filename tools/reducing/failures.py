@@ -107,11 +107,12 @@ class Compilation:
             enter(stage)
             return checker if culprit in (None, stage) else None
 
-        for each in self.passes_up_to(case, culprit):
+        passes = list(self.passes_up_to(case, culprit))
+        for done, each in enumerate(passes, 1):
             watcher = begin(f"the pass {each.name}")
             Pipeline(each).run(module, verify=True)
             if watcher:
-                watcher.check(each, module)
+                watcher.check(each, module, [later.name for later in passes[done:]])
         if culprit in (None, _BACK_END) and program.level_of(module) == "loop":
             if watcher := begin(_BACK_END):
                 watcher.check_code(module)
