@@ -18,12 +18,13 @@ from ..dialects.graph import DefineSizeOp, GatherOp, RequireOp, Tensor
 from ..dialects.graph.base import replaced
 from ..dialects.graph.builder import Operand
 from ..dialects.graph.folding import fold, known_value
-from ..dialects.open_sizes import defined_sizes
+from ..dialects.open_sizes import defined_sizes, values_of
 from ..dialects.spec import Port, Spec
 from ..dialects.types import tensor_type
 from ..dialects.verify import MAX_TENSOR_BYTES, is_too_large
 from ..errors import BrazeError
 from .assumptions import Assumptions, Margins
+from .failures import Refusal
 from .rounding import RoundingBuilder
 
 # A loop's body is imported again when a state turns out to change its shape. Nested, that doubles
@@ -55,16 +56,24 @@ class ImportBuilder(RoundingBuilder):
         """The function that returns these outputs, and requires what was assumed."""
         block = self.block
         block.add_op(terminator := ReturnOp(*[output.value for output in outputs]))
-        for op in reversed(self.created):  # folding leaves the shape arithmetic unused
-            is_used = defined_sizes(op) or any(result.first_use for result in op.results)
-            if op.parent and not is_used:
-                op.parent.erase_op(op)
+        self._erase_unused()
         main = FuncOp("main", (block.arg_types, terminator.operand_types), Region(block))
         program.set_port_names(main, self.input_names, names)
         margins, is_from_data = self.assumptions.margins, self.assumptions.is_from_data
         program.add_constraints(main, [margin for margin in margins if not is_from_data(margin)])
         self.check_in(block, {each: at for each, at in margins.items() if is_from_data(each)})
         return main
+
+    def _erase_unused(self) -> None:
+        """Folding leaves the shape arithmetic unused, and abandoned regions still use values."""
+        kept = set(self.block.walk())
+        for value in (*self.block.args, *[value for op in kept for value in values_of(op)]):
+            for user in {use.operation for use in value.uses} - kept:
+                user.drop_all_references()
+        for op in reversed(self.created):
+            is_used = defined_sizes(op) or any(result.first_use for result in op.results)
+            if op in kept and op.parent and op.results and not is_used:
+                op.parent.erase_op(op)
 
     def insert(self, op: Operation) -> list[Tensor]:
         results = super().insert(op)
@@ -108,11 +117,7 @@ class ImportBuilder(RoundingBuilder):
         """Give up blocks that `region` filled."""
         self._discarded += len(blocks)
         if self._discarded > _MAX_DISCARDED_REGIONS:
-            raise BrazeError("too many nested loops have states that change their shapes")
-        for block in blocks:
-            for op in reversed(list(block.walk())):
-                op.detach()
-                op.drop_all_references()
+            raise Refusal("too many nested loops have states that change their shapes")
 
     def check_in(self, block: Block, margins: Margins) -> None:
         """Have a block check each margin, as soon as its sizes are known."""

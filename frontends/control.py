@@ -10,15 +10,18 @@ from xdsl.ir import Block, Region
 from ..dialects import expr
 from ..dialects.dtypes import DType
 from ..dialects.expr import Size
-from ..dialects.graph import IfOp, ScanOp, Tensor, WhileOp, YieldOp
+from ..dialects.graph import IfOp, RequireOp, ScanOp, Tensor, WhileOp, YieldOp
 from ..dialects.graph.folding import splat_value
 from ..dialects.spec import Spec
-from ..dialects.types import tensor_type
+from ..dialects.types import spec_of, tensor_type
 from ..errors import BrazeError
 from .assumptions import Margins
 from .builder import ImportBuilder
+from .failures import Refusal, ShapeError
 
 _COUNTER = Spec((), DType.I64)
+
+_Body = Callable[[], Sequence[Tensor]]
 
 
 class Outcome(NamedTuple):
@@ -40,19 +43,17 @@ def as_condition(x: Tensor) -> Tensor:
 
 
 def branch(
-    b: ImportBuilder,
-    condition: Tensor,
-    then: Callable[[], Sequence[Tensor]],
-    otherwise: Callable[[], Sequence[Tensor]],
+    b: ImportBuilder, condition: Tensor, then: _Body, otherwise: _Body
 ) -> list[Tensor] | None:
-    """An axis on which the branches differ gets a new size. `None` if they differ in more."""
-    condition, blocks, results = as_condition(condition), [Block(), Block()], list[list[Spec]]()
-    for block, body in zip(blocks, (then, otherwise), strict=True):
-        with b.region(block) as margins:
-            _end(b, block, yielded := body())
-        b.check_in(block, margins)
-        results.append([x.spec for x in yielded])
-    first, second = results
+    """An axis on which the branches differ gets a new size. `None` if they differ in more.
+
+    A branch that raises a `ShapeError` becomes one that ends the run with it.
+    """
+    condition = as_condition(condition)
+    if (holds := splat_value(condition.value)) is not None:
+        return list(then() if holds else otherwise())
+    blocks = _both_branches(b, then, otherwise)
+    first, second = map(_yielded, blocks)
     if [(spec.dtype, spec.rank) for spec in first] != [(spec.dtype, spec.rank) for spec in second]:
         b.discard(*blocks)
         return None
@@ -60,6 +61,38 @@ def branch(
     specs = [_common(b, *pair, defined) for pair in zip(first, second, strict=True)]
     types, regions = list(map(tensor_type, specs)), list(map(Region, blocks))
     return b.insert(IfOp.make([condition.value], types, regions, defines=tuple(defined) or None))
+
+
+def _both_branches(b: ImportBuilder, then: _Body, otherwise: _Body) -> list[Block]:
+    tried = [_tried_branch(b, then), _tried_branch(b, otherwise)]
+    if not (fitting := [each for each in tried if isinstance(each, Block)]):
+        reasons = dict.fromkeys(each.reason for each in tried if isinstance(each, ShapeError))
+        raise ShapeError(b.location, f"both branches fail: {'; '.join(reasons)}")
+    specs = _yielded(fitting[0])
+    return [each if isinstance(each, Block) else _failing_branch(b, each, specs) for each in tried]
+
+
+def _tried_branch(b: ImportBuilder, body: _Body) -> Block | ShapeError:
+    try:
+        with b.region(block := Block()) as margins:
+            _end(b, block, body())
+    except ShapeError as error:
+        return error
+    b.check_in(block, margins)
+    return block
+
+
+def _failing_branch(b: ImportBuilder, error: ShapeError, specs: Sequence[Spec]) -> Block:
+    """It never gets to its results, which only give it the types of the other branch."""
+    with b.region(block := Block()):
+        b.location = error.location
+        b.insert(RequireOp.make(value=-1, reason=error.reason))
+        shapes = [tuple(size if b.knows(size) else 0 for size in spec.shape) for spec in specs]
+        zeros = [
+            b.constant(0, spec.dtype, shape) for spec, shape in zip(specs, shapes, strict=True)
+        ]
+        _end(b, block, zeros)
+    return block
 
 
 def repeat(
@@ -78,17 +111,9 @@ def repeat(
         limit = b.cast(b.reshape(limit, ()), DType.I64)
     block, outcome, margins, defined = _settled_body(b, [x.spec for x in states], step)
     slices = [_common(b, x.spec, x.spec, defined, given=tuple(defined)) for x in outcome.slices]
-    specs, initial = [b.tensor(each).spec for each in block.args[:-1]], [x.value for x in states]
     if limit is not None and _is_true(condition) and _is_true(outcome.goes_on) and not defined:
-        for margin, location in margins.items():
-            b.assumptions.margins.setdefault(margin, location)
         _end(b, block, [*outcome.states, *outcome.slices])
-        steps = b.size_from(b.max(limit, 0))
-        types = [tensor_type(spec) for spec in specs + _stacks(steps, slices)]
-        operands = [*initial, b.iota(steps).value]
-        return b.insert(
-            ScanOp.make(operands, types, [Region(block)], steps=steps, carries=len(specs))
-        )
+        return _counted(b, b.size_from(b.max(limit, 0)), states, block, margins)
 
     def within_limit(goes_on: Tensor, number: Tensor) -> Tensor:
         return goes_on if limit is None else goes_on & (number < limit)
@@ -100,7 +125,9 @@ def repeat(
     b.check_in(block, margins)
     block.insert_arg(condition.value.type, 0)
     zero = b.constant(0, DType.I64)
-    operands = [within_limit(condition, zero).value, *initial, zero.value]
+    operands = [within_limit(condition, zero).value, *[x.value for x in states], zero.value]
+    if _has_own_needs(b, margins):
+        slices = [_common(b, spec, _or_empty(spec), defined) for spec in slices]
     if slices:
         defined.insert(0, b.new_size())
     stacks = _stacks(defined[0], slices) if slices else []
@@ -109,6 +136,42 @@ def repeat(
         WhileOp.make(operands, types, [Region(block)], defines=tuple(defined) or None)
     )
     return results[1 : len(operands) - 1] + results[len(operands) :]
+
+
+def _counted(
+    b: ImportBuilder, steps: Size, states: Sequence[Tensor], block: Block, margins: Margins
+) -> list[Tensor]:
+    """A scan. What its body assumes is checked before it, so a branch skips both if it is empty."""
+    stacks = _stacks(steps, _yielded(block)[len(states) :])
+
+    def scan() -> list[Tensor]:
+        for margin, location in margins.items():
+            b.assumptions.margins.setdefault(margin, location)
+        types = [tensor_type(spec) for spec in (*[x.spec for x in states], *stacks)]
+        operands = [x.value for x in (*states, b.iota(steps))]
+        return b.insert(
+            ScanOp.make(operands, types, [Region(block)], steps=steps, carries=len(states))
+        )
+
+    def skip() -> list[Tensor]:
+        return [*states, *[b.constant(0, x.dtype, _or_empty(x).shape) for x in stacks]]
+
+    if not _has_own_needs(b, margins):
+        return scan()
+    results = branch(b, b.sizes([steps], ()) > 0, scan, skip)
+    assert results is not None
+    return results
+
+
+def _has_own_needs(b: ImportBuilder, margins: Margins) -> bool:
+    """Whether a region assumes more of the sizes around it than the code there does."""
+    outer = b.assumptions.margins
+    return any(b.knows(m) and m not in outer and not expr.is_nonnegative(m) for m in margins)
+
+
+def _or_empty(spec: Spec) -> Spec:
+    """With 0 for each size that may be negative in a run that does not meet a body's needs."""
+    return spec._replace(shape=tuple(x if expr.is_nonnegative(x) else 0 for x in spec.shape))
 
 
 def _settled_body(
@@ -128,7 +191,7 @@ def _settled_body(
         before, specs = specs, []
         for spec, following in zip(before, outcome.states, strict=True):
             if (spec.dtype, spec.rank) != (following.dtype, following.rank):
-                raise BrazeError(f"its body turns a state of {spec} into {following.spec}")
+                raise Refusal(f"its body turns a state of {spec} into {following.spec}")
             specs.append(_widened(b, spec, following.spec, defined))
         if specs == before:
             return block, outcome, margins, defined
@@ -164,6 +227,11 @@ def _stacks(steps: Size, slices: Sequence[Spec]) -> list[Spec]:
 
 def _is_true(condition: Tensor) -> bool:
     return bool(splat_value(condition.value))
+
+
+def _yielded(block: Block) -> list[Spec]:
+    assert block.last_op is not None
+    return [spec_of(value) for value in block.last_op.operands]
 
 
 def _end(b: ImportBuilder, block: Block, yielded: Sequence[Tensor]) -> None:

@@ -57,7 +57,8 @@ class RequireOp(Op):
 
     @property
     def message(self) -> str:
-        return requirement(self.value.data, self.options.get("reason"))
+        margin, reason = self.value.data, self.options.get("reason")
+        return reason if reason and isinstance(margin, int) else requirement(margin, reason)
 
     def verify_(self) -> None:
         require(not expr.variables(self.value.data), "expected a size")

@@ -21,6 +21,7 @@ from ...dialects.spec import Port
 from ...errors import BrazeError
 from ..assumptions import Assumptions
 from ..builder import ImportBuilder, checked_axis
+from ..failures import Refusal
 from ..needs import ValuesNeeded
 from .deciding import check_bindable, computed, is_from_data, sources_of
 from .limits import MAX_BOUND_ELEMENTS
@@ -84,7 +85,7 @@ class NodeBuilder(ImportBuilder):
         pairs = zip(self.input_names, self.block.args, strict=True)
         inputs = {name: value for name, value in pairs if value in arguments}
         if len(inputs) < len(arguments):
-            raise BrazeError("a shape depends on a value that changes from step to step of a loop")
+            raise Refusal("a shape depends on a value that changes from step to step of a loop")
         if not inputs:
             return computed(x.value, ops)
         check_bindable(inputs)
@@ -106,7 +107,7 @@ class NodeBuilder(ImportBuilder):
             return self._known_list(values)
         _check_list(values)
         if not isinstance(count := values.spec.size, int) or count > FOLD_LIMIT:
-            raise BrazeError(f"expected a short list of a fixed length, not {values.spec}")
+            raise Refusal(f"expected a short list of a fixed length, not {values.spec}")
         scalars = [self.cast(x, DType.I64) for x in self._elements(values, {})]
         return [x if (known := known_value(x.value)) is None else known.item() for x in scalars]
 
@@ -118,7 +119,7 @@ class NodeBuilder(ImportBuilder):
     def int_list(self, values: Integers) -> list[int]:
         sizes = self._known_list(values)
         if expr.symbols(*sizes):
-            raise BrazeError(f"expected fixed numbers, not {sizes}; give the inputs' shapes")
+            raise Refusal(f"expected fixed numbers, not {sizes}; give the inputs' shapes")
         return [size for size in sizes if isinstance(size, int)]
 
     def extents(self, values: Integers) -> list[Size]:

@@ -13,7 +13,7 @@ from ...dialects.literal import Array
 from ...dialects.open_sizes import own_sizes
 from ...dialects.operation import used_values
 from ...dialects.types import spec_of
-from ...errors import BrazeError
+from ..failures import Refusal
 from .limits import MAX_BOUND_ELEMENTS, MAX_COMPUTED_ELEMENTS
 
 _PLAIN = (ElementwiseOp, CastOp, GatherOp, *MOVEMENT)
@@ -66,7 +66,7 @@ def is_from_data(value: SSAValue, main: Block) -> bool:
 def check_bindable(inputs: Mapping[str, SSAValue]) -> None:
     for name, value in inputs.items():
         if isinstance(size := spec_of(value).size, int) and size > MAX_BOUND_ELEMENTS:
-            raise BrazeError(
+            raise Refusal(
                 f"a shape depends on the value of the input {name!r},"
                 f" which has more than {MAX_BOUND_ELEMENTS:,} elements"
             )
@@ -77,12 +77,12 @@ def computed(value: SSAValue, ops: Sequence[Operation]) -> Array:
     plain = [op for op in ops if isinstance(op, GraphOp) and not has_open_option(op)]
     specs = [spec_of(result) for op in ops for result in op.results]
     if len(plain) < len(ops) or any(expr.symbols(*spec.shape) for spec in specs):
-        raise BrazeError(
+        raise Refusal(
             "a shape depends on a value that cannot be worked out while compiling;"
             " if it comes from open sizes, give the inputs' shapes"
         )
     if sum(expr.hint(spec.size) for spec in specs) > MAX_COMPUTED_ELEMENTS:
-        raise BrazeError(f"a shape depends on more than {MAX_COMPUTED_ELEMENTS:,} elements")
+        raise Refusal(f"a shape depends on more than {MAX_COMPUTED_ELEMENTS:,} elements")
     arrays: dict[SSAValue, Array] = {}
     for op in plain:
         results = op.evaluate([arrays[each] for each in op.operands], {})

@@ -3,15 +3,41 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 
-from onnx import TensorProto
+from onnx import SparseTensorProto, TensorProto
 
 from ...dialects.graph import Tensor
 from .builder import NodeBuilder
-from .tensors import NARROW_TYPES, as_packed_bytes
+from .tensors import NARROW_TYPES, as_packed_bytes, unsupported_type
+from .values import NarrowTensor, Value
+
+# Other operators would take the widened integers for bytes, so they never see them.
+_READING = ("DequantizeLinear", "Cast", "Shape", "Size")
+_MOVING = ("Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten")
 
 
-def widened_initializer(b: NodeBuilder, tensor: TensorProto) -> Tensor:
+def stored_value(b: NodeBuilder, tensor: TensorProto | SparseTensorProto) -> Value:
+    if isinstance(tensor, TensorProto) and tensor.data_type in NARROW_TYPES:
+        return NarrowTensor(tensor.data_type, _widened(b, tensor))
+    return b.stored(tensor)
+
+
+def converted_widened(
+    operator: str,
+    inputs: Sequence[Value | None],
+    convert: Callable[[Sequence[Value | None]], Sequence[Value]],
+) -> Sequence[Value]:
+    """The results of a node that has a narrow input."""
+    code = next(x.code for x in inputs if isinstance(x, NarrowTensor))
+    if operator not in (*_READING, *_MOVING):
+        raise unsupported_type(code)
+    results = convert([x.widened if isinstance(x, NarrowTensor) else x for x in inputs])
+    is_moved = operator in _MOVING
+    return [NarrowTensor(code, y) if is_moved and isinstance(y, Tensor) else y for y in results]
+
+
+def _widened(b: NodeBuilder, tensor: TensorProto) -> Tensor:
     """The first element of a byte is in its lowest bits."""
     (bits, dtype), count = NARROW_TYPES[tensor.data_type], math.prod(tensor.dims)
     packed = as_packed_bytes(tensor)

@@ -11,6 +11,7 @@ from onnx import AttributeProto, NodeProto, SparseTensorProto, TensorProto, defs
 from ...dialects.extensions import ONNX_OPERATORS, describe_crash
 from ...dialects.graph import Tensor
 from ...errors import BrazeError
+from ..failures import Refusal
 from .builder import NodeBuilder
 from .values import Value, described
 
@@ -24,7 +25,7 @@ class Plugged(NamedTuple):
         self, b: NodeBuilder, node: NodeProto, inputs: Sequence[Value | None]
     ) -> list[Tensor]:
         if others := [each for each in inputs if not isinstance(each, Tensor | None)]:
-            raise BrazeError(f"a plug-in's converter takes tensors, not {described(others[0])}")
+            raise Refusal(f"a plug-in's converter takes tensors, not {described(others[0])}")
         signature = inspect.signature(self.converter)
         takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
         defaults = [
@@ -35,16 +36,16 @@ class Plugged(NamedTuple):
             signature.bind(b, *inputs, **attributes)
         except TypeError as error:
             name = getattr(self.converter, "__name__", "")
-            raise BrazeError(f"it does not fit the converter {name}{signature}: {error}") from None
+            raise Refusal(f"it does not fit the converter {name}{signature}: {error}") from None
         try:
             given = self.converter(b, *inputs, **attributes)
         except BrazeError:
             raise
         except Exception as error:
-            raise BrazeError(f"its converter failed: {describe_crash(error)}") from error
+            raise Refusal(f"its converter failed: {describe_crash(error)}") from error
         results = list(given) if isinstance(given, Sequence) else [given]
         if not all(isinstance(each, Tensor) for each in results):
-            raise BrazeError(f"its converter gave {given!r}, not tensors")
+            raise Refusal(f"its converter gave {given!r}, not tensors")
         return results
 
 
@@ -66,7 +67,7 @@ def _value(b: NodeBuilder, attribute: AttributeProto) -> Any:
         if isinstance(value, bytes):
             return value.decode(errors="replace")
         if not isinstance(value, int | float):
-            raise BrazeError(f"a plug-in's converter cannot take the attribute {attribute.name!r}")
+            raise Refusal(f"a plug-in's converter cannot take the attribute {attribute.name!r}")
         return value
 
     value = helper.get_attribute_value(attribute)

@@ -18,6 +18,7 @@ from onnx import (
 
 from ...dialects.extensions import ONNX_OPERATORS
 from ...errors import BrazeError
+from ..failures import Refusal
 from . import contrib
 from .limits import MAX_NESTING, MAX_NODES
 from .nodes import Function, Graph, Node, defined_names, node_name, ordered_graph, own_subgraphs
@@ -47,7 +48,7 @@ def checked_function(proto: FunctionProto) -> Function:
     resolver = _Resolver([], {"": NEWEST_OPSET})
     function = resolver.function(proto, depth=0)
     if resolver.unsupported:
-        raise BrazeError(f"it needs the unsupported {', '.join(resolver.unsupported)}")
+        raise Refusal(f"it needs the unsupported {', '.join(resolver.unsupported)}")
     return function
 
 

@@ -13,16 +13,17 @@ from ...dialects.dtypes import DType
 from ...dialects.graph import Tensor
 from ...dialects.locations import LocatedError, named
 from ...errors import BrazeError
+from ..failures import Refusal, ShapeError
 from ..needs import ValuesNeeded
 from .builder import NodeBuilder
 from .functions import as_called, standard_body
-from .narrow_integers import widened_initializer
+from .narrow_integers import converted_widened, stored_value
 from .nodes import Function, Graph, Node, initializers
 from .plugged import Plugged
 from .resolver import checked_function
 from .table import Definition, Subgraph
-from .tensors import NARROW_TYPES, dtype_of
-from .values import Value
+from .tensors import dtype_of
+from .values import NarrowTensor, Value
 
 
 class _Call(NamedTuple):
@@ -30,6 +31,10 @@ class _Call(NamedTuple):
 
     attributes: Mapping[str, AttributeProto]
     subgraphs: Mapping[str, Subgraph]
+
+
+class _LocatedRefusal(LocatedError, Refusal):
+    pass
 
 
 class Scope:
@@ -50,12 +55,12 @@ class Scope:
 
     def run(self) -> list[Value]:
         for node in self.graph.nodes:
-            inputs = [self._input(node, name) if name else None for name in node.proto.input]
+            inputs = [self._value(name) if name else None for name in node.proto.input]
             subgraphs = self._subgraphs(node)
             with self._at(node.name, node.proto.op_type):
                 results = self._convert(node, inputs, subgraphs)
                 if missing := [name for name in node.proto.output[len(results) :] if name]:
-                    raise BrazeError(f"it does not give the output {missing[0]!r}")
+                    raise Refusal(f"it does not give the output {missing[0]!r}")
             self.values.update(zip(node.proto.output, results, strict=False))
         return [self._output(info) for info in self.graph.proto.output]
 
@@ -68,9 +73,13 @@ class Scope:
             given = (*meaning.proto.attribute_proto, *proto.attribute)
             call = _Call({each.name: each for each in given}, subgraphs)
             return self._expand(meaning, inputs, call)
+        if any(isinstance(each, NarrowTensor) for each in inputs):
+            convert = partial(self._convert, node, subgraphs=subgraphs)
+            return converted_widened(proto.op_type, inputs, convert)
         if isinstance(meaning, Plugged):
             return meaning.convert(self.b, proto, inputs)
         assert isinstance(meaning, Definition)
+        inputs = _without_spare(inputs, meaning.schema.max_input)
         meaning.check(proto, inputs)
         with self.b.rounding_once():
             if meaning.converter:
@@ -83,8 +92,8 @@ class Scope:
         self, function: Function, inputs: Sequence[Value | None], call: _Call
     ) -> list[Value]:
         names = function.proto.input
-        if len(inputs) > len(names):
-            raise BrazeError(f"it cannot have {len(inputs)} inputs")
+        if len(_without_spare(inputs, len(names))) > len(names):
+            raise Refusal(f"it cannot have {len(inputs)} inputs")
         values = dict.fromkeys(names) | dict(zip(names, inputs, strict=False))
         return Scope(function.body, self.b, values, call).run()
 
@@ -111,40 +120,35 @@ class Scope:
         b, stored = self.b, initializers(graph.proto)
         names = [info.name for info in graph.proto.input if info.name not in stored]
         if len(names) != len(arguments):
-            raise BrazeError(f"its graph has {len(names)} inputs, not {len(arguments)}")
+            raise Refusal(f"its graph has {len(names)} inputs, not {len(arguments)}")
         own = [b.tensor(each.value) if isinstance(each, Tensor) else each for each in arguments]
-        outer = b.location, b.output_count, b.is_in_loop
+        location, outer = b.location, (b.output_count, b.is_in_loop)
         b.is_in_loop |= repeats
         values = {**captured, **dict(zip(names, own, strict=True))}
-        with b.rounding_each_step():
-            outputs = Scope(graph, b, values, self.call).run()
-        b.location, b.output_count, b.is_in_loop = outer
+        try:
+            with b.rounding_each_step():
+                outputs = Scope(graph, b, values, self.call).run()
+        finally:  # The import may go on after a `ShapeError`.
+            b.output_count, b.is_in_loop = outer
+        b.location = location
         return outputs
-
-    def _input(self, node: Node, name: str) -> Value | None:
-        """Other operators would take widened integers for bytes, so they never see them."""
-        stored = self.initializers.get(name) if node.proto.op_type == "DequantizeLinear" else None
-        if not isinstance(stored, TensorProto) or stored.data_type not in NARROW_TYPES:
-            return self._value(name)
-        with self._at(name, "initializer"):
-            return widened_initializer(self.b, stored)
 
     def _value(self, name: str) -> Value | None:
         if name not in self.values:
             with self._at(name, "initializer"):
-                self.values[name] = self.b.stored(self.initializers[name])
+                self.values[name] = stored_value(self.b, self.initializers[name])
         return self.values[name]
 
     def _output(self, info: ValueInfoProto) -> Value:
         result, declared = self._value(info.name), info.type.tensor_type.elem_type
         with self._at(info.name, "output"):
             if result is None:
-                raise BrazeError("it is an input that the call leaves out")
+                raise Refusal("it is an input that the call leaves out")
             if declared and isinstance(result, Tensor):
                 # A classifier whose labels are strings gives their positions.
                 dtype = DType.I64 if declared == TensorProto.STRING else dtype_of(declared)
                 if dtype is not result.dtype:
-                    raise BrazeError(f"it is declared {dtype} but is {result.dtype}")
+                    raise Refusal(f"it is declared {dtype} but is {result.dtype}")
         return result
 
     @contextmanager
@@ -161,4 +165,10 @@ class Scope:
             reason = error.reason if isinstance(error, LocatedError) else error
             if isinstance(error, ValuesNeeded):
                 raise ValuesNeeded(location, f"{kind}: {reason}", error.names) from None
-            raise LocatedError(location, f"{kind}: {reason}") from None
+            located = _LocatedRefusal if isinstance(error, Refusal) else ShapeError
+            raise located(location, f"{kind}: {reason}") from None
+
+
+def _without_spare(inputs: Sequence[Value | None], most: int) -> Sequence[Value | None]:
+    """Inputs that are left out do not count, even past the last that an operator has."""
+    return inputs if any(each is not None for each in inputs[most:]) else inputs[:most]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from onnx import AttributeProto, GraphProto, NodeProto, defs, helper
 
 from ...dialects.graph import Tensor
-from ...errors import BrazeError
+from ..failures import Refusal
 from . import contrib
 from .builder import NodeBuilder
 from .values import Value, described, kind_of
@@ -57,7 +57,7 @@ class Subgraph:
     def __call__(self, arguments: Sequence[Tensor]) -> list[Tensor]:
         results = self.inline(arguments)
         if others := [each for each in results if not isinstance(each, Tensor)]:
-            raise BrazeError(f"an output of its graph is {described(others[0])}, not a tensor")
+            raise Refusal(f"an output of its graph is {described(others[0])}, not a tensor")
         return [each for each in results if isinstance(each, Tensor)]
 
 
@@ -80,30 +80,37 @@ class Definition(NamedTuple):
             name: subgraphs[name] if each.type == AttributeProto.GRAPH else _plain(each)
             for name, each in self.attributes(node).items()
         }
-        b.output_count = len(node.output)
+        b.output_count = self._output_count(node)
         results = self.converter(b, *inputs, **values)
         return results if isinstance(results, Sequence) else [results]
 
     def check(self, node: NodeProto, inputs: Sequence[Value | None]) -> None:
         schema = self.schema
         if not schema.min_input <= len(inputs) <= schema.max_input:
-            raise BrazeError(f"it cannot have {len(inputs)} inputs")
-        if not schema.min_output <= len(node.output) <= schema.max_output:
-            raise BrazeError(f"it cannot have {len(node.output)} outputs")
+            raise Refusal(f"it cannot have {len(inputs)} inputs")
+        if len(node.output) < schema.min_output or self._output_count(node) > schema.max_output:
+            raise Refusal(f"it cannot have {len(node.output)} outputs")
         for position, value in enumerate(inputs):
             formals = _formal_inputs(schema.domain, schema.name, schema.since_version)
             name, is_optional, kinds = formals[min(position, len(formals) - 1)]
             if value is None and not is_optional:
-                raise BrazeError(f"the input {name} is missing")
+                raise Refusal(f"the input {name} is missing")
             if value is not None and kind_of(value) not in kinds:
-                raise BrazeError(f"the input {name} cannot be {described(value)}")
+                raise Refusal(f"the input {name} cannot be {described(value)}")
+
+    def _output_count(self, node: NodeProto) -> int:
+        """A last output with no name is not asked for, unless it is one of a list, as in Split."""
+        names, variadic = list(node.output), defs.OpSchema.FormalParameterOption.Variadic
+        while names and not names[-1] and self.schema.outputs[-1].option != variadic:
+            names.pop()
+        return len(names)
 
     def attributes(self, node: NodeProto) -> dict[str, AttributeProto]:
         """The node's own, checked, and the opset's defaults."""
         formals = self.schema.attributes
         given = {attribute.name: attribute for attribute in node.attribute}
         if unknown := sorted(given.keys() - formals.keys()):
-            raise BrazeError(f"it has no attribute {unknown[0]!r} in the model's opset")
+            raise Refusal(f"it has no attribute {unknown[0]!r} in the model's opset")
         attributes: dict[str, AttributeProto] = {}
         for name, formal in formals.items():
             attribute = given.get(name, formal.default_value)
@@ -111,7 +118,7 @@ class Definition(NamedTuple):
             if attribute.type == kind.value:
                 attributes[name] = attribute
             elif name in given or formal.required:
-                raise BrazeError(f"it needs an attribute {name!r} of type {kind.name.lower()}")
+                raise Refusal(f"it needs an attribute {name!r} of type {kind.name.lower()}")
         return attributes
 
 

@@ -16,6 +16,7 @@ from ...dialects.file_span import FileSpan
 from ...dialects.files import will_read
 from ...dialects.literal import INLINE_ELEMENTS, Literal
 from ...errors import BrazeError
+from ..failures import Refusal
 from .limits import MAX_COMPUTED_ELEMENTS
 from .reader import is_lfs_pointer
 
@@ -32,19 +33,23 @@ NARROW_TYPES: dict[int, tuple[int, DType]] = {
 
 def dtype_of(code: int) -> DType:
     if code not in _DTYPES:
-        names = {number: name.lower() for name, number in TensorProto.DataType.items()}
-        advice = "; export the model with integers for its labels and categories"
-        raise BrazeError(
-            f"the element type {names.get(code, code)} is not supported"
-            + (advice if code == TensorProto.STRING else "")
-        )
+        raise unsupported_type(code)
     return _DTYPES[code]
+
+
+def unsupported_type(code: int) -> Refusal:
+    names = {number: name.lower() for name, number in TensorProto.DataType.items()}
+    advice = "; export the model with integers for its labels and categories"
+    return Refusal(
+        f"the element type {names.get(code, code)} is not supported"
+        + (advice if code == TensorProto.STRING else "")
+    )
 
 
 def literal_of(tensor: TensorProto, model_path: Path | None) -> Literal:
     """The elements. Many of them in a file become a reference, and are not read."""
     dtype, count = dtype_of(tensor.data_type), math.prod(tensor.dims)
-    misfit = BrazeError(f"the data does not make a {dtype}{list(tensor.dims)}")
+    misfit = Refusal(f"the data does not make a {dtype}{list(tensor.dims)}")
     if any(size < 0 for size in tensor.dims):
         raise misfit
     if tensor.data_location != TensorProto.EXTERNAL:
@@ -58,7 +63,7 @@ def literal_of(tensor: TensorProto, model_path: Path | None) -> Literal:
     if not offset.isdecimal() or entries.get("length", str(length)) != str(length):
         raise misfit
     if path.stat().st_size < int(offset) + length:
-        raise BrazeError(f"{path} is truncated: the data ends at byte {int(offset) + length}")
+        raise Refusal(f"{path} is truncated: the data ends at byte {int(offset) + length}")
     literal = Literal(dtype, FileSpan.as_it_is_now(str(path), int(offset), count))
     if count > INLINE_ELEMENTS:
         return literal
@@ -68,7 +73,7 @@ def literal_of(tensor: TensorProto, model_path: Path | None) -> Literal:
 def dense_literal_of(sparse: SparseTensorProto, model_path: Path | None) -> Literal:
     shape, values = tuple(sparse.dims), literal_of(sparse.values, model_path)
     if min(shape, default=0) < 0 or math.prod(shape) > MAX_COMPUTED_ELEMENTS:
-        raise BrazeError(
+        raise Refusal(
             f"a sparse tensor has 0 to {MAX_COMPUTED_ELEMENTS:,} elements, not {list(shape)}"
         )
     dense = np.zeros(math.prod(shape), values.dtype.numpy)
@@ -79,7 +84,7 @@ def dense_literal_of(sparse: SparseTensorProto, model_path: Path | None) -> Lite
             columns = indices.reshape(values.size, len(extents)).T
             dense[np.ravel_multi_index(tuple(columns), extents)] = values.array
         except (TypeError, ValueError):
-            raise BrazeError(f"the indices do not fit a sparse tensor of {list(shape)}") from None
+            raise Refusal(f"the indices do not fit a sparse tensor of {list(shape)}") from None
     return Literal.of(dense, values.dtype)
 
 
@@ -111,22 +116,22 @@ def embed_data(message: Message, model_path: Path) -> None:
 def _data_file(location: str, model_path: Path | None) -> Path:
     """The file that external data names; no name means the model's own."""
     if model_path is None:
-        raise BrazeError("the data is in another file; pass the model's path, or load the data")
+        raise Refusal("the data is in another file; pass the model's path, or load the data")
     model_file = model_path.resolve()
     if not location:
         return model_file
     named = model_path.parent / location
     will_read(str(named))
     if not os.path.isfile(named):
-        raise BrazeError(f"the external data file {named} is missing")
+        raise Refusal(f"the external data file {named} is missing")
     # A model hub's cache links a model and its data to files that lie side by side elsewhere.
     path = named.resolve()
     is_linked_beside = path.parent == model_file.parent and named.is_symlink()
     if not path.is_relative_to(model_path.parent.resolve()) and not is_linked_beside:
-        raise BrazeError(f"the external data file {location!r} is outside the model's folder")
+        raise Refusal(f"the external data file {location!r} is outside the model's folder")
     try:
         if is_lfs_pointer(path):
-            raise BrazeError(f"{named} is a Git LFS pointer; fetch the data with `git lfs pull`")
+            raise Refusal(f"{named} is a Git LFS pointer; fetch the data with `git lfs pull`")
     except OSError as error:
-        raise BrazeError(f"cannot read {named}: {error.strerror}") from None
+        raise Refusal(f"cannot read {named}: {error.strerror}") from None
     return path

@@ -21,7 +21,16 @@ class EmptyOptional:
     """An ONNX optional that holds nothing. One that holds a value is that value."""
 
 
-Value: TypeAlias = Tensor | TensorList | EmptyOptional
+@dataclass(frozen=True, eq=False)
+class NarrowTensor:
+    """Stored integers of 2 or 4 bits, which the IR holds as bytes."""
+
+    code: int
+    """Of ONNX's element type."""
+    widened: Tensor
+
+
+Value: TypeAlias = Tensor | TensorList | EmptyOptional | NarrowTensor
 
 
 def kind_of(value: Value) -> str:
@@ -34,4 +43,6 @@ def kind_of(value: Value) -> str:
 def described(value: Value | None) -> str:
     if isinstance(value, Tensor):
         return "a tensor"
+    if isinstance(value, NarrowTensor):
+        return "packed integers"
     return "a sequence" if isinstance(value, TensorList) else "empty"

@@ -59,7 +59,11 @@ def _plan(block: Block) -> None:
         offsets = accumulate(map(cache_lines, allocs[:-1]), initial=0)
     else:
         clock = _Clock(block)
-        offsets = pack([clock.request(alloc) for alloc in allocs])
+        requests = [clock.request(alloc) for alloc in allocs]
+        # What the run checks, the call has not: a size may be negative where the run does not go.
+        if any(isinstance(op, loop.StopOp) for op in clock.first):
+            requests = [each._replace(size=expr.maximum(each.size, 0)) for each in requests]
+        offsets = pack(requests)
     for alloc, offset in zip(allocs, offsets, strict=True):
         alloc.properties["offset"] = SizeAttr(offset * CACHE_LINE_BYTES)
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 from ....dialects.expr import Size
 from ....dialects.graph import Tensor
 from ....errors import BrazeError
+from ...failures import Refusal
 from ..builder import NodeBuilder
 
 T = TypeVar("T")
@@ -16,7 +17,7 @@ T = TypeVar("T")
 def choice(name: str, value: str, choices: Mapping[str, T]) -> T:
     """What an attribute that is one of several words stands for."""
     if value not in choices:
-        raise BrazeError(f"{name} cannot be {value!r}; expected one of {', '.join(choices)}")
+        raise Refusal(f"{name} cannot be {value!r}; expected one of {', '.join(choices)}")
     return choices[value]
 
 

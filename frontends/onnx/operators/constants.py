@@ -12,9 +12,12 @@ from ....dialects.dtypes import DType
 from ....dialects.graph import Tensor
 from ....dialects.graph.composites import widened
 from ....errors import BrazeError
+from ...failures import Refusal
 from ..builder import NodeBuilder
+from ..narrow_integers import stored_value
 from ..table import operator
-from ..tensors import literal_of
+from ..tensors import NARROW_TYPES, literal_of
+from ..values import Value
 
 # Exporters write a recurrent layer's first state out as zeros. Up to this many elements, looking
 # for that costs little, and the IR is then the same as if the model had said "zeros".
@@ -29,18 +32,18 @@ _PLAIN_VALUES = {
 
 
 @operator("Constant")
-def constant(b: NodeBuilder, **attributes: Any) -> Tensor:
+def constant(b: NodeBuilder, **attributes: Any) -> Value:
     if len(attributes) != 1:
-        raise BrazeError("it needs exactly one attribute")
+        raise Refusal("it needs exactly one attribute")
     ((name, value),) = attributes.items()
-    if name == "value":
+    if name == "value" and value.data_type not in NARROW_TYPES:
         literal = literal_of(value, b.model_path)
         is_zero = 0 < literal.size <= _MAX_INSPECTED and not any(literal.array.tobytes())
         return b.constant(0 if is_zero else literal, literal.dtype, tuple(value.dims))
-    if name == "sparse_value":
-        return b.stored(value)
+    if name in ("value", "sparse_value"):
+        return stored_value(b, value)
     if name not in _PLAIN_VALUES:
-        raise BrazeError(f"the attribute {name!r} is not supported")
+        raise Refusal(f"the attribute {name!r} is not supported")
     return b.constant(value, _PLAIN_VALUES[name])
 
 

@@ -9,6 +9,7 @@ from ....dialects.graph import LayerNormOp, Tensor
 from ....dialects.graph.composites import mean, widened
 from ....errors import BrazeError
 from ...builder import checked_axis
+from ...failures import Refusal
 from ..builder import NodeBuilder
 from ..table import operator
 from ..tensors import dtype_of
@@ -95,7 +96,7 @@ def _dropout(
     """Outside training nothing is dropped, whatever the ratio and the seed."""
     is_training = training_mode is not None and b.number(training_mode)
     if is_training and (not isinstance(ratio, Tensor) or b.number(ratio)):
-        raise BrazeError("training is not supported; training_mode must be false, or the ratio 0")
+        raise Refusal("training is not supported; training_mode must be false, or the ratio 0")
     return [x, b.constant(1, mask_dtype or x.dtype, x.shape)]
 
 

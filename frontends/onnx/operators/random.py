@@ -14,6 +14,7 @@ from ....dialects.expr import Size
 from ....dialects.graph import ArgMaxOp, Tensor
 from ....dialects.graph.composites import widened
 from ....errors import BrazeError
+from ...failures import Refusal
 from ..builder import NodeBuilder
 from ..table import operator
 from ..tensors import dtype_of
@@ -45,7 +46,7 @@ def _scrambled(b: NodeBuilder, x: Tensor) -> Tensor:
 def _random_bits(b: NodeBuilder, shape: Sequence[Size], seed: float | None) -> Tensor:
     """Nodes with the same `seed` draw the same numbers, and all others differ."""
     if b.is_in_loop:
-        raise BrazeError("random numbers cannot be drawn in the body of a loop")
+        raise Refusal("random numbers cannot be drawn in the body of a loop")
     stream = next(b.streams) if seed is None else ~struct.unpack("<I", struct.pack("<f", seed))[0]
     key = b.constant(0, DType.U64) if b.seed is None else b.cast(b.seed, DType.U64)
     key = _scrambled(b, _scrambled(b, key + _STEP) + stream % 2**64)

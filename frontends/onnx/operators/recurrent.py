@@ -10,6 +10,7 @@ from ....dialects.graph import ConstantOp, GruOp, LstmOp, RnnOp, Tensor
 from ....dialects.graph.activations import Activation
 from ....dialects.graph.recurrent import Direction, RecurrentOp, Weights, recurrent_network
 from ....errors import BrazeError
+from ...failures import Refusal
 from ..builder import NodeBuilder
 from ..table import operator
 from .checks import shaped
@@ -159,7 +160,7 @@ def _activations(
     supplies, functions = (iter(alphas), iter(betas)), list[Activation]()
     for written in [name.decode(errors="replace") for name in names]:
         if written.lower() not in _ACTIVATIONS:
-            raise BrazeError(f"the activation {written!r} is not supported")
+            raise Refusal(f"the activation {written!r} is not supported")
         name, defaults = _ACTIVATIONS[written.lower()]
         taken = [next(supply, default) for supply, default in zip(supplies, defaults, strict=False)]
         parameters = tuple(number for number in taken if number is not None)

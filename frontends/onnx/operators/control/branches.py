@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NoReturn
+
+from onnx import ValueInfoProto
 
 from .....dialects.graph import Tensor
 from .....dialects.graph.folding import known_value
-from .....errors import BrazeError
 from ....control import Outcome, as_condition, branch, repeat
+from ....failures import Refusal, ShapeError
 from ...builder import NodeBuilder
 from ...deciding import is_from_data
 from ...table import Subgraph, operator
+from ...tensors import dtype_of
 from ...values import Value
-from .unrolling import unrolled
+from .unrolling import step_inputs, unrolled
 
 
 @operator("If")
@@ -30,7 +34,7 @@ def choose_branch(
         if results is not None:
             return results
         if is_from_data(condition.value, b.block):
-            raise BrazeError(
+            raise Refusal(
                 "its branches give tensors of different ranks or types, and the condition is not"
                 " known while compiling; if it comes from open sizes, give the inputs' shapes"
             )
@@ -49,12 +53,36 @@ def loop(
     if len(tensors) < len(states):
         return unrolled(b, limit, condition, states, body)
     if b.output_count > (outputs := len(body.proto.output) - 1) or outputs < len(states):
-        raise BrazeError(f"its body cannot have {outputs + 1} outputs")
+        raise Refusal(f"its body cannot have {outputs + 1} outputs")
 
     def step(number: Tensor, carried: list[Tensor]) -> Outcome:
-        goes_on, *results = body([number, b.constant(True, shape=shape), *carried])
+        first = step_inputs(b, body, number, b.constant(True, shape=shape))
+        goes_on, *results = body([*first, *carried])
         return Outcome(goes_on, results[: len(carried)], results[len(carried) :])
 
     starts = b.constant(True) if condition is None else condition
     shape = (1,) * starts.rank
-    return repeat(b, limit, starts, tensors, step)
+    try:
+        return repeat(b, limit, starts, tensors, step)
+    except ShapeError as error:  # Only a run that takes no step can succeed.
+        stacked = body.proto.output[1 + len(states) :]
+        if not all(info.type.tensor_type.elem_type for info in stacked):
+            raise
+        runs = as_condition(starts)
+        if limit is not None:
+            runs &= b.reshape(limit, ()) > 0
+        empty = [_empty_stack(b, info) for info in stacked]
+        results = branch(b, runs, partial(_fail, error), lambda: [*tensors, *empty])
+        assert results is not None
+        return results
+
+
+def _fail(error: ShapeError) -> NoReturn:
+    raise error
+
+
+def _empty_stack(b: NodeBuilder, output: ValueInfoProto) -> Tensor:
+    """Of slices as the body declares them. An open size is 0 there, as in ONNX Runtime."""
+    declared = output.type.tensor_type
+    shape = (0, *[max(dim.dim_value, 0) for dim in declared.shape.dim])
+    return b.constant(0, dtype_of(declared.elem_type), shape)

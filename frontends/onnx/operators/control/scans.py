@@ -10,9 +10,11 @@ from .....dialects.graph import Builder, Tensor, scan
 from .....dialects.graph.base import replaced
 from .....errors import BrazeError
 from ....builder import checked_axis
+from ....failures import Refusal
 from ....movement import flipped
 from ...builder import NodeBuilder
 from ...table import Subgraph, operator
+from ..checks import shaped
 
 
 @operator("Scan", since=9)
@@ -26,9 +28,7 @@ def scan_along_axes(
     scan_output_axes: Sequence[int] = (),
     scan_output_directions: Sequence[int] = (),
 ) -> list[Tensor]:
-    carries, outputs = len(inputs) - num_scan_inputs, b.output_count
-    if not 1 <= num_scan_inputs <= len(inputs) or outputs < carries:
-        raise BrazeError(f"num_scan_inputs cannot be {num_scan_inputs}")
+    carries, outputs = _carries(inputs, num_scan_inputs, b.output_count), b.output_count
     input_axes = _one_each("scan_input_axes", scan_input_axes, num_scan_inputs)
     output_axes = _one_each("scan_output_axes", scan_output_axes, outputs - carries)
     reads_back = _directions("scan_input_directions", scan_input_directions, num_scan_inputs)
@@ -47,9 +47,9 @@ def scan_along_axes(
             results = body([*states, *slices])
             inner_sizes = b.assumptions.data_sizes - known
             if any(inner_sizes & expr.symbols(*y.shape) for y in results[carries:]):
-                raise BrazeError("the size of a scan output depends on the data of each step")
+                raise Refusal("the size of a scan output depends on the data of each step")
             if len(results) != outputs:
-                raise BrazeError(f"its body has {len(results)} outputs, not {outputs}")
+                raise Refusal(f"its body has {len(results)} outputs, not {outputs}")
             return [
                 *[_like(b, *pair) for pair in zip(results, states, strict=False)],
                 *results[carries:],
@@ -72,24 +72,45 @@ def scan_each_row(
     num_scan_inputs: int,
     directions: Sequence[int] = (),
 ) -> list[Tensor]:
-    """In opset 8, every input and output has a batch axis first."""
-    if lengths is not None:
-        raise BrazeError("sequence_lens is not supported")
+    """In opset 8, every input and output has a batch axis first.
+
+    A row takes as many steps as `lengths` says, and the rest of its scan outputs is zeros.
+    """
     if not all(x.rank for x in inputs):
         raise BrazeError("an input has no batch axis")
+    carries, batch = _carries(inputs, num_scan_inputs, b.output_count), inputs[0].shape[0]
+    if any(x.rank < 2 for x in inputs[carries:]):
+        raise BrazeError("a scan input has no axis to scan along")
+    counts = [] if lengths is None else [shaped(b, "sequence_lens", lengths, [batch])]
 
-    def row(inner: Builder, _: list[Tensor], rows: list[Tensor]) -> list[Tensor]:
+    def scan_row(*row: Tensor) -> list[Tensor]:
+        return scan_along_axes(
+            b, *row, body=body, num_scan_inputs=num_scan_inputs, scan_input_directions=directions
+        )
+
+    def scan_first(steps: Size, row: list[Tensor]) -> list[Tensor]:
+        most = row[carries].shape[0]
+        b.assumptions.require(most - steps)
+        whole = _of_length(b, row[carries:], most)
+        cut = [b.slice(x, [0] * x.rank, replaced(x.shape, 0, steps)) for x in whole]
+        results = scan_row(*row[:carries], *cut)
+        return results[:carries] + [
+            b.pad(y, [0] * y.rank, [most - steps] + [0] * (y.rank - 1)) for y in results[carries:]
+        ]
+
+    def step(inner: Builder, _: list[Tensor], slices: list[Tensor]) -> list[Tensor]:
         with b.inside(inner):
-            return scan_along_axes(
-                b,
-                *[b.tensor(x.value) for x in rows],
-                body=body,
-                num_scan_inputs=num_scan_inputs,
-                scan_input_directions=directions,
-            )
+            row = [b.tensor(x.value) for x in slices]
+            return scan_first(b.size_from(row[-1]), row[:-1]) if counts else scan_row(*row)
 
-    batch = inputs[0].shape[0]
-    return scan(b, batch, [], _of_length(b, inputs, batch), row)
+    return scan(b, batch, [], [*_of_length(b, inputs, batch), *counts], step)
+
+
+def _carries(inputs: Sequence[Tensor], num_scan_inputs: int, outputs: int) -> int:
+    carries = len(inputs) - num_scan_inputs
+    if not 1 <= num_scan_inputs <= len(inputs) or outputs < carries:
+        raise Refusal(f"num_scan_inputs cannot be {num_scan_inputs}")
+    return carries
 
 
 def _one_each(name: str, values: Sequence[int], count: int) -> list[int]:

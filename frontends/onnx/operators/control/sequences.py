@@ -14,6 +14,7 @@ from .....dialects.graph.base import replaced
 from .....dialects.graph.folding import known_value
 from .....errors import BrazeError
 from ....builder import checked_axis
+from ....failures import Refusal
 from ....movement import stacked
 from ...builder import NodeBuilder
 from ...limits import MAX_SEQUENCE_LENGTH
@@ -130,7 +131,7 @@ def _place(b: NodeBuilder, position: Tensor, length: int, last: int) -> int:
 
 def _even_pieces(total: Size, piece: Size) -> list[Size]:
     if not isinstance(total, int) or not isinstance(piece, int):
-        raise BrazeError(f"the number of pieces depends on {total}; give the inputs' shapes")
+        raise Refusal(f"the number of pieces depends on {total}; give the inputs' shapes")
     if piece < 1:
         raise BrazeError(f"a piece cannot have the size {piece}")
     _check_length(-(-total // piece))

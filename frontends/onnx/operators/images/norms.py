@@ -9,6 +9,7 @@ from .....dialects.graph import LayerNormOp, Tensor, composites
 from .....dialects.graph.base import replaced
 from .....dialects.graph.composites import widened
 from .....errors import BrazeError
+from ....failures import Refusal
 from ....images import layers
 from ...builder import NodeBuilder
 from ...table import operator
@@ -30,7 +31,7 @@ def batch_normalization(
 ) -> list[Tensor]:
     """Limits: training needs opset 14 or later."""
     if b.output_count > 1 and not training_mode:
-        raise BrazeError("training is not supported without training_mode")
+        raise Refusal("training is not supported without training_mode")
     channels = x if x.rank > 1 else b.reshape(x, [x.spec.size, 1])
     if not spatial:  # each position has statistics of its own, as a channel does
         channels = b.reshape(channels, [channels.shape[0], expr.product(channels.shape[1:])])
@@ -43,7 +44,7 @@ def batch_normalization(
             running.append(b.cast(blended, old.dtype))
         mean, variance = moments
     y = layers.batch_norm(channels, scale, bias, mean, variance, epsilon)
-    return [b.reshape(y, x.shape), *running][: b.output_count]
+    return [b.reshape(y, x.shape), *running]
 
 
 @operator("MeanVarianceNormalization")

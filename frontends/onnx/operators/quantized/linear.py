@@ -53,7 +53,7 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    """Limits: Only from integers. Those of 2 or 4 bits must be initializers."""
+    """Limits: Only from integers. Those of 2 or 4 bits must be constants."""
     steps = _centred(x, None if zero is None else _spread(b, zero, x, axis, block_size))
     factor = b.cast(_spread(b, scale, x, axis, block_size), DType.F32)
     dtype = dtype_of(output_dtype) if output_dtype else scale.dtype

@@ -66,3 +66,27 @@ def test_a_constant_in_a_shape_from_the_data_stays_constant():
 def test_refusals(nodes, message):
     with pytest.raises(braze.BrazeError, match=message):
         braze.parse(model_of("y", nodes))
+
+
+@pytest.mark.parametrize("declared", ["", "[1]"], ids=["scalars", "lists"])
+@pytest.mark.parametrize("given", ["", "[1]"], ids=["from scalars", "from lists"])
+@pytest.mark.parametrize("carried", ["Identity(x)", "SequenceConstruct(x)"])
+def test_a_body_gets_its_number_and_condition_as_it_declares_them(declared, given, carried):
+    state = "float[1]" if "Identity" in carried else "seq(float[1])"
+    axes = "[n,1]" if declared else "[n]"
+    model = model_from_text(
+        f"""g (float[1] x, int64{given} count, bool{given} on)
+            => (int64{axes} numbers, bool{axes} flags) {{
+            first = {carried}
+            last, numbers, flags = Loop<body = b (int64{declared} i, bool{declared} c, {state} s)
+                => (bool{declared} again, {state} t, int64{declared} j, bool{declared} d) {{
+                    again = Identity(c)  t = Identity(s)  j = Neg(i)  d = Not(c) }}
+            >(count, on, first) }}"""
+    )
+    shape = (1,) if given else ()
+    inputs = {"x": np.float32([1]), "count": np.full(shape, 3), "on": np.full(shape, True)}
+    stacked = (3, 1) if declared else (3,)
+    expected = [-np.arange(3).reshape(stacked), np.full(stacked, False)]
+    assert_agree(braze.evaluate(model, inputs), expected)
+    if given == declared:  # Otherwise ONNX's shape inference stops ONNX Runtime.
+        assert_agree(run_onnxruntime(model, inputs), expected)

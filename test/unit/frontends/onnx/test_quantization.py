@@ -91,6 +91,29 @@ def test_narrow_weights_in_a_file(kind, tmp_path):
     assert_agree(braze.compile(tmp_path / "m.onnx").run({"x": x}), [expected])
 
 
+@pytest.mark.parametrize("kind", ["int4", "uint4", "int2", "uint2"])
+def test_narrow_weights_reach_subgraphs_and_functions(kind):
+    model = onnx.parser.parse_model("""<ir_version: 11, opset_import: ["": 25, "my": 1]>
+        g (float[2,3] x, bool c) => (a, b, d, e, f, h) <float s = {0.5}, int64 two = {2}> {
+            a = If(c) <then_branch = t () => (p) { p = DequantizeLinear(w, s) },
+                else_branch = u () => (q) { q = Neg(x) }>
+            b = Loop(two, "", x) <body = l (i, on, old) => (on, new) {
+                m = DequantizeLinear(w, s)  new = Add(old, m) }>
+            d = Scan(x) <num_scan_inputs=1, body = r (row) => (o) { o = DequantizeLinear(w, s) }>
+            e = my.Real(w, s)
+            k = Constant<value=float {0}>()  turned = Transpose(k)  f = DequantizeLinear(turned, s)
+            h = Cast<to=1>(w) }
+        <domain: "my", opset_import: ["": 25]>
+        Real (n, scale) => (y) { same = Identity(n)  y = DequantizeLinear(same, scale) }""")
+    limits, x = ml_dtypes.iinfo(kind), np.ones((2, 3), np.float32)
+    w = np.float32([[limits.min, 1, 0], [1, limits.max, limits.min + 1]])
+    stored = onnx.numpy_helper.from_array(w.astype(int).astype(kind), "w")
+    model.graph.initializer.append(stored)
+    model.graph.node[4].attribute[0].t.CopyFrom(stored)
+    expected = [w / 2, x + w, np.stack([w / 2] * 2), w / 2, w.T / 2, w]
+    assert_agree(braze.compile(model)(x, True), expected)
+
+
 def test_nothing_is_quantised_to_four_bits():
     model = model_of("y = QuantizeLinear(x, s, z)", REALS, s=scales(), z=np.zeros((), "int4"))
     with pytest.raises(braze.BrazeError, match="int4 is not supported"):

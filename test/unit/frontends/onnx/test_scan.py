@@ -94,3 +94,25 @@ def test_refusals(attributes, body, message):
     node = f"[walk] last, all = Scan<num_scan_inputs=1, {attributes} body = step {body}>(s0, x)"
     with pytest.raises(BrazeError, match=message):
         braze.parse(scan_of(node))
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu", "cuda-sim"])
+@pytest.mark.parametrize("directions", ["0, 0", "1, 0", "0, 1"])
+def test_each_row_of_opset_8_has_its_own_length(directions, target):
+    model = model_from_text(
+        f"""g (int64[b] lengths, float[b,3] s0, float[b,t,3] x, int64[b,t] picks) => (last, all) {{
+            last, all = Scan<num_scan_inputs=2, directions=[{directions}],
+                body = step (float[3] s, float[3] e, int64 k) => (float[3] n, float[3] o) {{
+                    g = Gather(e, k)  m = Mul(s, g)  n = Add(m, e)  o = Neg(n) }}
+            >(lengths, s0, x, picks) }}""",
+        8,
+    )
+    compiled = braze.compile(model, target=target)
+    for lengths, most in [([2, 5, 1], 5), ([1], 1), ([70, 3], 71)]:
+        inputs = random_inputs(model, b=len(lengths), t=most) | {"lengths": np.int64(lengths)}
+        # A step past a row's length would read out of range.
+        inputs["picks"] = np.where(np.arange(most) < np.c_[lengths], inputs["picks"] % 3, 99)
+        assert_agree(compiled.run(inputs), run_onnxruntime(model, inputs))
+    for wrong, message in [(72, "the model needs"), (-1, "is negative")]:
+        with pytest.raises(braze.BrazeError, match=message):
+            compiled.run(inputs | {"lengths": np.int64([3, wrong])})
