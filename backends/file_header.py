@@ -41,30 +41,52 @@ def read_signature(header: Mapping[str, Any]) -> Signature:
 
 
 def sizes_data(sizes: Iterable[Size]) -> list[Any]:
-    """Each is a number, or a list of terms: a coefficient and then its factors."""
+    """Each is a number, or a list of terms: a coefficient and then its factors.
 
-    def factor(atom: Atom) -> list[Any]:
-        return [atom.kind, *(sizes_data(atom.args) or [atom.name])]
-
-    return [
-        [[coefficient, *map(factor, atoms)] for atoms, coefficient in size.terms.items()]
-        if isinstance(size, expr.Expr)
-        else int(size)
-        for size in sizes
-    ]
+    One with long atoms is `{"let": those, "in": terms}`, where `["let", n]` is the n-th of them.
+    """
+    return list(map(_size_data, sizes))
 
 
 def read_sizes(data: Iterable[Any]) -> tuple[Size, ...]:
+    return tuple(map(_read_size, data))
+
+
+def _size_data(whole: Size) -> Any:
+    numbers = {atom: number for number, atom in enumerate(expr.long_atoms(whole))}
+
+    def written_out(atom: Atom) -> list[Any]:
+        return [atom.kind, *(map(terms, atom.args) if atom.args else [atom.name])]
+
+    def factor(atom: Atom) -> list[Any]:
+        return ["let", numbers[atom]] if atom.is_long else written_out(atom)
+
+    def terms(size: Size) -> Any:
+        if not isinstance(size, expr.Expr):
+            return int(size)
+        return [[coefficient, *map(factor, atoms)] for atoms, coefficient in size.terms.items()]
+
+    return {"let": list(map(written_out, numbers)), "in": terms(whole)} if numbers else terms(whole)
+
+
+def _read_size(data: Any) -> Size:
+    named: list[Size] = []
+    leaves = {"symbol": expr.symbol, "variable": expr.variable, "let": named.__getitem__}
+
     def factor(kind: Any, *rest: Any) -> Size:
-        leaves = {"symbol": expr.symbol, "variable": expr.variable}
-        return leaves[kind](*rest) if kind in leaves else expr.FUNCTIONS[kind](*read_sizes(rest))
+        return leaves[kind](*rest) if kind in leaves else expr.FUNCTIONS[kind](*map(size, rest))
 
     def term(coefficient: int, *factors: Any) -> Size:
         return expr.product(factor(*each) for each in factors) * coefficient
 
-    return tuple(
-        size if isinstance(size, int) else expr.total(term(*each) for each in size) for size in data
-    )
+    def size(terms: Any) -> Size:
+        return terms if isinstance(terms, int) else expr.total(term(*each) for each in terms)
+
+    if not isinstance(data, dict):
+        return size(data)
+    for each in data["let"]:
+        named.append(factor(*each))
+    return size(data["in"])
 
 
 def _port_data(port: Port) -> dict[str, Any]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from . import expr
-from .expr import Atom, Expr, Shape, Size
+from .expr import Atom, AtomTable, Expr, Shape, Size, floordiv_extent, mod_extent
 
 Range = tuple[Size | None, Size | None]
 """The least and the greatest value, in symbols only; `None` where unknown."""
@@ -17,6 +17,10 @@ class Bounds:
 
     def __init__(self, extents: Mapping[str, Size]) -> None:
         self.extents = dict(extents)
+
+    @cached_property
+    def _ranges(self) -> AtomTable[Range]:
+        return AtomTable(self._atom_range)
 
     def range(self, value: Size) -> Range:
         if not expr.variables(value):
@@ -59,7 +63,7 @@ class Bounds:
         return self.simplify(flatten(index, shape))
 
     def _monomial_range(self, monomial: expr.Monomial) -> Range:
-        ranges = [self._atom_range(atom) for atom in monomial]
+        ranges = [self._ranges[atom] for atom in monomial]
         if len(ranges) == 1:
             return ranges[0]
         lows = [low for low, _ in ranges if low is not None and expr.is_nonnegative(low)]
@@ -80,7 +84,8 @@ class Bounds:
         if atom.kind == "mod":
             return 0, divisor - 1
         if atom.kind == "floordiv":
-            return None if low is None else low // divisor, _last_quotient(high, divisor)
+            first = None if low is None else floordiv_extent(low, divisor)
+            return first, _last_quotient(high, divisor)
         pick = expr.FUNCTIONS[atom.kind]
         lowest = None if low is None or other_low is None else pick(low, other_low)
         highest = None if high is None or other_high is None else pick(high, other_high)
@@ -114,9 +119,11 @@ class Bounds:
         for unit in _divisors_among_coefficients(rest, divisor):
             high_digits, low_digits = expr.divide(rest, unit)
             if self.within(low_digits, unit):
-                inner_quotient, inner_rest = self._divmod(high_digits, divisor // unit)
+                inner_quotient, inner_rest = self._divmod(
+                    high_digits, expr.divide(divisor, unit)[0]
+                )
                 return quotient + inner_quotient, inner_rest * unit + low_digits
-        return value // divisor, value % divisor
+        return floordiv_extent(value, divisor), mod_extent(value, divisor)
 
     def _join_digits(self, value: Size) -> Size:
         """`(i floordiv 7) * 7 + i mod 7` is `i`: expand each mod that then cancels."""
@@ -145,9 +152,10 @@ def flatten(index: Sequence[Size], shape: Shape) -> Size:
 
 def unflatten(offset: Size, shape: Shape) -> Shape:
     """The index of the element at a row-major offset."""
+    counts = [floordiv_extent(offset, stride) for stride in expr.strides(shape)]
     return tuple(
-        0 if size == 1 else offset // stride if not axis else offset // stride % size
-        for axis, (size, stride) in enumerate(zip(shape, expr.strides(shape), strict=True))
+        0 if size == 1 else mod_extent(count, size) if axis else count
+        for axis, (size, count) in enumerate(zip(shape, counts, strict=True))
     )
 
 
@@ -168,7 +176,7 @@ def _last_quotient(high: Size | None, divisor: Size) -> Size | None:
     if high is None or divisor == 0:
         return None
     quotient, rest = expr.divide(high + 1, divisor)
-    return quotient - 1 if rest == 0 else high // divisor
+    return quotient - 1 if rest == 0 else floordiv_extent(high, divisor)
 
 
 def _divisors_among_coefficients(value: Size, divisor: Size) -> list[Size]:
@@ -183,4 +191,10 @@ def _divisors_among_coefficients(value: Size, divisor: Size) -> list[Size]:
 
 
 def _divisions(value: Size) -> int:
-    return sum(atom.kind in ("floordiv", "mod") for atom in expr.atoms_of(value))
+    """How many it would have if it were written out."""
+
+    def inside(*sizes: Size) -> int:
+        return sum(counts[atom] for size in sizes for each in expr.terms_of(size) for atom in each)
+
+    counts = AtomTable[int](lambda atom: (atom.kind in ("floordiv", "mod")) + inside(*atom.args))
+    return inside(value)

@@ -10,9 +10,13 @@ from .expr import Atom, Size
 
 def known_divisor(value: Size) -> int:
     """A number that divides `value` whatever its variables and symbols are; 0 if `value` is 0."""
-    terms = expr.terms_of(value).items()
-    return math.gcd(*[math.prod(map(_of_atom, atoms), start=factor) for atoms, factor in terms])
 
+    def of_size(size: Size) -> int:
+        terms = expr.terms_of(size).items()
+        return math.gcd(*[math.prod([table[a] for a in atoms], start=n) for atoms, n in terms])
 
-def _of_atom(atom: Atom) -> int:
-    return math.gcd(*map(known_divisor, atom.args)) if atom.kind in ("min", "max", "mod") else 1
+    def of_atom(atom: Atom) -> int:
+        return math.gcd(*map(of_size, atom.args)) if atom.kind in ("min", "max", "mod") else 1
+
+    table = expr.AtomTable(of_atom)
+    return of_size(value)

@@ -2,6 +2,9 @@
 
 An attribute cannot refer to an SSA value, so the variable `_n` (a slot) stands for the n-th
 index operand of the operation. Custom syntax shows the value itself: `%x[%i * 768 + %j]`.
+
+`let(#0 = a, #1 = b, body)` names the parts of a long expression. `i floordiv extent(@n - 2)`
+promises that the divisor is not negative; without `extent`, it may have either sign.
 """
 
 from __future__ import annotations
@@ -12,6 +15,7 @@ from functools import cache
 from xdsl.ir import SSAValue
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
+from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from . import expr
 from .expr import Expr, Size
@@ -27,48 +31,96 @@ def slot_names(count: int) -> list[str]:
 
 
 def parse_size(parser: AttrParser, operand: Callable[[], Size | None] = lambda: None) -> Size:
-    def factor() -> Size:
+    return _SizeParser(parser, operand).sum()
+
+
+class _SizeParser:
+    def __init__(self, parser: AttrParser, operand: Callable[[], Size | None]) -> None:
+        self.parser = parser
+        self.operand = operand
+        self.named: dict[str, Size] = {}
+        """What each `#0` of a `let` stands for."""
+
+    def sum(self) -> Size:
+        terms = [self._term()]
+        while True:
+            if self.parser.parse_optional_punctuation("+"):
+                terms.append(self._term())
+            elif self.parser.parse_optional_punctuation("-"):
+                terms.append(-self._term())
+            else:
+                return expr.total(terms)
+
+    def _term(self) -> Size:
+        parser, value = self.parser, self._factor()
+        while True:
+            if parser.parse_optional_punctuation("*"):
+                value = value * self._factor()
+            elif word := parser.parse_optional_keyword_in(("floordiv", "mod")):
+                start, is_extent = parser.pos, self._is_at_call("extent")
+                if (divisor := self._factor()) == 0:
+                    parser.raise_error("a divisor cannot be 0", start)
+                if word == "floordiv":
+                    value = (expr.floordiv_extent if is_extent else expr.floordiv)(value, divisor)
+                else:
+                    value = (expr.mod_extent if is_extent else expr.mod)(value, divisor)
+            else:
+                return value
+
+    def _factor(self) -> Size:
+        parser = self.parser
         if parser.parse_optional_punctuation("-"):
-            return -factor()
+            return -self._factor()
         if parser.parse_optional_punctuation("("):
-            inner = parse_size(parser, operand)
+            inner = self.sum()
             parser.parse_punctuation(")")
             return inner
-        if (value := operand()) is not None:
+        if (value := self.operand()) is not None:
             return value
         if (number := parser.parse_optional_integer(allow_boolean=False)) is not None:
             return number
         if (name := parser.parse_optional_symbol_name()) is not None:
             return expr.symbol(name.data)
+        if token := parser._parse_optional_token(MLIRTokenKind.HASH_IDENT):
+            if token.text not in self.named:
+                parser.raise_error(f"{token.text} is not defined here", token.span)
+            return self.named[token.text]
+        if self._is_at_call("let"):
+            return self._let()
         word = parser.expect(parser.parse_optional_identifier, "expected a size or an index")
         if word not in ("min", "max"):
             return expr.variable(word)
         with parser.in_parens():
-            a = parse_size(parser, operand)
+            a = self.sum()
             parser.parse_punctuation(",")
-            return expr.FUNCTIONS[word](a, parse_size(parser, operand))
+            return expr.FUNCTIONS[word](a, self.sum())
 
-    def term() -> Size:
-        value = factor()
-        while True:
-            if parser.parse_optional_punctuation("*"):
-                value = value * factor()
-            elif word := parser.parse_optional_keyword_in(("floordiv", "mod")):
-                start, divisor = parser.pos, factor()
-                if isinstance(divisor, int) and divisor <= 0:
-                    parser.raise_error("a divisor must be positive", start)
-                value = value // divisor if word == "floordiv" else value % divisor
-            else:
-                return value
+    def _let(self) -> Size:
+        """`(#0 = a, #1 = b, body)`"""
+        parser, outer = self.parser, self.named
+        self.named = dict(outer)
+        with parser.in_parens():
+            while name := self._take_if_followed_by(MLIRTokenKind.HASH_IDENT, "="):
+                parser.parse_punctuation("=")
+                self.named[name] = self.sum()
+                parser.parse_punctuation(",")
+            body = self.sum()
+        self.named = outer
+        return body
 
-    value = term()
-    while True:
-        if parser.parse_optional_punctuation("+"):
-            value = value + term()
-        elif parser.parse_optional_punctuation("-"):
-            value = value - term()
-        else:
-            return value
+    def _is_at_call(self, word: str) -> bool:
+        """Takes the word if `(` follows. Otherwise it is a variable's name."""
+        is_word = self.parser._current_token.text == word
+        return is_word and bool(self._take_if_followed_by(MLIRTokenKind.BARE_IDENT, "("))
+
+    def _take_if_followed_by(self, kind: MLIRTokenKind, punctuation: str) -> str | None:
+        parser, start = self.parser, self.parser._current_token.span.start
+        if (token := parser._parse_optional_token(kind)) is None:
+            return None
+        if parser._current_token.text == punctuation:
+            return token.text
+        parser._resume_from(start)
+        return None
 
 
 def parse_with_operands(parser: Parser, operands: list[SSAValue]) -> Size:

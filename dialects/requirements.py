@@ -17,7 +17,8 @@ def condition(margin: Size) -> str:
     for atom in expr.atoms_of(margin):
         if atom.kind in ("floordiv", "mod"):
             value, divisor = atom.args
-            if margin in (-(value % divisor), value // divisor * divisor - value):
+            part = expr.from_atom(atom)
+            if margin == (-part if atom.kind == "mod" else part * divisor - value):
                 return f"{value} to be a multiple of {divisor}"
         elif atom.kind in ("min", "max") and expr.total(atom.args) == 0:
             left, right = _sides(atom.args[0])

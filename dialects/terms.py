@@ -151,6 +151,9 @@ def below(low: Size, high: Size) -> Term:
 
 
 def checked(value: Term, extent: Size) -> Term:
+    """Counting from the end can give any position, so the type must hold the extent."""
+    if not isinstance(extent, int) or extent > value.dtype.limits[1]:
+        value = cast(value, DType.I64)
     return _intern(Checked, extent, value.dtype, (value,))
 
 

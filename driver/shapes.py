@@ -17,6 +17,7 @@ from ..dialects.open_sizes import values_of
 from ..dialects.requirements import condition
 from ..dialects.types import BufferType, spec_of, tensor_type
 from ..errors import BrazeError
+from ..passes.constraints import divisor_constraints
 from .arguments import Shapes
 
 
@@ -25,7 +26,7 @@ def fix_shapes(module: ModuleOp, shapes: Shapes) -> None:
     main = program.main_function(module)
     sizes = match_shapes(program.signature(main)[0], shapes)
     margins = program.constraints(main)
-    for margin in margins:
+    for margin in (*margins, *divisor_constraints(module)):
         if isinstance(value := _fixed(margin, sizes), int) and value < 0:
             reason = program.reasons(main).get(margin)
             message = f"these shapes do not fit the model, which needs {condition(margin)}"

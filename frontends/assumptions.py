@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 
 from ..dialects import expr
 from ..dialects.expr import Size
+from ..errors import BrazeError
 
 Margins: TypeAlias = dict[Size, LocationAttr]
 """Sizes that must be at least 0, in order, each with the first node that needs it."""
@@ -43,6 +44,11 @@ class Assumptions:
     def require(self, margin: Size) -> None:
         self.margins.setdefault(margin, self.locate())
 
+    def require_divisor(self, size: Size) -> None:
+        if size == 0:
+            raise BrazeError("a size is divided by 0")
+        self.require(expr.nonzero_margin(size))
+
     def holds(self, margin: Size) -> bool:
         """Whether `margin >= 0` can be relied on. It is, if only an empty tensor breaks it."""
         positive = {name: expr.symbol(name) + 1 for name in expr.symbols(margin) - self.data_sizes}
@@ -55,7 +61,16 @@ class Assumptions:
         return a if self.holds(b - a) else b if self.holds(a - b) else expr.minimum(a, b)
 
     def maximum(self, a: Size, b: Size) -> Size:
-        return b if self.holds(b - a) else a if self.holds(a - b) else expr.maximum(a, b)
+        return b if self.holds(b - a) else a if self.holds(a - b) else _flat_maximum(a, b)
+
+    def from_front(self, index: Size, size: Size) -> Size:
+        """A position on an axis of this size, where a negative one counts from the end."""
+        if self.holds(index):
+            return index
+        if self.holds(-1 - index):
+            return index + size
+        is_negative = expr.minimum(expr.maximum(-index, 0), 1)
+        return index + is_negative * size
 
     def equate(self, a: Size, b: Size) -> bool:
         """Take two sizes as equal, unless they plainly differ."""
@@ -86,6 +101,17 @@ class Assumptions:
             self._granted.add(margin)
             return is_new
         return False
+
+
+def _flat_maximum(a: Size, b: Size) -> Size:
+    """`max(max(n - 2, 0) - 2, 0)` is `max(n - 4, 0)`, so that a chain of crops stays short."""
+    for monomial, factor in expr.terms_of(a).items():
+        if factor > 0 and len(monomial) == 1 and (atom := monomial[0]).kind == "max":
+            rest = a - factor * expr.from_atom(atom)
+            kept, dropped = (rest + factor * side for side in atom.args)
+            if expr.is_nonnegative(b - dropped):
+                return expr.maximum(kept, b)
+    return expr.maximum(a, b)
 
 
 def _is_plain(size: Size) -> bool:

@@ -13,6 +13,10 @@ from ..dialects.graph.serial import scatter_margins
 from ..errors import BrazeError
 from .builder import ImportBuilder
 
+# Looking an index up among its axis's positions gives an error that names that axis. The table
+# takes 8 bytes for each position, so an axis that may be longer than this does without.
+_MAX_LOOKED_UP = 1 << 20
+
 
 def running_total(
     combiner: str, x: Tensor, axis: int, reverse: bool = False, exclusive: bool = False
@@ -81,11 +85,20 @@ def scatter_at(
 
 
 def merged_index(b: ImportBuilder, indices: Sequence[Tensor], sizes: Shape) -> Tensor:
-    """The index along axes that are merged into one. Each part must be in its own range."""
+    """The index along axes that are merged into one. It is out of range if any part is."""
     if len(indices) == 1:
         return indices[0]
     position = b.constant(0, DType.I64)
+    outside: list[Tensor] = []
     for each, size in zip(indices, sizes, strict=True):
-        checked = b.gather(b.iota(size), each)  # and counted from the front
-        position = position * b.sizes([size], ()) + checked
+        end = b.sizes([size], ())
+        if isinstance(size, int) and size <= _MAX_LOOKED_UP:
+            index = b.gather(b.iota(size), each)  # checked, and counted from the front
+        else:
+            index = b.cast(each, DType.I64)
+            index = b.select(index < 0, index + end, index)
+            outside.append((index < 0) | (index >= end))
+        position = position * end + index
+    for is_outside in outside:
+        position = b.select(is_outside, b.sizes([expr.product(sizes)], ()), position)
     return position

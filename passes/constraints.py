@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 
 from ..dialects import expr, graph, program
 from ..dialects.defined import DefinedOp
-from ..dialects.expr import Shape, Size
+from ..dialects.expr import Expr, Shape, Size
 from ..dialects.graph.conditional import Conditional
 from ..dialects.graph.movement import slice_margins
 from ..dialects.graph.serial import scatter_margins
@@ -45,6 +45,12 @@ def call_constraints(module: ModuleOp) -> Shape:
     return (*program.constraints(main), *implied)
 
 
+def divisor_constraints(module: ModuleOp) -> Shape:
+    """That no size divides by 0, but for those that a condition may skip."""
+    ops = [op for op in module.walk() if not _is_conditional(op)]
+    return tuple(margin for op in ops for margin in _divisor_margins(op))
+
+
 def has_run_time_check(op: Operation) -> bool:
     """Whether it assumes something of the sizes that need hold only if a condition reaches it."""
     return _is_conditional(op.parent_op()) and bool(_margins(op))
@@ -55,7 +61,7 @@ def _is_conditional(op: Operation | None) -> bool:
 
 
 def _margins(op: Operation) -> list[Size]:
-    """What must be at least 0 for its accesses to stay in range, and is not plainly so."""
+    """What must be at least 0, and is not plainly so, to stay in range and not divide by 0."""
     shapes = [spec_of(operand).shape for operand in op.operands]
     is_filled: Size = 1
     if isinstance(op, graph.SliceOp):
@@ -65,4 +71,13 @@ def _margins(op: Operation) -> list[Size]:
         margins = scatter_margins(shapes[0], shapes[1], shapes[2], op.axis.data)
     else:
         margins = op.margins() if isinstance(op, DefinedOp) else ()
-    return [margin * is_filled for margin in margins if not expr.is_nonnegative(margin)]
+    needed = [margin * is_filled for margin in margins if not expr.is_nonnegative(margin)]
+    return needed + _divisor_margins(op)
+
+
+def _divisor_margins(op: Operation) -> list[Size]:
+    """Every new size comes from an option, which a stated shape is too."""
+    options = op.options.values() if isinstance(op, graph.GraphOp) else ()
+    items = [item for each in options for item in (each if type(each) is tuple else (each,))]
+    margins = expr.divisor_margins(*[item for item in items if isinstance(item, Expr)])
+    return [margin for margin in margins if not expr.is_nonnegative(margin)]

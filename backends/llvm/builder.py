@@ -97,12 +97,25 @@ class Builder:
 
     def pure(self, type_: Type, instruction: str, depth: int | None = None) -> Value:
         """An instruction without effects. `depth` puts it in an enclosing region."""
-        for region in self._regions:
-            if known := region.known.get(instruction):
-                return known
+        if known := self._known(instruction):
+            return known
         depth = len(self._regions) - 1 if depth is None else depth
         value = self._regions[depth].known[instruction] = self._append(depth, type_, instruction)
         return value
+
+    def once(self, key: str, compute: Callable[[], Value]) -> Value:
+        """What `compute` gave for this key before, if that value is still in reach."""
+        if known := self._known(key):
+            return known
+        value = compute()
+        self._regions[value.depth].known[key] = value
+        return value
+
+    def _known(self, key: str) -> Value | None:
+        for region in self._regions:
+            if known := region.known.get(key):
+                return known
+        return None
 
     def binary(self, opcode: str, a: Value, b: Value | float) -> Value:
         return self.pure(a.type, f"{opcode} {a}, {_like(a, b).text}")

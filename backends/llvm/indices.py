@@ -31,6 +31,8 @@ class Indices:
         self.code = code
         self.symbol = symbol
         self.variables = variables
+        self._atoms = expr.AtomTable(self._atom)
+        self._registers: dict[tuple[Atom, Type, int], Value] = {}
 
     def at_row(self, row: int) -> Indices:
         return Indices(self.code, self.symbol, {**self.variables, "row": constant(I64, row)})
@@ -68,8 +70,13 @@ class Indices:
         return self.code.splat(narrow, type_.lanes) if type_.lanes else narrow
 
     def _atom_register(self, atom: Atom, type_: Type, first_lane: int) -> Value:
+        if (key := (atom, type_, first_lane)) not in self._registers:
+            self._registers[key] = self._new_register(*key)
+        return self._registers[key]
+
+    def _new_register(self, atom: Atom, type_: Type, first_lane: int) -> Value:
         if "lane" not in atom.variables:
-            return self._spread(self._atom(atom), type_)
+            return self._spread(self._atoms[atom], type_)
         if numbers := _lane_constants(expr.from_atom(atom), first_lane, type_.lanes):
             return constant_vector(type_.element, numbers)
         if atom.kind in ("floordiv", "mod") and (result := self._divide(atom, type_, first_lane)):
@@ -104,7 +111,7 @@ class Indices:
 
     def _sum(self, terms: Terms) -> Value:
         parts = [
-            self._fold("mul", [*map(self._atom, monomial), constant(I64, coefficient)])
+            self._fold("mul", [*[self._atoms[a] for a in monomial], constant(I64, coefficient)])
             for monomial, coefficient in terms.items()
         ]
         return self._fold("add", parts)
@@ -124,6 +131,15 @@ class Indices:
     def _atom(self, atom: Atom) -> Value:
         if not atom.args:
             return self.symbol(atom.name) if atom.kind == "symbol" else self.variables[atom.name]
+        if not atom.is_long:
+            return self._applied(atom)
+        # Many operations mention one long size, and only the first walks through it.
+        leaves = [self.symbol(name) for name in sorted(atom.symbols)]
+        leaves += [self.variables[name] for name in sorted(atom.variables)]
+        key = " ".join([atom, *[leaf.text for leaf in leaves]])
+        return self.code.once(key, lambda: self._applied(atom))
+
+    def _applied(self, atom: Atom) -> Value:
         a, b = map(self.scalar, atom.args)
         if a.number is not None and b.number is not None:
             folded = expr.FUNCTIONS[atom.kind](int(a.number), int(b.number))

@@ -68,9 +68,15 @@ class Input:
                 raise VerifyException(f"an index of {self} must be an integer, not {given!r}")
             doubts.update(given.doubts)
             is_doubtful(size - 1)
-            is_wide = given.dtype in (DType.I32, DType.I64)
-            return terms.checked(given.term if is_wide else terms.cast(given.term, DType.I64), size)
+            return terms.checked(_as_index(given.term), size)
         if not isinstance(given, Element) and isinstance(index, int) and index < 0:
             index += size
         clamped = expr.minimum(index, size - 1) if is_doubtful(size - 1 - index) else index
         return expr.maximum(clamped, 0) if is_doubtful(index) else clamped
+
+
+def _as_index(value: Term) -> Term:
+    """In i32 or i64. An unsigned index that i64 cannot hold must not come to count from the end."""
+    if value.dtype is DType.U64:
+        value = terms.apply("min", value, terms.constant(DType.I64.limits[1], DType.U64))
+    return value if value.dtype is DType.I32 else terms.cast(value, DType.I64)

@@ -12,6 +12,9 @@ from .. import expr
 from ..bounds import Bounds
 from ..expr import Size
 
+# Following both sides of a min or a max doubles the work, and a size can have any number of them.
+_MAX_SPLITS = 8
+
 
 class Doubt(NamedTuple):
     """A margin that does not plainly hold over some axes, and what to say if it fails."""
@@ -48,12 +51,12 @@ def proves(extents: Mapping[str, Size], margin: Size) -> bool:
     return expr.is_nonnegative(expr.substitute(low, positive, of_symbols=True))
 
 
-def _lowest(bounds: Bounds, margin: Size) -> Size | None:
+def _lowest(bounds: Bounds, margin: Size, splits: int = _MAX_SPLITS) -> Size | None:
     """`Bounds.range` follows one side of a min or a max, and a clamp needs both."""
     for monomial, factor in expr.terms_of(margin).items():
-        if len(monomial) == 1 and (atom := monomial[0]).kind in ("min", "max"):
+        if splits and len(monomial) == 1 and (atom := monomial[0]).kind in ("min", "max"):
             rest = margin - factor * expr.from_atom(atom)
-            sides = [_lowest(bounds, rest + factor * side) for side in atom.args]
+            sides = [_lowest(bounds, rest + factor * side, splits - 1) for side in atom.args]
             known = [side for side in sides if side is not None]
             if (atom.kind == "max") == (factor > 0):
                 return reduce(expr.maximum, known) if known else None

@@ -93,10 +93,10 @@ class Element:
         return apply("pow", self, power)
 
     def __floordiv__(self, divisor: Operand) -> Element:
-        return self._divided(expr.floordiv, divisor)
+        return self._divided(expr.floordiv_extent, divisor)
 
     def __mod__(self, divisor: Operand) -> Element:
-        return self._divided(expr.mod, divisor)
+        return self._divided(expr.mod_extent, divisor)
 
     def __bool__(self) -> bool:
         if isinstance(self.term, terms.Constant) and not self.doubts:
@@ -118,7 +118,9 @@ class Element:
         is_idle = 0 in self.extents.values()
         is_size = (b != 0 or is_idle) and not expr.variables(b) and proves(self.extents, b)
         require(is_size, f"an index can only be divided by a positive size, not by {b}")
-        return Element(terms.index(divide(a, b)), self.extents)
+        doubt = Doubt(b - 1, tuple(self.extents.items()), f"an index is divided by {b}")
+        doubts = () if is_idle or proves(self.extents, doubt.margin) else [doubt]
+        return Element(terms.index(divide(a, b)), self.extents, frozenset(doubts))
 
 
 Operand: TypeAlias = Element | float

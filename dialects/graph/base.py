@@ -12,6 +12,7 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import traits_def
 from xdsl.traits import Pure
 
+from ...errors import BrazeError
 from .. import expr
 from ..expr import Expr, Shape
 from ..literal import Array
@@ -79,7 +80,11 @@ class GraphOp(Op, ABC):
         def bound(value: Any) -> Any:
             if type(value) is tuple:
                 return tuple(map(bound, value))
-            return expr.evaluate(value, sizes) if isinstance(value, Expr) else value
+            if not isinstance(value, Expr):
+                return value
+            if any(expr.evaluate(margin, sizes) < 0 for margin in expr.divisor_margins(value)):
+                raise BrazeError(f"the size {value} divides by 0")
+            return expr.evaluate(value, sizes)
 
         with np.errstate(all="ignore"):
             results = self.numpy(*arrays, **{k: bound(v) for k, v in self.options.items()})

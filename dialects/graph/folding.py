@@ -34,6 +34,9 @@ from .structure import StopFusionOp
 # numbers and compares by value; anything larger counts as weights.
 FOLD_LIMIT = INLINE_ELEMENTS
 
+# Multiplying sums can double a size's factors with each operation. Past this many, a run computes it.
+_MAX_FACTORS = 256
+
 MOVEMENT = (ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SplitOp, ConcatOp, PadOp)
 
 
@@ -120,11 +123,17 @@ def _evaluate_on_sizes(op: GraphOp, arrays: Sequence[Array]) -> list[Array]:
     low, high = DType.I64.limits
     if not all(low <= c <= high for size in result.flat for c in expr.terms_of(size).values()):
         raise _Undecided
+    if any(map(is_unwieldy, result.flat)):
+        raise _Undecided
     return [result.reshape([expr.hint(size) for size in op.spec.shape])]
 
 
 def _is_small(spec: Spec) -> bool:
     return not expr.symbols(*spec.shape) and expr.hint(spec.size) <= FOLD_LIMIT
+
+
+def is_unwieldy(size: Size) -> bool:
+    return sum(map(len, expr.terms_of(size))) > _MAX_FACTORS
 
 
 def has_open_option(op: GraphOp) -> bool:
@@ -144,11 +153,9 @@ def _equal(a: Size, b: Size) -> bool:
     return a == b
 
 
-def _if_nonnegative(function: Callable[[Size, Size], Size]) -> Callable[[Size, Size], Size]:
-    """Tensors divide towards zero and sizes round down, which agree only without signs."""
-
+def _unless_by_zero(function: Callable[[Size, Size], Size]) -> Callable[[Size, Size], Size]:
     def guarded(a: Size, b: Size) -> Size:
-        if not expr.is_nonnegative(a) or not expr.is_nonnegative(b):
+        if b == 0:
             raise _Undecided
         return function(a, b)
 
@@ -160,8 +167,8 @@ _ON_SIZES: dict[str, Callable[..., Any]] = {
     "sub": operator.sub,
     "mul": operator.mul,
     "neg": operator.neg,
-    "div": _if_nonnegative(expr.floordiv),
-    "rem": _if_nonnegative(expr.mod),
+    "div": _unless_by_zero(expr.truncdiv),
+    "rem": _unless_by_zero(expr.truncmod),
     "min": expr.minimum,
     "max": expr.maximum,
     "abs": lambda a: expr.maximum(a, -a),

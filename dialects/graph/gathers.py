@@ -87,6 +87,7 @@ class GatherElementsOp(GatheringOp):
 
 def wrap_indices(indices: Array, size: int) -> Array:
     """Count negative indices from the end, and refuse those out of range."""
+    indices = indices.astype(np.int64, copy=False)  # a narrower type may not hold the size
     outside = (indices < -size) | (indices >= size)
     if outside.any():
         raise BrazeError(

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 from onnx import SparseTensorProto, TensorProto
 from xdsl.ir import Operation, SSAValue
 
@@ -17,7 +18,8 @@ from ...dialects.expr import Size
 from ...dialects.graph import Builder, CastOp, ConcatOp, ElementwiseOp, GraphOp, Tensor
 from ...dialects.graph.folding import FOLD_LIMIT, known_value
 from ...dialects.literal import Array
-from ...dialects.spec import Port
+from ...dialects.spec import Port, Spec
+from ...dialects.types import broadcast_shapes
 from ...errors import BrazeError
 from ..assumptions import Assumptions
 from ..builder import ImportBuilder, checked_axis
@@ -53,6 +55,9 @@ class NodeBuilder(ImportBuilder):
         self._arithmetic = SizeArithmetic()
 
     def insert(self, op: Operation) -> list[Tensor]:
+        if isinstance(op, ElementwiseOp) and op.FUNCTION.name in ("div", "rem"):
+            for _, divisor in self.size_pairs(*map(self.tensor, op.operands)):
+                self.assumptions.require_divisor(divisor)
         results = super().insert(op)
         is_unfolded = bool(results) and results[0].value.owner is op
         if not (is_unfolded and (found := self._arithmetic.sizes_of(op))):
@@ -137,6 +142,17 @@ class NodeBuilder(ImportBuilder):
         if len(set(axes)) < len(axes):
             raise BrazeError(f"an axis is repeated in {axes}")
         return axes
+
+    def size_pairs(self, x: Tensor, y: Tensor) -> list[tuple[Size, Size]]:
+        """The elements, broadcast, if both are known and one has an open size. Otherwise none."""
+        a, b = known_value(x.value), known_value(y.value)
+        if a is None or b is None or object not in (a.dtype, b.dtype):
+            return []
+        spec = Spec(broadcast_shapes([x.shape, y.shape]), x.dtype)
+        if x.dtype is not y.dtype or expr.hint(spec.size) > FOLD_LIMIT:
+            return []
+        left, right = (each.reshape(-1).tolist() for each in np.broadcast_arrays(a, b))
+        return list(zip(left, right, strict=True))
 
     def _known_list(self, values: Integers) -> list[Size]:
         if not isinstance(values, Tensor):

@@ -18,7 +18,13 @@ from ...dialects import expr
 from ...dialects.dtypes import DType
 from ...dialects.expr import Size
 from ...dialects.graph import CastOp, ElementwiseOp, GatherOp, GraphOp
-from ...dialects.graph.folding import FOLD_LIMIT, MOVEMENT, has_open_option, known_value
+from ...dialects.graph.folding import (
+    FOLD_LIMIT,
+    MOVEMENT,
+    has_open_option,
+    is_unwieldy,
+    known_value,
+)
 from ...dialects.literal import Array
 from ...dialects.types import spec_of
 from ...errors import BrazeError
@@ -27,8 +33,6 @@ from ...errors import BrazeError
 _EXACT_UP_TO = {DType.I32: 2**31 - 1, DType.F32: 2**24, DType.F64: 2**53}
 # A factor must leave room for sizes up to this, or the model is likely to mean its rounding.
 _ROOM = 2**20
-# Arithmetic on expressions can double their length with each operation.
-_MAX_TEXT = 200
 
 _ROUNDINGS = {"floor": expr.floordiv, "ceil": expr.ceildiv}
 
@@ -126,7 +130,7 @@ def _apply(
     if name in _ROUNDINGS:
         return _Ratio(_ROUNDINGS[name](a.above, a.below))
     if name == "cast" and dtype.is_integer:
-        return _Ratio(_truncated(a.above, a.below))
+        return _Ratio(expr.truncdiv(a.above, a.below))
     if any(each.is_rounded for each in ratios):
         raise _Undecided
     left, right, below = a.above * b.below, b.above * a.below, a.below * b.below
@@ -139,8 +143,11 @@ def _apply(
             return _Ratio(expr.FUNCTIONS[name](left, right), below)
         case "mul":
             return _Ratio(a.above * b.above, below)
-        case "div" if isinstance(right, int) and right > 0:
-            return _Ratio(left, right) if dtype.is_float else _Ratio(_truncated(left, right))
+        case "div" | "rem" if dtype.is_integer and right != 0:
+            assume(expr.nonzero_margin(right))
+            return _Ratio((expr.truncdiv if name == "div" else expr.truncmod)(left, right))
+        case "div" if isinstance(right, int) and right != 0:
+            return _Ratio(left, right) if right > 0 else _Ratio(-left, -right)
         case "eq" if isinstance(left - right, int):
             return _Ratio(int(left == right))
         case "eq" if right == -below:
@@ -153,16 +160,10 @@ def _apply(
             raise _Undecided
 
 
-def _truncated(above: Size, below: int) -> Size:
-    if below == 1 or expr.is_nonnegative(above):
-        return above // below
-    return expr.maximum(above, 0) // below - expr.maximum(-above, 0) // below
-
-
 def _exactness(result: _Ratio, dtype: DType) -> list[Size]:
     """The margins within which the type holds the value."""
     limit, terms = _EXACT_UP_TO.get(dtype, 2**63 - 1), expr.terms_of(result.above)
     is_large = any(abs(n) * _ROOM ** bool(monomial) > limit for monomial, n in terms.items())
-    if is_large or result.below > limit or len(str(result.above)) > _MAX_TEXT:
+    if is_large or result.below > limit or is_unwieldy(result.above):
         raise _Undecided
     return [limit - result.above, limit + result.above] if dtype in _EXACT_UP_TO else []

@@ -5,11 +5,14 @@ One node is traced at a time, so the rest of the program is not traced again and
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch._decomp import decomposition_table
+from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.source import ConstantSource
 from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -19,12 +22,20 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 from torch.utils import _pytree as pytree
 
 from ...dialects import expr
-from ...dialects.expr import Expr, Size
+from ...dialects.expr import Atom, Expr, Size
 from ...dialects.graph import Tensor
 from ...errors import BrazeError
 from .mutation import is_functional
 from .sizes import Symbols
 from .tensors import TORCH_DTYPES
+
+# Python's own min and max would compare the examples, and hold every call to that outcome.
+_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "floordiv": operator.floordiv,
+    "mod": operator.mod,
+    "min": torch.sym_min,
+    "max": torch.sym_max,
+}
 
 
 class Decomposition(NamedTuple):
@@ -83,10 +94,12 @@ class _Tracer:
         self.environment = ShapeEnv()
         self.symbols = Symbols()
         self._sizes = {name: self._new_size(name, size) for name, size in examples.items()}
+        self._atoms = expr.AtomTable(self._fake_atom)
         self._mode = FakeTensorMode(shape_env=self.environment)
 
     def trace(self, function: Callable[..., Any], arguments: list[Tensor | Expr]) -> GraphModule:
-        with self._mode, torch.no_grad():
+        # Without the Python dispatcher, kernels in C++ infer the shapes, and fix the open sizes.
+        with self._mode, torch.no_grad(), enable_python_dispatcher():
             return make_fx(function)(*map(self._fake, arguments))
 
     def _new_size(self, name: str, example: int) -> Any:
@@ -94,7 +107,13 @@ class _Tracer:
         self.symbols.meanings[symbol] = expr.symbol(name)
         return self.environment.create_symintnode(symbol, hint=example)
 
+    def _fake_atom(self, atom: Atom) -> Any:
+        if not atom.args:
+            return self._sizes[atom.name]
+        return _FUNCTIONS[atom.kind](*map(self._fake, atom.args))
+
     def _fake(self, value: Tensor | Size) -> Any:
         if not isinstance(value, Tensor):
-            return expr.evaluate(value, self._sizes)
+            terms = expr.terms_of(value).items()
+            return sum(math.prod([self._atoms[a] for a in atoms], start=n) for atoms, n in terms)
         return torch.empty(list(map(self._fake, value.shape)), dtype=TORCH_DTYPES[value.dtype])

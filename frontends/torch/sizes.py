@@ -35,7 +35,7 @@ FUNCTIONS: dict[str, Callable[..., Size]] = {
     "LessThan": lambda a, b: b - a,
     "StrictLessThan": lambda a, b: b - a - 1,
     "Equality": lambda a, b: expr.minimum(a - b, b - a),
-    "Unequality": lambda a, b: expr.maximum(a - b, b - a) - 1,
+    "Unequality": lambda a, b: expr.nonzero_margin(a - b),
     "And": lambda *margins: reduce(expr.minimum, margins),
     "Or": lambda *margins: reduce(expr.maximum, margins),
     "Not": lambda margin: -1 - margin,
@@ -44,7 +44,7 @@ FUNCTIONS: dict[str, Callable[..., Size]] = {
 # For a true division that is then rounded.
 ROUNDINGS: dict[str, Callable[[Size, Size], Size]] = {
     "FloorToInt": expr.floordiv,
-    "TruncToInt": lambda a, b: expr.maximum(a, 0) // b - expr.maximum(-a, 0) // b,
+    "TruncToInt": expr.truncdiv,
     "CeilToInt": expr.ceildiv,
 }
 
@@ -90,7 +90,10 @@ class Symbols:
         if not formula.free_symbols <= self.meanings.keys():
             raise BrazeError("its size depends on the data in a way that is not supported")
         fixed = {s: sympy.Integer(n) for s, n in self.meanings.items() if isinstance(n, int)}
-        return self._translate(formula.xreplace(fixed))
+        try:
+            return self._translate(formula.xreplace(fixed))
+        except ZeroDivisionError:
+            raise BrazeError("a size is divided by 0") from None
 
     def _translate(self, formula: Any) -> Size:
         if isinstance(formula, sympy.Integer):

@@ -77,17 +77,14 @@ class Elements:
             case terms.Guard():
                 return self.holds(term.data)
             case _:
-                return self.writer.cast(self._checked(operands[0], term.data), term.dtype)
+                return self._checked(operands[0], term.data)
 
     def _index(self, value: Size, dtype: DType) -> SSAValue:
         return self.writer.index(self.tile.place(value), self.tile.shape, dtype)
 
     def _checked(self, index: SSAValue, size: Size) -> SSAValue:
         """A bad index flags the run and reads element 0, so that every thread goes on."""
-        writer, apply = self.writer, self.writer.apply
-        fits = isinstance(size, int) and size <= spec_of(index).dtype.limits[1]
-        dtype = spec_of(index).dtype if fits else DType.I64
-        index = writer.cast(index, dtype)
+        writer, apply, dtype = self.writer, self.writer.apply, spec_of(index).dtype
         zero, end = writer.constant(0, dtype), writer.index(size, dtype=dtype)
         index = apply("select", apply("lt", index, zero), apply("add", index, end), index)
         is_inside = excused = apply("and", apply("ge", index, zero), apply("lt", index, end))

@@ -108,26 +108,30 @@ class TileAccess:
         is_consecutive = expr.as_variable(down) in self.tile.rows
         return self.tile.place(rest, transposed=True) if is_consecutive else None
 
-    def _offsets(self, value: Size, tiles: dict[str, SSAValue]) -> SSAValue:
+    def _offsets(
+        self, value: Size, tiles: dict[str, SSAValue], dtype: DType | None = None
+    ) -> SSAValue:
         """An expression as a tile, where some of its variables are tiles themselves."""
-        writer = self.writer
+        writer, dtype = self.writer, dtype or self.offset_type
 
         def of_atom(atom: Atom) -> SSAValue:
             if atom.name in tiles and not atom.args:
-                return writer.cast(tiles[atom.name], self.offset_type)
+                return writer.cast(tiles[atom.name], dtype)
             if atom.variables.isdisjoint(tiles):
-                return self._offsets(expr.from_atom(atom), {})
-            # An index from the data is never negative here, so truncating is rounding down.
-            function = {"floordiv": "div", "mod": "rem"}.get(atom.kind, atom.kind)
-            return writer.apply(function, *[self._offsets(arg, tiles) for arg in atom.args])
+                return self._offsets(expr.from_atom(atom), {}, dtype)
+            # What is divided may be far larger than the buffer, as along a broadcast axis.
+            a, b = (self._offsets(arg, tiles, DType.I64) for arg in atom.args)
+            if atom.kind in ("min", "max"):
+                return writer.cast(writer.apply(atom.kind, a, b), dtype)
+            return writer.cast(_floored(writer, atom.kind, a, b), dtype)
 
         plain, mixed = _separate(value, set(tiles))
         parts = []
         if plain != 0 or mixed == 0:
-            parts.append(writer.index(self.tile.place(plain), self.tile.shape, self.offset_type))
+            parts.append(writer.index(self.tile.place(plain), self.tile.shape, dtype))
         for monomial, coefficient in expr.terms_of(mixed).items():
             factors = [of_atom(atom) for atom in monomial]
-            factors += [writer.constant(coefficient, self.offset_type)] if coefficient != 1 else []
+            factors += [writer.constant(coefficient, dtype)] if coefficient != 1 else []
             parts.append(_fold(writer, "mul", factors))
         return _fold(writer, "add", parts)
 
@@ -162,6 +166,16 @@ def _separate(value: Size, names: set[str]) -> tuple[Size, Size]:
         {m: c for m, c in expr.terms_of(value).items() if any(a.variables & names for a in m)}
     )
     return value - having, having
+
+
+def _floored(writer: Writer, kind: str, a: SSAValue, b: SSAValue) -> SSAValue:
+    """floordiv or mod. `div` truncates, so for a negative `a` it takes `~(~a / b)`."""
+    sign = writer.apply("shr", a, writer.constant(63, DType.I64))
+    quotient = writer.apply("xor", writer.apply("div", writer.apply("xor", a, sign), b), sign)
+    if kind == "floordiv":
+        return quotient
+    rest = writer.apply("sub", a, writer.apply("mul", quotient, b))
+    return writer.apply("mul", rest, writer.apply("min", b, writer.constant(1, DType.I64)))
 
 
 def _fold(writer: Writer, function: str, values: list[SSAValue]) -> SSAValue:

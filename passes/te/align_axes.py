@@ -72,7 +72,7 @@ class _Aligner:
     def split_axes(self, stage: Stage) -> bool:
         splits = dict(chain(self._splits_for_own_indices(stage), self._splits_for_readers(stage)))
         for name, inner in splits.items():
-            sizes = (stage.all_axes[name] // inner, inner)
+            sizes = (expr.floordiv_extent(stage.all_axes[name], inner), inner)
             self._regroup(stage, [name], dict(zip(self.fresh_names, sizes, strict=False)))
         return bool(splits)
 
@@ -143,7 +143,8 @@ class _Aligner:
                     for axis in sorted(expr.variables(index) & reader.all_axes.keys()):
                         run = reader.all_axes[axis]
                         could = _divides(run, size) and len(expr.variables(index)) > 1
-                        if could and reader.bounds().simplify(index % run) == expr.variable(axis):
+                        digit = could and reader.bounds().simplify(expr.mod_extent(index, run))
+                        if digit == expr.variable(axis):
                             yield name, run
 
     def _regroup(self, stage: Stage, old: Sequence[str], new: Mapping[str, Size]) -> None:
@@ -189,7 +190,7 @@ def _adjacent(stage: Stage) -> list[tuple[str, str]]:
 
 
 def _divides(inner: Size, size: Size) -> bool:
-    return inner not in (0, 1, size) and size != 0 and size % inner == 0
+    return inner not in (0, 1, size) and size != 0 and expr.mod_extent(size, inner) == 0
 
 
 def _names(letters: str, prefix: str) -> Iterator[str]:

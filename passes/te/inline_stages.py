@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects import expr, terms
 from ...dialects.bounds import Bounds
-from ...dialects.expr import Shape
+from ...dialects.expr import Shape, Size
 from ...dialects.spec import Spec
 from ...dialects.te import Kernel, Stage
 from ...dialects.te.definition import numbered_axes
@@ -106,7 +107,8 @@ class _Inliner:
         elif not stage.combiner and _should_inline(stage, uses, self.costs[stage.results[0]]):
             for use in uses:
                 bindings = dict(zip(stage.axes, use.at, strict=True))
-                (value,) = terms.reindex(stage.values, bindings, self.bounds[use.reader])
+                values = _safe_when_empty(stage, bindings)
+                (value,) = terms.reindex(values, bindings, self.bounds[use.reader])
                 self.copies[stage.results[0], use] = value
                 self.steps.append((stage.results[0], use))
                 self._note_uses([value], use.reader)
@@ -145,6 +147,33 @@ class _Inliner:
             return copy.with_operands(term.operands) if is_plain_load else copy
 
         return terms.rewrite(values, inlined)
+
+
+def _safe_when_empty(stage: Stage, at: Mapping[str, Size]) -> list[Term]:
+    """The stage's values, for a reader that clamps its index and so reads 0 of an empty axis.
+
+    An empty slice may start outside its operand, so it then starts at 0 instead.
+    """
+    clamped = {
+        name: size
+        for name, size in stage.axes.items()
+        if expr.symbols(size) and any(a.kind == "max" for a in expr.atoms_of(at[name]))
+    }
+
+    def moved(index: Size) -> Size:
+        for name, size in clamped.items():
+            start = expr.substitute(index, {name: 0})
+            is_slice = expr.terms_of(index - start).keys() == expr.variable(name).terms.keys()
+            if is_slice and not expr.variables(start):
+                return index - start + start * expr.minimum(size, 1)
+        return index
+
+    def safe(term: Term) -> Term:
+        if not isinstance(term, Load):
+            return term
+        return terms.load(term.source, tuple(map(moved, term.index)), term.operands)
+
+    return terms.rewrite(stage.values, safe) if clamped else stage.values
 
 
 def _should_inline(stage: Stage, uses: list[_Use], cost: int) -> bool:

@@ -45,7 +45,7 @@ class Sizes:
     def __init__(self, code: Routine) -> None:
         self._code = code
         self._overflow = code.words(1)
-        self._atoms: dict[Atom, Value] = {}
+        self._atoms = expr.AtomTable(self._of_function)
         self.symbols: dict[str, Value] = {}
 
     def read(self, table: Value, places: dict[str, int]) -> None:
@@ -106,12 +106,12 @@ class Sizes:
         return constant(I64, number)
 
     def _of_atom(self, atom: Atom) -> Value:
-        if atom.kind == "symbol":
+        return self.symbols[atom.name] if atom.kind == "symbol" else self._atoms[atom]
+
+    def _of_function(self, atom: Atom) -> Value:
+        if not atom.args:
             return self.symbols[atom.name]
-        if atom not in self._atoms:
-            a, b = map(self.of, atom.args)
-            if atom.kind in ("min", "max"):
-                self._atoms[atom] = self._code.intrinsic(f"s{atom.kind}", a, b)
-            else:
-                self._atoms[atom] = self.divide(a, b)[atom.kind == "mod"]
-        return self._atoms[atom]
+        a, b = map(self.of, atom.args)
+        if atom.kind in ("min", "max"):
+            return self._code.intrinsic(f"s{atom.kind}", a, b)
+        return self.divide(a, b)[atom.kind == "mod"]

@@ -6,6 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from ....dialects import expr
 from ....dialects.dtypes import DType
 from ....dialects.graph import BitcastOp, CastOp, ReduceOp, Tensor
 from ....dialects.graph.builder import Operand
@@ -101,7 +102,15 @@ def pow_(b: NodeBuilder, x: Tensor, y: Tensor) -> Tensor:
 
 @operator("Mod")
 def mod(b: NodeBuilder, x: Tensor, y: Tensor, *, fmod: int) -> Tensor:
-    return b.rem(x, y) if fmod else floored_remainder(x, y)
+    if fmod:
+        return b.rem(x, y)
+    may_be_sizes = x.dtype is y.dtype and x.dtype in (DType.I32, DType.I64)
+    if may_be_sizes and (pairs := b.size_pairs(b.cast(x, DType.I64), b.cast(y, DType.I64))):
+        for _, divisor in pairs:
+            b.assumptions.require_divisor(divisor)
+        sizes = b.sizes([expr.mod(*pair) for pair in pairs], common_shape(x.shape, y.shape))
+        return b.cast(sizes, x.dtype)
+    return floored_remainder(x, y)
 
 
 @operator("BitShift")

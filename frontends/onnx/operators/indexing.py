@@ -8,6 +8,7 @@ from ....dialects.expr import Size
 from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
 from ....dialects.graph.composites import positions
+from ....dialects.verify import MAX_TENSOR_BYTES
 from ....errors import BrazeError
 from ...assumptions import Assumptions
 from ...builder import checked_axis
@@ -52,6 +53,8 @@ def slice_(
         raise BrazeError("the starts, ends, axes and steps differ in number")
     if 0 in strides:
         raise BrazeError("a step cannot be 0")
+    # No axis is this long, so a longer step picks the same, and could overflow.
+    strides = [max(-MAX_TENSOR_BYTES, min(step, MAX_TENSOR_BYTES)) for step in strides]
     firsts: list[Size] = [0] * x.rank
     counts, all_steps = list(x.shape), [1] * x.rank
     for axis, start, end, step in zip(chosen, lows, highs, strides, strict=True):
@@ -69,7 +72,7 @@ def _range_from_data(
     b: NodeBuilder, size: Size, start: Size | Tensor, end: Size | Tensor, step: int
 ) -> tuple[Size, Size]:
     """As `_first_and_count`, but worked out when the model runs."""
-    length, step = b.sizes([size], ()), max(-_FAR, min(step, _FAR))
+    length = b.sizes([size], ())
 
     def position(bound: Size | Tensor, low: int) -> Tensor:
         at = bound if isinstance(bound, Tensor) else b.sizes([bound], ())
@@ -87,21 +90,24 @@ def _range_from_data(
 def _first_and_count(
     assumptions: Assumptions, size: Size, start: Size, end: Size, step: int
 ) -> tuple[Size, Size]:
-    def position(bound: Size, low: Size, high: Size) -> Size:
-        if isinstance(bound, int) and abs(bound) >= _FAR and not isinstance(size, int):
-            return high if bound > 0 else low
-        if assumptions.holds(-1 - bound):
-            return assumptions.minimum(assumptions.maximum(bound + size, low), high)
-        assumptions.require(bound)
-        return assumptions.minimum(bound, high)
+    least, most = assumptions.minimum, assumptions.maximum
 
+    def from_front(bound: Size, low: Size, high: Size) -> Size:
+        if isinstance(bound, int) and abs(bound) >= _FAR and not isinstance(size, int):
+            if abs(bound) not in (_FAR, _FAR + 1) and abs(bound) < MAX_TENSOR_BYTES:
+                assumptions.require(abs(bound) - 1 - size)
+            return high if bound > 0 else low
+        return assumptions.from_front(bound, size)
+
+    # The distance leaves out the clamps that matter only if it is negative.
     if step > 0:
-        first = position(start, 0, size)
-        distance = position(end, 0, size) - first
+        first = most(from_front(start, 0, size), 0)
+        distance = least(from_front(end, 0, size), size) - first
+        first = least(first, size)
     else:
-        first = position(start, 0, size - 1)
-        distance = first - position(end, -1, size - 1)
-    count = expr.ceildiv(assumptions.maximum(distance, 0), abs(step))
+        first = least(most(from_front(start, 0, size - 1), 0), size - 1)
+        distance = first - most(from_front(end, -1, size - 1), -1)
+    count = expr.ceildiv(most(distance, 0), abs(step))
     return (0, 0) if count == 0 else (first, count)
 
 

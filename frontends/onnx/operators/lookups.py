@@ -11,6 +11,7 @@ from ....dialects.graph import Tensor
 from ....dialects.graph.composites import positions
 from ....errors import BrazeError
 from ...builder import checked_axis
+from ...serial import merged_index
 from ..builder import NodeBuilder
 from ..table import operator
 from ..tensors import dtype_of
@@ -28,10 +29,12 @@ def gather_nd(b: NodeBuilder, x: Tensor, indices: Tensor, *, batch_dims: int = 0
         raise BrazeError(f"{indices.spec} cannot index {x.spec} after {batch_dims} batch axes")
     *outer, _ = indices.shape
     end, count = batch_dims + depth, expr.product(outer[:batch_dims])
-    flat = b.reshape(b.iota(count), [*outer[:batch_dims], *[1] * (len(outer) - batch_dims)])
-    for size, index in zip(x.shape[batch_dims:end], b.split(indices, [1] * depth, -1), strict=True):
-        # Looking an index up among the positions checks it against its own axis.
-        flat = flat * b.sizes([size], ()) + b.gather(b.iota(size), b.reshape(index, outer))
+    parts = [b.reshape(index, outer) for index in b.split(indices, [1] * depth, -1)]
+    sizes = x.shape[batch_dims:end]
+    if batch_dims:
+        batch = b.reshape(b.iota(count), [*outer[:batch_dims], *[1] * (len(outer) - batch_dims)])
+        parts, sizes = [batch, *parts], (count, *sizes)
+    flat = merged_index(b, parts, sizes)
     return b.gather(b.reshape(x, [expr.product(x.shape[:end]), *x.shape[end:]]), flat)
 
 

@@ -66,7 +66,7 @@ def _with_rest_inferred(b: NodeBuilder, x: Tensor, sizes: list[Size]) -> Tensor:
         total = x.spec.size
         if others == 0 or (isinstance(rest := total % others, int) and rest):
             raise BrazeError(f"cannot reshape {x.spec} to {sizes}")
-        sizes[sizes.index(-1)] = total // others
+        sizes[sizes.index(-1)] = expr.floordiv_extent(total, others)
     return b.reshape(x, sizes)
 
 

@@ -28,7 +28,8 @@ def slice_(
 @operator("select.int")
 def select(b: AtenBuilder, x: Tensor, dim: int, index: Size) -> Tensor:
     axis = b.axis(dim, x)
-    return b.reshape(_run(b, x, axis, _from_front(b, index, x.shape[axis]), 1), b.shape)
+    first = b.assumptions.from_front(index, x.shape[axis])
+    return b.reshape(_run(b, x, axis, first, 1), b.shape)
 
 
 @operator("slice_scatter")
@@ -54,15 +55,8 @@ def _run(b: AtenBuilder, x: Tensor, axis: int, first: Size, count: Size, step: i
     return b.slice(x, starts, replaced(x.shape, axis, count), steps)
 
 
-def _from_front(b: AtenBuilder, index: Size, size: Size) -> Size:
-    if b.assumptions.holds(-1 - index):
-        return index + size
-    b.assumptions.require(index)
-    return index
-
-
 def _clamped(b: AtenBuilder, bound: Size, size: Size) -> Size:
-    return b.assumptions.minimum(expr.maximum(_from_front(b, bound, size), 0), size)
+    return b.assumptions.minimum(expr.maximum(b.assumptions.from_front(bound, size), 0), size)
 
 
 @operator("embedding")

@@ -65,6 +65,14 @@ func.func @open_sizes(%x: tensor<?x?xf32, #braze.sizes<[@n, @"a > b"]>>) {
   func.return
 }
 
+// A divisor's sign moves into the dividend, and `let` names the parts of an expression.
+// CHECK-LABEL: func.func @divisors
+// CHECK-NEXT:  graph.sizes [((-@n) floordiv 2), (@n mod extent(@n - 2)), @n * @n + @n * 2 + 1]
+func.func @divisors(%x: tensor<?xf32, #braze.sizes<[@n]>>) {
+  %s = graph.sizes [@n floordiv -2, @n mod extent(@n - 2), let(#0 = @n + 1, #0 * #0)] : tensor<3xi64>
+  func.return
+}
+
 // CHECK-LABEL: graph.kernel @negate(%x: tensor<8xf32>) -> tensor<8xf32> {
 graph.kernel @negate(%x: tensor<8xf32>) -> tensor<8xf32> {
   %y = graph.neg %x : tensor<8xf32>

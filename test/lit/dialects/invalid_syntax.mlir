@@ -90,7 +90,7 @@ func.func @main() {
 // -----
 
 func.func @main() {
-  // expected-error @+1 {{a divisor must be positive}}
+  // expected-error @+1 {{a divisor cannot be 0}}
   %y = graph.sizes [7 floordiv 0] : tensor<1xi64>
   func.return
 }
@@ -133,7 +133,7 @@ module attributes {braze.target = #braze.target<arch = "x86_64", cpu = "", featu
 // -----
 
 func.func @main() {
-  // expected-error @+1 {{a divisor must be positive}}
+  // expected-error @+1 {{a divisor cannot be 0}}
   graph.require @n floordiv 0
   func.return
 }

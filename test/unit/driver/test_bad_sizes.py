@@ -11,6 +11,7 @@ import braze
 from braze.backends.cpu import storage
 from braze.dialects import expr
 from braze.dialects.requirements import condition
+from braze.dialects.text import parse_module
 
 HUGE = 2**40
 N = expr.symbol("n")
@@ -105,3 +106,20 @@ def test_a_size_that_fits_is_not_refused_for_want_of_room_to_grow(monkeypatch):
     most, allocate = fresh.stats.scratch_bytes * 5 // 4, storage.lasting_block
     monkeypatch.setattr(storage, "lasting_block", lambda n: allocate(n if n <= most else 2**62))
     assert total(256) == pytest.approx(256)
+
+
+DIVIDING = """func.func @main(%x: tensor<?xf32, #braze.sizes<[@n]>>) -> tensor<3xi64> {
+  %y = graph.sizes [100 floordiv (3 - @n), 100 mod (3 - @n), @n mod -3] : tensor<3xi64>
+  func.return %y : tensor<3xi64>
+}"""
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda-sim", "reference"])
+def test_text_divides_by_a_size_of_any_sign_but_not_by_0(target):
+    model = braze.compile(parse_module(DIVIDING), target=target)
+    for n in (0, 2, 4, 10):
+        assert model(np.zeros(n, np.float32)).tolist() == [*divmod(100, 3 - n), n % -3]
+    with pytest.raises(braze.BrazeError, match=r"@n != 3|divides by 0"):
+        model(np.zeros(3, np.float32))
+    with pytest.raises(braze.BrazeError, match="@n != 3"):
+        braze.compile(parse_module(DIVIDING), target=target, shapes={"x": (3,)})

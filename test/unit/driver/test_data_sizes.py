@@ -103,8 +103,9 @@ def test_no_size_within_capacity_exceeds_the_bound():
             return rng.choice([rng.randint(-4, 4), *map(expr.symbol, "abn")])
         a, b = size(depth - 1), size(depth - 1)
         divisor = expr.maximum(b, 0)
-        return rng.choice([a + b, a - b, a * b, expr.floordiv(a, divisor), expr.mod(a, divisor),
-                           expr.minimum(a, b), expr.maximum(a, b)])  # fmt: skip
+        quotients = [expr.floordiv_extent(a, divisor), expr.mod_extent(a, divisor)]
+        quotients += [a // b, a % b] if b != 0 else []
+        return rng.choice([a + b, a - b, a * b, *quotients, expr.minimum(a, b), expr.maximum(a, b)])
 
     for value in [size(2) for _ in range(150)]:
         bound = expr.evaluate(upper_bound(value, "ab"), {"a.capacity": 4, "b.capacity": 2, "n": 3})

@@ -5,8 +5,15 @@ import random
 
 import numpy as np
 import pytest
-from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
+from models.oracle import (
+    assert_agree,
+    model_from_text,
+    onnxruntime_session,
+    random_inputs,
+    run_onnxruntime,
+)
 
+import braze
 from braze import BrazeError
 from braze.backends.reference import evaluate
 from braze.dialects import expr, program
@@ -107,6 +114,55 @@ def test_slices_clamp_at_every_size():
             **{name: np.array([value]) for name, value in lists.items()},
         )
         check(model, [{"n": n} for n in (1, 3, 8)])
+
+
+def zeros(**lengths):
+    return {name: np.zeros(length, np.float32) for name, length in lengths.items()}
+
+
+@pytest.mark.parametrize("step", [-2, -1, 1, 3, 2**63 - 1])
+def test_open_bounds_of_a_slice_may_have_either_sign(step):
+    model = model_from_text(
+        """g (float[n] x, float[a] p, float[b] q) => (y) {
+        a = Shape(p)  b = Shape(q)  start = Sub(a, six)  end = Sub(six, b)
+        y = Slice(x, start, end, axes, step) }""",
+        six=np.array([6]),
+        axes=np.array([0]),
+        step=np.array([step]),
+    )
+    compiled, session = braze.compile(model), onnxruntime_session(model)
+    for n, a, b in itertools.product((1, 4), range(13), range(13)):
+        inputs = {"x": np.arange(n, dtype=np.float32), **zeros(p=a, q=b)}
+        assert_agree(compiled.run(inputs), session.run(None, inputs))
+
+
+def test_a_slice_from_minus_an_open_size():
+    model = model_from_text("""g (float[n] x) => (y)
+        <int64[1] zero = {0}, int64[1] most = {16}, int64[1] far = {9223372036854775807}> {
+        head = Slice(x, zero, most)  k = Shape(head)  start = Neg(k)  y = Slice(x, start, far) }""")
+    check(model, [{"n": n} for n in (0, 3, 16, 20)])
+
+
+@pytest.mark.parametrize("to", [7, 6], ids=["i64", "i32"])
+@pytest.mark.parametrize("divide", ["Div", "Mod", "Mod<fmod=1>"])
+def test_sizes_of_any_sign_divide_as_tensors_do(divide, to):
+    model = model_from_text(f"""g (float[a] p, float[b] q) => (y, z)
+        <int64[1] four = {{4}}, int64[1] minus = {{-3}}, int64[1] nine = {{9}}> {{
+        a = Shape(p)  b = Shape(q)  c = Sub(a, four)  d = Sub(four, b)
+        above = Concat<axis=0>(c, c, a, minus)  below = Concat<axis=0>(d, minus, minus, d)
+        u = Cast<to={to}>(above)  v = Cast<to={to}>(below)  w = {divide}(u, v)  y = Cast<to=7>(w)
+        parts = Add(y, nine)  size = ReduceSum(parts)  z = ConstantOfShape(size) }}""")
+    compiled, session = braze.compile(model), onnxruntime_session(model)
+    for a, b in itertools.product(range(10), (0, 1, 3, 5, 6, 7)):
+        assert_agree(compiled.run(zeros(p=a, q=b)), session.run(None, zeros(p=a, q=b)))
+    with pytest.raises(BrazeError, match="needs @b != 4"):
+        compiled.run(zeros(p=1, q=4))
+
+
+@pytest.mark.parametrize("divide", ["Div", "Mod", "Mod<fmod=1>"])
+def test_a_size_divided_by_0_is_refused(divide):
+    with pytest.raises(BrazeError, match="divided by 0"):
+        main_of(f"g (float[n] x) => (y) <int64 z = {{0}}> {{ n = Shape(x) y = {divide}(n, z) }}")
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,42 @@ def test_one_compilation_serves_every_size_in_range(open_program):
             model(random(rows, 6))
 
 
+def divides_sizes(x):
+    n = x.shape[0]
+    return x + n % -3, x + n // -2, x[: -(n // -2)], x + 100 // (3 - n), x + 9 % (3 - n), x[4 - n :]
+
+
+def test_arithmetic_on_sizes_is_pythons():
+    program = export(divides_sizes, random(6), dynamic=({0: Dim.DYNAMIC},))
+    model = braze.compile(program)
+    for n in (7, 10):
+        assert_agrees(model, divides_sizes, random(n))
+
+
+def test_a_size_must_not_divide_by_0():
+    def divides(x):
+        return x + 100 // (3 - x.shape[0])
+
+    program = export(divides, random(6), dynamic=({0: Dim.DYNAMIC},))
+    model = braze.compile(program)
+    assert_agrees(model, divides, random(2))
+    with pytest.raises(braze.BrazeError, match="!= 3"):
+        model(random(3))
+    with pytest.raises(braze.BrazeError, match="divided by 0"):
+        braze.compile(program, shapes={"args_0": (3,)})
+
+
+def test_decomposing_leaves_a_size_open():
+    def pads(x):
+        own = F.pad(x[:, 0, 0, 0], (0, x.shape[0]))
+        return F.pad(x, (1, 1)), own, F.unfold(x, 2), F.local_response_norm(x, 2)
+
+    model = braze.compile(
+        export(pads, random(5, 4, 4, 4), dynamic=({0: Dim.DYNAMIC},)), target="reference"
+    )
+    assert_agrees(model, pads, random(7, 4, 4, 4))
+
+
 def test_shapes_fix_open_sizes(open_program):
     model = braze.compile(open_program, shapes={"args_0": (5, 8)})
     assert model.outputs[0].spec.shape == (39,)
