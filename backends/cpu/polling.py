@@ -5,8 +5,10 @@ Code is *short* if its work is known to be less than one budget. Short code is e
 and is paid for by the long code around it, so the hot loops count nothing.
 
     a long block                  pays for its short operations at its end, and polls if it must
-    a long loop of short steps    runs in strips of one budget, and pays after each
-    ... innermost, of open size   is paid for after its last step, and leaves polling to its parent
+    a long loop of short steps    runs in strips of one budget, and pays and polls after each
+
+An innermost loop along an open axis may start often and take few steps. So it counts nothing
+either, and the strips around it get their length from the open size.
 
 A thread that is told to stop returns at once. It reaches no further barrier, so no other thread
 gets past one either, and nothing reads what it left unfinished. Its budget stays spent, so that
@@ -18,9 +20,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 
-from ...dialects import loop
+from ...dialects import expr, loop
+from ...dialects.expr import Size
 from ...dialects.loop.control import Counting
 from ..llvm.builder import Unit
 from ..llvm.emitter import Emitter, LoopBody
@@ -30,6 +33,8 @@ from .work import Work, most_steps
 
 # From about 0.1 ms of vector code to 50 ms of slow scalar code. A poll takes about 50 ns.
 BUDGET = 1 << 23
+# A loop of no more steps, such as one over a block of rows, starts too often to count by itself.
+_FEW_STEPS = 8
 
 FRAME = Value(PTR, "%frame")
 LEFT = Value(PTR, "%budget")
@@ -58,12 +63,13 @@ class PollingEmitter(Emitter):
     def __init__(self, unit: Unit, work: Work) -> None:
         super().__init__(unit)
         self._work = work
+        self._is_in_strip = False
 
     def is_long(self, block: Block) -> bool:
         return self._work.of_block(block) > BUDGET
 
     def emit_block(self, block: Block) -> None:
-        if not self.is_long(block):
+        if self._is_in_strip or not self.is_long(block):
             return super().emit_block(block)
         unpaid = 0
         for op in block.ops:
@@ -85,33 +91,42 @@ class PollingEmitter(Emitter):
         self, op: Counting, start: Value, stop: Value, initial: Sequence[Value], body: LoopBody
     ) -> list[Value]:
         code = self.code
-        if self._work.of(op) <= BUDGET or self.is_long(op.block):
+        is_paid_for = self._is_in_strip or self._work.of(op) <= BUDGET
+        leaves_it_to_steps = _has_few_steps(op) and self.is_long(op.block)
+        if is_paid_for or leaves_it_to_steps or (step := self._step_work(op.block)) is None:
             return code.loop(start, stop, initial, body)
-        step_work = int(self._work.of_block(op.block))
-
-        def run(first: Value, end: Value, carried: Sequence[Value]) -> tuple[list[Value], Value]:
-            results = code.loop(first, end, carried, body)
-            steps = code.intrinsic("smax", code.binary("sub", end, first), constant(I64, 0))
-            return results, code.binary("mul", steps, step_work)
-
-        if _is_open_and_innermost(op):
-            results, work = run(start, stop, initial)
-            self._pay(work)
-            return results
+        step_work = self.indices().scalar(expr.maximum(step, 1))
+        most = self.indices().scalar(BUDGET // expr.maximum(step, 1) + 1)
 
         def strip(first: Value, *carried: Value) -> tuple[Value, list[Value]]:
-            end = code.intrinsic("smin", code.binary("add", first, BUDGET // step_work), stop)
-            results, work = run(first, end, carried)
-            self._pay_and_poll(work)
+            end = code.intrinsic("smin", code.binary("add", first, most), stop)
+            self._is_in_strip = True
+            results = code.loop(first, end, carried, body)
+            self._is_in_strip = False
+            steps = code.intrinsic("smax", code.binary("sub", end, first), constant(I64, 0))
+            self._pay_and_poll(code.binary("mul", steps, step_work))
             return code.compare("icmp slt", end, stop), [end, *results]
 
         return code.repeat([start, *initial], strip)[1:]
 
-    def _pay(self, work: Value) -> Value:
-        code = self.code
-        left = code.binary("sub", code.emit(I64, f"load i64, {LEFT}"), work)
-        code.do(f"store {left}, {LEFT}")
-        return left
+    def _step_work(self, body: Block) -> Size | None:
+        """The work of a step that may run without a poll, or else `None`."""
+        parts = [part for op in body.ops if (part := self._unpolled_work(op)) is not None]
+        is_short = 1 + sum(part for part in parts if isinstance(part, int)) <= BUDGET
+        return 1 + expr.total(parts) if is_short and len(parts) == len(body.ops) else None
+
+    def _unpolled_work(self, op: Operation) -> Size | None:
+        if (work := self._work.of(op)) <= BUDGET:
+            return int(work)
+        if isinstance(op, loop.IfOp):
+            return self._step_work(op.block)
+        if work < math.inf or not isinstance(op, Counting):
+            return None
+        steps = most_steps(op.start.data, op.stop.data)
+        if steps is None or not (_has_few_steps(op) or _is_innermost(op)):
+            return None
+        step = self._step_work(op.block)
+        return None if step is None else steps * step
 
     def _pay_and_poll(self, work: Value) -> None:
         code = self.code
@@ -121,11 +136,15 @@ class PollingEmitter(Emitter):
             with code.when(code.emit(I1, f"call preserve_mostcc i1 @braze_poll({FRAME}, {LEFT})")):
                 code.do("ret void")
 
-        code.choose(code.compare("icmp sge", self._pay(work), 0), lambda: None, poll, likely=True)
+        left = code.binary("sub", code.emit(I64, f"load i64, {LEFT}"), work)
+        code.do(f"store {left}, {LEFT}")
+        code.choose(code.compare("icmp sge", left, 0), lambda: None, poll, likely=True)
 
 
-def _is_open_and_innermost(op: Counting) -> bool:
-    """Such a loop may start often and take few steps, and strips would slow that down."""
-    is_nested = isinstance(op.parent_op(), Counting | loop.IfOp)
-    is_leaf = not any(isinstance(inner, Counting | loop.CallOp) for inner in op.block.walk())
-    return is_nested and is_leaf and most_steps(op.start.data, op.stop.data) == math.inf
+def _has_few_steps(op: Counting) -> bool:
+    steps = most_steps(op.start.data, op.stop.data)
+    return isinstance(steps, int) and steps <= _FEW_STEPS
+
+
+def _is_innermost(op: Counting) -> bool:
+    return not any(isinstance(inner, Counting | loop.CallOp) for inner in op.block.walk())

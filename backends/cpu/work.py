@@ -36,7 +36,9 @@ class Work:
         match op:
             case Counting():
                 steps = most_steps(op.start.data, op.stop.data)
-                return max(steps, 1) * self.of_block(op.block)
+                return (
+                    max(steps, 1) * self.of_block(op.block) if isinstance(steps, int) else math.inf
+                )
             case loop.WhileOp():
                 return math.inf
             case RegionOp():
@@ -50,11 +52,13 @@ class Work:
                 return max((math.prod(tile_shape(tile)) for tile in tiles), default=1)
 
 
-def most_steps(start: Size, stop: Size) -> float:
-    """Of a loop. One over a block of an axis, from `8 * i` to `min(8 * i + 8, @n)`, takes 8."""
+def most_steps(start: Size, stop: Size) -> Size | None:
+    """Of a loop, if sizes tell. One from `8 * i` to `min(8 * i + 8, @n)` takes at most 8."""
     if (last := expr.as_atom(stop)) and last.kind == "min":
-        return min(most_steps(start, each) for each in last.args)
-    if (first := expr.as_atom(start)) and first.kind == "max":
-        return min(most_steps(each, stop) for each in first.args)
-    most = Bounds({}).range(stop - start)[1]
-    return most if isinstance(most, int) else math.inf
+        bounds = [most_steps(start, each) for each in last.args]
+    elif (first := expr.as_atom(start)) and first.kind == "max":
+        bounds = [most_steps(each, stop) for each in first.args]
+    else:
+        return Bounds({}).range(stop - start)[1]
+    known = [bound for bound in bounds if bound is not None]
+    return min(known, key=lambda bound: bound if isinstance(bound, int) else math.inf, default=None)

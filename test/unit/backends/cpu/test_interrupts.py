@@ -1,6 +1,5 @@
 """Signals during a native run. Nothing is timed: a run that does not stop would take hours."""
 
-import math
 import os
 import signal
 import threading
@@ -115,6 +114,17 @@ def test_ctrl_c_stops_a_run_and_the_model_stays_usable(name, threads):
     assert count(1) == [1, 1]
     assert_stops(count, HOURS)
     assert count(1000) == [1000, 1000]
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns"), [("2", "@n"), ("@n", "2"), ("@n", "@n floordiv 4194304"), (HOURS, "2")]
+)
+def test_ctrl_c_stops_any_nest_of_loops(rows, columns):
+    body = f"""loop.for %j = 0 to {rows} {{
+      loop.for %k = 0 to {columns} {{ %i = loop.index %k mod 2 : i64 {ADD_ONE} }}
+    }}"""
+    model = native_model(one_kernel({"x": "i8[@n, 0]"}, {"y": "i64[2]"}, body), 1)
+    assert_stops(model, np.empty((HOURS, 0), np.int8))
 
 
 @pytest.mark.parametrize("length", ["n", 2**23])
@@ -283,4 +293,5 @@ def test_the_most_steps_of_a_loop():
     assert most_steps(8 * i, expr.minimum(8 * i + 8, n)) == 8
     assert most_steps(expr.maximum(0, 1 - i), expr.minimum(3, n - i)) == 3
     assert most_steps(0, i % 5) == 4
-    assert most_steps(0, i) == most_steps(0, n) == math.inf
+    assert most_steps(1, expr.minimum(i, n)) == n - 1
+    assert most_steps(0, i) is None
