@@ -27,7 +27,10 @@ def test_a_kernel_is_traced_to_its_operators_and_its_work_is_counted(tmp_path):
     assert kernel.operators[:2] == ["matmul", "add"] and kernel.seconds > 0
     assert kernel.work.flops == 9 * 120 * (2 * 160 + 2)
     assert kernel.work.extents == "9x120 sum 160"
-    assert 1 <= kernel.work.nbytes / (4 * (9 * 160 + 160 * 120 + 120 + 9 * 120)) < 1.1
+    # The weights are packed in panels as wide as the host's register tile, and the last is padded.
+    weight_bytes = kernel.work.nbytes - 4 * (9 * 160 + 120 + 9 * 120)
+    padded = {lanes * -(-120 // lanes) for lanes in range(4, 121, 4)}
+    assert weight_bytes in {4 * 160 * columns for columns in padded}
 
 
 def test_timing_counts_the_steps_of_a_scan_and_changes_no_result():
