@@ -27,7 +27,7 @@ integration: .venv/has-integration
 
 # ONNX's own operator tests: make conformance ARGS="--target reference -k conv"
 conformance: .venv/has-runtime
-	$(BIN)/python test/conformance.py $(ARGS)
+	$(BIN)/python test/support/conformance.py $(ARGS)
 
 # The manual's pages on the dialects, the passes and ONNX's operators.
 reference: .venv/has-runtime
@@ -53,7 +53,7 @@ lint: .venv/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/basedpyright --pythonpath $(BIN)/python
-	$(BIN)/lint-imports
+	PYTHONPATH=test $(BIN)/lint-imports
 
 format: .venv/has-lint
 	$(BIN)/ruff format .

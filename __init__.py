@@ -4,25 +4,22 @@ model = braze.compile("bert.onnx", shapes={"input_ids": (1, 128)})
 outputs = model.run({"input_ids": ids})
 """
 
-import time as _time
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from . import _moved, _system  # noqa: F401 (each does its part when it is imported)
 from .errors import BrazeError
 
 __all__ = ["BrazeError", "Model", "Pipeline", "compile", "evaluate", "load", "parse"]
 
-# The cache takes a source file that has changed since then for one that may not be running.
-_IMPORTED_AT = _time.time_ns()
-
 if TYPE_CHECKING:
     from .driver.api import compile, evaluate, load, parse
-    from .driver.model import Model
+    from .driver.interface import Model
     from .driver.pipeline import Pipeline
 else:
     # Each name is imported when it is first used, so that a tool pays only for what it needs.
     _HOMES = {
-        "Model": "model",
+        "Model": "interface",
         "Pipeline": "pipeline",
         "compile": "api",
         "evaluate": "api",

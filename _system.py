@@ -2,8 +2,12 @@
 
 import platform
 import sys
+import time
 
 from .errors import BrazeError
+
+# The cache takes a source file that has changed since then for one that may not be running.
+IMPORTED_AT = time.time_ns()
 
 _SYSTEMS = ("linux", "darwin")
 _PROCESSORS = ("x86_64", "aarch64", "arm64")

@@ -2,6 +2,6 @@
 
 from .dialects.defined import Element, Elements, Input, operation
 from .driver.plugins import load_plugin, register
-from .frontends.plugged import onnx_operator
+from .frontends.common.plugged import onnx_operator
 
 __all__ = ["Element", "Elements", "Input", "load_plugin", "onnx_operator", "operation", "register"]

@@ -13,9 +13,9 @@ from onnx import ModelProto, NodeProto, ValueInfoProto, defs, helper
 from onnx.backend import base
 
 from .driver import api
-from .driver.model import Model
+from .driver.interface import Model
 from .errors import BrazeError
-from .frontends.needs import ValuesNeeded
+from .frontends.common.needs import ValuesNeeded
 
 __all__ = [
     "Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device",
@@ -83,7 +83,7 @@ class Backend(base.Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
         if _TARGETS.get(device) == "cuda":
-            from .backends.ptx.cuda import cuda_device
+            from .runtime.cuda.driver import cuda_device
 
             try:
                 cuda_device()

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 import numpy as np
 
 import braze
-from braze.dialects.text import parse_module
+from braze.dialects.core.text import parse_module
 from braze.driver.arguments import choose_threads
 
 CORES = choose_threads(None)

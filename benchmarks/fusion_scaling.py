@@ -8,11 +8,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region
 
-from braze.dialects.dtypes import DType
+from braze.dialects.core.program import new_module
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.types.spec import Spec
+from braze.dialects.core.types.values import tensor_type
 from braze.dialects.graph import Builder, Tensor
-from braze.dialects.program import new_module
-from braze.dialects.spec import Spec
-from braze.dialects.types import tensor_type
 from braze.driver.garbage import gc_paused
 from braze.passes.graph.fusion import FuseOps
 

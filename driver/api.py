@@ -10,18 +10,19 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..backends.float_environment import default_float_environment
 from ..errors import BrazeError
+from ..runtime.float_environment import default_float_environment
 from .arguments import Shapes, check_flag, check_outputs, check_path, check_shapes, choose_threads
 from .garbage import gc_paused
-from .model import Model, program_model, reference_model
+from .interface import Model
+from .model import program_model, reference_model
 from .request import Request
 from .variants import model_with_variants
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
-    from ..dialects.literal import Array
+    from ..dialects.core.types.literal import Array
     from .pipeline import Pipeline
     from .sources import Source
 
@@ -106,7 +107,7 @@ def evaluate(module: Source, inputs: Mapping[str, Any]) -> list[Array]:
     from xdsl.dialects.builtin import ModuleOp
 
     from ..backends import reference
-    from ..dialects.verify import verify_module
+    from ..dialects.core.verification.verify import verify_module
 
     if not isinstance(inputs, Mapping):
         raise BrazeError(f"inputs must map names to arrays, not be a {type(inputs).__name__}")

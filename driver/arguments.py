@@ -9,9 +9,9 @@ from typing import TypeAlias, TypeGuard
 
 import numpy as np
 
-from ..backends.cpu.affinity import core_count
-from ..backends.cpu.quota import quota_cores
 from ..errors import BrazeError
+from ..runtime.cpu.affinity import core_count
+from ..runtime.cpu.quota import quota_cores
 
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..backends.cpu.program import Program
-from ..backends.cpu.runtime import initialized
-from ..backends.cpu.sharing import with_shared_weights
-from ..dialects.files import watching_reads, will_read
+from ..dialects.core.types.files import watching_reads, will_read
+from ..runtime.cpu.program import Program
+from ..runtime.cpu.runner import initialized
+from ..runtime.cpu.sharing import with_shared_weights
 from .cache.entry import CacheEntry
 from .cache.notices import collecting_notices
 from .garbage import gc_paused
@@ -33,7 +33,7 @@ def build_program(request: Request, threads: int, cache: bool) -> Compiled:
 
 def _compile(request: Request) -> Compiled:
     from ..backends.cpu import compile_program
-    from ..dialects.target import target_of
+    from ..dialects.targets.target import target_of
     from .lowering import lower
     from .targets import SIMULATOR
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects.target import target_of
+from ..dialects.targets.target import target_of
 from ..errors import BrazeError
 from .targets import ensure_target
 

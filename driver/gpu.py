@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
-from ..backends.ptx.device import Device
-from ..backends.ptx.plan import LaunchPlan
-from ..backends.ptx.runner import Runner
-from .model import Model, Stats, saved_recipe
+from ..runtime.cuda.device import Device
+from ..runtime.cuda.plan import LaunchPlan
+from ..runtime.cuda.runner import Runner
+from .interface import Model, Recipe, Stats
 from .saved import save_program
 
 if TYPE_CHECKING:
-    from ..backends.ptx.arrays import DeviceArray
-    from ..backends.ptx.simulator import Counts, SimulatedDevice
+    from ..runtime.cuda.arrays import DeviceArray
+    from ..runtime.simulator import Counts, SimulatedDevice
 
 
 class GpuModel(Model):
@@ -47,13 +47,13 @@ class SimulatedModel(GpuModel):
         return {kernels[entry]: each for entry, each in counts.items()}
 
 
-def gpu_model(plan: LaunchPlan) -> GpuModel:
+def gpu_model(plan: LaunchPlan, recipe: Callable[[], Recipe]) -> GpuModel:
     runner = Runner(plan, _device(plan.is_simulated))
     model = Model(
         plan.signature,
         runner.run,
         lambda: Stats(len(plan.main.launches), runner.scratch_bytes),
-        partial(saved_recipe, plan),
+        recipe,
         partial(save_program, program=plan),
     )
     return (SimulatedModel if plan.is_simulated else GpuModel)(model, lambda _: runner)
@@ -69,9 +69,9 @@ def with_gpu_variants(
 
 def _device(is_simulated: bool) -> Device:
     if is_simulated:
-        from ..backends.ptx.simulator import SimulatedDevice
+        from ..runtime.simulator import SimulatedDevice
 
         return SimulatedDevice()
-    from ..backends.ptx.cuda import cuda_device
+    from ..runtime.cuda.driver import cuda_device
 
     return cuda_device()

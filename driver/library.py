@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 from ..backends.cpu.library import check_name, make_library
 from ..backends.cpu.library.header import identifier
-from ..backends.float_environment import default_float_environment
-from ..dialects.target import target_of
+from ..dialects.targets.target import target_of
 from ..errors import BrazeError
+from ..runtime.float_environment import default_float_environment
 from .atomic import atomic_write
 from .garbage import gc_paused
 from .lowering import lower

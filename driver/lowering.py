@@ -7,7 +7,7 @@ from collections.abc import Callable
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..dialects import program
+from ..dialects.core import program
 from ..errors import BrazeError
 from .garbage import gc_paused
 from .pipeline import Pipeline, warn_of_skipped

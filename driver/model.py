@@ -1,124 +1,21 @@
-"""A compiled model, whichever back end runs it."""
+"""Making a `Model` of compiled code, of a module, or of its pickle.
+
+Each function imports what it needs: a native model no xDSL, and a reference model no LLVM.
+"""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING
 
-from numpy.typing import NDArray
-
-from ..backends.ptx.plan import LaunchPlan
-from ..backends.signature import Signature
-from ..dialects.spec import Port
-from ..errors import BrazeError
-from .arguments import check_path, choose_threads
+from ..runtime.cuda.plan import LaunchPlan
+from .arguments import choose_threads
+from .interface import Model, Recipe, Stats
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
     from .saved import Compiled
-
-Run: TypeAlias = Callable[[Mapping[str, Any]], list[NDArray[Any]]]
-Recipe: TypeAlias = tuple[Callable[..., "Model"], tuple[Any, ...]]
-"""A function and its arguments, which make the model again in any process."""
-
-
-@dataclass(frozen=True)
-class Stats:
-    """What a run costs."""
-
-    kernels: int
-    """Top-level loop nests and copies, by call site."""
-    scratch_bytes: int
-    """Memory for intermediates, all threads together. Open sizes are the latest call's."""
-
-
-class Model:
-    """A function from named arrays to new arrays. Several threads may call it at once."""
-
-    def __init__(
-        self,
-        signature: Signature,
-        run: Run,
-        stats: Callable[[], Stats],
-        recipe: Callable[[], Recipe],
-        save: Callable[[str], None] | None = None,
-    ) -> None:
-        self._signature = signature
-        self._names = tuple(port.name for port in signature.inputs)
-        self._run = run
-        self._stats = stats
-        self._recipe = recipe
-        self._save = save
-        self._other_run: Callable[[], Run] | None = None
-
-    @property
-    def inputs(self) -> list[Port]:
-        return list(self._signature.inputs)
-
-    @property
-    def outputs(self) -> list[Port]:
-        return list(self._signature.outputs)
-
-    @property
-    def stats(self) -> Stats:
-        return self._stats()
-
-    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
-        """The outputs, in the graph's order."""
-        try:
-            return self._run(inputs)
-        except BrazeError as error:  # Looking at the names only now keeps the usual call short.
-            has_extra = isinstance(inputs, Mapping) and inputs.keys() > set(self._names)
-            if not (has_extra and self._other_run):
-                raise
-            try:
-                run = self._other_run()
-            except BrazeError as reason:
-                raise BrazeError(f"{error}; {reason}") from None
-        return run(inputs)
-
-    def __call__(self, /, *positional: Any, **named: Any) -> Any:
-        """Inputs by position or by name. The one output, or a tuple of several."""
-        names = self._names
-        if len(positional) > len(names):
-            raise BrazeError(f"{len(positional)} inputs given, but the model takes {len(names)}")
-        for place, value in enumerate(positional):
-            if names[place] in named:
-                raise BrazeError(f"input {names[place]!r} is given both by position and by name")
-            named[names[place]] = value
-        outputs = self._run(named) if len(named) == len(names) else self.run(named)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the code and the weights as one file, which `braze.load` reads."""
-        if self._save is None:
-            raise BrazeError("a model for the reference target has no code to save")
-        self._save(check_path(path))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return *self._recipe(), {"_other_run": self._other_run}
-
-    def __repr__(self) -> str:
-        inputs, outputs = (
-            ", ".join(f"{name}: {spec}" for name, spec in ports)
-            for ports in (self.inputs, self.outputs)
-        )
-        return f"Model({inputs}) -> ({outputs})"
-
-
-def accept_extra_inputs(model: Model, find_run: Callable[[], Run]) -> None:
-    """Hand over the calls that give more inputs than the model lists.
-
-    `find_run` is pickled with the model, and raises if nothing can take them.
-    """
-    model._other_run = find_run
-
-
-# The functions below import what they need: a native model no xDSL, and a reference model no LLVM.
 
 
 def program_model(program: Compiled, threads: int) -> Model:
@@ -126,9 +23,9 @@ def program_model(program: Compiled, threads: int) -> Model:
     if isinstance(program, LaunchPlan):
         from .gpu import gpu_model
 
-        return gpu_model(program)
-    from ..backends.cpu.growing import main_runner
-    from ..backends.cpu.runtime import initialized
+        return gpu_model(program, partial(saved_recipe, program))
+    from ..runtime.cpu.growing import main_runner
+    from ..runtime.cpu.runner import initialized
     from .saved import save_program
 
     program = initialized(program, threads)
@@ -149,7 +46,7 @@ def saved_recipe(program: Compiled, threads: int = 1) -> Recipe:
 
 
 def _from_saved(data: bytes, threads: int) -> Model:
-    from ..backends.file_format import FileReader
+    from ..runtime.formats.container import FileReader
     from .saved import load_program
 
     threads = min(threads, choose_threads(None))  # This process may have fewer cores, or a quota.
@@ -166,13 +63,14 @@ def native_model(module: ModuleOp, threads: int) -> Model:
 def reference_model(module: ModuleOp) -> Model:
     """Evaluate a module of any level with numpy. It has no kernels and plans no memory."""
     from ..backends.reference import evaluate
-    from ..dialects import program
-    from ..dialects.literal import read_into_memory
-    from ..dialects.text import print_ir
+    from ..backends.signatures import signature_of
+    from ..dialects.core import program
+    from ..dialects.core.text import print_ir
+    from ..dialects.core.types.literal import read_into_memory
 
     read_into_memory(module)
     main = program.main_function(module)
-    signature = Signature.of(main)
+    signature = signature_of(main)
     return Model(
         signature,
         partial(evaluate, module),
@@ -182,6 +80,6 @@ def reference_model(module: ModuleOp) -> Model:
 
 
 def _from_text(text: str) -> Model:
-    from ..dialects.text import parse_module
+    from ..dialects.core.text import parse_module
 
     return reference_model(parse_module(text))

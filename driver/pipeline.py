@@ -10,16 +10,16 @@ from typing import TypeAlias
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..backends.float_environment import default_float_environment
-from ..dialects.extensions import DIALECTS, describe_crash, is_foreign
-from ..dialects.locations import LocatedError, error_at
-from ..dialects.program import Level
-from ..dialects.registry import new_context
-from ..dialects.verify import verify_module
+from ..dialects.core.extensions import DIALECTS, describe_crash, is_foreign
+from ..dialects.core.locations import LocatedError, error_at
+from ..dialects.core.program import Level
+from ..dialects.core.text.registry import new_context
+from ..dialects.core.verification.verify import verify_module
 from ..errors import BrazeError
-from ..passes.options import make_pass, parse_passes, pass_text
 from ..passes.pipelines import DEFAULT_MAX_DEPTH, LEVELS, SIMPLIFY, milestones
 from ..passes.registry import is_built_in, pass_names, suggestion
+from ..passes.rewriting.options import make_pass, parse_passes, pass_text
+from ..runtime.float_environment import default_float_environment
 from .arguments import check_count, check_flag
 from .garbage import gc_paused
 from .plugins import load_installed_plugins

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ..dialects.extensions import VERSIONS, describe_crash
+from ..dialects.core.extensions import VERSIONS, describe_crash
 from ..errors import BrazeError
 from .arguments import check_path
 
@@ -51,7 +51,7 @@ def register(extension: type[ModulePass] | Dialect) -> None:
     """Make a pass known by its name, or let IR use an xDSL dialect."""
     from xdsl.ir import Dialect
 
-    from ..dialects.registry import register_dialect
+    from ..dialects.core.text.registry import register_dialect
     from ..passes.registry import register_pass
 
     if isinstance(extension, Dialect):

@@ -56,7 +56,7 @@ class Request:
     def passes(self) -> Pipeline:
         if self.tuning is None:
             return self._untuned_passes()
-        from ..passes.te.tuning import ApplyTuning
+        from ..passes.schedule.search import ApplyTuning
 
         return self._untuned_passes().insert_before("schedule", ApplyTuning(self.tuning))
 

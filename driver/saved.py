@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from io import BytesIO
 from typing import IO, Any
 
-from ..backends.cpu.program import Program
-from ..backends.cpu.saving import read_program, write_program
-from ..backends.file_format import FileReader
-from ..backends.ptx import saving as gpu_saving
-from ..backends.ptx.plan import LaunchPlan
 from ..errors import BrazeError
+from ..runtime.cpu.program import Program
+from ..runtime.cuda.plan import LaunchPlan
+from ..runtime.formats import cuda as gpu_saving
+from ..runtime.formats.container import FileReader
+from ..runtime.formats.cpu import read_program, write_program
 from .atomic import atomic_write
 
 SUFFIX = ".braze"

@@ -9,15 +9,16 @@ from xdsl.dialects.builtin import ArrayAttr, FunctionType, ModuleOp, TensorType
 from xdsl.ir import Attribute
 from xdsl.rewriter import Rewriter
 
-from ..dialects import expr, program
-from ..dialects.attributes import Option
-from ..dialects.expr import Expr, Size
-from ..dialects.input_shapes import match_shapes, with_sizes
-from ..dialects.open_sizes import values_of
-from ..dialects.requirements import condition
-from ..dialects.types import BufferType, spec_of, tensor_type
+from ..dialects.core import program
+from ..dialects.core.attributes import Option
+from ..dialects.core.sizes import expr
+from ..dialects.core.sizes.expr import Expr, Size
+from ..dialects.core.sizes.input_shapes import match_shapes, with_sizes
+from ..dialects.core.sizes.open_sizes import values_of
+from ..dialects.core.sizes.requirements import condition
+from ..dialects.core.types.values import BufferType, spec_of, tensor_type
 from ..errors import BrazeError
-from ..passes.constraints import divisor_constraints
+from ..passes.lowering.constraints import divisor_constraints
 from .arguments import Shapes
 
 

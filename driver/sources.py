@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects.text import decode, parse_module, quoting
-from ..dialects.verify import verify_module
+from ..dialects.core.text import decode, parse_module, quoting
+from ..dialects.core.verification.verify import verify_module
 from ..errors import BrazeError
 from .arguments import Shapes
 from .plugins import load_installed_plugins

@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects.target import GPU_TARGETS, NAMED_TARGETS, Target, has_target, set_target, target_of
+from ..dialects.targets.target import (
+    GPU_TARGETS,
+    NAMED_TARGETS,
+    Target,
+    has_target,
+    set_target,
+    target_of,
+)
 from ..errors import BrazeError
 
 SIMULATOR = "cuda-sim"
@@ -41,7 +48,7 @@ def ensure_target(module: ModuleOp, default: str = "cpu") -> None:
 
 def runs_here(target: Target) -> bool:
     """Whether this processor runs the code of a CPU target."""
-    from ..backends.cpu.processors import Processor  # loads LLVM
+    from ..runtime.cpu.processors import Processor  # loads LLVM
 
     return Processor.named(target.arch, target.cpu, target.features).runs_here
 

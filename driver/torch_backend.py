@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 import torch
 from torch.fx import GraphModule, Node
 
-from ..dialects.literal import Array
+from ..dialects.core.types.literal import Array
 from ..errors import BrazeError
 from ..frontends.torch import array_of, tensor_of
 from . import api

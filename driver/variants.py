@@ -17,13 +17,13 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from numpy.typing import NDArray
 
-from ..backends.float_environment import default_float_environment
-from ..backends.ptx.arrays import Borrowed, as_input
-from ..backends.signature import Signature, as_array
-from ..dialects.files import Stamp, stamp_of, watching_reads
+from ..dialects.core.types.files import Stamp, stamp_of, watching_reads
 from ..errors import BrazeError
+from ..runtime.cuda.arrays import Borrowed, as_input
+from ..runtime.float_environment import default_float_environment
+from ..runtime.signature import Signature, as_array
 from .garbage import gc_paused
-from .model import Model, Recipe, Run, Stats, accept_extra_inputs
+from .interface import Model, Recipe, Run, Stats, accept_extra_inputs
 from .request import Request
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def model_with_variants(request: Request, build: Build) -> Model:
             reread = _reader(request, stamps)
             model = build(request)
     except BrazeError as error:
-        from ..frontends.needs import ValuesNeeded
+        from ..frontends.common.needs import ValuesNeeded
 
         if not isinstance(error, ValuesNeeded):
             raise
@@ -144,7 +144,7 @@ class _Variants:
             return self._models.get(key)
 
     def _compile(self, arrays: Mapping[str, NDArray[Any]]) -> Model:
-        from ..frontends.needs import ValuesNeeded
+        from ..frontends.common.needs import ValuesNeeded
 
         module = None
         while module is None:

@@ -6,8 +6,9 @@ from itertools import takewhile
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects import graph, program, te
-from .kernels import needs_kernel
+from ..dialects import graph, te
+from ..dialects.core import program
+from .rewriting.kernels import needs_kernel
 
 DEFAULT_MAX_DEPTH = 256
 """The most operations in a group, unless the user says otherwise."""

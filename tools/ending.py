@@ -47,7 +47,7 @@ def exit_status(command: Callable[[], int]) -> int:
 
 
 def report(error: Exception) -> None:
-    from ..dialects.locations import LocatedError, describe
+    from ..dialects.core.locations import LocatedError, describe
 
     is_placed = isinstance(error, LocatedError) and describe(error.location)
     message = error if is_placed else f"error: {error}"

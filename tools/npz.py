@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.lib.format import read_array, write_array
 
-from ..dialects.dtypes import DType
+from ..dialects.core.types.dtypes import DType
 from ..driver.atomic import atomic_write
 from ..errors import BrazeError
 
 if TYPE_CHECKING:
-    from ..dialects.literal import Array
+    from ..dialects.core.types.literal import Array
 
 # The format has no name for bfloat16, which numpy stores as two opaque bytes.
 _STORED_BF16 = np.dtype("V2")

@@ -13,13 +13,13 @@ from xdsl.ir import Dialect
 from xdsl.irdl import BaseAttr, IRDLOperation, OptionalDef, PropertyDef, VariadicDef
 
 from ..dialects import graph, loop, scalar, te
-from ..dialects.extensions import OWN_DIALECTS
+from ..dialects.core.extensions import OWN_DIALECTS
 from ..dialects.graph.serial import SerialOp
 from ..driver.atomic import atomic_write
 from ..frontends.onnx.manual import operators_page
-from ..passes.options import describe_type, options_of, value_text
 from ..passes.pipelines import LEVELS
 from ..passes.registry import find_pass, is_built_in, pass_names
+from ..passes.rewriting.options import describe_type, options_of, value_text
 from .opt.help import field_docstrings
 
 _WRITTEN = "`make reference` writes this page from the source."

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from ..dialects import expr
-from ..dialects.expr import Shape
-from ..dialects.input_shapes import match_shapes
-from ..dialects.literal import Array
-from ..dialects.spec import Port, Spec
+from ..dialects.core.sizes import expr
+from ..dialects.core.sizes.expr import Shape
+from ..dialects.core.sizes.input_shapes import match_shapes
+from ..dialects.core.types.literal import Array
+from ..dialects.core.types.spec import Port, Spec
 from ..driver.arguments import Shapes
 from ..errors import BrazeError
 
 if TYPE_CHECKING:
-    from ..driver.model import Model
+    from ..driver.interface import Model
 
 T = TypeVar("T")
 

@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from ..backends.ptx.simulator import Counts
-    from ..dialects.literal import Array
+    from ..dialects.core.types.literal import Array
+    from ..runtime.simulator import Counts
 
 
 def print_summary(arrays: Mapping[str, Array]) -> None:

@@ -9,11 +9,11 @@ from functools import partial
 from xdsl.ir import Dialect
 from xdsl.universe import XDSL_UNIVERSE, Universe
 
-from ..dialects.extensions import OWN_DIALECTS
+from ..dialects.core.extensions import OWN_DIALECTS
 
 
 def _dialect(name: str) -> Dialect:
-    from ..dialects.registry import DIALECTS  # only once a file uses one
+    from ..dialects.core.text.registry import DIALECTS  # only once a file uses one
 
     # Our syntax leaves out the types of operands, which only our own parser takes in silence.
     warnings.filterwarnings("ignore", r"Calling parse_\w*operand\(\) without a type")

@@ -9,21 +9,24 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects import expr, loop, program
-from ...dialects.literal import Literal
-from ...dialects.locations import error_at
-from ...dialects.open_sizes import data_sizes
-from ...dialects.target import Target, has_target, target_of
+from ...dialects import loop
+from ...dialects.core import program
+from ...dialects.core.locations import error_at
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.open_sizes import data_sizes
+from ...dialects.core.types.literal import Literal
+from ...dialects.targets.target import Target, has_target, target_of
+from ...runtime.cpu import jit
+from ...runtime.cpu.processors import Processor, host_processor
+from ...runtime.cpu.program import Program, Weights
+from ...runtime.cpu.storage import lasting_block, round_up
 from ..llvm.builder import Machine, Unit
 from ..llvm.emitter import Emitter
-from ..signature import Signature
-from . import avx2, jit
+from ..signatures import signature_of
+from . import avx2
 from .convention import KernelEmitter, Tables
 from .entry import EntryEmitter
 from .host import host_target
-from .processors import Processor, host_processor
-from .program import Program, Weights
-from .storage import lasting_block, round_up
 
 
 class _Emitted(NamedTuple):
@@ -56,7 +59,7 @@ def program_and_text(module: ModuleOp) -> tuple[Program, str]:
     planned = Program(
         processor,
         b"",
-        Signature.of(program.main_function(module)),
+        signature_of(program.main_function(module)),
         main.entry(_weights(main.statics, tables)),
         init and init.entry(_weights(own, tables)),
         list(tables.symbols),

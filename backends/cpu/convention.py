@@ -9,17 +9,17 @@ from typing import TypeVar
 from xdsl.ir import Operation
 
 from ...dialects import loop
-from ...dialects.capacity import upper_bound
-from ...dialects.expr import Size
-from ...dialects.literal import Literal
-from ...dialects.parallel_work import MIN_BALANCED_WORK, MIN_PARALLEL_WORK
-from ...dialects.types import spec_of
+from ...dialects.core.sizes.capacity import upper_bound
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.types.literal import Literal
+from ...dialects.core.types.values import spec_of
+from ...dialects.targets.parallel_work import MIN_BALANCED_WORK, MIN_PARALLEL_WORK
+from ...runtime.cpu.program import Frame
+from ...runtime.cpu.stealing import NEXT, RANGE_BITS
 from ..llvm.builder import Unit
 from ..llvm.emitter import RunRange, planned_offset
 from ..llvm.values import I64, PTR, Type, Value, constant, listed
 from .polling import FRAME, LEFT, PollingEmitter
-from .program import Frame
-from .stealing import NEXT, RANGE_BITS
 from .work import Work
 
 THREAD, THREADS = Value(I64, "%thread"), Value(I64, "%threads")

@@ -5,18 +5,19 @@ from __future__ import annotations
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects import expr, loop
-from ...dialects.capacity import capacity_name
-from ...dialects.expr import Size
-from ...dialects.literal import Literal
-from ...dialects.locations import error_at
-from ...dialects.open_sizes import data_sizes
-from ...dialects.types import is_buffer, spec_of
+from ...dialects import loop
+from ...dialects.core.locations import error_at
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.capacity import capacity_name
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.sizes.open_sizes import data_sizes
+from ...dialects.core.types.literal import Literal
+from ...dialects.core.types.values import is_buffer, spec_of
+from ...runtime.cpu.program import Entry, Frame, Weights
 from ..llvm.builder import Unit
 from ..llvm.values import I64, PTR, Type, Value, constant, listed, memory_element
 from .convention import CONTEXT, THREAD, THREADS, CpuEmitter, KernelEmitter, Tables, numbered
 from .polling import BUDGET, FRAME, LEFT
-from .program import Entry, Frame, Weights
 
 # A loop that reads garbage after an error might never end. The threads look for an error after
 # this many steps, and no more often, because agreeing on it takes two barriers.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import cache
 
-from ...dialects.target import KIB, NAMED_TARGETS, Target
-from .caches import cache_bytes
-from .processors import CPUS, host_processor
+from ...dialects.targets.target import KIB, NAMED_TARGETS, Target
+from ...runtime.cpu.caches import cache_bytes
+from ...runtime.cpu.processors import CPUS, host_processor
 
 
 @cache

@@ -22,13 +22,14 @@ from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation
 
-from ...dialects import expr, loop
-from ...dialects.expr import Size
+from ...dialects import loop
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
 from ...dialects.loop.control import Counting
+from ...runtime.cpu.program import Frame
 from ..llvm.builder import Unit
 from ..llvm.emitter import Emitter, LoopBody
 from ..llvm.values import I1, I64, PTR, Value, constant
-from .program import Frame
 from .work import Work, most_steps
 
 # From about 0.1 ms of vector code to 50 ms of slow scalar code. A poll takes about 50 ns.

@@ -6,12 +6,13 @@ import math
 
 from xdsl.ir import Block, Operation
 
-from ...dialects import expr, loop
-from ...dialects.bounds import Bounds
-from ...dialects.expr import Size
+from ...dialects import loop
+from ...dialects.core.operation import Call, Definition, RegionOp
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.bounds import Bounds
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.types.values import is_tile, tile_shape
 from ...dialects.loop.control import Counting
-from ...dialects.operation import Call, Definition, RegionOp
-from ...dialects.types import is_tile, tile_shape
 
 # Threads take some hundreds of nanoseconds to meet.
 _BARRIER_WORK = 256

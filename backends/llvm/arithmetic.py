@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ...dialects.dtypes import DType
+from ...dialects.core.types.dtypes import DType
 from ...dialects.scalar import FUNCTIONS
 from .builder import Builder
 from .casts import HALVES, cast

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...dialects.dtypes import DType
+from ...dialects.core.types.dtypes import DType
 from .builder import Builder
 from .values import I1, Value, constant, register_element
 

@@ -11,13 +11,13 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import loop, scalar
-from ...dialects.expr import Size
-from ...dialects.expr_syntax import slot_names
-from ...dialects.locations import error_at
+from ...dialects.core.locations import error_at
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.sizes.expr_syntax import slot_names
+from ...dialects.core.types.values import spec_of, tile_shape
 from ...dialects.loop.control import Carrying, Counting
 from ...dialects.loop.indexing import Indexed
 from ...dialects.loop.memory import Access
-from ...dialects.types import spec_of, tile_shape
 from . import arithmetic, memory, tiles
 from .builder import Builder, Unit
 from .casts import HALVES

@@ -7,8 +7,8 @@ from functools import reduce
 
 import numpy as np
 
-from ...dialects import expr
-from ...dialects.expr import Atom, Monomial, Size
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Atom, Monomial, Size
 from .builder import Builder
 from .values import I64, Type, Value, constant, constant_vector
 

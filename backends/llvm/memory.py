@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from ...dialects.dtypes import DType
+from ...dialects.core.types.dtypes import DType
 from .builder import Builder
 from .tiles import Tile, spans
 from .values import I32, I64, Type, Value, constant, constant_vector, memory_element

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from ...dialects.dtypes import DType
+from ...dialects.core.types.dtypes import DType
 from . import arithmetic
 from .builder import Builder
 from .casts import HALVES, cast

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ...dialects.dtypes import DType
+from ...dialects.core.types.dtypes import DType
 
 _FLOAT_BITS = {"float": 32, "double": 64}
 

@@ -9,12 +9,13 @@ from functools import cache
 import llvmlite.binding as llvm
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects import loop, program
-from ...dialects.expr import Size
-from ...dialects.locations import error_at
-from ...dialects.target import GPU_TARGETS, Target, target_of
+from ...dialects import loop
+from ...dialects.core import program
+from ...dialects.core.locations import error_at
+from ...dialects.core.sizes.expr import Size
+from ...dialects.targets.target import GPU_TARGETS, Target, target_of
+from ...runtime.llvm_startup import initialize_llvm
 from ..llvm.builder import Machine, Unit
-from ..llvm.startup import initialize_llvm
 from .emitter import KernelEmitter, Tables
 from .memory import argument_alignments
 

@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects import expr, loop
-from ...dialects.expr import Size
-from ...dialects.locations import error_at
+from ...dialects import loop
+from ...dialects.core.locations import error_at
+from ...dialects.core.operation import Definition
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.types.values import spec_of
 from ...dialects.loop.memory import Access
 from ...dialects.loop.threads import block_threads
-from ...dialects.operation import Definition
-from ...dialects.target import CACHE_LINE_BYTES, GPU_VECTOR_BYTES, WARP_THREADS
-from ...dialects.types import spec_of
+from ...dialects.targets.target import CACHE_LINE_BYTES, GPU_VECTOR_BYTES, WARP_THREADS
 from ..llvm.builder import Unit
 from ..llvm.emitter import Emitter, RunRange, planned_offset
 from ..llvm.values import I32, I64, PTR, Value, constant

@@ -8,12 +8,14 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from ...dialects import expr, loop, program
-from ...dialects.divisibility import known_divisor
-from ...dialects.dtypes import DType
+from ...dialects import loop
+from ...dialects.core import program
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.divisibility import known_divisor
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.values import spec_of, tile_shape
 from ...dialects.loop.memory import Access
-from ...dialects.target import GPU_VECTOR_BYTES, GPU_VECTOR_ELEMENTS
-from ...dialects.types import spec_of, tile_shape
+from ...dialects.targets.target import GPU_VECTOR_BYTES, GPU_VECTOR_ELEMENTS
 from ..llvm.indices import Indices
 from ..llvm.tiles import Tile
 from ..llvm.values import Type, Value, constant, memory_element, poison

@@ -10,18 +10,20 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import expr, loop, program
-from ...dialects.expr import Size
-from ...dialects.expr_syntax import slot_names
-from ...dialects.literal import Literal
-from ...dialects.locations import error_at
+from ...dialects import loop
+from ...dialects.core import program
+from ...dialects.core.locations import error_at
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.sizes.expr_syntax import slot_names
+from ...dialects.core.types.literal import Literal
+from ...dialects.core.types.values import spec_of
 from ...dialects.loop.indexing import INDEX_TYPE, Indexed
-from ...dialects.types import spec_of
+from ...runtime.cuda import plan
+from ...runtime.cuda.plan import LaunchPlan, Pointer, Routine, Step, Temporary
 from ..llvm.emitter import planned_offset
-from ..signature import Signature
-from . import plan
+from ..signatures import signature_of
 from .codegen import DeviceCode, emit_kernels
-from .plan import LaunchPlan, Pointer, Routine, Step, Temporary
 
 
 def plan_launches(module: ModuleOp, is_simulated: bool = False) -> LaunchPlan:
@@ -29,7 +31,7 @@ def plan_launches(module: ModuleOp, is_simulated: bool = False) -> LaunchPlan:
     main, init = program.main_function(module), program.init_function(module)
     return LaunchPlan(
         code.ptx,
-        Signature.of(main),
+        signature_of(main),
         _Planner(code, literals, global_bytes).routine(main),
         init and _Planner(code, literals, global_bytes).routine(init),
         list(map(_bytes_of, literals)),

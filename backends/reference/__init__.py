@@ -7,11 +7,12 @@ from collections.abc import Mapping
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects import program
-from ...dialects.literal import Array
+from ...dialects.core import program
+from ...dialects.core.types.literal import Array
 from ...errors import BrazeError
-from ..float_environment import default_float_environment
-from ..signature import Signature
+from ...runtime.float_environment import default_float_environment
+from ...runtime.signature import Signature
+from ..signatures import signature_of
 from .graph import evaluate_tensors
 from .loop import evaluate_buffers
 
@@ -24,7 +25,7 @@ _TOO_LARGE = re.compile("is too big|is too large|Maximum allowed")
 @default_float_environment()
 def evaluate(module: ModuleOp, inputs: Mapping[str, Array]) -> list[Array]:
     """Run `@init` and then `@main`. The outputs are new arrays, in the graph's order."""
-    arrays, sizes = Signature.of(program.main_function(module)).bind(inputs)
+    arrays, sizes = signature_of(program.main_function(module)).bind(inputs)
     run = evaluate_buffers if program.level_of(module) == "loop" else evaluate_tensors
     try:
         return run(module, arrays, sizes)

@@ -14,11 +14,11 @@ from xdsl.ir import Block, Operation
 from xdsl.traits import IsTerminator
 
 from ...dialects import loop
-from ...dialects.literal import Array
-from ...dialects.locations import error_at
+from ...dialects.core.locations import error_at
+from ...dialects.core.types.literal import Array
+from ...dialects.core.types.values import is_buffer
 from ...dialects.loop.control import Counting
 from ...dialects.loop.threads import block_threads
-from ...dialects.types import is_buffer
 from .frame import Body, Frame, Step
 from .memory import NOBODY
 

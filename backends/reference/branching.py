@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from xdsl.ir import Block
 
-from ...dialects import expr, graph
-from ...dialects.expr import Size
+from ...dialects import graph
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.types.literal import Array
+from ...dialects.core.types.values import spec_of
 from ...dialects.graph.conditional import UNEVEN_STACK
-from ...dialects.literal import Array
-from ...dialects.types import spec_of
 from ...errors import BrazeError
 
 RunBlock = Callable[[Block, Sequence[Array]], list[Array]]

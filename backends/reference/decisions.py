@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from ...dialects import loop
-from ..capacities import check_fit
+from ...runtime.capacities import check_fit
 from .frame import Body, Frame, Step, index_function
 
 

@@ -14,15 +14,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
-from ...dialects import expr, loop, scalar
-from ...dialects.expr import Size
-from ...dialects.expr_syntax import slot_names
-from ...dialects.literal import Array
+from ...dialects import loop, scalar
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.sizes.expr_syntax import slot_names
+from ...dialects.core.types.literal import Array
+from ...dialects.core.types.values import spec_of, tile_shape
 from ...dialects.loop.control import Carrying, Counting
 from ...dialects.loop.indexing import Indexed
 from ...dialects.loop.memory import Access
 from ...dialects.loop.tiles import TileOp
-from ...dialects.types import spec_of, tile_shape
 from .frame import tile_grid
 
 UNTOUCHED = -1

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...dialects import expr
-from ...dialects.expr import Size
-from ...dialects.expr_syntax import slot_names
-from ...dialects.literal import Array
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.sizes.expr_syntax import slot_names
+from ...dialects.core.types.literal import Array
 from ...dialects.loop.indexing import Indexed
 
 Frame = dict[SSAValue, Any]

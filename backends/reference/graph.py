@@ -9,11 +9,13 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import expr, graph, program, te
+from ...dialects import graph, te
+from ...dialects.core import program
+from ...dialects.core.locations import LocatedError, error_at
+from ...dialects.core.operation import used_values
+from ...dialects.core.sizes import expr
+from ...dialects.core.types.literal import Array
 from ...dialects.graph.sizing import NEGATIVE_SIZE
-from ...dialects.literal import Array
-from ...dialects.locations import LocatedError, error_at
-from ...dialects.operation import used_values
 from ...errors import BrazeError
 from .branching import run_control_flow
 from .te import evaluate_kernel

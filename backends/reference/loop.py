@@ -17,16 +17,18 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from ...dialects import expr, loop, program, scalar
-from ...dialects.capacity import room_for
-from ...dialects.literal import Array
-from ...dialects.locations import LocatedError, error_at
+from ...dialects import loop, scalar
+from ...dialects.core import program
+from ...dialects.core.locations import LocatedError, error_at
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.capacity import room_for
+from ...dialects.core.sizes.open_sizes import data_sizes, own_sizes
+from ...dialects.core.types.literal import Array
+from ...dialects.core.types.values import spec_of
 from ...dialects.loop.control import Counting
 from ...dialects.loop.tiles import TileOp
-from ...dialects.open_sizes import data_sizes, own_sizes
-from ...dialects.types import spec_of
 from ...errors import BrazeError
-from ..capacities import Capacities
+from ...runtime.capacities import Capacities
 from . import tiles
 from .block import private_memory, thread_block
 from .decisions import resized_step, size_step, while_step

@@ -6,8 +6,8 @@ import itertools
 
 import numpy as np
 
-from ...dialects.dtypes import DType
-from ...dialects.literal import Array
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.literal import Array
 from ...errors import BrazeError
 
 NOBODY = 0

@@ -16,14 +16,16 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import expr, loop, program
-from ...dialects.capacity import capacity_name
-from ...dialects.dtypes import DType
-from ...dialects.expr import Size
+from ...dialects import loop
+from ...dialects.core import program
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.capacity import capacity_name
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.sizes.open_sizes import data_sizes
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.values import is_buffer, spec_of
 from ...dialects.loop.indexing import Indexed
-from ...dialects.open_sizes import data_sizes
-from ...dialects.parallel_work import MIN_PARALLEL_WORK
-from ...dialects.types import is_buffer, spec_of
+from ...dialects.targets.parallel_work import MIN_PARALLEL_WORK
 from ...errors import BrazeError
 from .footprints import Values
 from .races import Judge, Part, Race, Threads, Touch, accesses_in

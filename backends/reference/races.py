@@ -17,10 +17,10 @@ import numpy as np
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ...dialects import loop
-from ...dialects.literal import Array
-from ...dialects.locations import describe
+from ...dialects.core.locations import describe
+from ...dialects.core.types.literal import Array
+from ...dialects.core.types.values import spec_of
 from ...dialects.loop.memory import Access
-from ...dialects.types import spec_of
 from .footprints import UNTOUCHED, Footprint, Values, footprint
 
 _ANY_THREAD = -1.0

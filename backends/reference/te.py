@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ...dialects.literal import Array
-from ...dialects.locations import LocatedError
+from ...dialects.core.locations import LocatedError
+from ...dialects.core.types.literal import Array
 from ...dialects.te import Kernel
 from ...dialects.te.evaluation import StageEvaluator
 from ...errors import BrazeError

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...dialects import expr, loop, scalar
-from ...dialects.literal import Array
+from ...dialects import loop, scalar
+from ...dialects.core.sizes import expr
+from ...dialects.core.types.literal import Array
+from ...dialects.core.types.values import spec_of, tile_shape
 from ...dialects.loop.memory import Access
 from ...dialects.loop.tiles import TileOp
-from ...dialects.types import spec_of, tile_shape
 from .frame import Frame, Step, index_function, tile_grid
 
 

@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 
 from xdsl.utils.exceptions import VerifyException
 
-from .. import expr, terms
-from ..dtypes import DType
-from ..expr import Shape, Size
-from ..expr_syntax import slot_names
-from ..operation import require
+from ..core.operation import require
+from ..core.sizes import expr
+from ..core.sizes.expr import Shape, Size
+from ..core.sizes.expr_syntax import slot_names
+from ..core.types.dtypes import DType
+from ..scalar import terms
 from ..scalar.functions import FUNCTIONS, check_combiner
+from ..scalar.terms import Load, Source, Term
 from ..te.kernel import Stage
-from ..terms import Load, Source, Term
 from .proofs import Doubt, proves
 from .values import Element, Operand, apply, as_element, index_of
 

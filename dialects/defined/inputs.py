@@ -8,12 +8,13 @@ from typing import Any, NoReturn
 
 from xdsl.utils.exceptions import VerifyException
 
-from .. import expr, terms
-from ..dtypes import DType
-from ..expr import Size
-from ..extensions import users_line
-from ..operation import require
-from ..terms import Source, Term
+from ..core.extensions import users_line
+from ..core.operation import require
+from ..core.sizes import expr
+from ..core.sizes.expr import Size
+from ..core.types.dtypes import DType
+from ..scalar import terms
+from ..scalar.terms import Source, Term
 from .proofs import Doubt, proves
 from .values import Element, index_of
 

@@ -16,19 +16,19 @@ from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, result_def, va
 from xdsl.utils.exceptions import VerifyException
 
 from ...errors import BrazeError
-from .. import terms
-from ..attributes import Int
-from ..bounds import Bounds
-from ..dtypes import DType
-from ..expr import Shape, Size
-from ..extensions import OPERATIONS, OWN_DIALECTS, describe_crash, users_line
+from ..core.attributes import Int
+from ..core.extensions import OPERATIONS, OWN_DIALECTS, describe_crash, users_line
+from ..core.operation import require
+from ..core.sizes.bounds import Bounds
+from ..core.sizes.expr import Shape, Size
+from ..core.types.dtypes import DType
+from ..core.types.literal import Array
+from ..core.types.spec import Spec
+from ..core.types.values import spec_of
 from ..graph import Composite, GraphOp, Point, Primitive, Reduction, Tensor
-from ..literal import Array
-from ..operation import require
-from ..spec import Spec
+from ..scalar import terms
+from ..scalar.terms import Load, Source, Term
 from ..te.evaluation import StageEvaluator
-from ..terms import Load, Source, Term
-from ..types import spec_of
 from .elements import Elements, Trace
 from .inputs import Input
 from .options import OPTION_KINDS, complete_options, option_types

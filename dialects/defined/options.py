@@ -11,8 +11,8 @@ from typing import Any, get_origin
 from xdsl.utils.exceptions import VerifyException
 
 from ...errors import BrazeError
-from ..attributes import Flag, Float, Int, Ints, Option, Word
-from ..operation import require
+from ..core.attributes import Flag, Float, Int, Ints, Option, Word
+from ..core.operation import require
 
 # For each type of option: its attribute, the values that it takes, and how a message names them.
 OPTION_KINDS: dict[Any, tuple[type[Option[Any]], Any, str]] = {

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from xdsl.utils.exceptions import VerifyException
 
-from .. import expr
-from ..bounds import Bounds
-from ..expr import Size
+from ..core.sizes import expr
+from ..core.sizes.bounds import Bounds
+from ..core.sizes.expr import Size
 
 # Following both sides of a min or a max doubles the work, and a size can have any number of them.
 _MAX_SPLITS = 8

@@ -11,11 +11,12 @@ from typing import Any, NoReturn, TypeAlias
 
 from xdsl.utils.exceptions import VerifyException
 
-from .. import expr, terms
-from ..dtypes import DType
-from ..expr import Size
-from ..operation import require
-from ..terms import Term
+from ..core.operation import require
+from ..core.sizes import expr
+from ..core.sizes.expr import Size
+from ..core.types.dtypes import DType
+from ..scalar import terms
+from ..scalar.terms import Term
 from .proofs import Doubt, proves
 
 # Higher powers than this are left to `pow`, which rounds only once.

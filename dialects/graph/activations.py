@@ -10,9 +10,9 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from ..attributes import Float, Option, with_decimal_point
-from ..literal import Array
-from ..operation import require
+from ..core.attributes import Float, Option, with_decimal_point
+from ..core.operation import require
+from ..core.types.literal import Array
 from .builder import Operand, Tensor
 
 

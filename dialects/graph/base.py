@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -13,16 +13,13 @@ from xdsl.irdl import traits_def
 from xdsl.traits import Pure
 
 from ...errors import BrazeError
-from .. import expr
-from ..expr import Expr, Shape
-from ..literal import Array
-from ..operation import Op, require
-from ..spec import Spec
-from ..terms import Source, Term
-from ..types import is_tensor, spec_of, tensor_type
-
-if TYPE_CHECKING:
-    from .builder import Tensor
+from ..core.operation import Op, require
+from ..core.sizes import expr
+from ..core.sizes.expr import Expr, Shape
+from ..core.types.literal import Array
+from ..core.types.spec import Spec
+from ..core.types.values import is_tensor, spec_of, tensor_type
+from ..scalar.terms import Source, Term
 
 
 @dataclass(frozen=True)
@@ -117,8 +114,16 @@ class Primitive(GraphOp, ABC):
 class Composite(GraphOp, ABC):
     """Stands for several primitives, to keep a model readable until `--decompose`."""
 
-    def decompose(self, *operands: Any, **options: Any) -> Tensor | Sequence[Tensor]:
-        """The same function, built from a `Tensor` an operand."""
+    BY_NAME: ClassVar[dict[str, type[Composite]]] = {}
+    """Composites are made with the builder, so the builder finds them here."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "name" in vars(cls):
+            Composite.BY_NAME[cls.name] = cls
+
+    def decompose(self, *operands: Any, **options: Any) -> Any:
+        """The same function, from a `Tensor` for each operand to one for each result."""
         raise NotImplementedError
 
 

@@ -12,14 +12,14 @@ from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from ..dtypes import DType
-from ..expr import Shape, Size
-from ..extensions import OPERATIONS
-from ..literal import Literal
-from ..locations import LocatedError
-from ..spec import Spec
-from ..types import spec_of
-from .base import GraphOp
+from ..core.extensions import OPERATIONS
+from ..core.locations import LocatedError
+from ..core.sizes.expr import Shape, Size
+from ..core.types.dtypes import DType
+from ..core.types.literal import Literal
+from ..core.types.spec import Spec
+from ..core.types.values import spec_of
+from .base import Composite, GraphOp
 from .constants import ConstantOp, IotaOp, SizesOp
 from .elementwise import ELEMENTWISE_OPS, CastOp
 from .gathers import GatherElementsOp, GatherOp
@@ -240,10 +240,9 @@ class Builder:
         self, x: Tensor, axis: int = -1, descending: bool = False, count: Size | None = None
     ) -> list[Tensor]:
         """The sorted values and their indices, or the first `count` of them: see `SortOp`."""
-        from .sorting import SortOp  # It is composed with a builder.
-
+        kind = Composite.BY_NAME["graph.sort"]
         return self.build_many(
-            SortOp, x, axis=_axis(axis, x), descending=descending or None, count=count
+            kind, x, axis=_axis(axis, x), descending=descending or None, count=count
         )
 
     def matmul(self, a: Tensor, b: Tensor) -> Tensor:

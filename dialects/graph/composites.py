@@ -14,13 +14,13 @@ from typing import ClassVar
 import numpy as np
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
 
-from .. import expr
-from ..attributes import Flag, Float, Int
-from ..dtypes import DType
-from ..literal import Array
-from ..operation import require
-from ..spec import Spec
-from ..types import broadcast_shapes
+from ..core.attributes import Flag, Float, Int
+from ..core.operation import require
+from ..core.sizes import expr
+from ..core.types.dtypes import DType
+from ..core.types.literal import Array
+from ..core.types.spec import Spec
+from ..core.types.values import broadcast_shapes
 from .base import Composite, check_axis, replaced
 from .builder import Tensor
 

@@ -21,13 +21,13 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from .. import expr
-from ..attributes import Sizes
-from ..dtypes import DType
-from ..expr import Size
-from ..operation import parse_block, parse_result_types, require
-from ..spec import Spec
-from ..types import is_tensor, spec_of
+from ..core.attributes import Sizes
+from ..core.operation import parse_block, parse_result_types, require
+from ..core.sizes import expr
+from ..core.sizes.expr import Size
+from ..core.types.dtypes import DType
+from ..core.types.spec import Spec
+from ..core.types.values import is_tensor, spec_of
 from .control import ControlFlow, ScanOp
 from .structure import YieldOp
 

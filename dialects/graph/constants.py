@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from xdsl.irdl import irdl_op_definition, prop_def, result_def
 
-from .. import expr, terms
-from ..attributes import Sizes
-from ..bounds import flatten
-from ..dtypes import DType
-from ..expr import Shape
-from ..literal import Array, Literal, LiteralAttr
-from ..operation import require
-from ..spec import Spec
-from ..terms import Term
+from ..core.attributes import Sizes
+from ..core.operation import require
+from ..core.sizes import expr
+from ..core.sizes.bounds import flatten
+from ..core.sizes.expr import Shape
+from ..core.types.dtypes import DType
+from ..core.types.literal import Array, Literal, LiteralAttr
+from ..core.types.spec import Spec
+from ..scalar import terms
+from ..scalar.terms import Term
 from .base import Point, Primitive, ShapedOp
 
 

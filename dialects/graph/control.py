@@ -20,12 +20,12 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from .. import expr
-from ..attributes import Flag, Int, SizeAttr
-from ..expr import Size
-from ..operation import RegionOp, require
-from ..spec import Spec
-from ..types import is_tensor, spec_of, tensor_type
+from ..core.attributes import Flag, Int, SizeAttr
+from ..core.operation import RegionOp, require
+from ..core.sizes import expr
+from ..core.sizes.expr import Size
+from ..core.types.spec import Spec
+from ..core.types.values import is_tensor, spec_of, tensor_type
 from .builder import Builder, Tensor
 from .structure import YieldOp
 

@@ -7,15 +7,14 @@ from typing import Any, ClassVar
 
 from xdsl.irdl import irdl_op_definition, operand_def, result_def, var_operand_def
 
-from .. import terms
-from ..dtypes import DType
-from ..literal import Array
-from ..operation import require
-from ..scalar import functions
+from ..core.operation import require
+from ..core.types.dtypes import DType
+from ..core.types.literal import Array
+from ..core.types.spec import Spec
+from ..core.types.values import broadcast_shapes
+from ..scalar import functions, terms
 from ..scalar.functions import FUNCTIONS, Function
-from ..spec import Spec
-from ..terms import Source, Term
-from ..types import broadcast_shapes
+from ..scalar.terms import Source, Term
 from .base import Point, Primitive, broadcast_read
 
 

@@ -15,12 +15,12 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from ...errors import BrazeError
-from .. import expr
-from ..dtypes import DType
-from ..expr import Expr, Size
-from ..literal import INLINE_ELEMENTS, Array, FileSpan
-from ..spec import Spec
-from ..types import spec_of
+from ..core.sizes import expr
+from ..core.sizes.expr import Expr, Size
+from ..core.types.dtypes import DType
+from ..core.types.literal import INLINE_ELEMENTS, Array, FileSpan
+from ..core.types.spec import Spec
+from ..core.types.values import spec_of
 from .base import GraphOp
 from .builder import Builder, Tensor
 from .constants import ConstantOp, IotaOp, SizesOp
@@ -34,7 +34,8 @@ from .structure import StopFusionOp
 # numbers and compares by value; anything larger counts as weights.
 FOLD_LIMIT = INLINE_ELEMENTS
 
-# Multiplying sums can double a size's factors with each operation. Past this many, a run computes it.
+# Multiplying sums can double a size's factors with each operation.
+# Past this many, a run computes the size.
 _MAX_FACTORS = 256
 
 MOVEMENT = (ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SplitOp, ConcatOp, PadOp)

@@ -12,14 +12,14 @@ import numpy as np
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
 
 from ...errors import BrazeError
-from .. import terms
-from ..attributes import Flag, Int
-from ..dtypes import DType
-from ..expr import Size
-from ..literal import Array
-from ..operation import require
-from ..spec import Spec
-from ..terms import Source, Term
+from ..core.attributes import Flag, Int
+from ..core.operation import require
+from ..core.sizes.expr import Size
+from ..core.types.dtypes import DType
+from ..core.types.literal import Array
+from ..core.types.spec import Spec
+from ..scalar import terms
+from ..scalar.terms import Source, Term
 from .base import Point, Primitive, check_axis, replaced
 
 

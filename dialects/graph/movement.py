@@ -16,15 +16,16 @@ from xdsl.irdl import (
     var_result_def,
 )
 
-from .. import expr, terms
-from ..attributes import Int, Ints, Sizes
-from ..bounds import flatten, unflatten
-from ..expr import Shape, Size
-from ..literal import Array
-from ..operation import require
-from ..spec import Spec
-from ..terms import Source, Term
-from ..types import broadcast_shapes, spec_of
+from ..core.attributes import Int, Ints, Sizes
+from ..core.operation import require
+from ..core.sizes import expr
+from ..core.sizes.bounds import flatten, unflatten
+from ..core.sizes.expr import Shape, Size
+from ..core.types.literal import Array
+from ..core.types.spec import Spec
+from ..core.types.values import broadcast_shapes, spec_of
+from ..scalar import terms
+from ..scalar.terms import Source, Term
 from .base import Point, Primitive, ShapedOp, broadcast_read, check_axis, replaced
 
 

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
 
-from .. import terms
-from ..attributes import Flag, Ints, Word
-from ..dtypes import DType
-from ..literal import Array
-from ..operation import require
-from ..scalar import functions
-from ..spec import Spec
-from ..terms import Source, Term
-from ..types import broadcast_shapes, spec_of
+from ..core.attributes import Flag, Ints, Word
+from ..core.operation import require
+from ..core.types.dtypes import DType
+from ..core.types.literal import Array
+from ..core.types.spec import Spec
+from ..core.types.values import broadcast_shapes, spec_of
+from ..scalar import functions, terms
+from ..scalar.terms import Source, Term
 from .base import Point, Primitive, Reduction, broadcast_index, check_axis
 
 

@@ -8,15 +8,15 @@ import numpy as np
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
 
 from ...errors import BrazeError
-from .. import expr
-from ..attributes import Flag, Int, Word
-from ..dtypes import DType
-from ..expr import Shape, Size
-from ..literal import Array
-from ..operation import require
+from ..core.attributes import Flag, Int, Word
+from ..core.operation import require
+from ..core.sizes import expr
+from ..core.sizes.expr import Shape, Size
+from ..core.types.dtypes import DType
+from ..core.types.literal import Array
+from ..core.types.spec import Spec
+from ..core.types.values import broadcast_shapes
 from ..scalar import functions, running
-from ..spec import Spec
-from ..types import broadcast_shapes
 from .base import GraphOp, check_axis, replaced
 from .gathers import wrap_indices
 

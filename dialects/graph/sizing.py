@@ -8,13 +8,13 @@ from xdsl.ir import Operation
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, traits_def
 from xdsl.traits import Pure
 
-from .. import expr
-from ..attributes import SizeAttr, Symbol, Word
-from ..dtypes import DType
-from ..open_sizes import defined_sizes
-from ..operation import Op, require
-from ..requirements import requirement
-from ..types import is_tensor, spec_of
+from ..core.attributes import SizeAttr, Symbol, Word
+from ..core.operation import Op, require
+from ..core.sizes import expr
+from ..core.sizes.open_sizes import defined_sizes
+from ..core.sizes.requirements import requirement
+from ..core.types.dtypes import DType
+from ..core.types.values import is_tensor, spec_of
 
 NEGATIVE_SIZE = "a size computed from the data is negative"
 

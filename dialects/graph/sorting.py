@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
 
-from .. import expr
-from ..attributes import Flag, Int, SizeAttr
-from ..dtypes import DType
-from ..expr import Size
-from ..literal import Array
-from ..operation import require
-from ..spec import Spec
+from ..core.attributes import Flag, Int, SizeAttr
+from ..core.operation import require
+from ..core.sizes import expr
+from ..core.sizes.expr import Size
+from ..core.types.dtypes import DType
+from ..core.types.literal import Array
+from ..core.types.spec import Spec
 from .base import Composite, check_axis, replaced
 from .builder import Builder, Tensor
 from .composites import widened

@@ -21,9 +21,8 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
 
-from ..attributes import Symbol
-from ..literal import Array
-from ..operation import (
+from ..core.attributes import Symbol
+from ..core.operation import (
     Call,
     Definition,
     Op,
@@ -32,8 +31,9 @@ from ..operation import (
     parse_result_types,
     require,
 )
-from ..spec import Spec
-from ..types import is_tensor, spec_of
+from ..core.types.literal import Array
+from ..core.types.spec import Spec
+from ..core.types.values import is_tensor, spec_of
 from .base import GraphOp
 
 

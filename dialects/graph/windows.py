@@ -8,15 +8,15 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
 
-from .. import expr, terms
-from ..attributes import Flag, Int, Ints, Word
-from ..expr import Shape
-from ..literal import Array
-from ..operation import require
-from ..scalar import functions
-from ..spec import Spec
-from ..terms import Source, Term
-from ..types import spec_of
+from ..core.attributes import Flag, Int, Ints, Word
+from ..core.operation import require
+from ..core.sizes import expr
+from ..core.sizes.expr import Shape
+from ..core.types.literal import Array
+from ..core.types.spec import Spec
+from ..core.types.values import spec_of
+from ..scalar import functions, terms
+from ..scalar.terms import Source, Term
 from .base import Point, Primitive, Reduction
 from .reductions import product_dtype
 

@@ -6,7 +6,7 @@ nothing. Arithmetic is the scalar dialect's.
 
 from xdsl.ir import Dialect
 
-from ..types import BufferType
+from ..core.types.values import BufferType
 from .clock import ClockOp
 from .control import BarrierOp, CallOp, ForOp, IfOp, KernelOp, ParallelOp, RequireOp, YieldOp
 from .decisions import ReadOp, SizeOp, StopOp, WhileOp

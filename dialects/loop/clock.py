@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xdsl.irdl import irdl_op_definition, result_def
 
-from ..operation import Op, require
+from ..core.operation import Op, require
 from .indexing import INDEX_TYPE
 
 

@@ -24,14 +24,14 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, NoTerminator
 
-from .. import expr
-from ..attributes import Flag, SizeAttr, Symbol, Word
-from ..dtypes import DType
-from ..expr import Size
-from ..expr_syntax import parse_with_operands
-from ..operation import Call, Definition, Op, RegionOp, require
-from ..parallel_work import MIN_PARALLEL_WORK
-from ..types import BufferType, is_buffer, is_tile, spec_of
+from ..core.attributes import Flag, SizeAttr, Symbol, Word
+from ..core.operation import Call, Definition, Op, RegionOp, require
+from ..core.sizes import expr
+from ..core.sizes.expr import Size
+from ..core.sizes.expr_syntax import parse_with_operands
+from ..core.types.dtypes import DType
+from ..core.types.values import BufferType, is_buffer, is_tile, spec_of
+from ..targets.parallel_work import MIN_PARALLEL_WORK
 from .indexing import INDEX_TYPE, Indexed
 from .memory import AllocOp, ScatterOp, StoreOp
 

@@ -17,13 +17,13 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from .. import expr
-from ..attributes import Sizes, Word
-from ..dtypes import DType
-from ..expr import Size
-from ..expr_syntax import parse_with_operands
-from ..operation import Op, RegionOp, parse_block, require
-from ..types import BufferType, is_buffer, spec_of
+from ..core.attributes import Sizes, Word
+from ..core.operation import Op, RegionOp, parse_block, require
+from ..core.sizes import expr
+from ..core.sizes.expr import Size
+from ..core.sizes.expr_syntax import parse_with_operands
+from ..core.types.dtypes import DType
+from ..core.types.values import BufferType, is_buffer, spec_of
 from .control import YieldOp
 from .indexing import INDEX_TYPE, Indexed
 

@@ -17,10 +17,10 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.traits import IsolatedFromAbove, Pure
 
-from ..attributes import Symbol
-from ..operation import Call, Definition, parse_block, require
+from ..core.attributes import Symbol
+from ..core.operation import Call, Definition, parse_block, require
+from ..core.types.values import is_tile
 from ..scalar import ScalarOp
-from ..types import is_tile
 from .control import YieldOp
 from .tiles import TileOp
 

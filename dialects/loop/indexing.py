@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from xdsl.ir import SSAValue
 from xdsl.printer import Printer
 
-from .. import expr
-from ..dtypes import DType
-from ..expr import Size
-from ..expr_syntax import show_with_operands, slot_names
-from ..operation import Op, require
-from ..types import scalar_type
+from ..core.operation import Op, require
+from ..core.sizes import expr
+from ..core.sizes.expr import Size
+from ..core.sizes.expr_syntax import show_with_operands, slot_names
+from ..core.types.dtypes import DType
+from ..core.types.values import scalar_type
 
 ROW = expr.variable("row")
 LANE = expr.variable("lane")

@@ -18,14 +18,14 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from .. import expr
-from ..attributes import SizeAttr, Symbol
-from ..dtypes import DType
-from ..expr import Size
-from ..expr_syntax import parse_with_operands
-from ..literal import LiteralAttr
-from ..operation import Op, require
-from ..types import BufferType, is_tile, spec_of, tile_shape
+from ..core.attributes import SizeAttr, Symbol
+from ..core.operation import Op, require
+from ..core.sizes import expr
+from ..core.sizes.expr import Size
+from ..core.sizes.expr_syntax import parse_with_operands
+from ..core.types.dtypes import DType
+from ..core.types.literal import LiteralAttr
+from ..core.types.values import BufferType, is_tile, spec_of, tile_shape
 from .indexing import Indexed
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
-from .. import expr
-from ..bounds import Bounds
-from ..expr import Size
-from ..expr_syntax import slot_names
-from ..operation import require
-from ..types import spec_of, tile_shape
+from ..core.operation import require
+from ..core.sizes import expr
+from ..core.sizes.bounds import Bounds
+from ..core.sizes.expr import Size
+from ..core.sizes.expr_syntax import slot_names
+from ..core.types.values import spec_of, tile_shape
 from .control import Carrying, Counting
 from .memory import LoadOp, StoreOp
 

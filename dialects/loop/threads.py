@@ -9,10 +9,10 @@ from __future__ import annotations
 from xdsl.ir import Operation
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def
 
-from ..attributes import Int
-from ..operation import Op, require
-from ..target import MAX_BLOCK_THREADS, WARP_THREADS
-from ..types import is_tile
+from ..core.attributes import Int
+from ..core.operation import Op, require
+from ..core.types.values import is_tile
+from ..targets.target import MAX_BLOCK_THREADS, WARP_THREADS
 from .control import KernelOp
 from .indexing import INDEX_TYPE
 

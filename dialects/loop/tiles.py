@@ -18,14 +18,14 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from ..attributes import Int, Ints, SizeAttr, Word
-from ..dtypes import DType
-from ..expr_syntax import parse_with_operands
-from ..literal import Array
-from ..operation import Op, require
+from ..core.attributes import Int, Ints, SizeAttr, Word
+from ..core.operation import Op, require
+from ..core.sizes.expr_syntax import parse_with_operands
+from ..core.types.dtypes import DType
+from ..core.types.literal import Array
+from ..core.types.spec import Spec
+from ..core.types.values import is_tile, spec_of, tile_shape, tile_type
 from ..scalar import functions
-from ..spec import Spec
-from ..types import is_tile, spec_of, tile_shape, tile_type
 from .indexing import Indexed
 
 

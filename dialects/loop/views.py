@@ -10,10 +10,10 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, var
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from ..attributes import SizeAttr
-from ..expr_syntax import parse_with_operands
-from ..operation import require
-from ..types import BufferType, spec_of
+from ..core.attributes import SizeAttr
+from ..core.operation import require
+from ..core.sizes.expr_syntax import parse_with_operands
+from ..core.types.values import BufferType, spec_of
 from .indexing import Indexed
 
 

@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..dtypes import DType
-from ..literal import Array
-from ..operation import require
+from ..core.operation import require
+from ..core.types.dtypes import DType
+from ..core.types.literal import Array
 
 Domain = Literal["any", "number", "float", "integer", "integer or bool"]
 

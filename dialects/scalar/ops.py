@@ -20,11 +20,11 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
-from ..dtypes import DType
-from ..literal import Array, Literal, LiteralAttr
-from ..operation import Op, require
-from ..spec import Spec
-from ..types import broadcast_shapes, is_tile, scalar_type, spec_of, tile_type
+from ..core.operation import Op, require
+from ..core.types.dtypes import DType
+from ..core.types.literal import Array, Literal, LiteralAttr
+from ..core.types.spec import Spec
+from ..core.types.values import broadcast_shapes, is_tile, scalar_type, spec_of, tile_type
 from . import functions
 from .functions import FUNCTIONS, Function
 

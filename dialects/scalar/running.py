@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from ..dtypes import DType
-from ..literal import Array
-from ..operation import require
+from ..core.operation import require
+from ..core.types.dtypes import DType
+from ..core.types.literal import Array
 from . import functions
 
 COMBINERS: dict[str, np.ufunc] = {

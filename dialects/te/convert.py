@@ -8,10 +8,11 @@ from typing import Any
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from .. import scalar, terms
+from .. import scalar
+from ..core.types.values import scalar_type, spec_of, tensor_type
 from ..graph.structure import TensorKernel
-from ..terms import Source, Term
-from ..types import scalar_type, spec_of, tensor_type
+from ..scalar import terms
+from ..scalar.terms import Source, Term
 from . import ops
 from .kernel import Kernel, Loop, Output, Serial, Stage
 from .schedule_ops import ForOp, PrefetchOp, RunOp, ScheduleOp

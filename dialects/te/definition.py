@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .. import expr, terms
-from ..bounds import Bounds
-from ..expr import Shape, Size
+from ..core.sizes import expr
+from ..core.sizes.bounds import Bounds
+from ..core.sizes.expr import Shape, Size
+from ..core.types.values import spec_of
 from ..graph import Point, Primitive
-from ..terms import Source
-from ..types import spec_of
+from ..scalar import terms
+from ..scalar.terms import Source
 from .kernel import Stage
 
 

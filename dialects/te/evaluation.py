@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ...errors import BrazeError
-from .. import expr, terms
-from ..expr import Shape
-from ..expr_syntax import slot_names
+from ..core.sizes import expr
+from ..core.sizes.expr import Shape
+from ..core.sizes.expr_syntax import slot_names
+from ..core.types.literal import Array
 from ..graph.gathers import wrap_indices
-from ..literal import Array
-from ..scalar import functions, running
-from ..terms import Source, Term
+from ..scalar import functions, running, terms
+from ..scalar.terms import Source, Term
 from .kernel import Output, Stage
 
 # A stage is evaluated this many points at a time: a few megabytes a term, whatever its extents.

@@ -8,11 +8,12 @@ from typing import Literal, NamedTuple
 
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 
-from .. import expr, terms
-from ..bounds import Bounds
-from ..expr import Shape, Size
-from ..spec import Spec
-from ..terms import Load, Source, Term
+from ..core.sizes import expr
+from ..core.sizes.bounds import Bounds
+from ..core.sizes.expr import Shape, Size
+from ..core.types.spec import Spec
+from ..scalar import terms
+from ..scalar.terms import Load, Source, Term
 
 
 @dataclass(eq=False)

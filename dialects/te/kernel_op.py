@@ -5,10 +5,10 @@ from __future__ import annotations
 from xdsl.irdl import irdl_op_definition, traits_def
 from xdsl.traits import IsolatedFromAbove, NoTerminator
 
-from .. import expr
+from ..core.operation import require
+from ..core.sizes import expr
+from ..core.types.values import is_tensor, tensor_type
 from ..graph.structure import TensorKernel
-from ..operation import require
-from ..types import is_tensor, tensor_type
 from .convert import read_kernel, write_block
 from .kernel import Kernel
 from .legality import check_indices, check_schedule

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
-from .. import expr
-from ..expr import Shape, Size
-from ..locations import LocatedError
+from ..core.locations import LocatedError
+from ..core.sizes import expr
+from ..core.sizes.expr import Shape, Size
 from .kernel import Kernel, Loop, Path, Stage, placements, visible
 from .serial_legality import check_serial_loops
 from .thread_legality import check_threads

@@ -24,15 +24,15 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
-from .. import expr
-from ..attributes import Int, Option, SizeAttr, Sizes, Word
-from ..dtypes import DType
-from ..expr import Size
-from ..expr_syntax import parse_size, parse_with_operands, show_with_operands, slot_names
-from ..operation import Op, RegionOp, require
+from ..core.attributes import Int, Option, SizeAttr, Sizes, Word
+from ..core.operation import Op, RegionOp, require
+from ..core.sizes import expr
+from ..core.sizes.expr import Size
+from ..core.sizes.expr_syntax import parse_size, parse_with_operands, show_with_operands, slot_names
+from ..core.types.dtypes import DType
+from ..core.types.spec import Spec
+from ..core.types.values import is_tensor, scalar_type, spec_of, tensor_type
 from ..scalar import ScalarOp, functions
-from ..spec import Spec
-from ..types import is_tensor, scalar_type, spec_of, tensor_type
 
 _INDEX_TYPES = (scalar_type(DType.I32), scalar_type(DType.I64))
 

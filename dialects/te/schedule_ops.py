@@ -18,10 +18,10 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
-from .. import expr
-from ..attributes import Flag, Int, Ints, SizeAttr, Sizes, Word
-from ..operation import Op, RegionOp, require
-from ..types import is_tensor
+from ..core.attributes import Flag, Int, Ints, SizeAttr, Sizes, Word
+from ..core.operation import Op, RegionOp, require
+from ..core.sizes import expr
+from ..core.types.values import is_tensor
 from .ops import ComputeOp
 
 _STEPPED_KINDS = ("by", "rows", "lanes")

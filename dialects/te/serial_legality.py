@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .. import expr
-from ..locations import LocatedError
+from ..core.locations import LocatedError
+from ..core.sizes import expr
 from .kernel import Kernel, Output, Path, Stage
 
 

@@ -14,13 +14,13 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from .. import expr
-from ..attributes import Int, Sizes, Word
-from ..dtypes import DType
-from ..expr_syntax import parse_with_operands, show_with_operands, slot, slot_names
-from ..operation import Op, require
+from ..core.attributes import Int, Sizes, Word
+from ..core.operation import Op, require
+from ..core.sizes import expr
+from ..core.sizes.expr_syntax import parse_with_operands, show_with_operands, slot, slot_names
+from ..core.types.dtypes import DType
+from ..core.types.values import spec_of
 from ..scalar import functions, running
-from ..types import spec_of
 from .ops import ComputeOp
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 
-from ..locations import LocatedError
-from ..target import MAX_BLOCK_THREADS
+from ..core.locations import LocatedError
+from ..targets.target import MAX_BLOCK_THREADS
 from .kernel import Kernel, Loop, Path, Stage, placements
 
 # A pad only moves rows to other banks, so a larger one is taken for a mistake.

@@ -20,7 +20,7 @@ from typing import Any
 
 from xdsl.ir import OpTraits
 
-from ...dialects import extensions
+from ...dialects.core import extensions
 from ...dialects.defined import DefinedOp
 from ...passes.graph.fusion import FuseOps
 from ...passes.graph.fusion.policy import policy_named

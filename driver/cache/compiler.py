@@ -12,12 +12,12 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from ... import _IMPORTED_AT
-from ...dialects.files import stamp_of
+from ..._system import IMPORTED_AT
+from ...dialects.core.types.files import stamp_of
 
 ROOT = Path(__file__).resolve().parents[2]
 
-_PARTS = ("dialects", "frontends", "passes", "backends", "driver")
+_PARTS = ("dialects", "frontends", "passes", "backends", "runtime", "driver")
 _LIBRARIES = ("llvmlite", "ml_dtypes", "numpy", "onnx", "tensorflow", "tf2onnx", "torch", "xdsl")
 
 
@@ -27,7 +27,7 @@ def compiler_state() -> object | None:
     After a change while this process ran, nobody can say which version is running: then `None`.
     """
     stamps = {path: stamp_of(path) for path in (*_sources(), *_libraries())}
-    if any(stamp and stamp.changed >= _IMPORTED_AT for stamp in stamps.values()):
+    if any(stamp and stamp.changed >= IMPORTED_AT for stamp in stamps.values()):
         return None
     return sys.version, llvm.llvm_version_info, sorted(stamps.items())
 

@@ -13,11 +13,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ...backends.cpu.caches import cache_bytes
-from ...backends.cpu.processors import host_processor
-from ...dialects.extensions import is_extended
-from ...dialects.files import Stamp, stamp_of, will_read
+from ...dialects.core.extensions import is_extended
+from ...dialects.core.types.files import Stamp, stamp_of, will_read
 from ...errors import BrazeError
+from ...runtime.cpu.caches import cache_bytes
+from ...runtime.cpu.processors import host_processor
 from ..request import Request
 from ..saved import Compiled, load_program, opened, save_program
 from .compiler import ROOT, compiler_state

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...dialects.literal import Array
-from ...dialects.target import Target, set_target
-from ...dialects.text import parse_module
+from ...dialects.core.text import parse_module
+from ...dialects.core.types.literal import Array
+from ...dialects.targets.target import Target, set_target
 from ..model import native_model
 
 # Steps of every accumulator. They take a few milliseconds, which dwarfs waking the threads.

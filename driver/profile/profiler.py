@@ -8,10 +8,11 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.passes import ModulePass
 
-from ...dialects import graph, program, te
-from ...dialects.locations import describe
-from ...dialects.open_sizes import mentioned_sizes
-from ...dialects.target import target_of
+from ...dialects import graph, te
+from ...dialects.core import program
+from ...dialects.core.locations import describe
+from ...dialects.core.sizes.open_sizes import mentioned_sizes
+from ...dialects.targets.target import target_of
 from ...errors import BrazeError
 from ..lowering import lower
 from ..request import Request

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects.literal import Array
+from ...dialects.core.types.literal import Array
 from ...passes.loop.time_calls import TimeCalls, call_sites
-from ..model import Stats, native_model
+from ..interface import Stats
+from ..model import native_model
 
 # Enough for a steady median, and to compare the clock's rate with Python's.
 _RUNS_KEPT = 2000

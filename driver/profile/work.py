@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from ...dialects import expr, te, terms
-from ...dialects.terms import Apply, Load, Source
+from ...dialects import te
+from ...dialects.core.sizes import expr
+from ...dialects.scalar import terms
+from ...dialects.scalar.terms import Apply, Load, Source
 
 
 class Work(NamedTuple):

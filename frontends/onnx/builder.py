@@ -12,19 +12,19 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects import expr
-from ...dialects.dtypes import DType
-from ...dialects.expr import Size
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.literal import Array
+from ...dialects.core.types.spec import Port, Spec
+from ...dialects.core.types.values import broadcast_shapes
 from ...dialects.graph import Builder, CastOp, ConcatOp, ElementwiseOp, GraphOp, Tensor
 from ...dialects.graph.folding import FOLD_LIMIT, known_value
-from ...dialects.literal import Array
-from ...dialects.spec import Port, Spec
-from ...dialects.types import broadcast_shapes
 from ...errors import BrazeError
-from ..assumptions import Assumptions
-from ..builder import ImportBuilder, checked_axis
-from ..failures import Refusal
-from ..needs import ValuesNeeded
+from ..common.assumptions import Assumptions
+from ..common.builder import ImportBuilder, checked_axis
+from ..common.failures import Refusal
+from ..common.needs import ValuesNeeded
 from .deciding import check_bindable, computed, is_from_data, sources_of
 from .limits import MAX_BOUND_ELEMENTS
 from .size_arithmetic import SizeArithmetic

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import expr
+from ...dialects.core.operation import used_values
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.open_sizes import own_sizes
+from ...dialects.core.types.literal import Array
+from ...dialects.core.types.values import spec_of
 from ...dialects.graph import CastOp, ElementwiseOp, GatherOp, GraphOp
 from ...dialects.graph.folding import FOLD_LIMIT, MOVEMENT, has_open_option, known_value
-from ...dialects.literal import Array
-from ...dialects.open_sizes import own_sizes
-from ...dialects.operation import used_values
-from ...dialects.types import spec_of
-from ..failures import Refusal
+from ..common.failures import Refusal
 from .limits import MAX_BOUND_ELEMENTS, MAX_COMPUTED_ELEMENTS
 
 _PLAIN = (ElementwiseOp, CastOp, GatherOp, *MOVEMENT)

@@ -12,16 +12,15 @@ from onnx import ModelProto
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from ...dialects import program
-from ...dialects.files import Stamp, changed_error, settled_stamp, stamp_of
+from ...dialects.core import program
+from ...dialects.core.locations import LocatedError, named
+from ...dialects.core.types.files import Stamp, changed_error, settled_stamp, stamp_of
+from ...dialects.core.types.literal import Array
+from ...dialects.core.types.spec import Port, Spec
 from ...dialects.graph import Tensor
-from ...dialects.literal import Array
-from ...dialects.locations import LocatedError, named
-from ...dialects.spec import Port, Spec
 from ...errors import BrazeError
-from ..assumptions import Assumptions
-from ..needs import ValuesNeeded
-from . import operators as operators  # importing them fills the table
+from ..common.assumptions import Assumptions
+from ..common.needs import ValuesNeeded
 from .builder import NodeBuilder
 from .ports import SEED, declared_outputs, input_ports, takes_seed
 from .reader import read_model

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from onnx import AttributeProto, NodeProto, SparseTensorProto, TensorProto, defs, helper
 
-from ...dialects.extensions import ONNX_OPERATORS, describe_crash
+from ...dialects.core.extensions import ONNX_OPERATORS, describe_crash
 from ...dialects.graph import Tensor
 from ...errors import BrazeError
-from ..failures import Refusal
+from ..common.failures import Refusal
 from .builder import NodeBuilder
 from .values import Value, described
 

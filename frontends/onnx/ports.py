@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, checker, shape_inference
 
-from ...dialects import expr
-from ...dialects.dtypes import DType
-from ...dialects.expr import Size
-from ...dialects.input_shapes import match_shapes, with_sizes
-from ...dialects.spec import Port, Spec
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.sizes.input_shapes import match_shapes, with_sizes
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.spec import Port, Spec
 from ...errors import BrazeError
-from ..builder import check_spec
+from ..common.builder import check_spec
 from .nodes import initializers, own_subgraphs
 from .operators.random import RANDOM
 from .tensors import dtype_of

@@ -16,9 +16,9 @@ from onnx import (
     defs,
 )
 
-from ...dialects.extensions import ONNX_OPERATORS
+from ...dialects.core.extensions import ONNX_OPERATORS
 from ...errors import BrazeError
-from ..failures import Refusal
+from ..common.failures import Refusal
 from . import contrib
 from .limits import MAX_NESTING, MAX_NODES
 from .nodes import Function, Graph, Node, defined_names, node_name, ordered_graph, own_subgraphs

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from onnx import AttributeProto, TensorProto, ValueInfoProto
 
-from ...dialects.dtypes import DType
+from ...dialects.core.locations import LocatedError, named
+from ...dialects.core.types.dtypes import DType
 from ...dialects.graph import Tensor
-from ...dialects.locations import LocatedError, named
 from ...errors import BrazeError
-from ..failures import Refusal, ShapeError
-from ..needs import ValuesNeeded
+from ..common.failures import Refusal, ShapeError
+from ..common.needs import ValuesNeeded
 from .builder import NodeBuilder
 from .functions import as_called, standard_body
 from .narrow_integers import converted_widened, stored_value

@@ -14,9 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects import expr
-from ...dialects.dtypes import DType
-from ...dialects.expr import Size
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.literal import Array
+from ...dialects.core.types.values import spec_of
 from ...dialects.graph import CastOp, ElementwiseOp, GatherOp, GraphOp
 from ...dialects.graph.folding import (
     FOLD_LIMIT,
@@ -25,8 +27,6 @@ from ...dialects.graph.folding import (
     is_unwieldy,
     known_value,
 )
-from ...dialects.literal import Array
-from ...dialects.types import spec_of
 from ...errors import BrazeError
 
 # Each type holds every whole number up to this.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from onnx import AttributeProto, GraphProto, NodeProto, defs, helper
 
 from ...dialects.graph import Tensor
-from ..failures import Refusal
+from ..common.failures import Refusal
 from . import contrib
 from .builder import NodeBuilder
 from .values import Value, described, kind_of

@@ -11,12 +11,12 @@ import numpy as np
 from google.protobuf.message import Message
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
-from ...dialects.dtypes import DType
-from ...dialects.file_span import FileSpan
-from ...dialects.files import will_read
-from ...dialects.literal import INLINE_ELEMENTS, Literal
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.file_span import FileSpan
+from ...dialects.core.types.files import will_read
+from ...dialects.core.types.literal import INLINE_ELEMENTS, Literal
 from ...errors import BrazeError
-from ..failures import Refusal
+from ..common.failures import Refusal
 from .limits import MAX_COMPUTED_ELEMENTS
 from .reader import is_lfs_pointer
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from ...dialects.dtypes import DType
+from ...dialects.core.types.dtypes import DType
 from ...dialects.graph import Tensor
 
 

@@ -19,7 +19,7 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError, Message
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
-from ...dialects.literal import INLINE_ELEMENTS
+from ...dialects.core.types.literal import INLINE_ELEMENTS
 
 # A shorter field cannot hold more elements than print inline, so it is left to protobuf.
 _LARGE_BYTES = INLINE_ELEMENTS

@@ -13,7 +13,7 @@ from typing import Any
 from onnx import ModelProto
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects.locations import LocatedError, named
+from ...dialects.core.locations import LocatedError, named
 from ...errors import BrazeError
 from ..onnx import import_model
 from .repairs import resize_by_sizes, with_exact_divisions

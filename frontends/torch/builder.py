@@ -7,11 +7,11 @@ from typing import TypeAlias
 
 import torch
 
-from ...dialects.dtypes import DType
-from ...dialects.expr import Expr, Shape
+from ...dialects.core.sizes.expr import Expr, Shape
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.spec import Spec
 from ...dialects.graph import Tensor
-from ...dialects.spec import Spec
-from ..builder import ImportBuilder
+from ..common.builder import ImportBuilder
 from .tensors import TORCH_DTYPES, dtype_of
 
 Value: TypeAlias = Tensor | Expr | float

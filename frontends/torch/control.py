@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...dialects.dtypes import DType
+from ...dialects.core.types.dtypes import DType
 from ...dialects.graph import Tensor
 from ...dialects.graph.folding import known_value
 from ...errors import BrazeError
-from ..control import Outcome, branch, repeat
+from ..common.control import Outcome, branch, repeat
 from .builder import AtenBuilder
 from .sizes import Condition
 

@@ -21,8 +21,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 from torch.utils import _pytree as pytree
 
-from ...dialects import expr
-from ...dialects.expr import Atom, Expr, Size
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Atom, Expr, Size
 from ...dialects.graph import Tensor
 from ...errors import BrazeError
 from .mutation import is_functional

@@ -12,8 +12,8 @@ from typing import Any
 
 from torch.export import ExportedProgram
 
-from ...dialects.expr import Size
-from ...dialects.spec import Port
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.types.spec import Port
 from ...errors import BrazeError
 from .sizes import FUNCTIONS, ROUNDINGS
 

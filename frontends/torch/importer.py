@@ -14,13 +14,13 @@ from torch.fx import Node
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from ...dialects.dtypes import DType
-from ...dialects.expr import Expr
+from ...dialects.core.locations import LocatedError, named
+from ...dialects.core.program import new_module
+from ...dialects.core.sizes.expr import Expr
+from ...dialects.core.types.dtypes import DType
 from ...dialects.graph import Tensor
-from ...dialects.locations import LocatedError, named
-from ...dialects.program import new_module
 from ...errors import BrazeError
-from ..assumptions import Assumptions
+from ..common.assumptions import Assumptions
 from .builder import AtenBuilder
 from .control import OTHER_CONTROL_FLOW
 from .guards import guard_margins

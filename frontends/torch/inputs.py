@@ -11,9 +11,9 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind
 from torch.fx import Node
 
-from ...dialects import expr
-from ...dialects.expr import Size
-from ...dialects.spec import Port
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.types.spec import Port
 from ...errors import BrazeError
 from .sizes import Symbols
 

@@ -13,12 +13,11 @@ from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 from torch.utils import _pytree as pytree
 
-from ...dialects import expr
-from ...dialects.dtypes import DType
+from ...dialects.core.sizes import expr
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.spec import Spec
 from ...dialects.graph import Tensor
-from ...dialects.spec import Spec
 from ...errors import BrazeError
-from . import operators as operators  # importing them fills the table
 from .builder import AtenBuilder
 from .control import CONTROL_FLOW, OTHER_CONTROL_FLOW
 from .decompositions import decompose

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from torch.fx import Node
 
-from ...dialects.locations import LocatedError
+from ...dialects.core.locations import LocatedError
 from ...errors import BrazeError
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...dialects import expr
-from ...dialects.dtypes import DType
+from ...dialects.core.sizes import expr
+from ...dialects.core.types.dtypes import DType
 from ...dialects.graph import Tensor
 from ...errors import BrazeError
-from ..builder import ImportBuilder
-from ..selection import marked_positions, nonzero, taken
+from ..common.builder import ImportBuilder
+from ..common.selection import marked_positions, nonzero, taken
 
 
 def _nonzero(b: ImportBuilder, x: Tensor) -> Tensor:

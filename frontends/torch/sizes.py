@@ -10,9 +10,9 @@ from typing import Any
 import sympy
 import torch
 
-from ...dialects import expr
-from ...dialects.expr import Size
-from ...dialects.spec import Spec
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.types.spec import Spec
 from ...errors import BrazeError
 from .tensors import check_plain, dtype_of
 

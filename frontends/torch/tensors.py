@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from ...dialects.dtypes import DType
-from ...dialects.literal import Array
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.literal import Array
 from ...errors import BrazeError
 
 TORCH_DTYPES: dict[DType, torch.dtype] = {each: getattr(torch, each.numpy_name) for each in DType}

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from xdsl.ir import Operation
 
-from ...dialects import expr
+from ...dialects.core.sizes import expr
+from ...dialects.core.types.values import spec_of
 from ...dialects.defined import DefinedOp
 from ...dialects.graph import (
     Builder,
@@ -19,9 +20,8 @@ from ...dialects.graph import (
     WhileOp,
 )
 from ...dialects.graph.gathers import GatheringOp
-from ...dialects.types import spec_of
-from ..constraints import has_run_time_check
-from ..rewriting import erase
+from ..lowering.constraints import has_run_time_check
+from ..rewriting.rules import erase
 
 T = TypeVar("T")
 Control = TypeVar("Control", bound=ControlFlow)

@@ -9,10 +9,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 from xdsl.traits import Pure
 
+from ...dialects.core.structural import operation_key
 from ...dialects.graph import ElementwiseOp
-from ...dialects.structural import operation_key
-from ..base import Pass
-from ..rewriting import replace
+from ..rewriting.base import Pass
+from ..rewriting.rules import replace
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.traits import Pure
 
-from ...dialects import expr, program
+from ...dialects.core import program
+from ...dialects.core.operation import used_values
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.open_sizes import data_sizes, defined_sizes, own_sizes
+from ...dialects.core.types.values import spec_of
 from ...dialects.graph import (
     AnyLoop,
     Builder,
@@ -22,11 +26,8 @@ from ...dialects.graph import (
     WhileOp,
 )
 from ...dialects.graph.structure import TensorKernel
-from ...dialects.open_sizes import data_sizes, defined_sizes, own_sizes
-from ...dialects.operation import used_values
-from ...dialects.types import spec_of
-from ..base import Pass
-from ..rewriting import erase, is_unused
+from ..rewriting.base import Pass
+from ..rewriting.rules import erase, is_unused
 from .control_flow import drop_from
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.graph import Builder, Composite, ControlFlow, Tensor
-from ..base import Pass
-from ..patterns import op
-from ..rewriting import rewrite, rule
+from ..rewriting.base import Pass
+from ..rewriting.patterns import op
+from ..rewriting.rules import rewrite, rule
 from .ungroup import ungroup
 
 

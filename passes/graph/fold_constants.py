@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.graph import Builder, GraphOp, Tensor
 from ...dialects.graph.folding import fold
-from ..base import Pass
-from ..patterns import op
-from ..rewriting import rewrite, rule
+from ..rewriting.base import Pass
+from ..rewriting.patterns import op
+from ..rewriting.rules import rewrite, rule
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects.dtypes import DType
+from ...dialects.core.types.dtypes import DType
 from ...dialects.graph import Builder, ElementwiseOp, MatMulOp, Tensor
-from ..base import Pass
-from ..patterns import constant, op
-from ..rewriting import rewrite, rule
+from ..rewriting.base import Pass
+from ..rewriting.patterns import constant, op
+from ..rewriting.rules import rewrite, rule
 from .projections import is_per_channel, projection_of
 from .weights import Weights
 

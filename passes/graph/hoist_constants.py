@@ -8,7 +8,10 @@ from itertools import count
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects import expr, program
+from ...dialects.core import program
+from ...dialects.core.operation import used_values
+from ...dialects.core.sizes import expr
+from ...dialects.core.types.values import spec_of
 from ...dialects.graph import (
     BroadcastOp,
     Builder,
@@ -18,10 +21,8 @@ from ...dialects.graph import (
     ReshapeOp,
     SetGlobalOp,
 )
-from ...dialects.operation import used_values
-from ...dialects.types import spec_of
-from ..base import Pass
-from ..rewriting import dependencies, erase_if_unused
+from ..rewriting.base import Pass
+from ..rewriting.rules import dependencies, erase_if_unused
 from .control_flow import can_fail, surely_runs
 from .weights import is_fixed
 

@@ -8,13 +8,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import Pure
 
-from ...dialects import program
+from ...dialects.core import program
+from ...dialects.core.operation import used_values
+from ...dialects.core.sizes.open_sizes import defined_sizes, mentioned_sizes
 from ...dialects.graph import AnyLoop, BroadcastOp, Builder, IotaOp, WhileOp
 from ...dialects.graph.sizing import settled_sizes
-from ...dialects.open_sizes import defined_sizes, mentioned_sizes
-from ...dialects.operation import used_values
-from ..base import Pass
-from ..rewriting import erase_if_unused
+from ..rewriting.base import Pass
+from ..rewriting.rules import erase_if_unused
 from .control_flow import can_fail, drop_from, surely_runs
 from .cse import merge_equal_operations
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import program
+from ...dialects.core import program
+from ...dialects.core.types.values import spec_of
 from ...dialects.graph import (
     Builder,
     CastOp,
@@ -20,9 +21,8 @@ from ...dialects.graph import (
     Tensor,
     TransposeOp,
 )
-from ...dialects.types import spec_of
-from ..base import Pass
-from ..rewriting import erase_if_unused
+from ..rewriting.base import Pass
+from ..rewriting.rules import erase_if_unused
 from .projections import Projection, projection_of
 from .weights import Weights
 

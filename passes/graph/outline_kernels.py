@@ -8,8 +8,10 @@ from itertools import count
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from ...dialects import program
-from ...dialects.expr import Shape
+from ...dialects.core import program
+from ...dialects.core.sizes.expr import Shape
+from ...dialects.core.structural import block_key
+from ...dialects.core.types.values import spec_of
 from ...dialects.graph import (
     BroadcastOp,
     Builder,
@@ -25,12 +27,10 @@ from ...dialects.graph import (
     YieldOp,
 )
 from ...dialects.graph.folding import splat_value
-from ...dialects.structural import block_key
-from ...dialects.types import spec_of
-from ..base import Pass
-from ..kernels import needs_kernel
-from ..patterns import op
-from ..rewriting import dependencies, erase_if_unused, replace, rewrite, rule
+from ..rewriting.base import Pass
+from ..rewriting.kernels import needs_kernel
+from ..rewriting.patterns import op
+from ..rewriting.rules import dependencies, erase_if_unused, replace, rewrite, rule
 from .decompose import decompose
 from .ungroup import ungroup
 

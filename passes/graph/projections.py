@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
+from ...dialects.core.types.values import spec_of
 from ...dialects.graph import ELEMENTWISE_OPS, ConvOp, MatMulOp
-from ...dialects.types import spec_of
 from .weights import Weights
 
 

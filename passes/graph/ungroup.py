@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.graph import FusionOp
-from ..rewriting import replace
+from ..rewriting.rules import replace
 
 
 def ungroup(scope: Operation, is_unfit: Callable[[Operation], bool]) -> None:

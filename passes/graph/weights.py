@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects import expr
+from ...dialects.core.sizes import expr
+from ...dialects.core.types.values import spec_of
 from ...dialects.graph import GraphOp, StopFusionOp
 from ...dialects.graph.folding import has_open_option
-from ...dialects.types import spec_of
 
 
 class Weights:

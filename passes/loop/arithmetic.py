@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects import scalar
-from ...dialects.dtypes import DType
-from ...dialects.types import spec_of
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.values import spec_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...dialects.dtypes import DType
+from ...dialects.core.types.dtypes import DType
 from .arithmetic import Value, fma, select
 
 _FRACTION_BITS = 52

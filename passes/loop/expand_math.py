@@ -11,11 +11,12 @@ from functools import partial
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from ...dialects import loop, program, scalar
-from ...dialects.dtypes import DType
-from ...dialects.target import has_target, target_of
-from ...dialects.types import tile_shape
-from ..base import Pass
+from ...dialects import loop, scalar
+from ...dialects.core import program
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.values import tile_shape
+from ...dialects.targets.target import has_target, target_of
+from ..rewriting.base import Pass
 from . import formulas, formulas_f64, trigonometry
 from .arithmetic import Value
 

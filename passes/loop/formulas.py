@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from ...dialects.dtypes import DType
+from ...dialects.core.types.dtypes import DType
 from .arithmetic import Value, apply, clamp, equal, fma, polynomial, select
 
 _LN2 = math.log(2)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 
-from ...dialects.dtypes import DType
+from ...dialects.core.types.dtypes import DType
 from .arithmetic import Value, apply, clamp, equal, fma, polynomial, select, with_sign
 from .doubles import exact_product, exact_sum, power_of_two, scaled, split_exponent
 

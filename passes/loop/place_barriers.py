@@ -8,11 +8,13 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 
-from ...dialects import expr, loop, program
-from ...dialects.target import is_for_gpu
-from ..base import Pass
-from .accesses import Access, access_of_read, accesses_of, across_iterations, bounded, conflict
-from .lone_steps import guard_barriers, lone_loops, unguard_barriers
+from ...dialects import loop
+from ...dialects.core import program
+from ...dialects.core.sizes import expr
+from ...dialects.targets.target import is_for_gpu
+from ..rewriting.base import Pass
+from .barrier_elision import guard_barriers, lone_loops, unguard_barriers
+from .conflicts import Access, access_of_read, accesses_of, across_iterations, bounded, conflict
 
 
 @dataclass(frozen=True)

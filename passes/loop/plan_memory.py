@@ -9,13 +9,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import expr, loop
-from ...dialects.attributes import SizeAttr
-from ...dialects.expr import Size
-from ...dialects.target import CACHE_LINE_BYTES
-from ...dialects.types import spec_of
-from ..base import Pass
-from .packing import Request, pack
+from ...dialects import loop
+from ...dialects.core.attributes import SizeAttr
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.types.values import spec_of
+from ...dialects.targets.target import CACHE_LINE_BYTES
+from ..rewriting.base import Pass
+from .arena import Request, pack
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,15 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects import loop, program
-from ...dialects.dtypes import DType
-from ...dialects.literal import Literal
-from ...dialects.spec import Spec
-from ...dialects.text import parse_module
-from ...dialects.types import BufferType
+from ...dialects import loop
+from ...dialects.core import program
+from ...dialects.core.text import parse_module
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.literal import Literal
+from ...dialects.core.types.spec import Spec
+from ...dialects.core.types.values import BufferType
 from ...errors import BrazeError
-from ..base import Pass
+from ..rewriting.base import Pass
 
 _START, _SWITCH = "timer.start", "timer.switch"
 

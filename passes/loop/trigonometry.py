@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from functools import cache
 
-from ...dialects.dtypes import DType
+from ...dialects.core.types.dtypes import DType
 from .arithmetic import Value, apply, equal, fma, polynomial, select, with_sign
 from .doubles import exact_product
 

@@ -9,13 +9,14 @@ from itertools import chain, count, pairwise
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects import expr, terms
-from ...dialects.bounds import flatten, unflatten
-from ...dialects.expr import Size
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.bounds import flatten, unflatten
+from ...dialects.core.sizes.expr import Size
+from ...dialects.scalar import terms
+from ...dialects.scalar.terms import Load, Term
 from ...dialects.te import Kernel, Stage
-from ...dialects.terms import Load, Term
-from ..base import Pass
-from ..kernels import transform_kernels
+from ..rewriting.base import Pass
+from ..rewriting.kernels import transform_kernels
 from .axis_classes import Axis, axis_classes
 
 # A split in one stage can call for one in the next. Real kernels settle in two or three rounds.

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ...dialects import expr
+from ...dialects.core.sizes import expr
+from ...dialects.scalar.terms import Source
 from ...dialects.te import Kernel, Stage
-from ...dialects.terms import Source
 
 Axis = tuple[Stage, str]
 

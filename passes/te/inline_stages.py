@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects import expr, terms
-from ...dialects.bounds import Bounds
-from ...dialects.expr import Shape, Size
-from ...dialects.spec import Spec
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.bounds import Bounds
+from ...dialects.core.sizes.expr import Shape, Size
+from ...dialects.core.types.spec import Spec
+from ...dialects.scalar import terms
+from ...dialects.scalar.terms import Load, Source, Term
 from ...dialects.te import Kernel, Stage
 from ...dialects.te.definition import numbered_axes
-from ...dialects.terms import Load, Source, Term
-from ..base import Pass
-from ..kernels import transform_kernels
-from .nests import factors
+from ..analysis.nests import factors
+from ..rewriting.base import Pass
+from ..rewriting.kernels import transform_kernels
 from .sinks import add_sinks, remove_needless_sinks
 
 # Work of about this many instructions costs no more to repeat than to store and load again.

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections import Counter
 from itertools import combinations
 
-from ...dialects import expr
-from ...dialects.bounds import Bounds, flatten, unflatten
-from ...dialects.expr import Shape, Size
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.bounds import Bounds, flatten, unflatten
+from ...dialects.core.sizes.expr import Shape, Size
+from ...dialects.scalar.terms import Load, Source
 from ...dialects.te import Kernel, Output, Stage
 from ...dialects.te.definition import numbered_axes
-from ...dialects.terms import Load, Source
 
 
 def add_sinks(kernel: Kernel) -> list[Stage]:

@@ -8,14 +8,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from ...dialects import expr, graph
-from ...dialects.target import is_for_gpu
+from ...dialects import graph
+from ...dialects.core.sizes import expr
+from ...dialects.scalar.terms import Source
+from ...dialects.targets.target import is_for_gpu
 from ...dialects.te import Kernel, Output, Stage
-from ...dialects.terms import Source
-from ..base import Pass
-from ..kernels import Names, call_before, call_sites, replace_kernel, unscheduled_kernels
+from ..analysis.nests import Nest, find_nests, shared_axes
+from ..rewriting.base import Pass
+from ..rewriting.kernels import Names, call_before, call_sites, replace_kernel, unscheduled_kernels
 from .align_axes import align_axes
-from .nests import Nest, find_nests, shared_axes
 
 # These are the last resort for groups from any source, so they are looser than what the default
 # fusion policy asks of its own.

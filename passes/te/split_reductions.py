@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects import expr, terms
-from ...dialects.bounds import Bounds
-from ...dialects.dtypes import DType
-from ...dialects.expr import Size
-from ...dialects.target import is_for_gpu
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.bounds import Bounds
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.types.dtypes import DType
+from ...dialects.scalar import terms
+from ...dialects.scalar.terms import Source, Term
+from ...dialects.targets.target import is_for_gpu
 from ...dialects.te import Kernel, Stage
-from ...dialects.terms import Source, Term
-from ..base import Pass
-from ..kernels import Names, call_sites, unscheduled_kernels
-from .nests import factors, find_nests, work
+from ..analysis.nests import factors, find_nests, work
+from ..rewriting.base import Pass
+from ..rewriting.kernels import Names, call_sites, unscheduled_kernels
 from .split_kernels import split_kernel
 
 # More results than this give the threads enough to share as they are.

@@ -16,13 +16,15 @@ import numpy as np
 from xdsl.passes import ModulePass
 
 import braze
-from braze.backends.cpu import runtime
-from braze.backends.cpu.program import Frame
-from braze.dialects import expr, loop, program
-from braze.dialects.attributes import SizeAttr
-from braze.dialects.capacity import upper_bound
-from braze.dialects.open_sizes import data_sizes
-from braze.dialects.types import spec_of
+from braze.dialects import loop
+from braze.dialects.core import program
+from braze.dialects.core.attributes import SizeAttr
+from braze.dialects.core.sizes import expr
+from braze.dialects.core.sizes.capacity import upper_bound
+from braze.dialects.core.sizes.open_sizes import data_sizes
+from braze.dialects.core.types.values import spec_of
+from braze.runtime.cpu import runner
+from braze.runtime.cpu.program import Frame
 
 PAGE = mmap.PAGESIZE
 
@@ -89,7 +91,7 @@ def guarded_model(source, at_end=True, **options):
 
 @contextmanager
 def _guarding(spread):
-    make_plan = runtime.Plan
+    make_plan = runner.Plan
 
     def guarded_plan(*, sizes, threads, frame, outputs, owners, **rest):
         for word, copies in ((Frame.ARENA, 1), (Frame.PRIVATE, threads)):
@@ -106,5 +108,5 @@ def _guarding(spread):
             sizes=sizes, threads=threads, frame=frame, outputs=outputs, owners=owners, **rest
         )
 
-    with mock.patch.object(runtime, "Plan", guarded_plan):
+    with mock.patch.object(runner, "Plan", guarded_plan):
         yield

@@ -12,7 +12,7 @@ import onnx
 from fuzzing.random_onnx import random_model
 
 import braze
-from braze.dialects.text import print_ir
+from braze.dialects.core.text import print_ir
 
 NUMBERS = (-(2**63), -(2**31), -7, -2, -1, 0, 0, 1, 1, 2, 3, 5, 64, 2**31, 2**40, 2**63 - 1)
 # A loop with such a bound is valid, and would take years.

@@ -5,10 +5,10 @@ import unittest
 import warnings
 import zlib
 
-import conformance
 import numpy as np
 import onnx.backend.test
 from models.oracle import model_from_text
+from support import conformance
 
 from braze import onnx_backend
 

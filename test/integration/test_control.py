@@ -1,12 +1,12 @@
 """Branches, loops and sizes from the data, at every level and in random models."""
 
 import pytest
-from control_models import CONTROL_FLOW, DATA_SIZES, examples
+from generators.control_models import CONTROL_FLOW, DATA_SIZES, examples
+from generators.random_control import RandomControl
 from models.oracle import assert_agree, onnxruntime_session
-from random_control import RandomControl
 
 import braze
-from braze.dialects.text import parse_module, print_ir
+from braze.dialects.core.text import parse_module, print_ir
 
 MODELS = CONTROL_FLOW | DATA_SIZES
 # Without these, dead and unchanged values reach the lowering.

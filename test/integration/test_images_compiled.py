@@ -1,7 +1,7 @@
 """Operators on images as native code, with fixed sizes and with open ones."""
 
 import pytest
-from image_cases import FAMILIES, check
+from generators.image_cases import FAMILIES, check
 
 import braze
 

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from light_networks import NAMES, network
+from generators.light_networks import NAMES, network
 from models.oracle import random_inputs, run_onnxruntime
 
 import braze

@@ -1,7 +1,7 @@
 """Scatters, running totals and sorting against PyTorch."""
 
 import torch
-from torch_oracle import Function, assert_agrees, check, export, random
+from support.torch_oracle import Function, assert_agrees, check, export, random
 
 import braze
 

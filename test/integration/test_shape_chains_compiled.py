@@ -4,12 +4,12 @@ import cProfile
 import pstats
 
 import pytest
-from c_programs import Server
 from models.oracle import assert_agree, random_inputs, run_onnxruntime
 from models.shape_chains import STEPS, chain_model
+from support.c_programs import Server
 
 import braze
-from braze.dialects.text import parse_module, print_ir
+from braze.dialects.core.text import parse_module, print_ir
 
 # Each of these has the size before it more than once.
 TANGLED = ("concat", "stride", "open_bounds", "pad_to_multiple")

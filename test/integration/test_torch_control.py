@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch_oracle import assert_agrees, export, random
+from support.torch_oracle import assert_agrees, export, random
 
 import braze
 

@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from lit_files import ROOT, lit_files, run_lines
+from support.lit_files import ROOT, lit_files, run_lines
 
 import braze
-from braze.dialects.text import is_blank, print_ir
+from braze.dialects.core.text import is_blank, print_ir
 from braze.driver.targets import choose_target
 from braze.tools.opt import main as opt_tool
 

@@ -11,9 +11,9 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from lit_files import ROOT
 from onnx import helper, numpy_helper
 from playwright.sync_api import expect, sync_playwright
+from support.lit_files import ROOT
 
 from braze.tools.cli import main
 from braze.tools.opt import main as opt_tool

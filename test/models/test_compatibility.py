@@ -24,11 +24,11 @@ import pytest
 from models.oracle import assert_agree
 
 import braze
-from braze.backends.cpu.processors import Processor
 from braze.backends.ptx.simulator import Counts, SimulationError
 from braze.dialects.dtypes import DType
 from braze.dialects.expr import symbol
 from braze.driver.targets import choose_target
+from braze.runtime.cpu.processors import Processor
 from braze.tools.cli import main
 
 FOLDER = Path(__file__).with_name("compatibility")

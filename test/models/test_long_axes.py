@@ -8,7 +8,7 @@ import pytest
 from models.oracle import assert_agree, model_from_text, run_onnxruntime
 
 import braze
-from braze.dialects.text import parse_module
+from braze.dialects.core.text import parse_module
 
 LONG = 2**32 + 10
 INDICES = np.int32([-5, 3, -(2**31), 2**31 - 1] * 5)

@@ -4,9 +4,9 @@ import os
 
 import pytest
 import torch
+from support.torch_oracle import assert_agrees, check, export, random
 from torch import nn
 from torch.export import Dim
-from torch_oracle import assert_agrees, check, export, random
 
 import braze
 

@@ -6,8 +6,8 @@ from models.oracle import assert_agree, model_from_text, onnxruntime_session, ra
 from models.shape_chains import chain_model
 
 import braze
-from braze.dialects import program
-from braze.dialects.text import parse_module, print_ir
+from braze.dialects.core import program
+from braze.dialects.core.text import parse_module, print_ir
 
 
 def assert_right(compiled, model, lengths=(61, 200)):
@@ -28,7 +28,8 @@ def test_crops_leave_a_short_size():
 def test_mixed_chains_print_parse_and_evaluate(seed):
     model = chain_model(seed, 30)
     text = print_ir(braze.parse(model))
-    assert print_ir(module := parse_module(text)) == text
+    module = parse_module(text)
+    assert print_ir(module) == text
     assert_right(braze.compile(module, target="reference"), model)
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from models.oracle import model_from_text, random_inputs, run_onnxruntime
-from programs import operation_names
+from support.programs import operation_names
 
 import braze
-from braze.dialects.program import main_function
+from braze.dialects.core.program import main_function
 
 WEIGHTS = {
     "stem": (16, 3, 3, 3), "dense": (16, 16, 3, 3), "point": (16, 16, 1, 1), "depth": (16, 1, 3, 3),

@@ -9,7 +9,7 @@ import pytest
 from fuzzing.differential import check_graph
 from fuzzing.guards import guarded_model
 from fuzzing.mutation import check_mlir, check_onnx
-from gpu_target import TARGET
+from support.gpu_target import TARGET
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from lit_files import ROOT
+from support.lit_files import ROOT
 
 
 def test_every_pass_and_every_rule_has_a_lit_test():

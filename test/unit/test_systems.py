@@ -1,7 +1,7 @@
 """An unsupported system gets one message. Each is simulated in a Python of its own."""
 
 import pytest
-from processes import start_python
+from support.processes import start_python
 
 # The standard library is loaded first, as it cannot be fooled about the system.
 PRETEND = """

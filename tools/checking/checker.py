@@ -8,10 +8,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
-from ...dialects import program
-from ...dialects.text import print_ir
+from ...dialects.core import program
+from ...dialects.core.text import print_ir
 from ...errors import BrazeError
-from ...passes.rewriting import erase
+from ...passes.rewriting.rules import erase
 from .comparison import Tolerance
 from .function import WatchedFunction
 from .inputs import Inputs

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...dialects.dtypes import DType
-from ...dialects.literal import Array
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.literal import Array
 
 # A pass may reorder sums and contract multiply-adds. An element may move by this share of its own
 # size and the typical size of its tensor: enough for rounding through a deep model.

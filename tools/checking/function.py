@@ -9,12 +9,13 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from ...backends.signature import Signature
-from ...dialects import expr, program
-from ...dialects.literal import Array
-from ...dialects.open_sizes import data_sizes
+from ...backends.signatures import signature_of
+from ...dialects.core import program
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.open_sizes import data_sizes
+from ...dialects.core.types.literal import Array
 from ...errors import BrazeError
-from ...passes.constraints import call_constraints
+from ...passes.lowering.constraints import call_constraints
 from ..samples import choose_sizes, try_inputs
 from .comparison import Tolerance, distance
 from .inputs import Inputs, variations
@@ -45,7 +46,7 @@ class WatchedFunction:
         main = program.main_function(module)
         self._outputs = program.signature(main)[1]
         if inputs is not None:
-            self.sizes = Signature.of(main).bind(inputs)[1]
+            self.sizes = signature_of(main).bind(inputs)[1]
             self._samples = [_Sample("the given", inputs, self._first_results(inputs))]
             return
         self._samples = [self._ordinary_sample(main)]

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from ...dialects.dtypes import DType
-from ...dialects.literal import Array
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.literal import Array
 
 Inputs = Mapping[str, Array]
 

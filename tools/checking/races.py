@@ -7,11 +7,13 @@ from collections.abc import Collection, Mapping
 from xdsl.dialects.builtin import ModuleOp
 
 from ...backends.reference.paths import find_race
-from ...backends.signature import Signature
-from ...dialects import expr, loop, program
-from ...dialects.open_sizes import data_sizes
-from ...dialects.target import is_for_gpu
-from ...dialects.types import spec_of
+from ...backends.signatures import signature_of
+from ...dialects import loop
+from ...dialects.core import program
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.open_sizes import data_sizes
+from ...dialects.core.types.values import spec_of
+from ...dialects.targets.target import is_for_gpu
 from ...passes.loop.place_barriers import PlaceBarriers
 
 # A loop over a small open size has one iteration, so the sizes are also tried this many times over:
@@ -64,7 +66,7 @@ class RaceWatch:
         margins = [_MOST_ELEMENTS - count for count in counts if expr.symbols(count)]
         return bool(margins) and all(
             expr.evaluate(margin, sizes) >= 0
-            for margin in (*margins, *Signature.of(main).margins)
+            for margin in (*margins, *signature_of(main).margins)
             if expr.symbols(margin) <= sizes.keys()
         )
 

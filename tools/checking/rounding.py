@@ -13,12 +13,13 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, result_def
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects import graph, program
-from ...dialects.dtypes import DType
-from ...dialects.literal import Array, Literal, LiteralAttr
-from ...dialects.spec import Spec
-from ...dialects.types import spec_of
-from ...dialects.verify import verify_module
+from ...dialects import graph
+from ...dialects.core import program
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.literal import Array, Literal, LiteralAttr
+from ...dialects.core.types.spec import Spec
+from ...dialects.core.types.values import spec_of
+from ...dialects.core.verification.verify import verify_module
 from ...errors import BrazeError
 from ..retyping import retyped
 from .inputs import Inputs

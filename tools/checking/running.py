@@ -10,16 +10,18 @@ from xdsl.ir import Block, SSAValue
 from xdsl.irdl import irdl_op_definition
 
 from ...backends import reference
-from ...dialects import expr, graph, loop, program, te
-from ...dialects.literal import Array
-from ...dialects.target import has_target, target_of
-from ...dialects.types import spec_of
+from ...dialects import graph, loop, te
+from ...dialects.core import program
+from ...dialects.core.sizes import expr
+from ...dialects.core.types.literal import Array
+from ...dialects.core.types.values import spec_of
+from ...dialects.targets.target import has_target, target_of
 from ...driver import api
-from ...driver.model import Run
+from ...driver.interface import Run
 from ...driver.pipeline import Pipeline
 from ...driver.targets import SIMULATOR, runs_here
 from ...errors import BrazeError
-from ...passes.rewriting import erase
+from ...passes.rewriting.rules import erase
 from ..isolation import import_compiler, isolated
 from .inputs import Inputs
 

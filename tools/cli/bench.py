@@ -9,7 +9,7 @@ from argparse import Namespace
 from dataclasses import replace
 from functools import partial
 
-from ...dialects.literal import Array
+from ...dialects.core.types.literal import Array
 from ...driver.arguments import Shapes, choose_threads
 from ...driver.gpu import GpuModel, SimulatedModel
 from ...driver.profile.limits import measure_limits

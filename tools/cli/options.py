@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from ...dialects.extensions import ONNX_OPERATORS, OPERATIONS
+from ...dialects.core.extensions import ONNX_OPERATORS, OPERATIONS
 from ...driver import api
 from ...driver.arguments import Shapes
-from ...driver.model import Model
+from ...driver.interface import Model
 from ...driver.request import Request
 from ...driver.saved import SUFFIX
 from ...errors import BrazeError
@@ -22,7 +22,7 @@ from ..edits import add_edit_flags, edited
 from ..npz import read_arrays
 
 if TYPE_CHECKING:
-    from ...dialects.literal import Array
+    from ...dialects.core.types.literal import Array
 
 _COMPILING_FLAGS = (
     "--target",

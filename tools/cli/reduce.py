@@ -9,8 +9,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from ...dialects.literal import read_into_memory
-from ...dialects.text import print_ir
+from ...dialects.core.text import print_ir
+from ...dialects.core.types.literal import read_into_memory
 from ...driver.atomic import atomic_write
 from ...driver.sources import load_module
 from ...driver.targets import choose_target

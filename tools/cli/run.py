@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...dialects.spec import Port
+from ...dialects.core.types.spec import Port
 from ...errors import BrazeError
 from ..arguments import ArgumentParser
 from ..npz import write_arrays
@@ -16,7 +16,7 @@ from ..tables import print_summary
 from .options import add_running_flags, given_inputs, open_model, spare_source
 
 if TYPE_CHECKING:
-    from ...dialects.literal import Array
+    from ...dialects.core.types.literal import Array
 
 
 def add_flags(parser: ArgumentParser) -> None:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from rich.console import Console
 
-from ...dialects import expr, program
-from ...dialects.literal import Array
-from ...dialects.target import target_of
+from ...dialects.core import program
+from ...dialects.core.sizes import expr
+from ...dialects.core.types.literal import Array
+from ...dialects.targets.target import target_of
 from ...driver.arguments import check_path, choose_threads
 from ...driver.atomic import atomic_write
 from ...driver.garbage import gc_paused

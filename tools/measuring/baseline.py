@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from ...dialects.literal import Array
+from ...dialects.core.types.literal import Array
 from ...driver.building import build_program
 from ...driver.gpu import SimulatedModel
-from ...driver.model import Model, program_model
+from ...driver.interface import Model
+from ...driver.model import program_model
 from ...driver.request import Request
 from ...errors import BrazeError
 from ..checking.comparison import distance

@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from ...backends.cpu.program import Program
-from ...backends.cpu.storage import lasting_block
-from ...dialects.literal import Array
+from ...dialects.core.types.literal import Array
 from ...driver.model import program_model
 from ...driver.saved import Compiled
+from ...runtime.cpu.program import Program
+from ...runtime.cpu.storage import lasting_block
 from ..checking.comparison import Tolerance, distance
 from .ratios import Call, Maker
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects import program
-from ...dialects.registry import new_context
-from ...dialects.text import decode, is_blank, parse_module, print_ir, quoting
-from ...dialects.verify import verify_module
+from ...dialects.core import program
+from ...dialects.core.text import decode, is_blank, parse_module, print_ir, quoting
+from ...dialects.core.text.registry import new_context
+from ...dialects.core.verification.verify import verify_module
 from ...driver.arguments import check_shapes
 from ...driver.atomic import atomic_write
 from ...driver.code import CODE_FORMS, code_text
@@ -24,7 +24,7 @@ from ...driver.sources import MODEL_SUFFIXES, load_module, load_text, read_text
 from ...driver.targets import NATIVE_TARGETS, check_target_name, choose_target, ensure_target
 from ...errors import BrazeError
 from ...passes.pipelines import LEVELS
-from ...passes.reporting import Diagnostic, show
+from ...passes.rewriting.reporting import Diagnostic, show
 from .. import cli
 from ..ending import exit_status, report
 from .diagnostics import EXPECTATION, mismatches

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr, UnknownLoc
 
-from ...dialects.locations import LocatedError
-from ...dialects.text import is_blank
+from ...dialects.core.locations import LocatedError
+from ...dialects.core.text import is_blank
 from ...errors import BrazeError
-from ...passes.reporting import Diagnostic
+from ...passes.rewriting.reporting import Diagnostic
 
 EXPECTATION = re.compile(r"//\s*(expected-(error|warning|remark|note)(-re)?)")
 _DETAILS = re.compile(r"\s*(?:@([+-]\d+|above|below|unknown))?\s*\{\{(.*)\}\}")

@@ -12,8 +12,8 @@ from ...driver.code import CODE_FORMS
 from ...driver.pipeline import Pipeline
 from ...driver.plugins import load_installed_plugins, load_plugin
 from ...errors import BrazeError
-from ...passes.options import PassOption, make_pass, options_of, parse_options
 from ...passes.registry import find_pass, pass_names, register_pass
+from ...passes.rewriting.options import PassOption, make_pass, options_of, parse_options
 from ..arguments import ArgumentParser
 from ..edits import Edit, edited
 from .parser import GOALS, Parser

@@ -8,8 +8,8 @@ import textwrap
 from dataclasses import MISSING
 from itertools import pairwise
 
-from ...passes.options import options_of, value_text
 from ...passes.registry import find_pass, pass_names
+from ...passes.rewriting.options import options_of, value_text
 
 _FLAG_COLUMNS, _COLUMNS = 28, 100
 

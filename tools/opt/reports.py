@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...passes.base import Pass
+from ...passes.rewriting.base import Pass
 
 _RULE = f"==={'-' * 73}==="
 

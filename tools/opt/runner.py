@@ -11,11 +11,11 @@ from collections.abc import Callable, Collection
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...dialects.text import print_ir
+from ...dialects.core.text import print_ir
 from ...driver.pipeline import PassFailure, Pipeline
 from ...errors import BrazeError
-from ...passes.options import pass_text
-from ...passes.reporting import Diagnostic, listening
+from ...passes.rewriting.options import pass_text
+from ...passes.rewriting.reporting import Diagnostic, listening
 from .reports import Ledger
 from .reproducer import checking_flags, write_reproducer
 

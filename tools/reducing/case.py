@@ -8,9 +8,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.traits import IsTerminator
 
-from ...dialects import expr, graph
-from ...dialects.open_sizes import values_of
-from ...dialects.types import spec_of
+from ...dialects import graph
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.open_sizes import values_of
+from ...dialects.core.types.values import spec_of
 from ..checking.inputs import Inputs
 
 

@@ -9,11 +9,13 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...backends import reference
-from ...dialects import expr, graph, program
-from ...dialects.literal import Array
-from ...dialects.operation import Call, used_values
-from ...dialects.types import spec_of
-from ...passes.rewriting import erase
+from ...dialects import graph
+from ...dialects.core import program
+from ...dialects.core.operation import Call, used_values
+from ...dialects.core.sizes import expr
+from ...dialects.core.types.literal import Array
+from ...dialects.core.types.values import spec_of
+from ...passes.rewriting.rules import erase
 from .case import Case, is_step
 
 

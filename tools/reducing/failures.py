@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ...dialects import program
-from ...dialects.text import print_ir
+from ...dialects.core import program
+from ...dialects.core.text import print_ir
 from ...driver.code import code_text
 from ...driver.pipeline import PassFailure, Pipeline
 from ...errors import BrazeError

@@ -10,15 +10,17 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import expr, graph, program
-from ...dialects.literal import Literal, LiteralAttr
-from ...dialects.open_sizes import values_of
-from ...dialects.operation import used_values
-from ...dialects.spec import Spec
-from ...dialects.types import spec_of
+from ...dialects import graph
+from ...dialects.core import program
+from ...dialects.core.operation import used_values
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.open_sizes import values_of
+from ...dialects.core.types.literal import Literal, LiteralAttr
+from ...dialects.core.types.spec import Spec
+from ...dialects.core.types.values import spec_of
 from ...driver.shapes import fix_shapes
-from ...passes.constraints import call_constraints
-from ...passes.rewriting import erase, erase_if_unused
+from ...passes.lowering.constraints import call_constraints
+from ...passes.rewriting.rules import erase, erase_if_unused
 from ..retyping import retyped
 from ..samples import choose_sizes
 from .case import Case, is_step

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from ...dialects.text import print_ir
-from ...dialects.verify import verify_module
+from ...dialects.core.text import print_ir
+from ...dialects.core.verification.verify import verify_module
 from ...errors import BrazeError
 from .case import Case
 from .moves import MOVES

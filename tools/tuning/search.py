@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from random import Random
 
-from ...passes.te.tuning.log import Choice, Record
-from ...passes.te.tuning.recipes import Recipe, Subject, digest
-from ...passes.te.tuning.variations import default_recipe, vary
+from ...passes.schedule.search.log import Choice, Record
+from ...passes.schedule.search.recipes import Recipe, Subject, digest
+from ...passes.schedule.search.variations import default_recipe, vary
 from .trials import Outcome, Problem, attempt
 from .workers import Workers
 

@@ -13,20 +13,22 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region
 
 from ...backends.cpu import compile_program, host_target
-from ...backends.cpu.program import Program
-from ...backends.cpu.runtime import initialized
-from ...dialects import expr, graph, program, te
-from ...dialects.literal import Array
-from ...dialects.spec import Port
-from ...dialects.target import Target, set_target
-from ...dialects.text import parse_module
-from ...dialects.types import tensor_type
+from ...dialects import graph, te
+from ...dialects.core import program
+from ...dialects.core.sizes import expr
+from ...dialects.core.text import parse_module
+from ...dialects.core.types.literal import Array
+from ...dialects.core.types.spec import Port
+from ...dialects.core.types.values import tensor_type
+from ...dialects.targets.target import Target, set_target
 from ...driver.arguments import choose_threads
 from ...driver.cache.compiler import compiler_digest
 from ...driver.model import program_model
 from ...driver.pipeline import Pipeline
-from ...passes.kernels import add_kernel, call_before
-from ...passes.te.tuning.recipes import Recipe, Subject
+from ...passes.rewriting.kernels import add_kernel, call_before
+from ...passes.schedule.search.recipes import Recipe, Subject
+from ...runtime.cpu.program import Program
+from ...runtime.cpu.runner import initialized
 from ..isolation import isolated
 from ..measuring.ratios import NEGLIGIBLE, compare
 from ..measuring.rivals import agree, copies_of

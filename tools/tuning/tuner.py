@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from ...dialects.open_sizes import mentioned_sizes
+from ...dialects.core.sizes.open_sizes import mentioned_sizes
 from ...driver.atomic import atomic_write
 from ...errors import BrazeError
-from ...passes.te.nests import work
-from ...passes.te.tuning.log import Choice, Key, Log, Record, log_text, read_log, target_text
-from ...passes.te.tuning.recipes import Subject
+from ...passes.analysis.nests import work
+from ...passes.schedule.search.log import Choice, Key, Log, Record, log_text, read_log, target_text
+from ...passes.schedule.search.recipes import Subject
 from ..measuring.ratios import NEGLIGIBLE, Ratio
 from .search import KernelSearch, search
 from .trials import Machine, Outcome, Problem

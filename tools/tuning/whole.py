@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects.literal import Array
+from ...dialects.core.types.literal import Array
 from ...driver.building import build_program
-from ...driver.model import Model, program_model
+from ...driver.interface import Model
+from ...driver.model import program_model
 from ...driver.pipeline import Pipeline
 from ...driver.profile.profiler import Profiler
 from ...driver.request import Request
 from ...errors import BrazeError
-from ...passes.base import Pass
-from ...passes.te.tuning import apply_recipes
-from ...passes.te.tuning.recipes import Recipe, subjects
+from ...passes.rewriting.base import Pass
+from ...passes.schedule.search import apply_recipes
+from ...passes.schedule.search.recipes import Recipe, subjects
 from ..measuring.ratios import Ratio, compare
 from ..measuring.rivals import agree, copies_of
 

@@ -7,7 +7,7 @@ import re
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects import loop
-from ...dialects.target import target_of
+from ...dialects.targets.target import target_of
 from ...driver.code import code_text
 
 # A function runs from its label to the next label or directive that LLVM ends it with.

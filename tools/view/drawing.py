@@ -10,10 +10,11 @@ from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import graph, program
-from ...dialects.locations import describe
-from ...dialects.operation import Call
-from ...dialects.types import is_buffer, is_tensor, spec_of
+from ...dialects import graph
+from ...dialects.core import program
+from ...dialects.core.locations import describe
+from ...dialects.core.operation import Call
+from ...dialects.core.types.values import is_buffer, is_tensor, spec_of
 from .listing import Lister
 
 Reasons = Mapping[tuple[Operation, Operation], str]

@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any
 
 from ...backends.ptx.planning import plan_launches
-from ...dialects import loop, program
-from ...dialects.literal import Array
-from ...dialects.operation import Call
-from ...dialects.target import target_of
+from ...dialects import loop
+from ...dialects.core import program
+from ...dialects.core.operation import Call
+from ...dialects.core.types.literal import Array
+from ...dialects.targets.target import target_of
 from ...driver.gpu import SimulatedModel, gpu_model
 from ...driver.profile.stopwatch import Stopwatch
 from ..measuring.timing import measure

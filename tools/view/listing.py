@@ -9,9 +9,9 @@ from itertools import count
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects import program
-from ...dialects.literal import LiteralAttr
-from ...dialects.printer import BrazePrinter
+from ...dialects.core import program
+from ...dialects.core.text.printer import BrazePrinter
+from ...dialects.core.types.literal import LiteralAttr
 
 # A constant with more elements than this may be a weight, and no weight goes into a page.
 _ELEMENTS_SHOWN = 8

@@ -10,14 +10,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from ...dialects import graph, program, te
-from ...dialects.open_sizes import mentioned_sizes
+from ...dialects import graph, te
+from ...dialects.core import program
+from ...dialects.core.sizes.open_sizes import mentioned_sizes
 from ...driver.pipeline import PassFailure, Pipeline
 from ...driver.profile.work import Work, work_of
 from ...errors import BrazeError
 from ...passes.graph.fusion import FuseOps
 from ...passes.graph.fusion.report import separations
-from ...passes.options import pass_text
+from ...passes.rewriting.options import pass_text
 from .diffs import differences
 from .drawing import Drawing
 from .listing import Lister, Listing

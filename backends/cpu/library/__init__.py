@@ -14,15 +14,15 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ....dialects.spec import Port
+from ....dialects.core.types.spec import Port
 from ....errors import BrazeError
+from ....runtime.cpu import jit
+from ....runtime.cpu.float_mode import float_mode_text
+from ....runtime.cpu.pool import pool_text
+from ....runtime.cpu.runner import initialized
 from ...llvm.builder import Machine, Unit
 from ...llvm.values import listed
-from .. import jit
 from ..codegen import program_and_text
-from ..float_mode import float_mode_text
-from ..pool import pool_text
-from ..runtime import initialized
 from . import weights
 from .header import header_text
 from .interface import EXPORTS, FROM_DATA, max_rank

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 
-from ....dialects import expr
-from ....dialects.expr import Size
-from ....dialects.spec import Port
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
+from ....dialects.core.types.spec import Port
+from ....runtime.signature import Signature, check_bound
 from ...llvm.builder import Unit
 from ...llvm.values import I32, I64, PTR, Value, constant
-from ...signature import Signature, check_bound
 from .interface import FROM_DATA, Input, Output, Status, input_word, output_word
 from .routine import Routine
 from .sizes import Sizes

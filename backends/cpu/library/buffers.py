@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from ....dialects.spec import Port
+from ....dialects.core.types.spec import Port
 from ...llvm.builder import Unit
 from ...llvm.values import I32, I64, PTR, Value, constant
 from .interface import Output, Status

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ....dialects.spec import Port
-from ..program import Program
+from ....dialects.core.types.spec import Port
+from ....runtime.cpu.program import Program
 from .interface import FROM_DATA, MESSAGE_BYTES, Status, max_rank
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from ...signature import Signature
+from ....runtime.signature import Signature
 
 MESSAGE_BYTES = 1024
 

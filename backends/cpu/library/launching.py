@@ -6,10 +6,10 @@ import mmap
 from collections.abc import Sequence
 from enum import IntEnum
 
+from ....runtime.cpu.program import Entry, Frame
+from ....runtime.cpu.storage import ALIGNMENT, HUGE_FROM, HUGE_PAGE
 from ...llvm.builder import Unit
 from ...llvm.values import I32, I64, PTR, VOID, Value, constant
-from ..program import Entry, Frame
-from ..storage import ALIGNMENT, HUGE_FROM, HUGE_PAGE
 from .interface import Status
 from .routine import NULL, Routine, string
 from .sizes import Sizes

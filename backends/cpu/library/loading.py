@@ -6,10 +6,10 @@ import os
 import sys
 import zlib
 
+from ....runtime.cpu.pool import MAX_THREADS
+from ....runtime.cpu.program import Entry, Frame, Program
 from ...llvm.builder import Unit
 from ...llvm.values import I32, I64, PTR, VOID, Value, constant
-from ..pool import MAX_THREADS
-from ..program import Entry, Frame, Program
 from . import weights
 from .crc32 import define_crc32
 from .interface import Status

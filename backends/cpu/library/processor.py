@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 
+from ....runtime.cpu.processors import FEATURES, Processor, host_processor
 from ...llvm.builder import Unit
 from ...llvm.values import I32, I64, PTR, Type, Value, constant
-from ..processors import FEATURES, Processor, host_processor
 from .interface import Status
 from .routine import Routine
 

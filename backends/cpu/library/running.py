@@ -7,13 +7,13 @@ from __future__ import annotations
 
 from functools import partial
 
-from ....dialects import expr
-from ....dialects.capacity import capacity_name, room_for
-from ...capacities import FIRST_CAPACITY
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.capacity import capacity_name, room_for
+from ....runtime.capacities import FIRST_CAPACITY
+from ....runtime.cpu.program import Frame, Program
+from ....runtime.signature import check_bound
 from ...llvm.builder import Unit
 from ...llvm.values import I1, I32, I64, PTR, VOID, Value, constant
-from ...signature import check_bound
-from ..program import Frame, Program
 from .binding import define_bind, define_describe, where
 from .buffers import Buffers, define_buffers
 from .interface import Input, Output, Status, input_word, output_word

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 
-from ....dialects import expr
-from ....dialects.capacity import capacity_name
-from ....dialects.expr import Atom, Size
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.capacity import capacity_name
+from ....dialects.core.sizes.expr import Atom, Size
+from ....runtime.cpu.program import Program
+from ....runtime.cpu.storage import ALIGNMENT
 from ...llvm.builder import Unit
 from ...llvm.values import I1, I64, PTR, Type, Value, constant
-from ..program import Program
-from ..storage import ALIGNMENT
 from .interface import Status
 from .routine import Operand, Routine, as_value
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 
-from ..program import Entry, Program
-from ..storage import Block
+from ....runtime.cpu.program import Entry, Program
+from ....runtime.cpu.storage import Block
 
 MAGIC = b"\x89BRAZEW\n"
 

@@ -10,11 +10,11 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 from xdsl.irdl import opt_prop_def, var_operand_def, var_result_def
 
-from ...attributes import Flag, Float, Words
-from ...dtypes import DType
-from ...literal import Array
-from ...operation import require
-from ...spec import Spec
+from ...core.attributes import Flag, Float, Words
+from ...core.operation import require
+from ...core.types.dtypes import DType
+from ...core.types.literal import Array
+from ...core.types.spec import Spec
 from ..activations import Activation, Activations
 from ..base import Composite
 from ..builder import Builder, Tensor

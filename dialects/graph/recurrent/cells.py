@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from xdsl.irdl import irdl_op_definition, opt_prop_def
 
-from ...attributes import Flag
-from ...literal import Array
+from ...core.attributes import Flag
+from ...core.types.literal import Array
 from ..activations import Activation
 from ..builder import Tensor
 from .base import RecurrentOp, Weights

@@ -9,9 +9,9 @@ from ....dialects.graph import ArgMaxOp, GeluOp, LogSoftmaxOp, SoftmaxOp, Tensor
 from ....dialects.graph.builder import Operand
 from ....dialects.graph.composites import positions
 from ....errors import BrazeError
-from ... import transcendental
-from ...arithmetic import as_real
-from ...builder import checked_axis
+from ...common import transcendental
+from ...common.arithmetic import as_real
+from ...common.builder import checked_axis
 from ..builder import NodeBuilder
 from ..table import operator
 from .reshaping import flatten

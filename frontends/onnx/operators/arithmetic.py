@@ -6,16 +6,16 @@ from functools import partial, reduce
 
 import numpy as np
 
-from ....dialects import expr
-from ....dialects.dtypes import DType
+from ....dialects.core.sizes import expr
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import BitcastOp, CastOp, ReduceOp, Tensor
 from ....dialects.graph.builder import Operand
 from ....dialects.graph.composites import widened
 from ....dialects.graph.folding import splat_value
 from ....errors import BrazeError
-from ... import transcendental
-from ...arithmetic import as_real, exact_power, floored_remainder, sign
-from ...builder import common_shape
+from ...common import transcendental
+from ...common.arithmetic import as_real, exact_power, floored_remainder, sign
+from ...common.builder import common_shape
 from ..builder import NodeBuilder
 from ..table import operator
 from ..tensors import dtype_of

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from functools import partial, reduce
 
-from ....dialects.dtypes import DType
-from ....dialects.expr import Size
+from ....dialects.core.sizes.expr import Size
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import SoftmaxOp, Tensor
 from ....dialects.graph.composites import widened
 from ....errors import BrazeError

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from ....dialects.expr import Size
+from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import Tensor
 from ....errors import BrazeError
-from ...failures import Refusal
+from ...common.failures import Refusal
 from ..builder import NodeBuilder
 
 T = TypeVar("T")

@@ -7,12 +7,12 @@ from typing import Any
 
 from onnx import TensorProto
 
-from ....dialects import expr
-from ....dialects.dtypes import DType
+from ....dialects.core.sizes import expr
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....dialects.graph.composites import widened
 from ....errors import BrazeError
-from ...failures import Refusal
+from ...common.failures import Refusal
 from ..builder import NodeBuilder
 from ..narrow_integers import stored_value
 from ..table import operator

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ....dialects.dtypes import DType
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import ArgMaxOp, Builder, Tensor, scan
 from ....dialects.graph.composites import positions, widened
 from ....errors import BrazeError

@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 from itertools import combinations
 from typing import NamedTuple, TypeAlias
 
-from ....dialects import expr
-from ....dialects.expr import Size
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import Tensor
 from ....dialects.graph.composites import widened
 from ....errors import BrazeError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ....dialects.graph import Tensor, activations
-from ...images.layers import per_channel
+from ...common.images.layers import per_channel
 from ..builder import NodeBuilder
 from ..table import operator
 from .layers import rms_normalization

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....dialects import expr
+from ....dialects.core.sizes import expr
 from ....dialects.graph import Tensor
 from ....dialects.graph.composites import widened
 from ....errors import BrazeError

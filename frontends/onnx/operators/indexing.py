@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from ....dialects import expr
-from ....dialects.dtypes import DType
-from ....dialects.expr import Size
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
+from ....dialects.core.types.dtypes import DType
+from ....dialects.core.verification.verify import MAX_TENSOR_BYTES
 from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
 from ....dialects.graph.composites import positions
-from ....dialects.verify import MAX_TENSOR_BYTES
 from ....errors import BrazeError
-from ...assumptions import Assumptions
-from ...builder import checked_axis
+from ...common.assumptions import Assumptions
+from ...common.builder import checked_axis
 from ..builder import Integers, NodeBuilder
 from ..table import operator
 

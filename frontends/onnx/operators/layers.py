@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import partial
 
-from ....dialects.dtypes import DType
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import LayerNormOp, Tensor
 from ....dialects.graph.composites import mean, widened
 from ....errors import BrazeError
-from ...builder import checked_axis
-from ...failures import Refusal
+from ...common.builder import checked_axis
+from ...common.failures import Refusal
 from ..builder import NodeBuilder
 from ..table import operator
 from ..tensors import dtype_of

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from ....dialects import expr
-from ....dialects.dtypes import DType
+from ....dialects.core.sizes import expr
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....dialects.graph.composites import positions
 from ....errors import BrazeError
-from ...builder import checked_axis
-from ...serial import merged_index
+from ...common.builder import checked_axis
+from ...common.serial import merged_index
 from ..builder import NodeBuilder
 from ..table import operator
 from ..tensors import dtype_of

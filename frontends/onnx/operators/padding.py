@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ....dialects import expr
-from ....dialects.expr import Size
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
 from ....errors import BrazeError

@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from ....dialects import expr
-from ....dialects.dtypes import DType
-from ....dialects.expr import Size
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import ArgMaxOp, Tensor
 from ....dialects.graph.composites import widened
 from ....errors import BrazeError
-from ...failures import Refusal
+from ...common.failures import Refusal
 from ..builder import NodeBuilder
 from ..table import operator
 from ..tensors import dtype_of

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ....dialects.expr import Size
+from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import ConstantOp, GruOp, LstmOp, RnnOp, Tensor
 from ....dialects.graph.activations import Activation
 from ....dialects.graph.recurrent import Direction, RecurrentOp, Weights, recurrent_network
 from ....errors import BrazeError
-from ...failures import Refusal
+from ...common.failures import Refusal
 from ..builder import NodeBuilder
 from ..table import operator
 from .checks import shaped

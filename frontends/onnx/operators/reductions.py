@@ -10,8 +10,8 @@ import numpy as np
 
 from ....dialects.graph import ArgMaxOp, ArgMinOp, GraphOp, Tensor
 from ....dialects.graph.composites import mean, widened
-from ...arithmetic import as_real
-from ...builder import checked_axis
+from ...common.arithmetic import as_real
+from ...common.builder import checked_axis
 from ..builder import Integers, NodeBuilder
 from ..table import operator
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
-from ....dialects import expr
-from ....dialects.expr import Size
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import Tensor
 from ....errors import BrazeError
-from ...builder import checked_axis
-from ...movement import copies
+from ...common.builder import checked_axis
+from ...common.movement import copies
 from ..builder import Integers, NodeBuilder
 from ..table import operator
 

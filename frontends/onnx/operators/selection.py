@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from ....dialects import expr
-from ....dialects.dtypes import DType
+from ....dialects.core.sizes import expr
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Builder, Tensor, scan
 from ....dialects.graph.base import replaced
 from ....errors import BrazeError
-from ...builder import checked_axis
-from ...selection import marked_positions, nonzero, taken
+from ...common.builder import checked_axis
+from ...common.selection import marked_positions, nonzero, taken
 from ..builder import NodeBuilder
 from ..table import operator
 

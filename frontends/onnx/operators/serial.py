@@ -6,8 +6,8 @@ from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
 from ....dialects.graph.composites import positions
 from ....errors import BrazeError
-from ...builder import checked_axis
-from ...serial import running_total, scatter, scatter_at
+from ...common.builder import checked_axis
+from ...common.serial import running_total, scatter, scatter_at
 from ..builder import NodeBuilder
 from ..table import operator
 from .checks import shaped

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import math
 
-from ....dialects.dtypes import DType
-from ....dialects.expr import Size
+from ....dialects.core.sizes.expr import Size
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....errors import BrazeError
-from ...builder import checked_axis
+from ...common.builder import checked_axis
 from ..builder import NodeBuilder
 from ..table import operator
 from ..tensors import dtype_of

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from ....dialects.dtypes import DType
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....errors import BrazeError
-from ... import transcendental
-from ...arithmetic import exact_power, floored_remainder, sign
+from ...common import transcendental
+from ...common.arithmetic import exact_power, floored_remainder, sign
 from ..builder import AtenBuilder, Value
 from ..table import operator
 

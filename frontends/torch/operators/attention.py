@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ....dialects.dtypes import DType
-from ....dialects.expr import Size
+from ....dialects.core.sizes.expr import Size
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import SoftmaxOp, Tensor
 from ....dialects.graph.composites import positions
 from ..builder import AtenBuilder, Value

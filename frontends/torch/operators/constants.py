@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ....dialects.dtypes import DType
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....errors import BrazeError
 from ..builder import AtenBuilder, Value

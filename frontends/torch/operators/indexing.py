@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ....dialects import expr
-from ....dialects.expr import Size
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
 from ....errors import BrazeError
-from ...serial import merged_index
+from ...common.serial import merged_index
 from ..builder import AtenBuilder
 from ..table import operator
 

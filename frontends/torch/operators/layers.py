@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ....dialects.expr import Size
+from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import GeluOp, GraphOp, LayerNormOp, LogSoftmaxOp, SoftmaxOp, Tensor
-from ...images import layers
+from ...common.images import layers
 from ..builder import AtenBuilder
 from ..table import operator
 from .constants import refuse_training

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeAlias
 
-from ....dialects import expr
-from ....dialects.dtypes import DType
+from ....dialects.core.sizes import expr
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import ArgMaxOp, ArgMinOp, GraphOp, Tensor
 from ....dialects.graph.composites import mean, widened
 from ..builder import AtenBuilder

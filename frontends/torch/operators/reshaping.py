@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ....dialects import expr
-from ....dialects.expr import Size
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
-from ...movement import copies, flipped
+from ...common.movement import copies, flipped
 from ..builder import AtenBuilder
 from ..table import operator
 

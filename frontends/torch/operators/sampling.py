@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from ....dialects.expr import Size
+from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import Tensor
-from ...images import resizing, sampling
-from ...images.interpolation import LINEAR, Filter, as_float, cubic, rounded_to
-from ...images.resizing import Stretch
+from ...common.images import resizing, sampling
+from ...common.images.interpolation import LINEAR, Filter, as_float, cubic, rounded_to
+from ...common.images.resizing import Stretch
 from ..builder import AtenBuilder
 from ..table import operator
 

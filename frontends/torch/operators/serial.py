@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from ....dialects.dtypes import DType
-from ....dialects.expr import Size
+from ....dialects.core.sizes.expr import Size
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
 from ....dialects.graph.composites import positions
 from ....dialects.scalar.functions import identity
-from ...serial import running_total, scatter, scatter_at, scatter_mean
+from ...common.serial import running_total, scatter, scatter_at, scatter_mean
 from ..builder import AtenBuilder, Value
 from ..table import operator
 

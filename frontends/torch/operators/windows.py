@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
 
-from ....dialects import expr
-from ....dialects.expr import Size
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import Tensor
 from ....dialects.graph.composites import mean, widened
 from ....errors import BrazeError
-from ...images import layers, sampling, transposed
-from ...images.layers import Window
+from ...common.images import layers, sampling, transposed
+from ...common.images.layers import Window
 from ..builder import AtenBuilder
 from ..table import operator
 

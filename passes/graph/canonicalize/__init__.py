@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...base import Pass
-from ...rewriting import rewrite
+from ...rewriting.base import Pass
+from ...rewriting.rules import rewrite
 from . import arithmetic, control, degenerate, movement, windows
 
 

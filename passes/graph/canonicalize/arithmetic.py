@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from ....dialects.dtypes import DType
+from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Builder, GraphOp, Tensor
 from ....dialects.graph.composites import widened
-from ...patterns import OpPattern, constant, number, op
-from ...rewriting import Rule, rule
+from ...rewriting.patterns import OpPattern, constant, number, op
+from ...rewriting.rules import Rule, rule
 
 # Each multiplication rounds. Up to this power the error stays within 2 ULP, as that of `pow` does.
 _MAX_MULTIPLIED_POWER = 4

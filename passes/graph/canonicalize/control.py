@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from xdsl.ir import SSAValue
 
+from ....dialects.core.types.values import spec_of
 from ....dialects.graph import Builder, DefineSizeOp, IfOp, Tensor, WhileOp
 from ....dialects.graph.folding import splat_value
-from ....dialects.types import spec_of
-from ...patterns import op
-from ...rewriting import rule
+from ...rewriting.patterns import op
+from ...rewriting.rules import rule
 
 
 @rule(op(IfOp))

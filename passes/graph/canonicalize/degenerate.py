@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from ....dialects import expr
+from ....dialects.core.sizes import expr
+from ....dialects.core.types.values import spec_of
 from ....dialects.graph import (
     Builder,
     ConstantOp,
@@ -19,9 +20,8 @@ from ....dialects.graph import (
 from ....dialects.graph.base import replaced
 from ....dialects.graph.folding import known_value, splat_value
 from ....dialects.scalar.functions import identity
-from ....dialects.types import spec_of
-from ...patterns import op
-from ...rewriting import rule
+from ...rewriting.patterns import op
+from ...rewriting.rules import rule
 
 
 @rule(op(GraphOp))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from xdsl.ir import SSAValue
 
-from ....dialects import expr
-from ....dialects.expr import Size
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
+from ....dialects.core.types.values import spec_of
 from ....dialects.graph import (
     BroadcastOp,
     Builder,
@@ -20,9 +21,8 @@ from ....dialects.graph import (
     TransposeOp,
 )
 from ....dialects.graph.base import replaced
-from ....dialects.types import spec_of
-from ...patterns import op, producer
-from ...rewriting import rule
+from ...rewriting.patterns import op, producer
+from ...rewriting.rules import rule
 
 # A slice looks for its piece among this many, or n slices of n pieces would take quadratic time.
 _PIECES_SEARCHED = 64

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ....dialects.graph import Builder, ConvOp, MatMulOp, PadOp, PoolOp, Tensor
 from ....dialects.graph.folding import splat_value
-from ...patterns import op, producer
-from ...rewriting import rule
+from ...rewriting.patterns import op, producer
+from ...rewriting.rules import rule
 
 
 @rule(op("conv", "x", "w", groups=1))

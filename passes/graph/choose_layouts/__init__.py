@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ....dialects import program
+from ....dialects.core import program
 from ....dialects.graph import Builder, FusionOp, GraphOp, TransposeOp
-from ...base import Pass
-from ...rewriting import erase_if_unused, replace
+from ...rewriting.base import Pass
+from ...rewriting.rules import erase_if_unused, replace
 from ..weights import Weights
 from .permuting import Perm, restate, transposed
 from .regions import better_order, find_regions

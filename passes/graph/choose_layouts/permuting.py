@@ -8,9 +8,9 @@ from typing import Any, TypeAlias, TypeVar
 from xdsl.ir import Operation, SSAValue
 
 from ....dialects import graph
-from ....dialects.expr import Shape
+from ....dialects.core.sizes.expr import Shape
+from ....dialects.core.types.values import spec_of
 from ....dialects.graph import Builder, GraphOp, Tensor
-from ....dialects.types import spec_of
 
 Perm: TypeAlias = tuple[int, ...]
 T = TypeVar("T")

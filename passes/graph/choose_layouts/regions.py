@@ -9,10 +9,10 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.disjoint_set import DisjointSet
 
-from ....dialects import expr
-from ....dialects.expr import Shape
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Shape
+from ....dialects.core.types.values import spec_of
 from ....dialects.graph import GraphOp, TransposeOp
-from ....dialects.types import spec_of
 from ..weights import Weights
 from .permuting import (
     Perm,

@@ -5,12 +5,13 @@ from __future__ import annotations
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
-from ....dialects import expr, terms
+from ....dialects.core.sizes import expr
+from ....dialects.core.types.values import spec_of
 from ....dialects.graph import Primitive
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Apply, Guard, Load, Source, Term
 from ....dialects.te.definition import stage_of
 from ....dialects.te.kernel import Stage
-from ....dialects.terms import Apply, Guard, Load, Source, Term
-from ....dialects.types import spec_of
 
 
 class Kind(IntEnum):

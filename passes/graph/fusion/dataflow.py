@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ....dialects import expr
+from ....dialects.core.operation import used_values
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.open_sizes import mentioned_sizes
+from ....dialects.core.types.values import spec_of
 from ....dialects.graph import ConstantOp, GlobalOp, GraphOp, Primitive, SetGlobalOp, StopFusionOp
 from ....dialects.graph.sizing import settled_sizes
-from ....dialects.open_sizes import mentioned_sizes
-from ....dialects.operation import used_values
-from ....dialects.types import spec_of
 from ....errors import BrazeError
 from .access import Access, Read, study
 

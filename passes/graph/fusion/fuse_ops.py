@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 
+from ....dialects.core.program import functions
 from ....dialects.graph import FusionOp
-from ....dialects.program import functions
 from ....errors import BrazeError
-from ...base import Pass
 from ...pipelines import DEFAULT_MAX_DEPTH
+from ...rewriting.base import Pass
 from . import report
 from .dataflow import nodes_of
 from .partition import Limits, Partition

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from xdsl.ir import Block, Operation
 
 from ....dialects.graph import FusionOp, StopFusionOp
-from ...reporting import remark
+from ...rewriting.reporting import remark
 from .dataflow import Edge, Node, arguments_of, bytes_of, nodes_of
 from .partition import Partition
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 from xdsl.ir import SSAValue
 
-from ...lower_to_te import is_wide_concat
+from ...lowering.to_te import is_wide_concat
 from .access import Kind, Reading
 from .cuts import cut_to_fit
 from .dataflow import Edge, Node, is_stored

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import SSAValue
 
-from ....dialects import expr
-from ....dialects.types import is_tensor, spec_of
+from ....dialects.core.sizes import expr
+from ....dialects.core.types.values import is_tensor, spec_of
 from .access import UNREAD, Kind, Read
 from .dataflow import Node
 from .partition import Group, Partition

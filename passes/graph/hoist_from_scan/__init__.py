@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from ....dialects import program
+from ....dialects.core import program
 from ....dialects.graph import Builder, GraphOp, ScanOp
-from ...base import Pass
-from ...rewriting import dependencies, erase_if_unused
+from ...rewriting.base import Pass
+from ...rewriting.rules import dependencies, erase_if_unused
 from ..control_flow import drop_from
 from .analysis import Body, Dependence
 from .batching import batch

@@ -6,12 +6,12 @@ from enum import IntEnum
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from ....dialects import expr
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.open_sizes import own_sizes
+from ....dialects.core.types.values import spec_of
 from ....dialects.graph import CastOp, ConvOp, ElementwiseOp, MatMulOp, ReduceOp, ReshapeOp, ScanOp
 from ....dialects.graph.base import GraphOp
 from ....dialects.graph.sizing import settled_sizes
-from ....dialects.open_sizes import own_sizes
-from ....dialects.types import spec_of
 from ..control_flow import can_fail
 from .batching import can_batch
 

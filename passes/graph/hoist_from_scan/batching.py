@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ....dialects import expr
-from ....dialects.expr import Size
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import (
     BroadcastOp,
     Builder,

@@ -8,11 +8,11 @@ from itertools import groupby
 
 from xdsl.ir import Operation, SSAValue
 
-from ....dialects import expr
+from ....dialects.core.sizes import expr
+from ....dialects.core.types.values import spec_of
 from ....dialects.graph import ELEMENTWISE_OPS, Builder, ConcatOp, MatMulOp, ReshapeOp, Tensor
 from ....dialects.graph.base import replaced
-from ....dialects.types import spec_of
-from ...rewriting import erase_if_unused
+from ...rewriting.rules import erase_if_unused
 from .analysis import Body, Dependence
 
 _ADD = ELEMENTWISE_OPS["add"]

@@ -8,18 +8,19 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from ....dialects import expr, program
-from ....dialects.attributes import Flag
-from ....dialects.dtypes import DType
+from ....dialects.core import program
+from ....dialects.core.attributes import Flag
+from ....dialects.core.sizes import expr
+from ....dialects.core.types.dtypes import DType
+from ....dialects.core.types.values import spec_of
 from ....dialects.graph import Builder, CastOp, GraphOp, Tensor
 from ....dialects.graph.folding import fold
 from ....dialects.graph.gathers import GatheringOp
-from ....dialects.types import spec_of
-from ...base import Pass
-from ...rewriting import dependencies, erase_if_unused, replace, rewrite
+from ...analysis.ranges import Ranges, keeps_value_when_narrowed
+from ...rewriting.base import Pass
+from ...rewriting.rules import dependencies, erase_if_unused, replace, rewrite
 from ..cse import merge_equal_operations
 from . import exposing
-from .ranges import Ranges, keeps_value_when_narrowed
 from .tables import interleave_tables, pack_tables
 
 

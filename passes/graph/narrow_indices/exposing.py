@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-from ....dialects.graph import (
-    Builder,
-    CastOp,
-    ElementwiseOp,
-    GatherOp,
-    GraphOp,
-    ReshapeOp,
-    Tensor,
-)
+from ....dialects.core.types.values import spec_of
+from ....dialects.graph import Builder, CastOp, ElementwiseOp, GatherOp, GraphOp, ReshapeOp, Tensor
 from ....dialects.graph.base import replaced
 from ....dialects.graph.folding import splat_value
-from ....dialects.types import spec_of
-from ...patterns import constant, op, producer
-from ...rewriting import rule
+from ...rewriting.patterns import constant, op, producer
+from ...rewriting.rules import rule
 from ..canonicalize import movement
 from .tables import is_outside_fusions
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from ....dialects import expr
-from ....dialects.dtypes import DType
+from ....dialects.core.sizes import expr
+from ....dialects.core.types.dtypes import DType
+from ....dialects.core.types.values import spec_of
 from ....dialects.graph import Builder, CastOp, ConstantOp, ControlFlow, GatherOp, GraphOp, Tensor
-from ....dialects.types import spec_of
-from ...patterns import op, producer
-from ...rewriting import replace, rule
-from .ranges import Range, Ranges
+from ...analysis.ranges import Range, Ranges
+from ...rewriting.patterns import op, producer
+from ...rewriting.rules import replace, rule
 
 # The bits of an i32 without its sign, so that fields come out with a plain shift.
 _PACKED_BITS = 31

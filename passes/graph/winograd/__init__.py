@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ....dialects import expr, program
-from ....dialects.dtypes import DType
+from ....dialects.core import program
+from ....dialects.core.sizes import expr
+from ....dialects.core.types.dtypes import DType
+from ....dialects.core.types.values import spec_of
 from ....dialects.graph import ConvOp
-from ....dialects.target import is_for_gpu
-from ....dialects.types import spec_of
-from ...base import Pass
+from ....dialects.targets.target import is_for_gpu
+from ...rewriting.base import Pass
 from ..weights import Weights
 from .tiles import WINDOW, Tiling, rewrite_conv
 from .transforms import TRANSFORMS

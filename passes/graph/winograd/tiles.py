@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Region
 
-from ....dialects import expr
-from ....dialects.expr import Shape, Size
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Shape, Size
+from ....dialects.core.types.values import spec_of
 from ....dialects.graph import (
     Builder,
     ConstantOp,
@@ -23,8 +24,7 @@ from ....dialects.graph import (
 )
 from ....dialects.graph.base import replaced
 from ....dialects.graph.folding import splat_value
-from ....dialects.types import spec_of
-from ...rewriting import erase_if_unused, replace
+from ...rewriting.rules import erase_if_unused, replace
 from .transforms import TRANSFORMS
 
 WINDOW = 3

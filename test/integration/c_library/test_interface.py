@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from c_programs import ARM, NATIVE, SOURCES, Claimed, Server, Toolchain, emit, link
 from models.oracle import assert_agree, model_from_text
+from support.c_programs import ARM, NATIVE, SOURCES, Claimed, Server, Toolchain, emit, link
 
 import braze
 

@@ -1,10 +1,10 @@
 """Whole models as C libraries, on this processor and on Arm's, against ONNX Runtime."""
 
 import pytest
-from c_programs import ARM, NATIVE, Server
-from control_models import CONTROL_FLOW, DATA_SIZES, examples
+from generators.control_models import CONTROL_FLOW, DATA_SIZES, examples
 from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
 from models.workloads import tree_walk
+from support.c_programs import ARM, NATIVE, Server
 
 from benchmarks.workloads.graphs import conv, normal
 

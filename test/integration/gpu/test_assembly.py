@@ -5,17 +5,17 @@ import subprocess
 
 import numpy as np
 import pytest
-from programs import module_of
-from small_networks import NETWORKS
+from generators.small_networks import NETWORKS
+from support.programs import module_of
 
 import braze
 from benchmarks.workloads import graphs
 from braze.backends.ptx.codegen import emit_kernels
-from braze.dialects import expr
-from braze.dialects.dtypes import DType
+from braze.dialects.core.sizes import expr
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.scalar import FUNCTIONS
-from braze.dialects.target import GPU_TARGETS, set_target
-from braze.dialects.verify import verify_module
+from braze.dialects.targets.target import GPU_TARGETS, set_target
 
 MODELS = {
     "cell of one row": lambda: graphs.lstm_cell(1, 128),

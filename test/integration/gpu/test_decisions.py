@@ -1,7 +1,7 @@
 import pytest
-from control_models import CONTROL_FLOW, DATA_SIZES, examples
-from gpu_target import TARGET
+from generators.control_models import CONTROL_FLOW, DATA_SIZES, examples
 from models.oracle import assert_agree, run_onnxruntime
+from support.gpu_target import TARGET
 
 import braze
 

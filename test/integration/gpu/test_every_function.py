@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from gpu_target import TARGET
-from loop_programs import assert_same
-from programs import module_of
+from support.gpu_target import TARGET
+from support.loop_programs import assert_same
+from support.programs import module_of
 from xdsl.utils.exceptions import VerifyException
 
 import braze
-from braze.dialects.dtypes import DType
+from braze.dialects.core.types.dtypes import DType
 from braze.dialects.scalar import FUNCTIONS
 
 

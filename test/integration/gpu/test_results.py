@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
-from gpu_target import TARGET
-from random_gpu_schedules import randomly_scheduled
-from random_graphs import random_module
-from random_layers import random_layer
-from small_networks import NETWORKS
+from generators.random_gpu_schedules import randomly_scheduled
+from generators.random_graphs import random_module
+from generators.random_layers import random_layer
+from generators.small_networks import NETWORKS
+from support.gpu_target import TARGET
 
 import braze
-from braze.dialects.target import GPU_TARGETS, set_target
-from braze.dialects.verify import verify_module
+from braze.dialects.core.verification.verify import verify_module
+from braze.dialects.targets.target import GPU_TARGETS, set_target
 
 
 def check(source, inputs, want):

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from braze.backends.ptx.simulator import SimulatedDevice, SimulationError
+from braze.runtime.simulator import SimulatedDevice, SimulationError
 
 INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_PTX = 1, 2, 100, 218
 INVALID_HANDLE, NOT_READY, ILLEGAL_ADDRESS, UNKNOWN = 400, 600, 700, 999

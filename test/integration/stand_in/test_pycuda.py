@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 from integration.stand_in import build
-from processes import in_new_python
+from support.processes import in_new_python
 
 PROLOGUE = """
 import ctypes, gc, sys, threading

@@ -7,9 +7,9 @@ import pytest
 from models.oracle import model_from_text
 
 import braze
-from braze.backends.signature import as_array
-from braze.dialects.dtypes import DType
-from braze.dialects.spec import Port, Spec
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.types.spec import Port, Spec
+from braze.runtime.signature import as_array
 
 # The greatest finite number, and the least that rounds to infinity, from IEEE 754.
 FLOATS = {

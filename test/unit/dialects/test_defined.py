@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import braze
-from braze.dialects import extensions
-from braze.dialects.dtypes import DType
-from braze.dialects.expr import symbol
-from braze.dialects.spec import Spec
-from braze.dialects.text import parse_module, print_ir
-from braze.dialects.types import tensor_type
+from braze.dialects.core import extensions
+from braze.dialects.core.sizes.expr import symbol
+from braze.dialects.core.text import parse_module, print_ir
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.types.spec import Spec
+from braze.dialects.core.types.values import tensor_type
 from braze.extend import operation
 from braze.passes import op, rewrite, rule
 

@@ -10,12 +10,12 @@ from xdsl.context import Context
 from xdsl.parser import Parser
 
 from braze import BrazeError
-from braze.backends.file_header import read_sizes, sizes_data
-from braze.dialects import expr
-from braze.dialects.bounds import Bounds, flatten, unflatten
-from braze.dialects.capacity import upper_bound
-from braze.dialects.divisibility import known_divisor
-from braze.dialects.expr_syntax import parse_size
+from braze.dialects.core.sizes import expr
+from braze.dialects.core.sizes.bounds import Bounds, flatten, unflatten
+from braze.dialects.core.sizes.capacity import upper_bound
+from braze.dialects.core.sizes.divisibility import known_divisor
+from braze.dialects.core.sizes.expr_syntax import parse_size
+from braze.runtime.formats.header import read_sizes, sizes_data
 
 i, j, n = expr.variable("i"), expr.variable("j"), expr.symbol("n")
 

@@ -1,6 +1,6 @@
-from braze.dialects.program import main_function
-from braze.dialects.structural import block_key
-from braze.dialects.text import parse_module
+from braze.dialects.core.program import main_function
+from braze.dialects.core.structural import block_key
+from braze.dialects.core.text import parse_module
 
 TEXT = """
 func.func @main(%x: tensor<4xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from braze import BrazeError
-from braze.dialects import program
-from braze.dialects.text import decode, parse_module, print_ir
-from braze.dialects.verify import MAX_NESTING, verify_module
+from braze.dialects.core import program
+from braze.dialects.core.text import decode, parse_module, print_ir
+from braze.dialects.core.verification.verify import MAX_NESTING, verify_module
 
 ROOT = Path(__file__).resolve().parents[3]
 CELL = (ROOT / "examples" / "lstm_cell.mlir").read_text()

@@ -6,7 +6,7 @@ import pytest
 
 import braze
 from braze import BrazeError, Pipeline
-from braze.dialects.text import parse_module, print_ir
+from braze.dialects.core.text import parse_module, print_ir
 from braze.passes.pipelines import LOOP, TE
 
 CELL = Path(__file__).resolve().parents[3] / "examples" / "lstm_cell.mlir"

@@ -8,10 +8,10 @@ import pytest
 from models.oracle import model_from_text
 
 import braze
-from braze.backends.cpu import storage
-from braze.dialects import expr
-from braze.dialects.requirements import condition
-from braze.dialects.text import parse_module
+from braze.dialects.core.sizes import expr
+from braze.dialects.core.sizes.requirements import condition
+from braze.dialects.core.text import parse_module
+from braze.runtime.cpu import storage
 
 HUGE = 2**40
 N = expr.symbol("n")

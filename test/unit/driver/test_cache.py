@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from layer_files import assert_computes, write_layer
-from processes import in_new_python, output_of, start_python
+from support.layer_files import assert_computes, write_layer
+from support.processes import in_new_python, output_of, start_python
 
 import braze
 from braze.driver import building
@@ -133,7 +133,7 @@ def test_what_is_not_cached(negate, folder, monkeypatch):
     braze.compile(braze.parse(negate))
     braze.compile(negate, target="reference")
     braze.compile(negate, cache=False)
-    monkeypatch.setattr(compiler, "_IMPORTED_AT", 0)  # Braze was edited while it ran.
+    monkeypatch.setattr(compiler, "IMPORTED_AT", 0)  # Braze was edited while it ran.
     braze.compile(negate)
     assert not folder.exists()
 

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from control_models import DATA_SIZES, model_of, step
+from generators.control_models import DATA_SIZES, model_of, step
 
 import braze
-from braze.backends.capacities import Capacities, OutOfMemory, check_fit
-from braze.dialects import expr
-from braze.dialects.capacity import upper_bound
+from braze.dialects.core.sizes import expr
+from braze.dialects.core.sizes.capacity import upper_bound
+from braze.runtime.capacities import Capacities, OutOfMemory, check_fit
 
 TARGETS = ["cpu", "reference"]
 

@@ -6,14 +6,14 @@ from types import MappingProxyType
 
 import numpy as np
 import pytest
-from loop_programs import one_kernel
+from support.loop_programs import one_kernel
 
-from braze.backends.signature import Signature
-from braze.dialects import expr
-from braze.dialects.dtypes import DType
-from braze.dialects.spec import Port, Spec
+from braze.dialects.core.sizes import expr
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.types.spec import Port, Spec
 from braze.driver.model import native_model, reference_model
 from braze.errors import BrazeError
+from braze.runtime.signature import Signature
 
 BODY = """
     %n = loop.load %self[0] : i64

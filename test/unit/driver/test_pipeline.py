@@ -8,7 +8,7 @@ import pytest
 
 import braze
 from braze import BrazeError, Pipeline
-from braze.dialects.text import parse_module, print_ir
+from braze.dialects.core.text import parse_module, print_ir
 from braze.driver.garbage import gc_paused
 from braze.passes import Pass, registry
 

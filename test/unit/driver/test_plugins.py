@@ -5,7 +5,7 @@ import onnx.parser
 import pytest
 
 import braze
-from braze.dialects import extensions
+from braze.dialects.core import extensions
 from braze.driver import building
 from braze.extend import load_plugin, onnx_operator, register
 from braze.tools import cli

@@ -1,8 +1,8 @@
 import numpy as np
-from layer_files import X, write_layer
+from support.layer_files import X, write_layer
 
 import braze
-from braze.dialects.text import parse_module
+from braze.dialects.core.text import parse_module
 from braze.driver.profile.profiler import Profiler
 from braze.driver.profile.stopwatch import _rate
 from braze.driver.request import Request

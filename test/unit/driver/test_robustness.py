@@ -4,13 +4,13 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from layer_files import assert_computes, write_layer
-from processes import in_new_python
+from support.layer_files import assert_computes, write_layer
+from support.processes import in_new_python
 
 import braze
-from braze.dialects.dtypes import DType
-from braze.dialects.literal import FileSpan, Literal
-from braze.dialects.text import parse_module
+from braze.dialects.core.text import parse_module
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.types.literal import FileSpan, Literal
 from braze.driver.arguments import choose_threads
 from braze.driver.model import native_model
 
@@ -56,7 +56,7 @@ def test_a_child_forked_during_a_call_runs_and_loads_models(tmp_path):
     code = """
         import os, sys, threading, warnings
         import braze, numpy as np
-        from layer_files import assert_computes, write_layer
+        from support.layer_files import assert_computes, write_layer
 
         function, x = write_layer(sys.argv[1]), np.ones((4000, 160), np.float32)
         model, done = braze.compile(sys.argv[1]), threading.Event()
@@ -88,7 +88,7 @@ def test_a_child_forked_while_another_thread_is_in_llvm_loads_models(tmp_path):
         import os, signal, sys, threading, time, warnings
         import braze
         from braze.backends.cpu import jit, pool, processors
-        from layer_files import assert_computes, write_layer
+        from support.layer_files import assert_computes, write_layer
 
         function, done = write_layer(sys.argv[1]), threading.Event()
         braze.compile(sys.argv[1]).save(sys.argv[2])
@@ -119,7 +119,7 @@ def test_dropped_models_leave_no_threads_descriptors_or_weights(tmp_path):
     code = """
         import gc, os, resource, sys
         import braze, numpy as np
-        from layer_files import write_layer
+        from support.layer_files import write_layer
 
         def cycles(count):
             for number in range(count):

@@ -10,16 +10,16 @@ import zlib
 import ml_dtypes
 import numpy as np
 import pytest
-from layer_files import X, assert_computes, write_layer
-from processes import in_new_python
+from support.layer_files import X, assert_computes, write_layer
+from support.processes import in_new_python
 
 import braze
 from braze.backends.cpu import compile_program
-from braze.backends.cpu.processors import host_processor
-from braze.backends.cpu.program import Frame
-from braze.backends.file_format import FileReader, write_file
-from braze.dialects.text import parse_module
+from braze.dialects.core.text import parse_module
 from braze.driver.saved import save_program
+from braze.runtime.cpu.processors import host_processor
+from braze.runtime.cpu.program import Frame
+from braze.runtime.formats.container import FileReader, write_file
 from braze.tools.cli import main
 
 

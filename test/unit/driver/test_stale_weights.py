@@ -9,12 +9,12 @@ import zlib
 import numpy as np
 import onnx
 import pytest
-from layer_files import X, assert_computes, write_layer
 from models.oracle import model_from_text
 from onnx import TensorProto, helper
+from support.layer_files import X, assert_computes, write_layer
 
 import braze
-from braze.dialects import file_span
+from braze.dialects.core.types import file_span
 from braze.frontends.onnx import importer
 
 TARGETS = ["cpu", "reference", "cuda-sim"]

@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 import pytest
-from programs import module_of
+from support.programs import module_of
 
 import braze
 from braze.backends.cpu import assembly
-from braze.backends.cpu.processors import Processor
-from braze.dialects.target import NAMED_TARGETS, set_target
+from braze.dialects.targets.target import NAMED_TARGETS, set_target
+from braze.runtime.cpu.processors import Processor
 
 VECTOR_FMA = {
     "x86-64-v3": r"vfmadd\d+ps.*%ymm",

@@ -1,7 +1,7 @@
 import pytest
 import torch
+from support.torch_oracle import random
 from torch import nn
-from torch_oracle import random
 
 import braze
 from braze.driver import api

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from gpu_target import TARGET
-from programs import module_of
+from support.gpu_target import TARGET
+from support.programs import module_of
 
 import braze
-from braze.dialects.dtypes import DType
+from braze.dialects.core.types.dtypes import DType
 
 
 @pytest.mark.parametrize(("target", "dtype"), [("cpu", DType.F16), (TARGET, DType.BF16)], ids=str)

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from programs import module_of, operation_names
+from support.programs import module_of, operation_names
 
-from braze.dialects import locations
-from braze.dialects.dtypes import DType
+from braze.dialects.core import locations
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.graph import ReduceOp
-from braze.dialects.verify import verify_module
 from braze.errors import BrazeError
 from braze.passes import constant, number, op, producer, rewrite, rewrite_pass, rule
 

@@ -4,15 +4,17 @@ import itertools
 
 import numpy as np
 import pytest
-from programs import module_of
-from random_scans import RandomScans
+from generators.random_scans import RandomScans
+from support.programs import module_of
 
 import braze
 from braze.backends.cpu import compile_program
-from braze.dialects import expr, loop, program
+from braze.dialects import loop
+from braze.dialects.core import program
+from braze.dialects.core.sizes import expr
+from braze.dialects.core.text import parse_module, print_ir
+from braze.dialects.core.types.values import spec_of
 from braze.dialects.graph import scan
-from braze.dialects.text import parse_module, print_ir
-from braze.dialects.types import spec_of
 
 # Without these, dead, unchanged and constant values reach the lowering.
 UNSIMPLIFIED = braze.Pipeline.default(fuse=False).remove("dce").remove("hoist-invariants")

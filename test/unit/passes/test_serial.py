@@ -5,15 +5,15 @@ import random
 
 import numpy as np
 import pytest
-from programs import module_of
+from support.programs import module_of
 
 import braze
+from braze.dialects.core.text import parse_module, print_ir
+from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.te import Loop
-from braze.dialects.text import parse_module, print_ir
-from braze.dialects.verify import verify_module
-from braze.passes.kernels import transform_kernels
-from braze.passes.te.schedule.serial import independent_axes
-from braze.passes.te.schedule.tiling import nested
+from braze.passes.rewriting.kernels import transform_kernels
+from braze.passes.schedule.cpu.serial import independent_axes
+from braze.passes.schedule.cpu.tiling import nested
 
 COMBINE = {
     None: lambda old, new: new, "add": np.add, "mul": np.multiply, "min": np.minimum,

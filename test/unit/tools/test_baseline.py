@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from programs import module_of
+from support.programs import module_of
 
 import braze
 from braze.driver.building import build_program

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from braze.dialects import extensions
+from braze.dialects.core import extensions
 from braze.tools.isolation import ProcessDied, isolated
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from processes import in_new_python
+from support.processes import in_new_python
 
 from braze.passes import registry
 from braze.tools import opt

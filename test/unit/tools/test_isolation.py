@@ -1,4 +1,4 @@
-from processes import in_new_python
+from support.processes import in_new_python
 
 
 def test_ctrl_c_during_a_fork_ends_the_child_without_a_traceback():

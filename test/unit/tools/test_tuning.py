@@ -7,12 +7,12 @@ from concurrent.futures import Executor, Future
 
 import numpy as np
 import pytest
-from programs import module_of
+from support.programs import module_of
 
 from braze import BrazeError
 from braze.driver.request import Request
-from braze.passes.te.tuning.log import read_log
-from braze.passes.te.tuning.variations import default_recipe
+from braze.passes.schedule.search.log import read_log
+from braze.passes.schedule.search.variations import default_recipe
 from braze.tools.measuring.ratios import Ratio
 from braze.tools.tuning import trials
 from braze.tools.tuning.search import search

@@ -8,11 +8,11 @@ from typing import Any
 
 from onnx import TensorProto
 
-from .....dialects import expr
-from .....dialects.dtypes import DType
+from .....dialects.core.sizes import expr
+from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import Tensor
 from .....errors import BrazeError
-from ....arithmetic import as_real
+from ....common.arithmetic import as_real
 from ...builder import NodeBuilder
 from .scores import ml_operator
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from .....dialects.dtypes import DType
+from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import ArgMaxOp, SoftmaxOp, Tensor
 from .....errors import BrazeError
 from ...builder import NodeBuilder

@@ -10,8 +10,8 @@ from onnx import ValueInfoProto
 
 from .....dialects.graph import Tensor
 from .....dialects.graph.folding import known_value
-from ....control import Outcome, as_condition, branch, repeat
-from ....failures import Refusal, ShapeError
+from ....common.control import Outcome, as_condition, branch, repeat
+from ....common.failures import Refusal, ShapeError
 from ...builder import NodeBuilder
 from ...deciding import is_from_data
 from ...table import Subgraph, operator

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .....dialects import expr
-from .....dialects.expr import Size
+from .....dialects.core.sizes import expr
+from .....dialects.core.sizes.expr import Size
 from .....dialects.graph import Builder, Tensor, scan
 from .....dialects.graph.base import replaced
 from .....errors import BrazeError
-from ....builder import checked_axis
-from ....failures import Refusal
-from ....movement import flipped
+from ....common.builder import checked_axis
+from ....common.failures import Refusal
+from ....common.movement import flipped
 from ...builder import NodeBuilder
 from ...table import Subgraph, operator
 from ..checks import shaped

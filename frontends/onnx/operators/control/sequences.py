@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 from onnx import TensorProto, TypeProto
 
-from .....dialects import expr
-from .....dialects.dtypes import DType
-from .....dialects.expr import Size
+from .....dialects.core.sizes import expr
+from .....dialects.core.sizes.expr import Size
+from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import Tensor
 from .....dialects.graph.base import replaced
 from .....dialects.graph.folding import known_value
 from .....errors import BrazeError
-from ....builder import checked_axis
-from ....failures import Refusal
-from ....movement import stacked
+from ....common.builder import checked_axis
+from ....common.failures import Refusal
+from ....common.movement import stacked
 from ...builder import NodeBuilder
 from ...limits import MAX_SEQUENCE_LENGTH
 from ...table import operator

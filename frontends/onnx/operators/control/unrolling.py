@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .....dialects.graph import Tensor
-from ....failures import Refusal
-from ....movement import stacked
+from ....common.failures import Refusal
+from ....common.movement import stacked
 from ...builder import NodeBuilder
 from ...limits import MAX_SEQUENCE_LENGTH, MAX_UNROLLED
 from ...table import Subgraph

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .....dialects.graph import Tensor
 from .....errors import BrazeError
-from ....images import layers
+from ....common.images import layers
 from ...builder import NodeBuilder
 from ...table import operator
 from ..checks import choice

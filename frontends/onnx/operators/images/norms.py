@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .....dialects import expr
+from .....dialects.core.sizes import expr
 from .....dialects.graph import LayerNormOp, Tensor, composites
 from .....dialects.graph.base import replaced
 from .....dialects.graph.composites import widened
 from .....errors import BrazeError
-from ....failures import Refusal
-from ....images import layers
+from ....common.failures import Refusal
+from ....common.images import layers
 from ...builder import NodeBuilder
 from ...table import operator
 

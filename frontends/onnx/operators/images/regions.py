@@ -8,11 +8,11 @@ from functools import reduce
 
 from xdsl.ir import Block, Region
 
-from .....dialects.dtypes import DType
+from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import Builder, Tensor, WhileOp, YieldOp
 from .....dialects.graph.composites import widened
 from .....errors import BrazeError
-from ....images.interpolation import (
+from ....common.images.interpolation import (
     LINEAR,
     along,
     for_all_channels,
@@ -21,8 +21,8 @@ from ....images.interpolation import (
     pixels,
     total,
 )
-from ....images.layers import channels_first
-from ....movement import unstacked
+from ....common.images.layers import channels_first
+from ....common.movement import unstacked
 from ...builder import NodeBuilder
 from ...table import operator
 from ..checks import choice

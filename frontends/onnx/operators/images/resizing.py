@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from .....dialects import expr
-from .....dialects.dtypes import DType
-from .....dialects.expr import Size
+from .....dialects.core.sizes import expr
+from .....dialects.core.sizes.expr import Size
+from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import Tensor
 from .....dialects.graph.folding import splat_value
 from .....errors import BrazeError
-from ....images import resizing
-from ....images.interpolation import LINEAR, along, as_float, cubic, number, rounded_to
-from ....images.resizing import Stretch
+from ....common.images import resizing
+from ....common.images.interpolation import LINEAR, along, as_float, cubic, number, rounded_to
+from ....common.images.resizing import Stretch
 from ...builder import NodeBuilder
 from ...table import operator
 from ..checks import choice

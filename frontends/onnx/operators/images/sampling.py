@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from .....dialects.graph import Tensor
 from .....errors import BrazeError
-from ....images import sampling
-from ....images.interpolation import LINEAR, cubic
+from ....common.images import sampling
+from ....common.images.interpolation import LINEAR, cubic
 from ...builder import NodeBuilder
 from ...table import operator
 from ..checks import choice

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from .....dialects.dtypes import DType
+from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import GatherElementsOp, Tensor
 from .....errors import BrazeError
-from ....control import Outcome, repeat
-from ....selection import compacted, coordinates, marked_positions, taken
+from ....common.control import Outcome, repeat
+from ....common.selection import compacted, coordinates, marked_positions, taken
 from ...builder import NodeBuilder
 from ...table import operator
 

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from .....dialects import expr
-from .....dialects.dtypes import DType
-from .....dialects.expr import Size
+from .....dialects.core.sizes import expr
+from .....dialects.core.sizes.expr import Size
+from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import Tensor
 from .....dialects.graph.base import replaced
 from .....dialects.graph.composites import mean, widened
 from .....errors import BrazeError
-from ....images import layers, sampling, transposed
-from ....images.interpolation import number
-from ....images.layers import Window
+from ....common.images import layers, sampling, transposed
+from ....common.images.interpolation import number
+from ....common.images.layers import Window
 from ...builder import NodeBuilder
 from ...table import operator
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .....dialects.dtypes import DType
+from .....dialects.core.types.dtypes import DType
+from .....dialects.core.types.literal import Array
 from .....dialects.graph import Tensor
-from .....dialects.literal import Array
 from .....errors import BrazeError
 from ...builder import NodeBuilder
 from ...table import operator

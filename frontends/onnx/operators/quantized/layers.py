@@ -6,10 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .....dialects.dtypes import DType
+from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import Tensor
 from .....errors import BrazeError
-from ....images import layers
+from ....common.images import layers
 from ... import contrib
 from ...builder import NodeBuilder
 from ...table import definition, operator

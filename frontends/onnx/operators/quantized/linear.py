@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from .....dialects import expr
-from .....dialects.dtypes import DType
+from .....dialects.core.sizes import expr
+from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import Tensor
 from .....dialects.graph.base import replaced
 from .....dialects.graph.composites import widened
 from .....errors import BrazeError
-from ....builder import checked_axis
+from ....common.builder import checked_axis
 from ...builder import NodeBuilder
 from ...table import operator
 from ...tensors import dtype_of

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .....dialects.dtypes import DType
+from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import Tensor
 from .....dialects.graph.composites import widened
 from .....errors import BrazeError

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .....dialects.literal import Array
+from .....dialects.core.types.literal import Array
 from .....errors import BrazeError
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .....dialects.literal import Array
+from .....dialects.core.types.literal import Array
 from .....errors import BrazeError
 from ...builder import NodeBuilder
 from ...tensors import literal_of

@@ -12,10 +12,10 @@ from operator import and_
 
 import numpy as np
 
-from .....dialects.dtypes import DType
+from .....dialects.core.types.dtypes import DType
+from .....dialects.core.types.literal import Array
 from .....dialects.graph import Tensor
-from .....dialects.literal import Array
-from ....selection import taken
+from ....common.selection import taken
 from .forest import Forest
 from .questions import Questions, Ranking
 

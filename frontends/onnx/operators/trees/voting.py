@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .....dialects.dtypes import DType
+from .....dialects.core.types.dtypes import DType
+from .....dialects.core.types.literal import Array
 from .....dialects.graph import Tensor
-from .....dialects.literal import Array
 from .....dialects.scalar import functions
 from .....errors import BrazeError
-from ....selection import taken
+from ....common.selection import taken
 from ...builder import NodeBuilder
 from ..classical.scores import as_rows
 from .forest import Forest, Mode

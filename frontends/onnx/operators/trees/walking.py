@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .....dialects.dtypes import DType
+from .....dialects.core.types.dtypes import DType
+from .....dialects.core.types.literal import Array
 from .....dialects.graph import Builder, GatherElementsOp, Tensor, scan
-from .....dialects.literal import Array
-from ....selection import taken
+from ....common.selection import taken
 from .forest import Forest
 from .questions import Questions, Ranking
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Region, SSAValues
 
-from braze.dialects.attributes import Int
+from braze.dialects.core.attributes import Int
 from braze.dialects.graph import Builder, FusionOp
 from braze.passes import Pass
 

@@ -9,11 +9,11 @@ from unittest.mock import ANY, Mock
 
 import pytest
 from models.oracle import model_from_text
-from processes import in_new_python
+from support.processes import in_new_python
 
 import braze
-from braze.backends.cpu.quota import quota_cores
 from braze.driver import arguments, model
+from braze.runtime.cpu.quota import quota_cores
 
 
 def version_1(group, quota):
@@ -80,7 +80,7 @@ CORES = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
 # Loading PyTorch's OpenMP binds a thread as importing PyTorch does, and takes no time.
 BINDING = """
     import ctypes, os, sys, warnings
-    from loop_programs import one_kernel
+    from support.loop_programs import one_kernel
     from braze.driver.arguments import choose_threads
     from braze.driver.model import native_model
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from models.oracle import model_from_text
-from processes import in_new_python
+from support.processes import in_new_python
 
 import braze
 
@@ -82,7 +82,7 @@ def test_workers_do_not_keep_the_mode_of_the_thread_that_started_them():
     code = """
         import ctypes, sys
         import numpy as np
-        from loop_programs import one_kernel
+        from support.loop_programs import one_kernel
         from braze.driver.model import native_model
 
         body = '''loop.parallel %i = 0 to 3 {

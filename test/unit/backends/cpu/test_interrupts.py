@@ -8,14 +8,14 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from loop_programs import module_of, one_kernel
 from models.oracle import model_from_text
-from processes import in_new_python
+from support.loop_programs import module_of, one_kernel
+from support.processes import in_new_python
 
 import braze
 from braze.backends.cpu import llvm_text
 from braze.backends.cpu.work import most_steps
-from braze.dialects import expr
+from braze.dialects.core.sizes import expr
 from braze.driver.model import native_model
 
 HOURS = 2**44
@@ -158,7 +158,7 @@ def test_ctrl_c_stops_many_short_kernels_in_a_row():
         }}"""
     code = """
         import signal, sys
-        from loop_programs import module_of
+        from support.loop_programs import module_of
         from braze.driver.model import native_model
 
         model = native_model(module_of(sys.argv[1]), 1)
@@ -236,7 +236,7 @@ def test_forks_from_a_handler_and_from_another_thread():
     code = """
         import os, signal, sys, threading, warnings
         import numpy as np
-        from loop_programs import module_of
+        from support.loop_programs import module_of
         from braze.driver.model import native_model
 
         warnings.simplefilter("ignore", DeprecationWarning)

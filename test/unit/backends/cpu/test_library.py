@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from braze.backends.cpu import jit
 from braze.backends.cpu.library import _SCALAR
 from braze.backends.cpu.library.crc32 import define_crc32
 from braze.backends.cpu.library.interface import Status
 from braze.backends.cpu.library.routine import Routine
 from braze.backends.cpu.library.sizes import Sizes, define_arithmetic
-from braze.backends.cpu.processors import host_processor
 from braze.backends.llvm.builder import Unit
 from braze.backends.llvm.values import I32, PTR
-from braze.dialects import expr
+from braze.dialects.core.sizes import expr
+from braze.runtime.cpu import jit
+from braze.runtime.cpu.processors import host_processor
 from braze.tools.cli import main
 
 A, B = expr.symbol("a"), expr.symbol("b")

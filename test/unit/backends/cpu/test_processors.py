@@ -3,15 +3,16 @@
 from dataclasses import replace
 
 import pytest
-from loop_programs import HOST, one_kernel
+from support.loop_programs import HOST, one_kernel
 
-from braze.backends.cpu import assembly, jit, processors
-from braze.backends.cpu.pool import pool_text
-from braze.backends.cpu.processors import CPUS, FEATURES, Processor
-from braze.backends.cpu.shim import shim_text
-from braze.dialects.target import NAMED_TARGETS
+from braze.backends.cpu import assembly
+from braze.dialects.targets.target import NAMED_TARGETS
 from braze.driver.model import native_model
 from braze.errors import BrazeError
+from braze.runtime.cpu import jit, processors
+from braze.runtime.cpu.pool import pool_text
+from braze.runtime.cpu.processors import CPUS, FEATURES, Processor
+from braze.runtime.cpu.shim import shim_text
 
 V3 = NAMED_TARGETS["x86-64-v3"]
 

@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from loop_programs import module_of
-from processes import in_new_python
+from support.loop_programs import module_of
+from support.processes import in_new_python
 
 from braze.backends.cpu import compile_program
-from braze.backends.cpu.runtime import Runner, initialized
-from braze.backends.cpu.storage import lasting_block
 from braze.driver.model import native_model, program_model
 from braze.errors import BrazeError
+from braze.runtime.cpu.runner import Runner, initialized
+from braze.runtime.cpu.storage import lasting_block
 
 # y = reversed(x + 10), through a global, the arena and private memory, with barriers between.
 STAGES = """
@@ -89,7 +89,7 @@ def test_threads_take_equal_consecutive_runs():
     # A pool that has met a busy machine would use fewer threads.
     code = """
         import sys
-        from loop_programs import one_kernel, run
+        from support.loop_programs import one_kernel, run
         print(*run(one_kernel({}, {"y": "i64[10]"}, sys.argv[1]), threads=3))
     """
     assert in_new_python(code, body) == "[0 1 2 3 0 1 2 0 1 2]"
@@ -186,7 +186,7 @@ def test_the_pool_starts_on_need_wakes_from_sleep_and_survives_a_fork():
     code = """
         import os, sys, time, warnings
         import numpy as np
-        from loop_programs import module_of
+        from support.loop_programs import module_of
         from braze.backends.cpu.pool import pool
         from braze.driver.model import native_model
 
@@ -211,6 +211,5 @@ def test_the_pool_starts_on_need_wakes_from_sleep_and_survives_a_fork():
 
 def test_running_needs_no_xdsl():
     in_new_python(
-        "import sys, braze.driver.model, braze.backends.cpu.runtime;"
-        "assert 'xdsl' not in sys.modules"
+        "import sys, braze.driver.model, braze.runtime.cpu.runner;assert 'xdsl' not in sys.modules"
     )

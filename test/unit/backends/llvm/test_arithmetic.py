@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from loop_programs import RUNNABLE, assembly_for, assert_same, one_kernel, run, tile
+from support.loop_programs import RUNNABLE, assembly_for, assert_same, one_kernel, run, tile
 from xdsl.utils.exceptions import VerifyException
 
 from braze.backends.cpu import assembly
-from braze.dialects.dtypes import DType
+from braze.dialects.core.types.dtypes import DType
 from braze.dialects.scalar import FUNCTIONS
 from braze.dialects.scalar.functions import cast
-from braze.dialects.target import NAMED_TARGETS
+from braze.dialects.targets.target import NAMED_TARGETS
 
 FROM_LIBM = {"pow", "exp", "log", "tanh", "sigmoid", "erf", "sin", "cos", "atan", "logaddexp"}
 LANES = 3  # so that every register has padding

@@ -4,9 +4,9 @@ import random
 
 import numpy as np
 import pytest
-from loop_programs import RUNNABLE, one_kernel, tile
+from support.loop_programs import RUNNABLE, one_kernel, tile
 
-from braze.dialects import expr
+from braze.dialects.core.sizes import expr
 from braze.driver.model import native_model
 
 N = expr.symbol("n")

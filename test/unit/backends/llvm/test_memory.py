@@ -5,9 +5,9 @@ import mmap
 
 import numpy as np
 import pytest
-from loop_programs import RUNNABLE, assembly_for, assert_same, one_kernel, tile
+from support.loop_programs import RUNNABLE, assembly_for, assert_same, one_kernel, tile
 
-from braze.dialects.dtypes import DType
+from braze.dialects.core.types.dtypes import DType
 from braze.driver.model import native_model
 
 CASES = [(DType.F32, 19), (DType.F32, 1), (DType.BOOL, 7), (DType.F16, 8), (DType.I64, 6)]

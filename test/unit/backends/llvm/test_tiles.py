@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 import pytest
-from loop_programs import RUNNABLE, assembly_for, assert_same, one_kernel, run, tile
+from support.loop_programs import RUNNABLE, assembly_for, assert_same, one_kernel, run, tile
 
-from braze.dialects.dtypes import DType
+from braze.dialects.core.types.dtypes import DType
 from braze.dialects.scalar import functions
 from braze.driver.model import native_model
 from braze.errors import BrazeError

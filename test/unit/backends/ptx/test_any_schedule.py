@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from gpu_target import TARGET
-from random_gpu_schedules import randomly_scheduled
+from generators.random_gpu_schedules import randomly_scheduled
+from support.gpu_target import TARGET
 
 import braze
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from programs import module_of
+from support.programs import module_of
 
 import braze
 from braze.backends.ptx.codegen import emit_kernels
-from braze.dialects.target import GPU_TARGETS, set_target
+from braze.dialects.targets.target import GPU_TARGETS, set_target
 
 X = np.zeros(5, np.float32)
 SM_80 = GPU_TARGETS["sm_80"]

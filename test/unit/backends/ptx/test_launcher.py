@@ -2,8 +2,8 @@ import threading
 
 import numpy as np
 import pytest
-from gpu_target import TARGET
 from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
+from support.gpu_target import TARGET
 
 import braze
 from braze.tools import cli

@@ -4,14 +4,14 @@ import re
 
 import numpy as np
 import pytest
-from gpu_target import TARGET
-from programs import module_of
+from support.gpu_target import TARGET
+from support.programs import module_of
 
 import braze
 from benchmarks.workloads import graphs
-from braze.dialects.dtypes import DType
-from braze.dialects.target import GPU_TARGETS, set_target
-from braze.dialects.text import parse_module
+from braze.dialects.core.text import parse_module
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.targets.target import GPU_TARGETS, set_target
 
 SECTOR_BYTES = 32
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from braze.backends.reference import evaluate
-from braze.dialects.text import parse_module
+from braze.dialects.core.text import parse_module
 from braze.errors import BrazeError
 
 BUFFER = "!loop.buffer<i32[@n]>"

@@ -4,18 +4,19 @@ import itertools
 import random
 
 import pytest
-from random_control import RandomControl
-from random_graphs import random_module
-from random_scans import RandomScans
+from generators.random_control import RandomControl
+from generators.random_graphs import random_module
+from generators.random_scans import RandomScans
 
 import braze
 from braze.backends.reference import footprints
 from braze.backends.reference.paths import find_race
-from braze.dialects import loop, program
-from braze.dialects.text import parse_module
+from braze.dialects import loop
+from braze.dialects.core import program
+from braze.dialects.core.text import parse_module
 from braze.driver.targets import choose_target
-from braze.passes.constraints import call_constraints
-from braze.passes.te.schedule import threads
+from braze.passes.lowering.constraints import call_constraints
+from braze.passes.schedule.cpu import threads
 from braze.tools.checking.races import RaceWatch
 from braze.tools.samples import choose_sizes
 

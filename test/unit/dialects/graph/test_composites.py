@@ -5,10 +5,11 @@ import pytest
 from xdsl.ir import Block
 
 from braze import BrazeError
-from braze.dialects import expr, graph
-from braze.dialects.dtypes import DType
-from braze.dialects.spec import Spec
-from braze.dialects.types import tensor_type
+from braze.dialects import graph
+from braze.dialects.core.sizes import expr
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.types.spec import Spec
+from braze.dialects.core.types.values import tensor_type
 
 SIZES = {"rows": 5, "columns": 7}
 

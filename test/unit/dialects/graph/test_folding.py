@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from xdsl.ir import Block
 
-from braze.dialects import expr, graph
-from braze.dialects.dtypes import DType
+from braze.dialects import graph
+from braze.dialects.core.sizes import expr
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.types.literal import FileSpan, Literal
 from braze.dialects.graph.folding import FOLD_LIMIT, fold, known_value, splat_value
-from braze.dialects.literal import FileSpan, Literal
 
 N, M = expr.symbol("n"), expr.symbol("m")
 

@@ -6,8 +6,8 @@ from models.oracle import assert_agree
 
 import braze
 from braze import BrazeError
-from braze.dialects.text import parse_module, print_ir
-from braze.dialects.verify import verify_module
+from braze.dialects.core.text import parse_module, print_ir
+from braze.dialects.core.verification.verify import verify_module
 
 SHAPES = {
     "x": "5x2x3xf32", "w": "16x3xf32", "r": "16x2xf32", "b": "16xf32", "p": "12xf32",

@@ -2,12 +2,20 @@
 
 import numpy as np
 import pytest
-from control_models import CONTROL_FLOW, DATA_SIZES, POSITIVE, either, examples, model_of, step
+from generators.control_models import (
+    CONTROL_FLOW,
+    DATA_SIZES,
+    POSITIVE,
+    either,
+    examples,
+    model_of,
+    step,
+)
 from models.oracle import assert_agree, model_from_text, onnxruntime_session, run_onnxruntime
-from programs import operation_names
+from support.programs import operation_names
 
 import braze
-from braze.dialects import program
+from braze.dialects.core import program
 
 MODELS = CONTROL_FLOW | DATA_SIZES
 

@@ -12,8 +12,8 @@ from models.oracle import assert_agree, model_from_text, random_inputs, run_onnx
 from benchmarks.workloads import graphs
 from braze import BrazeError
 from braze.backends.reference import evaluate
+from braze.dialects.core.types.literal import FileSpan
 from braze.dialects.graph import ConstantOp
-from braze.dialects.literal import FileSpan
 from braze.frontends.onnx import import_model
 
 CELL = graphs.lstm_cell(2, 32)

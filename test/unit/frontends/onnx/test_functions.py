@@ -6,7 +6,7 @@ import pytest
 from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
 
 import braze
-from braze.dialects.locations import describe
+from braze.dialects.core.locations import describe
 
 
 def with_functions(body, *functions, opset=20):

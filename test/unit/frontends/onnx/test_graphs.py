@@ -7,7 +7,7 @@ from models.oracle import model_from_text
 
 from braze import BrazeError
 from braze.backends.reference import evaluate
-from braze.dialects import program
+from braze.dialects.core import program
 from braze.frontends.onnx import import_model
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from image_cases import FAMILIES, Case, Fixed, check, model_and_inputs
+from generators.image_cases import FAMILIES, Case, Fixed, check, model_and_inputs
 from models.oracle import assert_agree, run_onnxruntime
 from onnx.reference import ReferenceEvaluator
 

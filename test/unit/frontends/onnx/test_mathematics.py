@@ -6,7 +6,7 @@ from models.oracle import assert_agree, model_from_text, random_inputs, run_onnx
 from onnx.reference import ReferenceEvaluator
 
 import braze
-from braze.frontends import transcendental
+from braze.frontends.common import transcendental
 
 
 def model_of(inputs, body, outputs="y", opset=29, **constants):

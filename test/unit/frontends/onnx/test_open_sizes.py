@@ -16,7 +16,8 @@ from models.oracle import (
 import braze
 from braze import BrazeError
 from braze.backends.reference import evaluate
-from braze.dialects import expr, program
+from braze.dialects.core import program
+from braze.dialects.core.sizes import expr
 from braze.frontends.onnx import import_model
 
 

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from torch_oracle import check, export, random
+from support.torch_oracle import check, export, random
 
 import braze
 from braze.frontends.torch import tensor_of

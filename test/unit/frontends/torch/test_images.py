@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from torch_oracle import export, random
+from support.torch_oracle import export, random
 
 import braze
 

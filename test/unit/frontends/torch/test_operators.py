@@ -5,8 +5,8 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+from support.torch_oracle import check, random
 from torch import nn
-from torch_oracle import check, random
 
 X, Y, IMAGE = random(3, 4, 6), random(4, 6), random(2, 4, 7, 9)
 INTS, BOOLS = random(4, 6, dtype=torch.int32), random(4, 6, dtype=torch.bool)

@@ -9,12 +9,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 from functorch.experimental import control_flow
+from support.torch_oracle import assert_agrees, export, random
 from torch import nn
 from torch.export import Dim
-from torch_oracle import assert_agrees, export, random
 
 import braze
-from braze.dialects.locations import describe
+from braze.dialects.core.locations import describe
 from braze.tools.cli import main as braze_command
 
 

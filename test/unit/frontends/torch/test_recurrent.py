@@ -2,11 +2,11 @@ import re
 
 import pytest
 import torch
+from support.torch_oracle import assert_agrees, check, export, random
 from torch import nn
-from torch_oracle import assert_agrees, check, export, random
 
 import braze
-from braze.dialects.text import print_ir
+from braze.dialects.core.text import print_ir
 
 pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
 
@@ -68,7 +68,7 @@ def kernels_of_main(source):
     module = braze.parse(source)
     braze.Pipeline.default().up_to("te").run(module)
     defined = {getattr(op, "symbol_name", None): op for op in module.ops}
-    main = braze.dialects.program.main_function(module)
+    main = braze.dialects.core.program.main_function(module)
     called = re.findall(r"graph\.call @(\w+)", print_ir(main))
     return [re.sub(r"@\w+| loc\(.*\)", "", print_ir(defined[name])) for name in called]
 

@@ -7,12 +7,13 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region
 
 import braze
-from braze.dialects import expr, program
-from braze.dialects.dtypes import DType
+from braze.dialects.core import program
+from braze.dialects.core.sizes import expr
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.types.spec import Spec
+from braze.dialects.core.types.values import tensor_type
+from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.graph import Builder, ConvOp, MatMulOp, ReduceOp, ScanOp, scan
-from braze.dialects.spec import Spec
-from braze.dialects.types import tensor_type
-from braze.dialects.verify import verify_module
 from braze.passes.graph.hoist_from_scan import HoistFromScan
 
 

@@ -6,14 +6,14 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from programs import module_of, operation_names
-from random_graphs import random_module
+from generators.random_graphs import random_module
+from support.programs import module_of, operation_names
 
 from braze.backends.reference import evaluate
-from braze.dialects.dtypes import DType
+from braze.dialects.core.text import print_ir
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.graph import TransposeOp
-from braze.dialects.text import print_ir
-from braze.dialects.verify import verify_module
 from braze.passes.graph.canonicalize import Canonicalize
 from braze.passes.graph.choose_layouts import ChooseLayouts
 from braze.passes.graph.cse import Cse

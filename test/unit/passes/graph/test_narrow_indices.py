@@ -2,17 +2,17 @@ import random
 
 import numpy as np
 import pytest
-from programs import module_of, operation_names
+from support.programs import module_of, operation_names
 
 from braze.backends.reference import evaluate
-from braze.dialects.dtypes import DType
+from braze.dialects.core.program import main_function
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.types.values import spec_of
+from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.graph.gathers import GatheringOp
-from braze.dialects.program import main_function
-from braze.dialects.types import spec_of
-from braze.dialects.verify import verify_module
+from braze.passes.analysis.ranges import Ranges
 from braze.passes.graph.hoist_constants import HoistConstants
 from braze.passes.graph.narrow_indices import NarrowIndices
-from braze.passes.graph.narrow_indices.ranges import Ranges
 
 LANES = 64
 BINARY = ["add", "sub", "mul", "min", "max", "div", "rem", "and", "shr", "xor"]

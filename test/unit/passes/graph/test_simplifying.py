@@ -5,13 +5,13 @@ import random
 
 import numpy as np
 import pytest
-from programs import module_of, operation_names
-from random_graphs import random_module
+from generators.random_graphs import random_module
+from support.programs import module_of, operation_names
 
 from braze.backends.reference import evaluate
-from braze.dialects.dtypes import DType
-from braze.dialects.text import print_ir
-from braze.dialects.verify import verify_module
+from braze.dialects.core.text import print_ir
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.verification.verify import verify_module
 from braze.passes.graph.canonicalize import Canonicalize
 from braze.passes.graph.cse import Cse
 from braze.passes.graph.dce import Dce

@@ -4,10 +4,10 @@ import random
 
 import numpy as np
 import pytest
-from programs import module_of, operation_names
+from support.programs import module_of, operation_names
 
 import braze
-from braze.dialects.verify import verify_module
+from braze.dialects.core.verification.verify import verify_module
 from braze.passes.graph.winograd import Winograd
 
 

@@ -8,10 +8,10 @@ import pytest
 
 from braze.backends.cpu import host_target
 from braze.backends.reference import evaluate
-from braze.dialects.dtypes import DType
-from braze.dialects.target import set_target
-from braze.dialects.text import parse_module, print_ir
-from braze.dialects.verify import verify_module
+from braze.dialects.core.text import parse_module, print_ir
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.verification.verify import verify_module
+from braze.dialects.targets.target import set_target
 from braze.driver.model import native_model
 from braze.passes.loop import formulas
 from braze.passes.loop.expand_math import ExpandMath

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from braze.dialects import expr
-from braze.passes.loop.packing import Request, pack
+from braze.dialects.core.sizes import expr
+from braze.passes.loop.arena import Request, pack
 
 N, M = expr.symbol("n"), expr.symbol("m")
 FIXED = [0, 1, 2, 3, 8, 20, 33]

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from braze.backends.reference import evaluate
-from braze.dialects import expr, loop, program
-from braze.dialects.text import parse_module, print_ir
+from braze.dialects import loop
+from braze.dialects.core import program
+from braze.dialects.core.sizes import expr
+from braze.dialects.core.text import parse_module, print_ir
 from braze.passes.loop.place_barriers import PlaceBarriers
 from braze.passes.loop.plan_memory import PlanMemory
 

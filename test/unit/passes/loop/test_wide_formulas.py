@@ -10,9 +10,9 @@ import pytest
 
 from braze.backends.cpu import host_target
 from braze.backends.reference import evaluate
+from braze.dialects.core.text import parse_module, print_ir
 from braze.dialects.scalar import FUNCTIONS
-from braze.dialects.target import set_target
-from braze.dialects.text import parse_module, print_ir
+from braze.dialects.targets.target import set_target
 from braze.driver.model import native_model
 from braze.passes.loop.expand_math import ExpandMath
 

@@ -4,20 +4,20 @@ import random
 
 import numpy as np
 import pytest
-from programs import module_of
-from random_graphs import random_module
+from generators.random_graphs import random_module
+from support.programs import module_of
 
 import braze
 from braze.backends.cpu import host_target
+from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.graph import SoftmaxOp
 from braze.dialects.te import Loop
-from braze.dialects.verify import verify_module
-from braze.passes.kernels import transform_kernels
-from braze.passes.te.nests import find_nests, shared_axes
-from braze.passes.te.schedule.tiling import nested
-from braze.passes.te.tuning import apply_recipes
-from braze.passes.te.tuning.recipes import subjects
-from braze.passes.te.tuning.variations import default_recipe, vary
+from braze.passes.analysis.nests import find_nests, shared_axes
+from braze.passes.rewriting.kernels import transform_kernels
+from braze.passes.schedule.cpu.tiling import nested
+from braze.passes.schedule.search import apply_recipes
+from braze.passes.schedule.search.recipes import subjects
+from braze.passes.schedule.search.variations import default_recipe, vary
 
 
 def random_loops(rng, axes, steps, tiles):

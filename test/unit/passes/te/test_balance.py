@@ -8,9 +8,9 @@ import pytest
 
 import braze
 from braze.dialects import te
-from braze.dialects.target import NAMED_TARGETS, set_target
+from braze.dialects.core.text import parse_module
+from braze.dialects.targets.target import NAMED_TARGETS, set_target
 from braze.dialects.te.legality import extent_of
-from braze.dialects.text import parse_module
 
 
 def task_sizes(kernel):

@@ -7,7 +7,7 @@ import pytest
 
 import braze
 from braze.backends.cpu import llvm_text
-from braze.dialects.text import parse_module
+from braze.dialects.core.text import parse_module
 
 
 def matmul(m, k, n, weights=None):

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from random_graphs import random_module
+from generators.random_graphs import random_module
 from xdsl.ir import Block, Region
 
 import braze
-from braze.dialects import graph, program
-from braze.dialects.target import NAMED_TARGETS, set_target
-from braze.dialects.text import parse_module
+from braze.dialects import graph
+from braze.dialects.core import program
+from braze.dialects.core.text import parse_module
+from braze.dialects.targets.target import NAMED_TARGETS, set_target
 
 
 def assert_same(got, want):

@@ -8,7 +8,7 @@ import pytest
 
 import braze
 from braze.backends.cpu import host_target
-from braze.passes.te.tuning.log import log_text, read_log, target_text
+from braze.passes.schedule.search.log import log_text, read_log, target_text
 
 LIT = Path(__file__).parents[3] / "lit" / "passes" / "te"
 MODEL, VERSION_1 = LIT / "apply-tuning.mlir", LIT / "Inputs" / "tuning-1.json"

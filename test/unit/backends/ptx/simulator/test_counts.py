@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from ptx_programs import by_hand, launch
+from support.ptx_programs import by_hand, launch
 
-from braze.backends.ptx.simulator import Counts
+from braze.runtime.simulator import Counts
 
 LANE = np.arange(32)
 VALUES = {1: "b8 %r1", 4: "b32 %r1", 8: "b64 %d1", 16: "v2.b64 {%d1, %d1}"}

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from ptx_programs import by_hand, from_llvm, launch, words
+from support.ptx_programs import by_hand, from_llvm, launch, words
 
 LANE = np.arange(64) % 32
 THREAD = np.arange(64)

@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 import pytest
-from ptx_programs import BODY_LINE, HEADER, by_hand, launch, words
+from support.ptx_programs import BODY_LINE, HEADER, by_hand, launch, words
 
 from braze import BrazeError
-from braze.backends.ptx.simulator import SimulatedDevice, SimulationError
+from braze.runtime.simulator import SimulatedDevice, SimulationError
 
 NEIGHBOUR = "xor.b32 %r1, %slot, 4;"
 PUT = "st.shared.b32 [%slot], %r0;"

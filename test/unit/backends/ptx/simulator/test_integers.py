@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from ptx_programs import apply
+from support.ptx_programs import apply
 
 COUNT = 256
 

@@ -5,8 +5,8 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from loop_programs import assert_same
-from ptx_programs import from_llvm, launch
+from support.loop_programs import assert_same
+from support.ptx_programs import from_llvm, launch
 
 FLOATS = {"half": np.float16, "bfloat": ml_dtypes.bfloat16, "float": np.float32, "double": float}
 INTEGERS = {f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)}

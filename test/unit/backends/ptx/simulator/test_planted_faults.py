@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from programs import module_of
+from support.programs import module_of
 
 import braze
-from braze.backends.ptx.simulator import SimulationError
-from braze.dialects.text import parse_module, print_ir
+from braze.dialects.core.text import parse_module, print_ir
 from braze.driver.gpu import gpu_model
 from braze.driver.targets import choose_target
+from braze.runtime.simulator import SimulationError
 
 # No extent is a multiple of a tile, so every kernel has guards.
 KERNELS = {

@@ -6,7 +6,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 import pytest
-from ptx_programs import apply
+from support.ptx_programs import apply
 
 TYPES = {
     "f16": np.float16,

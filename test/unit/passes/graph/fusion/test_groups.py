@@ -4,13 +4,13 @@ import pytest
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region
 
-from braze.dialects.dtypes import DType
-from braze.dialects.expr import symbol
+from braze.dialects.core.program import new_module
+from braze.dialects.core.sizes.expr import symbol
+from braze.dialects.core.types.dtypes import DType
+from braze.dialects.core.types.spec import Spec
+from braze.dialects.core.types.values import tensor_type
+from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.graph import Builder, FusionOp
-from braze.dialects.program import new_module
-from braze.dialects.spec import Spec
-from braze.dialects.types import tensor_type
-from braze.dialects.verify import verify_module
 from braze.errors import BrazeError
 from braze.passes.graph.fusion import FuseOps
 

@@ -3,7 +3,7 @@
 import pytest
 
 from braze import BrazeError
-from braze.dialects.text import parse_module
+from braze.dialects.core.text import parse_module
 from braze.passes.graph.fusion import Partition
 from braze.passes.graph.fusion.dataflow import nodes_of
 from braze.passes.graph.fusion.partition import Limits

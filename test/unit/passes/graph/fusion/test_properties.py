@@ -4,14 +4,14 @@ import random
 
 import numpy as np
 import pytest
-from random_graphs import random_module
+from generators.random_graphs import random_module
 
 import braze
 from braze.backends.reference import evaluate
+from braze.dialects.core.program import main_function
+from braze.dialects.core.text import print_ir
+from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.graph import ConstantOp, FusionOp, GraphOp
-from braze.dialects.program import main_function
-from braze.dialects.text import print_ir
-from braze.dialects.verify import verify_module
 from braze.passes.graph.fusion import FuseOps, Partition
 from braze.passes.graph.fusion.dataflow import nodes_of
 from braze.passes.graph.fusion.partition import Limits

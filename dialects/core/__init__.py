@@ -1,0 +1,1 @@
+"""What the dialects share: sizes, types, text and verification."""

@@ -1,0 +1,146 @@
+"""The parts of a module: `@main`, `@init`, kernels, and the names of inputs and outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, Region
+
+from ...errors import BrazeError
+from ..graph import FusionOp
+from .attributes import SizeAttr, Sizes
+from .operation import Definition
+from .sizes import expr
+from .sizes.expr import Shape, Size
+from .types.spec import Port
+from .types.values import is_buffer, spec_of
+
+FORMAT_VERSION = 1
+"""Of the text. A module without `braze.version` is version 1."""
+
+Level = Literal["graph", "te", "loop"]
+
+
+def new_module(main: FuncOp) -> ModuleOp:
+    return ModuleOp([main], {"braze.version": IntegerAttr(FORMAT_VERSION, i64)})
+
+
+def functions(module: ModuleOp) -> list[FuncOp]:
+    return [op for op in module.ops if isinstance(op, FuncOp)]
+
+
+def definitions(module: ModuleOp) -> dict[str, Definition]:
+    """The kernels of any level, by name."""
+    return {op.symbol_name: op for op in module.ops if isinstance(op, Definition)}
+
+
+def main_function(module: ModuleOp) -> FuncOp:
+    """`@main`, or the only function other than `@init`."""
+    found = [op for op in functions(module) if op.sym_name.data != "init"]
+    if len(found) > 1:
+        found = [op for op in found if op.sym_name.data == "main"]
+    if not found:
+        raise BrazeError("the module has no function @main")
+    return found[0]
+
+
+def init_function(module: ModuleOp) -> FuncOp | None:
+    """`@init` runs once, when the model is built, and sets the globals."""
+    return next((op for op in functions(module) if op.sym_name.data == "init"), None)
+
+
+def ensure_init_function(module: ModuleOp) -> FuncOp:
+    if (init := init_function(module)) is None:
+        init = FuncOp("init", ((), ()), Region(Block([ReturnOp()])))
+        module.body.block.insert_op_before(init, functions(module)[0])
+    return init
+
+
+def statements(op: Operation) -> list[Operation]:
+    """A function's operations in order, and those in its control flow, but not in its fusions."""
+    found: list[Operation] = []
+    for inner in (inner for region in op.regions for block in region.blocks for inner in block.ops):
+        found.append(inner)
+        if inner.regions and not isinstance(inner, FusionOp):
+            found += statements(inner)
+    return found
+
+
+def level_of(module: ModuleOp) -> Level:
+    names = {op.name for op in module.ops}
+    if "loop.kernel" in names or any(map(_is_lowered, functions(module))):
+        return "loop"
+    return "te" if "te.kernel" in names else "graph"
+
+
+def set_port_names(function: FuncOp, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+    for key, names in (("inputs", inputs), ("outputs", outputs)):
+        function.attributes[key] = ArrayAttr([StringAttr(name) for name in names])
+
+
+def signature(function: FuncOp) -> tuple[list[Port], list[Port]]:
+    """The inputs and outputs, at any level. Without names, inputs go by their SSA names."""
+    arguments = function.body.block.args
+    inputs, outputs = _names(function, "inputs"), _names(function, "outputs")
+    specs = [
+        spec_of(type_)
+        for type_ in (*function.function_type.inputs, *function.function_type.outputs)
+    ]
+    count = len(specs) - len(outputs or function.function_type.outputs)
+    if inputs is None:
+        inputs = [value.name_hint or f"arg{value.index}" for value in arguments[:count]]
+    if outputs is None:
+        outputs = [f"output{number}" for number in range(len(specs) - count)]
+    if len(inputs) + len(outputs) != len(specs):
+        raise BrazeError(f"@{function.sym_name.data} does not name each input and output once")
+    ports = [Port(name, spec) for name, spec in zip(inputs + outputs, specs, strict=True)]
+    return ports[:count], ports[count:]
+
+
+def constraints(function: FuncOp) -> Shape:
+    """Expressions in the open sizes that must be at least 0. Each call checks them."""
+    attribute = function.attributes.get("requires")
+    return attribute.data if isinstance(attribute, Sizes) else ()
+
+
+def add_constraints(function: FuncOp, margins: Iterable[Size]) -> None:
+    if unproven := [margin for margin in margins if not expr.is_nonnegative(margin)]:
+        function.attributes["requires"] = Sizes(
+            tuple(dict.fromkeys([*constraints(function), *unproven]))
+        )
+
+
+def reasons(function: FuncOp) -> dict[Size, str]:
+    """A user's own words for some constraints: `reasons = [[#braze.size<@n - 2>, "why"]]`."""
+    pairs = function.attributes.get("reasons", ArrayAttr([]))
+    found: dict[Size, str] = {}
+    for pair in pairs.data if isinstance(pairs, ArrayAttr) else [pairs]:
+        match pair:
+            case ArrayAttr(data=(SizeAttr() as margin, StringAttr() as text)):
+                found.setdefault(margin.data, text.data)
+            case _:
+                raise BrazeError("reasons must be a list of pairs, each a size and a string")
+    return found
+
+
+def add_constraint(function: FuncOp, margin: Size, reason: str | None) -> None:
+    add_constraints(function, [margin])
+    if reason:
+        pairs = (reasons(function) | {margin: reason}).items()
+        function.attributes["reasons"] = ArrayAttr(
+            [ArrayAttr([SizeAttr(each), StringAttr(text)]) for each, text in pairs]
+        )
+
+
+def _names(function: FuncOp, key: str) -> list[str] | None:
+    names = function.attributes.get(key)
+    if not isinstance(names, ArrayAttr):
+        return None
+    return [name.data for name in names.data if isinstance(name, StringAttr)]
+
+
+def _is_lowered(function: FuncOp) -> bool:
+    return bool(function.body.blocks) and any(map(is_buffer, function.body.block.args))

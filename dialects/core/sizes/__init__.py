@@ -1,0 +1,1 @@
+"""Integer expressions, which serve as both sizes and indices."""

@@ -1,0 +1,52 @@
+"""Which open sizes an operation mentions, and which it defines from the data.
+
+A size is no SSA value, so a pass that moves or erases operations asks here for these dependences.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from xdsl.ir import Operation, SSAValue
+
+from ..attributes import Option
+from ..operation import Op
+from ..types.values import spec_of
+from .expr import Expr
+
+
+def defined_sizes(op: Operation) -> tuple[str, ...]:
+    """The sizes that an operation gives a value, for what follows it."""
+    return op.defined_sizes if isinstance(op, Op) else ()
+
+
+def data_sizes(scope: Operation) -> tuple[str, ...]:
+    """All that are defined inside, in order."""
+    return tuple(dict.fromkeys(name for op in scope.walk() for name in defined_sizes(op)))
+
+
+def mentioned_sizes(op: Operation) -> set[str]:
+    """The symbols in an operation and in those inside it."""
+    return set().union(*map(own_sizes, op.walk())) if op.regions else own_sizes(op)
+
+
+def own_sizes(op: Operation) -> set[str]:
+    """The symbols in its options, and in the types of what it uses and defines."""
+    attributes = (*op.properties.values(), *op.attributes.values())
+    pending: list[Any] = [spec_of(value).shape for value in (*op.operands, *values_of(op))]
+    pending += [attribute.data for attribute in attributes if isinstance(attribute, Option)]
+    found: set[str] = set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Expr):
+            found |= item.symbols
+        elif isinstance(item, tuple):
+            pending += item
+    return found
+
+
+def values_of(op: Operation) -> tuple[SSAValue, ...]:
+    """Its results, and the arguments of its regions."""
+    if not op.regions:
+        return op.results
+    return (*op.results, *[value for region in op.regions for value in region.block.args])

@@ -1,0 +1,1 @@
+"""Element types, the types of values, and constant data."""

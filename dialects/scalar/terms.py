@@ -1,0 +1,295 @@
+"""What one element is, as an immutable expression.
+
+Graph operations define themselves with terms, and te passes read a stage's region as terms. Equal
+terms are one object, so an expression is a DAG however often a part is reused. Nothing here
+recurses, because a fused chain can be thousands of operations deep.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+from weakref import WeakValueDictionary
+
+from ..core.sizes import expr
+from ..core.sizes.bounds import Bounds
+from ..core.sizes.expr import Shape, Size
+from ..core.sizes.expr_syntax import slot, slot_names
+from ..core.types.dtypes import DType
+from ..core.types.literal import Literal
+from ..core.types.spec import Spec
+from .functions import FUNCTIONS, Function
+
+T = TypeVar("T", bound="Term")
+
+
+@dataclass(eq=False)
+class Source:
+    """A tensor that terms read: `x[i, j]`. An index is an expression or a term."""
+
+    spec: Spec
+    name: str | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return self.spec.shape
+
+    def __getitem__(self, index: Size | Term | Sequence[Size | Term]) -> Term:
+        parts = index if isinstance(index, Sequence) else [index]
+        computed = list(dict.fromkeys(part for part in parts if isinstance(part, Term)))
+        slots = [slot(computed.index(p)) if isinstance(p, Term) else p for p in parts]
+        return load(self, tuple(slots), tuple(computed))
+
+
+class Term:
+    """Make terms with this module's functions and with Python's operators."""
+
+    __slots__ = ("__weakref__", "data", "dtype", "operands")
+    data: Any
+    dtype: DType
+    operands: tuple[Term, ...]
+
+    def with_operands(self, operands: Sequence[Term]) -> Self:
+        return _intern(type(self), self.data, self.dtype, tuple(operands))
+
+    def __add__(self, other: Term | float) -> Term:
+        return apply("add", self, other)
+
+    def __sub__(self, other: Term | float) -> Term:
+        return apply("sub", self, other)
+
+    def __mul__(self, other: Term | float) -> Term:
+        return apply("mul", self, other)
+
+    def __truediv__(self, other: Term | float) -> Term:
+        return apply("div", self, other)
+
+    def __rsub__(self, other: float) -> Term:
+        return apply("sub", other, self)
+
+    def __rtruediv__(self, other: float) -> Term:
+        return apply("div", other, self)
+
+    def __neg__(self) -> Term:
+        return apply("neg", self)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+class Constant(Term):
+    __slots__ = ()
+    data: Literal
+
+
+class Index(Term):
+    """The value of an index expression, as i64."""
+
+    __slots__ = ()
+    data: Size
+
+
+class Guard(Term):
+    """Whether an index expression is at least 0."""
+
+    __slots__ = ()
+    data: Size
+
+
+class Checked(Term):
+    """An index from the data, counted from the end if negative, that must be below an extent."""
+
+    __slots__ = ()
+    data: Size
+
+
+class Cast(Term):
+    __slots__ = ()
+
+
+class Bitcast(Term):
+    __slots__ = ()
+
+
+class Apply(Term):
+    __slots__ = ()
+    data: Function
+
+
+class Load(Term):
+    """An element of a tensor. The slots in its index stand for its operands."""
+
+    __slots__ = ()
+    data: tuple[Source, Shape]
+
+    @property
+    def source(self) -> Source:
+        return self.data[0]
+
+    @property
+    def index(self) -> Shape:
+        return self.data[1]
+
+    def of(self, source: Source) -> Load:
+        """The same element of another tensor."""
+        return load(source, self.index, self.operands)
+
+
+def constant(value: object, dtype: DType) -> Term:
+    literal = Literal.of(value, dtype)
+    return _intern(Constant, literal, dtype)
+
+
+def index(value: Size) -> Term:
+    return _intern(Index, value, DType.I64)
+
+
+def below(low: Size, high: Size) -> Term:
+    """Whether `low < high`."""
+    return _intern(Guard, high - low - 1, DType.BOOL)
+
+
+def checked(value: Term, extent: Size) -> Term:
+    """Counting from the end can give any position, so the type must hold the extent."""
+    if not isinstance(extent, int) or extent > value.dtype.limits[1]:
+        value = cast(value, DType.I64)
+    return _intern(Checked, extent, value.dtype, (value,))
+
+
+def cast(value: Term, dtype: DType) -> Term:
+    return value if value.dtype is dtype else _intern(Cast, None, dtype, (value,))
+
+
+def bitcast(value: Term, dtype: DType) -> Term:
+    return value if value.dtype is dtype else _intern(Bitcast, None, dtype, (value,))
+
+
+def load(source: Source, at: Shape, operands: tuple[Term, ...] = ()) -> Load:
+    return _intern(Load, (source, at), source.spec.dtype, operands)
+
+
+def apply(name: str, *operands: Term | float) -> Term:
+    """One of the scalar functions. Python numbers take the type of the last term."""
+    dtype = next(each.dtype for each in reversed(operands) if isinstance(each, Term))
+    terms = tuple(each if isinstance(each, Term) else constant(each, dtype) for each in operands)
+    function = FUNCTIONS[name]
+    return _intern(Apply, function, function.result_dtype([t.dtype for t in terms]), terms)
+
+
+def select(condition: Term, chosen: Term | float, other: Term | float) -> Term:
+    return apply("select", condition, chosen, other)
+
+
+def in_order(
+    roots: Iterable[Term], operands: Callable[[Term], Sequence[Term]] = lambda term: term.operands
+) -> list[Term]:
+    """Every term under `roots` once, each after its operands."""
+    ordered: list[Term] = []
+    seen: set[Term] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        term, ready = stack.pop()
+        if ready:
+            ordered.append(term)
+        elif term not in seen:
+            seen.add(term)
+            stack.append((term, True))
+            stack += [(operand, False) for operand in reversed(operands(term))]
+    return ordered
+
+
+def loads(roots: Iterable[Term]) -> list[Load]:
+    return [term for term in in_order(roots) if isinstance(term, Load)]
+
+
+def expressions(term: Term) -> Shape:
+    """The index expressions that one term holds itself."""
+    if isinstance(term, Load):
+        return term.index
+    return (term.data,) if isinstance(term, Index | Guard) else ()
+
+
+def rewrite(roots: Sequence[Term], rule: Callable[[Term], Term]) -> list[Term]:
+    """Rebuild from the leaves up, passing each rebuilt term through `rule`."""
+    done: dict[Term, Term] = {}
+    for term in in_order(roots):
+        operands = [done[operand] for operand in term.operands]
+        done[term] = rule(term.with_operands(operands) if operands else term)
+    return [done[root] for root in roots]
+
+
+def reindex(roots: Sequence[Term], bindings: Mapping[str, Size], bounds: Bounds) -> list[Term]:
+    """Substitute for variables and simplify. Branches that `bounds` rules out are not visited."""
+
+    def moved(value: Size) -> Size:
+        return bounds.simplify(expr.substitute(value, bindings))
+
+    def decided(term: Term) -> bool | None:
+        if not isinstance(term, Guard):
+            return None
+        value = moved(term.data)
+        return True if bounds.proves(value) else False if bounds.proves(-value - 1) else None
+
+    def needed(term: Term) -> Sequence[Term]:
+        if isinstance(term, Apply) and term.data.name == "select":
+            holds = decided(term.operands[0])
+            return term.operands if holds is None else [term.operands[1 if holds else 2]]
+        return term.operands
+
+    done: dict[Term, Term] = {}
+    for term in in_order(roots, needed):
+        operands = tuple(done[operand] for operand in needed(term))
+        if len(operands) < len(term.operands):
+            done[term] = operands[0]
+        elif isinstance(term, Load):
+            done[term] = load(term.source, tuple(map(moved, term.index)), operands)
+        elif isinstance(term, Index | Guard):
+            done[term] = _intern(type(term), moved(term.data), term.dtype)
+        else:
+            done[term] = term.with_operands(operands)
+    return [done[root] for root in roots]
+
+
+def dependencies(roots: Iterable[Term]) -> dict[Term, frozenset[str]]:
+    """For every term under `roots`, the axes that it depends on."""
+    found: dict[Term, frozenset[str]] = {}
+    for term in in_order(roots):
+        own = expr.variables(*expressions(term)).difference(slot_names(len(term.operands)))
+        found[term] = own.union(*[found[operand] for operand in term.operands])
+    return found
+
+
+def free_variables(roots: Iterable[Term]) -> frozenset[str]:
+    """The axes that the terms depend on."""
+    return frozenset().union(*dependencies(roots).values())
+
+
+def cost(roots: Iterable[Term]) -> int:
+    """Roughly the vector instructions of arithmetic that the terms take."""
+    return sum(map(_own_cost, in_order(roots)))
+
+
+# A gather moves its lanes one by one.
+_GATHER_COST = 10
+
+
+def _own_cost(term: Term) -> int:
+    if isinstance(term, Apply):
+        return term.data.cost
+    if isinstance(term, Load):
+        return _GATHER_COST if term.operands else 0
+    return int(isinstance(term, Cast | Checked))
+
+
+_TERMS: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+
+
+def _intern(kind: type[T], data: Hashable, dtype: DType, operands: tuple[Term, ...] = ()) -> T:
+    # A term keeps its operands alive, so their ids stay theirs for as long as the entry lives.
+    key = (kind, data, dtype, *map(id, operands))
+    term = _TERMS.get(key)
+    if term is None:
+        term = _TERMS[key] = kind()
+        term.data, term.dtype, term.operands = data, dtype, operands
+    return term

@@ -1,0 +1,1 @@
+"""The processors that a module can be compiled for."""

@@ -1,0 +1,120 @@
+"""The processor that a module is compiled for. Every machine-dependent constant comes from here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from ...errors import BrazeError
+from ..core.attributes import Option
+
+KIB = 1024
+CACHE_LINE_BYTES = 64
+
+# The same on every NVIDIA GPU.
+WARP_THREADS = 32
+MAX_BLOCK_THREADS = 1024
+# The most that one of its threads moves in an instruction.
+GPU_VECTOR_BYTES = 16
+GPU_VECTOR_ELEMENTS = 4
+
+
+@dataclass(frozen=True)
+class Target:
+    """`arch`, `cpu` and `features` are in LLVM's words. Cache sizes are one core's.
+
+    On a GPU, `vector_bits` is a thread's widest access, and `l1_bytes` a block's shared memory.
+    """
+
+    arch: str
+    cpu: str
+    features: str
+    vector_bits: int
+    registers: int
+    l1_bytes: int
+    l2_bytes: int
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.arch == "nvptx64"
+
+    @property
+    def lanes(self) -> int:
+        """The 32-bit elements of one vector register."""
+        return self.vector_bits // 32
+
+    def fits_tile(self, rows: int, vectors: int) -> bool:
+        """Whether a tile of multiply-adds stays in registers, with one row of its panel."""
+        # x86 broadcasts one row's element at a time. NEON multiplies by a lane, and holds them all.
+        elements = rows if self.arch == "aarch64" else 1
+        return (rows + 1) * vectors + elements <= self.registers
+
+
+# The cache sizes are the smallest that are common in each family.
+NAMED_TARGETS = {
+    "x86-64-v3": Target("x86_64", "x86-64-v3", "", 256, 16, 32 * KIB, 256 * KIB),
+    "x86-64-v4": Target("x86_64", "x86-64-v4", "", 512, 32, 32 * KIB, 1024 * KIB),
+    "aarch64": Target("aarch64", "generic", "+neon", 128, 32, 32 * KIB, 512 * KIB),
+}
+
+# A thread moves 128 bits at once and has 255 registers. Its block has 48 KiB of shared memory.
+GPU_TARGETS = {
+    name: Target("nvptx64", name, "+ptx80", 128, 255, 48 * KIB, 4096 * KIB)
+    for name in ("sm_80", "sm_90")
+}
+
+
+@irdl_attr_definition
+class TargetAttr(Option[Target]):
+    name = "braze.target"
+
+    @classmethod
+    def parse_bare(cls, parser: AttrParser) -> Target:
+        start = parser.pos
+        values: list[Any] = []
+        for field in fields(Target):
+            if values:
+                parser.parse_punctuation(",")
+            parser.parse_keyword(field.name)
+            parser.parse_punctuation("=")
+            values.append(
+                parser.parse_str_literal() if field.type == "str" else parser.parse_integer()
+            )
+        target = Target(*values)
+        if target.vector_bits not in (128, 256, 512):
+            parser.raise_error("vector_bits must be 128, 256 or 512", start)
+        if min(target.l1_bytes, target.l2_bytes) < KIB or target.registers < 8:
+            parser.raise_error("a target needs 8 registers and caches of 1024 bytes or more", start)
+        return target
+
+    def print_bare(self, printer: Printer) -> None:
+        for position, (name, value) in enumerate(vars(self.data).items()):
+            printer.print_string(f"{', ' if position else ''}{name} = ")
+            if isinstance(value, str):
+                printer.print_string_literal(value)
+            else:
+                printer.print_string(str(value))
+
+
+def has_target(module: ModuleOp) -> bool:
+    return "braze.target" in module.attributes
+
+
+def target_of(module: ModuleOp) -> Target:
+    attribute = module.attributes.get("braze.target")
+    if not isinstance(attribute, TargetAttr):
+        raise BrazeError("the module has no target")
+    return attribute.data
+
+
+def is_for_gpu(module: ModuleOp) -> bool:
+    return has_target(module) and target_of(module).is_gpu
+
+
+def set_target(module: ModuleOp, target: Target) -> None:
+    module.attributes["braze.target"] = TargetAttr(target)

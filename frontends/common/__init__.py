@@ -1,0 +1,1 @@
+"""What several front ends lower alike."""

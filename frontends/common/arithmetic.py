@@ -1,0 +1,40 @@
+"""Arithmetic that several front ends have, and the graph dialect has no one operation for."""
+
+from __future__ import annotations
+
+from ...dialects.core.types.dtypes import DType
+from ...dialects.graph import Tensor
+
+
+def as_real(x: Tensor) -> Tensor:
+    """A float as it is, and anything else in f64."""
+    return x if x.dtype.is_float else x.builder.cast(x, DType.F64)
+
+
+def sign(x: Tensor) -> Tensor:
+    """-1, 0 or 1, and NaN for NaN."""
+    b = x.builder
+    if x.dtype.is_float:
+        return b.select(x > 0, 1, b.select(x < 0, -1, x))
+    return b.max(b.min(x, 1), max(x.dtype.limits[0], -1))
+
+
+def exact_power(x: Tensor, exponent: int) -> Tensor:
+    """By multiplication alone. The exponent is at least 1."""
+    power = x
+    for digit in f"{exponent:b}"[1:]:
+        power = power * power * x if digit == "1" else power * power
+    return power
+
+
+def floored_remainder(x: Tensor, y: Tensor) -> Tensor:
+    """With the sign of the divisor, as Python's `%`."""
+    b = x.builder
+    rest = b.rem(x, y)
+    if x.dtype.is_float:
+        zero = b.select(y < 0, b.constant(-0.0, x.dtype), 0)
+        return b.select(b.eq(rest, 0), zero, b.select((rest < 0) ^ (y < 0), rest + y, rest))
+    if not x.dtype.is_signed:
+        return rest
+    # Moving to the divisor's sign takes a rest of 0 to the divisor, so reduce once more.
+    return b.rem(b.select((rest < 0) ^ (y < 0), rest + y, rest), y)

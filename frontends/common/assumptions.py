@@ -1,0 +1,122 @@
+"""What an importer takes to be true of open sizes, and every call then checks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
+from ...errors import BrazeError
+
+Margins: TypeAlias = dict[Size, LocationAttr]
+"""Sizes that must be at least 0, in order, each with the first node that needs it."""
+
+
+class Assumptions:
+    """Gathered during an import. One that `learned` anything is repeated, to simpler IR."""
+
+    def __init__(self) -> None:
+        self.margins: Margins = {}
+        self.locate: Callable[[], LocationAttr] = UnknownLoc
+        """Gives the node that is being imported."""
+        self.learned = False
+        self.data_sizes: set[str] = set()
+        """The symbols that the data defines. They are often 0, and no input can stand for one."""
+        self._replacements: dict[Size, Size] = {}
+        self._granted: set[Size] = set()
+
+    def start_over(self) -> None:
+        self.margins, self.learned, self.data_sizes = {}, False, set()
+
+    def for_region(self) -> Assumptions:
+        """Those of a region that may not run, which say nothing about what is outside it."""
+        inner = Assumptions()
+        inner.data_sizes, inner._granted = self.data_sizes, set(self._granted)
+        inner.locate = self.locate
+        return inner
+
+    def is_from_data(self, size: Size) -> bool:
+        return not self.data_sizes.isdisjoint(expr.symbols(size))
+
+    def require(self, margin: Size) -> None:
+        self.margins.setdefault(margin, self.locate())
+
+    def require_divisor(self, size: Size) -> None:
+        if size == 0:
+            raise BrazeError("a size is divided by 0")
+        self.require(expr.nonzero_margin(size))
+
+    def holds(self, margin: Size) -> bool:
+        """Whether `margin >= 0` can be relied on. It is, if only an empty tensor breaks it."""
+        positive = {name: expr.symbol(name) + 1 for name in expr.symbols(margin) - self.data_sizes}
+        shifted = expr.substitute(margin, positive, of_symbols=True)
+        if reliable := margin in self._granted or expr.is_nonnegative(shifted):
+            self.require(margin)
+        return reliable
+
+    def minimum(self, a: Size, b: Size) -> Size:
+        return a if self.holds(b - a) else b if self.holds(a - b) else expr.minimum(a, b)
+
+    def maximum(self, a: Size, b: Size) -> Size:
+        return b if self.holds(b - a) else a if self.holds(a - b) else _flat_maximum(a, b)
+
+    def from_front(self, index: Size, size: Size) -> Size:
+        """A position on an axis of this size, where a negative one counts from the end."""
+        if self.holds(index):
+            return index
+        if self.holds(-1 - index):
+            return index + size
+        is_negative = expr.minimum(expr.maximum(-index, 0), 1)
+        return index + is_negative * size
+
+    def equate(self, a: Size, b: Size) -> bool:
+        """Take two sizes as equal, unless they plainly differ."""
+        if isinstance(difference := a - b, int):
+            return difference == 0
+        self.require(difference)
+        self.require(-difference)
+        a, b = self.representative(a), self.representative(b)
+        if a != b and not self.is_from_data(difference):
+            self.learned |= self._learn(b, a) or self._learn(a, b)
+        return True
+
+    def representative(self, size: Size) -> Size:
+        """The symbol or number that a symbol was found to equal."""
+        while size in self._replacements:
+            size = self._replacements[size]
+        return size
+
+    def _learn(self, size: Size, equal: Size) -> bool:
+        atom = expr.as_atom(size)
+        if atom and atom.kind == "symbol" and _is_plain(equal):
+            self._replacements[size] = equal
+            return True
+        if atom and atom.kind in ("min", "max") and equal in atom.args:
+            other = expr.total(atom.args) - equal
+            margin = other - equal if atom.kind == "min" else equal - other
+            is_new = margin not in self._granted
+            self._granted.add(margin)
+            return is_new
+        return False
+
+
+def _flat_maximum(a: Size, b: Size) -> Size:
+    """`max(max(n - 2, 0) - 2, 0)` is `max(n - 4, 0)`, so that a chain of crops stays short."""
+    for monomial, factor in expr.terms_of(a).items():
+        if factor > 0 and len(monomial) == 1 and (atom := monomial[0]).kind == "max":
+            rest = a - factor * expr.from_atom(atom)
+            kept, dropped = (rest + factor * side for side in atom.args)
+            if expr.is_nonnegative(b - dropped):
+                return expr.maximum(kept, b)
+    return expr.maximum(a, b)
+
+
+def _is_plain(size: Size) -> bool:
+    """Whether an input's shape can hold it."""
+    if isinstance(size, int):
+        return size >= 0
+    atom = expr.as_atom(size)
+    return atom is not None and atom.kind == "symbol"

@@ -1,0 +1,92 @@
+"""Which stages of an aligned kernel share loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...dialects.core.sizes import expr
+from ...dialects.scalar import terms
+from ...dialects.scalar.terms import Load, Term
+from ...dialects.te import Kernel, Stage
+
+
+@dataclass(eq=False)
+class Nest:
+    """A stage, and the reductions that it alone reads, element for element."""
+
+    stages: list[Stage]
+
+    @property
+    def head(self) -> Stage:
+        return self.stages[-1]
+
+    @property
+    def axes(self) -> dict[str, expr.Size]:
+        return self.head.axes
+
+    @property
+    def reductions(self) -> list[Stage]:
+        return [stage for stage in self.stages if stage.combiner]
+
+    @property
+    def has_contraction(self) -> bool:
+        return any(map(factors, self.stages))
+
+    @property
+    def work(self) -> int:
+        return sum(map(work, self.stages))
+
+
+def find_nests(kernel: Kernel) -> list[Nest]:
+    """The kernel's stages as nests, in an order in which they can run."""
+    inside: dict[Stage, list[Stage]] = {stage: [] for stage in kernel.stages}
+    for stage, reads in kernel.reads().items():
+        readers = {reader for reader, _ in reads}
+        if stage.combiner and len(readers) == 1:
+            (reader,) = readers
+            in_step = all(load.index == stage.index for _, load in reads)
+            if in_step and not reader.combiner and reader.axes == stage.axes:
+                inside[reader].append(stage)
+                del inside[stage]
+    return [Nest([*reductions, head]) for head, reductions in inside.items()]
+
+
+def shared_axes(nests: Sequence[Nest]) -> dict[str, expr.Size]:
+    """The axes along which the nests can be cut into independent pieces."""
+    stages = [stage for nest in nests for stage in nest.stages]
+    shared = {
+        name: size
+        for name, size in stages[0].axes.items()
+        if all(stage.axes.get(name) == size for stage in stages)
+    }
+    producers = {result: stage for stage in stages for result in stage.results}
+    for load in [load for stage in stages for load in stage.loads() if load.source in producers]:
+        for name, index in zip(producers[load.source].axes, load.index, strict=True):
+            if expr.as_variable(index) != name:
+                shared.pop(name, None)
+    return shared
+
+
+def factors(stage: Stage) -> tuple[Term, Term] | None:
+    """The operands of a contraction: a sum of products in which one operand is used again."""
+    value = stage.values[0]
+    is_product = isinstance(value, terms.Apply) and value.data.name == "mul"
+    if stage.combiner != "add" or len(stage.values) > 1 or not is_product:
+        return None
+    axes = terms.dependencies(value.operands)
+    a, b = value.operands
+    both_vary = all(axes[factor] & stage.reduced.keys() for factor in (a, b))
+    return (a, b) if both_vary and (axes[a] ^ axes[b]) & stage.axes.keys() else None
+
+
+def work(stage: Stage) -> int:
+    """Roughly the instructions that a stage takes without vectors."""
+    return expr.hint(open_work(stage))
+
+
+def open_work(stage: Stage) -> expr.Size:
+    """The same, in terms of the open sizes."""
+    moves = sum(isinstance(term, Load) for term in terms.in_order(stage.values)) + len(stage.values)
+    each = 1 if factors(stage) else terms.cost(stage.values) + moves
+    return expr.product(stage.all_axes.values()) * each

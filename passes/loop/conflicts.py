@@ -1,0 +1,112 @@
+"""The memory that a call touches, and whether two calls could disturb each other."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from ...dialects import loop
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.sizes.expr_syntax import slot_names
+from ...dialects.core.types.values import spec_of
+from ...dialects.loop.views import whole_of
+from ...dialects.targets.target import CACHE_LINE_BYTES
+from .plan_memory import cache_lines
+
+# Each call is compared with the accesses since the last barrier. Beyond this many they count as
+# touching everything, which keeps the pass linear and costs one barrier in dozens of kernels.
+_MAX_PENDING = 64
+
+
+class Extent(NamedTuple):
+    """A range of a space, or by default the whole of something that lies apart from all else."""
+
+    space: Hashable
+    start: Size = 0
+    stop: Size = 1
+
+    def overlaps(self, other: Extent) -> bool:
+        if self.space != other.space:
+            return _EVERYTHING in (self, other)
+        return not (_at_most(self.stop, other.start) or _at_most(other.stop, self.start))
+
+
+_EVERYTHING = Extent(object())
+_ARENA = object()
+
+
+class Access(NamedTuple):
+    extent: Extent
+    """All of the buffer."""
+    view: loop.ViewOp | None
+    """The part that is touched, as long as the counters that it depends on stay as they are."""
+    writes: bool
+    is_parallel: bool
+
+    def conflicts_with(self, other: Access) -> bool:
+        return (
+            (self.writes or other.writes)
+            and (self.is_parallel or other.is_parallel)
+            and self.extent.overlaps(other.extent)
+            and not (self.view and other.view and _are_apart(self.view, other.view))
+        )
+
+
+def accesses_of(call: loop.CallOp, written: Sequence[bool], is_parallel: bool) -> set[Access]:
+    return {
+        Access(_extent(whole_of(buffer)), _view(buffer), writes, is_parallel)
+        for buffer, writes in zip(call.operands, written, strict=True)
+        if not isinstance(whole_of(buffer).owner, loop.ConstantOp)
+    }
+
+
+def access_of_read(read: loop.ReadOp) -> Access:
+    """Every thread reads it."""
+    return Access(_extent(whole_of(read.buffer)), _view(read.buffer), False, True)
+
+
+def conflict(later: Collection[Access], earlier: Collection[Access]) -> bool:
+    return any(new.conflicts_with(old) for new in later for old in earlier)
+
+
+def across_iterations(accesses: Collection[Access]) -> set[Access]:
+    """In another iteration, a view may be any part of its buffer."""
+    return {access._replace(view=None) for access in accesses}
+
+
+def bounded(accesses: set[Access]) -> set[Access]:
+    if len(accesses) <= _MAX_PENDING:
+        return accesses
+    return {access._replace(extent=_EVERYTHING, view=None) for access in accesses}
+
+
+def _view(buffer: SSAValue) -> loop.ViewOp | None:
+    return buffer.owner if isinstance(buffer.owner, loop.ViewOp) else None
+
+
+def _extent(buffer: SSAValue) -> Extent:
+    owner = buffer.owner
+    if isinstance(owner, loop.AllocOp) and owner.offset is not None:
+        start = owner.offset.data
+        return Extent(_ARENA, start, start + cache_lines(owner) * CACHE_LINE_BYTES)
+    return Extent(owner.symbol.data if isinstance(owner, loop.GlobalOp) else buffer)
+
+
+def _are_apart(a: loop.ViewOp, b: loop.ViewOp) -> bool:
+    """Even and odd iterations are tried in turn, which tells a carried value's halves apart."""
+    if tuple(a.operands) != tuple(b.operands) or len(a.indices) > 1:
+        return False
+    return not any(_part(a, parity).overlaps(_part(b, parity)) for parity in (0, 1))
+
+
+def _part(view: loop.ViewOp, parity: int) -> Extent:
+    counters = {name: expr.variable(name) * 2 + parity for name in slot_names(len(view.indices))}
+    start = expr.substitute(view.offset.data, counters)
+    return Extent(view.buffer, start, start + spec_of(view.result).size)
+
+
+def _at_most(a: Size, b: Size) -> bool:
+    return a <= b if isinstance(a, int) and isinstance(b, int) else expr.is_nonnegative(b - a)

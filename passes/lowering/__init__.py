@@ -1,0 +1,1 @@
+"""The steps from each level to the next."""

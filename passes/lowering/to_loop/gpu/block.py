@@ -1,0 +1,95 @@
+"""How the `threads` loops divide a block, and how threads combine the parts of a reduction."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from xdsl.ir import SSAValue
+
+from .....dialects import loop
+from .....dialects.core.sizes.expr import Size
+from .....dialects.core.types.spec import Spec
+from .....dialects.core.types.values import BufferType, spec_of, tile_shape
+from .....dialects.loop.indexing import INDEX_TYPE
+from .....dialects.targets.target import WARP_THREADS
+from .....dialects.te import Kernel, Loop
+from .....dialects.te.kernel import Path, placements
+from .....dialects.te.thread_legality import block_size, threads_of
+from ..writer import Values, Writer
+
+
+class ThreadBlock:
+    """Each `threads n` loop cuts the group of threads that reaches it into n consecutive groups."""
+
+    def __init__(self, kernel: Kernel, writer: Writer) -> None:
+        self.writer = writer
+        self.size = block_size(kernel)
+        number = writer.value(loop.ThreadOp.make([], [INDEX_TYPE], count=self.size))
+        number.name_hint = "thread"
+        self.thread = writer.counter(number, self.size)
+        self.strides = {
+            each: self.group(path[: position + 1])
+            for _, path in placements(kernel.schedule or [])
+            for position, each in enumerate(path)
+        }
+        """For each loop, the threads in each of its groups."""
+
+    def group(self, path: Path) -> int:
+        """How many threads do the same thing inside these loops."""
+        return self.size // threads_of(path)
+
+    def place_in(self, threads: int, stride: int = 1) -> Size:
+        """Which run of `stride` threads this one is in, within its group of `threads`."""
+        if threads == stride:
+            return 0
+        return (self.thread if threads == self.size else self.thread % threads) // stride
+
+    def digit(self, node: Loop) -> Size:
+        """Which of the loop's groups this thread is in."""
+        return self.place_in(self.strides[node] * node.threads, self.strides[node])
+
+    def sync(self) -> None:
+        self.writer.add(loop.SyncOp.make())
+
+    def combine(self, values: Values, combiner: str, threads: int, stride: int) -> Values:
+        """Give each group of `threads` the total of the values that its runs of `stride` hold."""
+        writer = self.writer
+        while stride < min(threads, WARP_THREADS):
+            others = [loop.ExchangeOp.make([v], [v.type], distance=stride) for v in values]
+            pairs = zip(values, map(writer.value, others), strict=True)
+            values = [writer.apply(combiner, own, other) for own, other in pairs]
+            stride *= 2
+        if stride == threads:
+            return values
+        buffers = [self._offer(value, stride) for value in values]
+        self.sync()
+        first = (self.thread - self.place_in(threads)) // stride if threads < self.size else 0
+        totals: Values = []
+        for buffer, value in zip(buffers, values, strict=True):
+            parts = [self._part(buffer, first + n, value) for n in range(threads // stride)]
+            totals.append(reduce(lambda a, b: writer.apply(combiner, a, b), parts))
+        self.sync()
+        return totals
+
+    def _offer(self, value: SSAValue, stride: int) -> SSAValue:
+        """A buffer with the value of each run of `stride` threads."""
+        spec = Spec((self.size // stride, *tile_shape(value)), spec_of(value).dtype)
+        buffer = self.writer.value(loop.AllocOp.make([], [BufferType(spec)]))
+        buffer.name_hint = "parts"
+
+        def store(_: Values) -> Values:
+            offset = _offset(self.place_in(self.size, stride), value)
+            self.writer.indexed(loop.StoreOp, [buffer, value], offset=offset)
+            return []
+
+        self.writer.when(self.place_in(stride), 1, [], store)
+        return buffer
+
+    def _part(self, buffer: SSAValue, number: Size, like: SSAValue) -> SSAValue:
+        op = self.writer.indexed(loop.LoadOp, [buffer], [like.type], offset=_offset(number, like))
+        return op.results[0]
+
+
+def _offset(number: Size, tile: SSAValue) -> Size:
+    rows, lanes = tile_shape(tile)
+    return (number * rows + (loop.ROW if rows > 1 else 0)) * lanes

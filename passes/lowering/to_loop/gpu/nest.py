@@ -1,0 +1,91 @@
+"""The walk over a schedule for a block of threads: dealing out iterations, and placing barriers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from xdsl.ir import SSAValue
+
+from .....dialects.core.sizes import expr
+from .....dialects.core.sizes.expr import Size
+from .....dialects.te import Loop, Stage
+from .....dialects.te.kernel import placements
+from ..iteration import Run, Span, step_of
+from ..nest import Nest
+from ..writer import Values
+from .stages import BlockStages
+
+
+class BlockNest(Nest):
+    def __init__(self, stages: BlockStages) -> None:
+        super().__init__(stages)
+        self.block, self.dealt = stages.block, stages.dealt
+        self.awaited = stages.awaited()
+
+    def write_body(self, body: Sequence[Loop | Stage]) -> None:
+        """Wait before reading what other threads wrote, and before it is written again."""
+        written, has_waited = set[Stage](), False
+        for node in body:
+            stages = [stage for stage, _ in placements([node])]
+            if any(self.awaited[stage] & written for stage in stages):
+                self.block.sync()
+                written, has_waited = set[Stage](), True
+            super().write_body([node])
+            written.update(stages)
+        if has_waited and self.stages.spans:
+            self.block.sync()
+
+    def _write_loop(self, node: Loop) -> None:
+        outer = self.blocks
+        if node.shared:
+            spans = self.stages.spans.items()
+            self.blocks = {each.axis: span for each, span in spans if each.threads == 1}
+        super()._write_loop(node)
+        self.blocks = outer
+
+    def _write_run(
+        self, node: Loop, run: Run, block: Span | None, carried: Values, write: partial[Values]
+    ) -> Values:
+        """A loop in a block counts from 0, so that ptxas sees how often it runs and unrolls it."""
+        first, most, count = 0, run.stop, run.stop
+        if block and not block.is_whole and not run.is_tail:
+            first = (block.start - block.segment[0]) // step_of(node)
+            most = count = block.size // step_of(node)
+            if block.overhangs:
+                count = self._bounds().simplify(expr.minimum(most, run.stop - first))
+        elif node.threads == 1:
+            return super()._write_run(node, run, block, carried, write)
+
+        def deal(trip: Size, values: Values) -> Values:
+            if node.threads == 1:
+                return write(first + trip, values)
+            return self._deal(node, trip, most, count, lambda step: write(first + step, values))
+
+        def body(counter: SSAValue, values: Values) -> Values:
+            return deal(self.writer.counter(counter, expr.ceildiv(most, node.threads)), values)
+
+        trips = count if node.threads == 1 else expr.ceildiv(most, node.threads)
+        if trips == 1:
+            return deal(0, carried)
+        return self.writer.repeat(node.axis, (0, trips), carried, body)
+
+    def _write_share(self, node: Loop, run: Run, number: Size, write: partial[Values]) -> None:
+        if node.threads == 1:
+            return super()._write_share(node, run, number, write)
+        self._deal(node, number, run.stop, run.stop, lambda step: write(step, []))
+
+    def _deal(
+        self, node: Loop, trip: Size, most: Size, count: Size, write: Callable[[Size], Values]
+    ) -> Values:
+        """Write this thread's iteration in one trip, of `count` in all, which is up to `most`."""
+        digit = self.block.digit(node)
+        if digit != self.block.thread:
+            digit = self._named(digit, node.threads, node.axis)
+        step = trip * node.threads + digit
+        if not self._bounds().proves(count - 1 - step):
+            self.dealt[node] = step, count
+            step = self._named(expr.minimum(step, count - 1), most, node.axis)
+        values = write(step)
+        self.dealt.pop(node, None)
+        return values

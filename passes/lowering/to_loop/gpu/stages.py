@@ -1,0 +1,88 @@
+"""Stages in a block of threads: which thread stores what, and where it waits for its readers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .....dialects.core.sizes import expr
+from .....dialects.core.sizes.bounds import flatten
+from .....dialects.core.sizes.expr import Shape, Size
+from .....dialects.te import Kernel, Loop, Stage
+from .....dialects.te.kernel import Path
+from .....dialects.te.thread_legality import threads_of
+from ..stages import Stages
+from ..tile import Tile
+from ..writer import Values
+from .block import ThreadBlock
+
+
+class BlockStages(Stages):
+    """A stage's buffer has a part for each group of threads in the loops that it is kept for."""
+
+    block: ThreadBlock
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self.dealt: dict[Loop, tuple[Size, Size]] = {}
+        """For each open loop that may have threads to spare: this one's step, and the count."""
+
+    def awaited(self) -> dict[Stage, set[Stage]]:
+        """For each stage, those whose stores by other threads it must wait for."""
+        found = {stage: set[Stage]() for stage in self.kernel.stages}
+        for producer, reads in self.kernel.reads().items():
+            for reader, _ in reads:
+                is_buffered = (producer, reader) not in self._storage.in_registers
+                if is_buffered and self.block.group(self._storage.windows[producer].within) > 1:
+                    found[reader].add(producer)
+        for output, serial in self.kernel.serial_outputs():
+            if serial.positions:
+                earlier = [o for o in self.kernel.outputs if o.number == output.number]
+                found[self._producers[output.source]] |= {
+                    self._producers[o.source] for o in earlier
+                }
+        return found
+
+    def _allocate(self) -> None:
+        self.block = ThreadBlock(self.kernel, self.writer)
+        super()._allocate()
+
+    def _buffer_shape(self, stage: Stage) -> Shape:
+        window = self._storage.windows[stage]
+        pad = sum(each.pad for each in self._storage.paths[stage])
+        pitch = expr.product(window.shape[1:]) + pad
+        return threads_of(window.within), *window.shape[:1], pitch
+
+    def _buffer_offset(self, stage: Stage, index: Shape) -> Size:
+        window = self._storage.windows[stage]
+        part = self.block.place_in(self.block.size, self.block.group(window.within))
+        rest = flatten(index[1:], window.shape[1:])
+        return flatten((part, *index[:1], rest), self._buffer_shape(stage))
+
+    def _tile(self, stage: Stage) -> Tile:
+        tile = super()._tile(stage)
+        reducing = [each for each in self._storage.paths[stage] if each.axis in stage.reduced]
+        dealt = [self.dealt[each] for each in reducing if each in self.dealt]
+        tile.margins += [count - 1 - step for step, count in dealt]
+        return tile
+
+    def _total(self, stage: Stage) -> Values:
+        path = self._storage.paths[stage]
+        threads = self.block.group(tuple(each for each in path if each.axis not in stage.reduced))
+        values = super()._total(stage)
+        return self.block.combine(values, str(stage.combiner), threads, self.block.group(path))
+
+    def _once(self, stage: Stage, within: Path, store: Callable[[], object]) -> None:
+        """Of the threads that hold the same element, the first stores it."""
+        path = self._storage.paths[stage]
+        loops = [each for each in path if each.threads > 1 and each not in within]
+        copies = [self.block.digit(each) for each in loops if each.axis not in stage.axes]
+        below: list[tuple[Size, Size]] = [self.dealt[each] for each in loops if each in self.dealt]
+        below.append((expr.total([*copies, self.block.place_in(self.block.group(path))]), 1))
+
+        def guarded(_: Values) -> Values:
+            if below:
+                return self.writer.when(*below.pop(), [], guarded)
+            store()
+            return []
+
+        guarded([])

@@ -1,0 +1,98 @@
+"""How a scheduled loop cuts its axis into full steps and tails."""
+
+from __future__ import annotations
+
+from itertools import pairwise, starmap
+from typing import NamedTuple
+
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
+from ....dialects.te import Loop
+from ....dialects.te.kernel import placements
+from ....dialects.te.legality import extent_of
+
+
+class Span(NamedTuple):
+    """The part of an axis that one iteration covers."""
+
+    start: Size
+    size: int
+    segment: tuple[Size, Size]
+    """The range between two peeled points that it lies in."""
+    overhangs: bool = False
+    """Whether it may reach past the segment's end."""
+
+    @property
+    def is_whole(self) -> bool:
+        return expr.is_nonnegative(self.size - (self.segment[1] - self.segment[0]))
+
+
+class Run(NamedTuple):
+    """Iterations that share their code: steps `first` up to `stop` of a segment."""
+
+    segment: tuple[Size, Size]
+    first: Size
+    stop: Size
+    size: int
+    overhangs: bool = False
+    is_tail: bool = False
+
+    @property
+    def length(self) -> Size:
+        return self.stop - self.first
+
+
+def step_of(loop: Loop) -> int:
+    """A step longer than the whole axis would only make tiles and buffers larger."""
+    extent = extent_of(loop)
+    return max(min(loop.step, extent), 1) if isinstance(extent, int) else loop.step
+
+
+def runs_of(loop: Loop, block: Span | None) -> list[Run]:
+    """The runs of a loop, in the segment of the block around it or else in each of its own."""
+    segments = [block.segment] if block else pairwise((0, *loop.peel, extent_of(loop)))
+    runs = [run for segment in segments for run in _runs_in(loop, segment)]
+    return [run for run in runs if run.length != 0]
+
+
+def trips_of(loop: Loop) -> Size:
+    """How often the body of an axis's outermost loop runs. Its threads each take a step at once."""
+    return expr.ceildiv(expr.total([run.length for run in runs_of(loop, None)]), loop.threads)
+
+
+def _runs_in(loop: Loop, segment: tuple[Size, Size]) -> list[Run]:
+    length, step = segment[1] - segment[0], step_of(loop)
+    full, steps, rest = length // step, expr.ceildiv(length, step), length % step
+    if rest == 0:
+        return [Run(segment, 0, full, step)]
+    if loop.kind == "by" or loop.threads > 1:
+        return [Run(segment, 0, steps, step, overhangs=True)]
+    if not isinstance(rest, int):
+        return _open_runs(loop, segment)
+    # An accumulator keeps its shape through the whole loop, so its tail is masked.
+    is_reduced = any(loop.axis in stage.reduced for stage, _ in placements(loop.body))
+    if not is_reduced:
+        tail = Run(segment, full, full + 1, rest, is_tail=True)
+    else:
+        tail = Run(segment, full, steps, step, overhangs=True, is_tail=True)
+    return [Run(segment, 0, full, step), tail]
+
+
+def _open_runs(loop: Loop, segment: tuple[Size, Size]) -> list[Run]:
+    """The whole steps, and then a run for each tail. At most one of those has an iteration."""
+    length, step = segment[1] - segment[0], step_of(loop)
+    full = length // step
+
+    def steps_leaving(most: int) -> Size:
+        return (length + step - 1 - most) // step
+
+    def tail(smaller: int, size: int) -> Run:
+        is_taken = steps_leaving(smaller) - steps_leaving(min(size, step - 1))
+        return Run(segment, full, full + is_taken, size, size > smaller + 1, is_tail=True)
+
+    sizes = (0, *[size for size in loop.tails if size < step])
+    if loop.kind == "rows" and sizes[-1] < step - 1:
+        # Repeating the last row costs less than one more copy of the code.
+        whole = Run(segment, 0, steps_leaving(sizes[-1]), step, overhangs=True)
+        return [whole, *starmap(tail, pairwise(sizes))]
+    return [Run(segment, 0, full, step), *starmap(tail, pairwise((*sizes, step)))]

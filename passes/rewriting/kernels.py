@@ -1,0 +1,96 @@
+"""Finding, adding and replacing a module's kernels."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import count
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from ...dialects import graph, te
+from ...dialects.core import program
+from ...dialects.core.types.values import tensor_type
+
+
+def needs_kernel(op: Operation) -> bool:
+    """Whether it computes something when it stands outside any group."""
+    idle = graph.ConstantOp | graph.ReshapeOp | graph.StopFusionOp
+    return isinstance(op, graph.GraphOp) and not isinstance(op, idle)
+
+
+def unscheduled_kernels(module: ModuleOp) -> list[te.KernelOp]:
+    """The te kernels that are still open to change. A schedule names stages, so it fixes them."""
+    return [op for op in module.ops if isinstance(op, te.KernelOp) and not op.is_scheduled]
+
+
+def transform_kernels(module: ModuleOp, transform: Callable[[te.Kernel], None]) -> None:
+    for op in unscheduled_kernels(module):
+        kernel = op.read()
+        transform(kernel)
+        replace_kernel(op, [kernel])
+
+
+def replace_kernel(old: Operation, kernels: Sequence[te.Kernel]) -> None:
+    Rewriter.replace_op(old, [te.KernelOp.of(kernel) for kernel in kernels], ())
+
+
+def add_kernel(module: ModuleOp, kernel: te.Kernel) -> None:
+    module.body.block.insert_op_before(te.KernelOp.of(kernel), program.functions(module)[0])
+
+
+def call_sites(module: ModuleOp) -> dict[str, list[graph.CallOp]]:
+    sites: dict[str, list[graph.CallOp]] = defaultdict(list)
+    for function in program.functions(module):
+        for op in function.walk():
+            if isinstance(op, graph.CallOp):
+                sites[op.callee].append(op)
+    return sites
+
+
+def call_before(place: Operation, kernel: te.Kernel, operands: Sequence[SSAValue]) -> graph.CallOp:
+    types = [tensor_type(spec) for spec in kernel.results]
+    call = graph.CallOp.make(operands, types, symbol=kernel.name)
+    call.location = place.location
+    assert place.parent is not None
+    place.parent.insert_op_before(call, place)
+    return call
+
+
+def storage_of(value: SSAValue) -> SSAValue:
+    """The value that a chain of reshapes is a view of."""
+    while isinstance(value.owner, graph.ReshapeOp):
+        value = value.owner.input
+    return value
+
+
+def constant_arguments(calls: Sequence[graph.CallOp], main: Operation) -> set[int]:
+    """The positions at which every call, in `main`, passes a tensor that is known before a run."""
+
+    def is_known(value: SSAValue) -> bool:
+        return isinstance(storage_of(value).owner, graph.ConstantOp | graph.GlobalOp)
+
+    if not calls or not all(main.is_ancestor(call) for call in calls):
+        return set()
+    columns = zip(*[call.operands for call in calls], strict=True)
+    return {position for position, values in enumerate(columns) if all(map(is_known, values))}
+
+
+class Names:
+    """Hands out symbols that no kernel or global of a module has."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._taken = set(program.definitions(module))
+        for function in program.functions(module):
+            self._taken.update(
+                op.symbol.data for op in function.walk() if isinstance(op, graph.SetGlobalOp)
+            )
+        self._numbers: dict[str, count[int]] = defaultdict(count)
+
+    def fresh(self, prefix: str) -> str:
+        while (name := f"{prefix}{next(self._numbers[prefix])}") in self._taken:
+            pass
+        self._taken.add(name)
+        return name

@@ -1,0 +1,1 @@
+"""Choosing the loop nest of each kernel."""

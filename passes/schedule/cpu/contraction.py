@@ -1,0 +1,118 @@
+"""The contraction family: the register tile of multiply-adds that costs least."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from itertools import product
+
+from ....dialects.core.sizes import expr
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Term
+from ....dialects.targets.target import CACHE_LINE_BYTES
+from ....dialects.te import Stage
+from ...analysis.accesses import TRANSPOSE_COST, loads_of, stores_of
+from ...analysis.nests import Nest, factors, work
+from .injective import in_memory_order
+from .panels import PanelLoops, is_constant, is_direct, sharing_loops
+from .tiling import Context, Plan, Tiling
+
+# Two multiply-adds and two loads start in a cycle, and a multiply-add takes four. So a step of the
+# reduction takes as long as its multiply-adds, its loads or this many of either.
+MIN_STEP_COST = 8
+# Loads and the loop's own instructions are not quite free, even beside the multiply-adds.
+LOAD_COST = 0.25
+LOOP_COST = 1
+# Broadcasting from weights, or from elements that lie far apart, waits for memory.
+UNPACKED_PENALTY = 1.3
+# Larger tiles save almost no loads, and run out of the registers that hold addresses.
+MAX_TILE_VECTORS = 4
+MAX_TILE_ROWS = 9
+
+
+def plan_contraction(nest: Nest, context: Context) -> Plan | None:
+    """The cheapest register tile for the nest's heaviest contraction, if it has one."""
+    stage = max(filter(factors, nest.reductions), key=work, default=None)
+    if stage is None:
+        return None
+    extents = context.extents(stage.axes)
+    first, second = stage.values[0].operands
+    tilings = []
+    for panel, other in ((second, first), (first, second)):
+        own, others = terms.free_variables([panel]), terms.free_variables([other])
+        row_axes = _row_axes([axis for axis in extents if axis not in own], stage, other) or [None]
+        lane_axes = [axis for axis in extents if axis in own and axis not in others]
+        tilings += [
+            _best_tile(nest, stage, (panel, other), axis, row_axis, context)
+            for axis, row_axis in product(lane_axes, row_axes)
+        ]
+    best = min(tilings, key=lambda tiling: tiling.cost, default=None)
+    if best is None:
+        return None
+    if not best.rows:
+        together = max(map(len, sharing_loops(nest, best.rows)))
+        most = max(MIN_STEP_COST // together, 1) * context.width(stage)
+        best = replace(best, lanes={axis: min(step, most) for axis, step in best.lanes.items()})
+    return Plan(best, PanelLoops(nest, best, context).build)
+
+
+def _row_axes(axes: list[str], stage: Stage, operand: Term) -> list[str]:
+    """In order of preference. Of open axes, the one that is outermost in the operand comes last:
+    that is where models put the batch, which is the likeliest to be 1."""
+    accesses = loads_of([operand], stage.bounds())
+    if accesses and all(not isinstance(stage.axes[axis], int) for axis in axes):
+        axes = in_memory_order({axis: stage.axes[axis] for axis in axes}, accesses[-1])
+    return axes[::-1]
+
+
+def _best_tile(
+    nest: Nest,
+    stage: Stage,
+    operands: tuple[Term, Term],
+    axis: str,
+    row_axis: str | None,
+    context: Context,
+) -> Tiling:
+    panel, other = operands
+    extents, width = context.extents(stage.axes), context.width(stage)
+    height, vectors = extents.get(row_axis or "", 1), math.ceil(extents[axis] / width)
+    shapes = [
+        (rows, across)
+        for across in range(1, max(min(vectors, MAX_TILE_VECTORS), 1) + 1)
+        for rows in range(1, max(min(height, MAX_TILE_ROWS), 1) + 1)
+        if context.target.fits_tile(rows, across)
+    ]
+    if row_axis and not isinstance(stage.axes[row_axis], int) and len(nest.reductions) > 1:
+        # A tail of one row streams all the panels at once, a quarter faster by whole cache lines.
+        line = max(CACHE_LINE_BYTES * 8 // context.target.vector_bits, 1)
+        shapes = [shape for shape in shapes if shape[1] % line == 0] or shapes
+    rows, across = min(shapes, key=lambda shape: _step_cost(height, vectors, *shape, context))
+    depth = expr.hint(expr.product(stage.reduced.values()))
+    cost = depth * _step_cost(height, vectors, rows, across, context)
+    is_streamed = all(
+        a.consecutive_axis([*stage.reduced]) for a in loads_of([other], stage.bounds())
+    )
+    if not is_streamed or (is_constant(other, context) and not is_constant(panel, context)):
+        cost *= UNPACKED_PENALTY
+    if not is_constant(panel, context) and not is_direct(panel, stage, axis):
+        cost += depth * vectors * (1 + TRANSPOSE_COST)
+    store = stores_of(nest.head, context.kernel)[0]
+    cost += height * vectors * store.cost({axis: width}, (), width)
+    batches = math.prod(size for name, size in extents.items() if name not in (axis, row_axis))
+    return Tiling({axis: across * width}, {row_axis: rows} if row_axis else {}, cost * batches)
+
+
+def _step_cost(height: int, vectors: int, rows: int, across: int, context: Context) -> float:
+    """One step of the reduction for all of the result, with the tails as tiles of their own."""
+    # The panel comes from the second cache, which delivers 256 bits at a time.
+    transfers = max(context.target.vector_bits // 256, 1)
+
+    def tile_cost(down: int, over: int) -> float:
+        loads = LOAD_COST * (down + over * transfers)
+        return max(down * over, down + over, MIN_STEP_COST) + loads + LOOP_COST
+
+    return sum(
+        tile_cost(down, over) * downs * overs
+        for down, downs in ((rows, height // rows), (height % rows, height % rows > 0))
+        for over, overs in ((across, vectors // across), (vectors % across, vectors % across > 0))
+    )

@@ -1,0 +1,88 @@
+"""The injective family: each element on its own, as many at once as the registers hold."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from ....dialects.core.sizes import expr
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Term
+from ....dialects.te import Stage
+from ...analysis.accesses import TRANSPOSE_COST, Access, loads_of, stores_of
+from ...analysis.nests import Nest
+from .tiling import Context, Plan, Tiling, nested, peeled
+
+# An instruction's result is ready after about four cycles, so that many vectors are interleaved.
+VECTORS_IN_FLIGHT = 4
+# A short axis is taken whole, up to this many vectors, which saves a copy of the code for its tail.
+MAX_VECTORS = 7
+# A vector that is only partly used needs a masked store, which costs about this many plain ones.
+MASK_COST = 4
+
+
+def plan_injective(nest: Nest, context: Context) -> Plan:
+    stage = nest.head
+    stores = stores_of(stage, context.kernel)
+    accesses = loads_of(stage.values, stage.bounds()) + stores
+    tiling = choose_lanes(stage, stage.axes, accesses, context)
+    loops = tiling.loops(in_memory_order(stage.axes, stores[0]), context)
+    return Plan(tiling, lambda: nested(peeled(loops, [stage], context), [stage]))
+
+
+def choose_lanes(
+    stage: Stage, axes: Mapping[str, expr.Size], accesses: Sequence[Access], context: Context
+) -> Tiling:
+    """The cheapest tile over `axes`. Its cost is that of the whole stage."""
+    extents, width = context.extents(axes), context.width(stage)
+    arithmetic = terms.cost(stage.values)
+    elements = math.prod(context.extents(stage.all_axes).values())
+    best = Tiling(cost=elements * (arithmetic + len(accesses)))
+    for lanes in _candidates(axes, extents, width, _vectors(stage.values, context)):
+        others = [axis for axis in extents if axis not in lanes and extents[axis] >= width // 2]
+        costs = [
+            access.cost(lanes, others if len(lanes) == 1 else (), width) for access in accesses
+        ]
+        run = max(math.prod(extents[axis] for axis in lanes), 1)
+        each_run = math.ceil(run / width) * (arithmetic + sum(costs)) + MASK_COST * bool(
+            run % width
+        )
+        tiling = Tiling(lanes, cost=elements / run * each_run)
+        turned = [a for a, cost in zip(accesses, costs, strict=True) if cost == TRANSPOSE_COST]
+        if turned and len(lanes) == 1 and (rows := turned[0].consecutive_axis(others)):
+            tiling = Tiling(dict.fromkeys(lanes, width), {rows: width}, tiling.cost)
+        if tiling.cost < best.cost:
+            best = tiling
+    return best
+
+
+def in_memory_order(axes: Mapping[str, expr.Size], access: Access) -> list[str]:
+    """The axes from the longest stride to the shortest."""
+    return sorted(axes, key=lambda axis: -abs(access.stride(axis) or math.inf))
+
+
+def _candidates(
+    axes: Mapping[str, expr.Size], extents: Mapping[str, int], width: int, vectors: int
+) -> Iterator[dict[str, int]]:
+    """Each axis alone, and each short one together with another, so that `[N, 3]` fills vectors."""
+    for axis, extent in reversed(list(extents.items())):
+        is_static = isinstance(axes[axis], int)
+        is_short = is_static and extent <= min(MAX_VECTORS, 2 * vectors) * width
+        yield {axis: max(extent, 1) if is_short else vectors * width}
+        runs = width // math.gcd(extent, width)
+        if is_static and 1 < extent == axes[axis] and 1 < runs <= MAX_VECTORS * width // extent:
+            runs *= max(vectors * width // (runs * extent), 1)
+            yield from ({outer: runs, axis: extent} for outer in extents if outer != axis)
+
+
+def _vectors(values: Sequence[Term], context: Context) -> int:
+    """Fewer vectors are in flight when more values are alive at once."""
+    ordered = [term for term in terms.in_order(values) if not isinstance(term, terms.Constant)]
+    last_use = {operand: term for term in ordered for operand in term.operands}
+    alive: set[Term] = set()
+    most = 1
+    for term in ordered:
+        alive -= {operand for operand in term.operands if last_use[operand] is term}
+        alive.add(term)
+        most = max(most, len(alive))
+    return max(min(VECTORS_IN_FLIGHT, context.target.registers // most), 1)

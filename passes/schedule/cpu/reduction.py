@@ -1,0 +1,65 @@
+"""The reduction family: lanes along the reduced axis or across it, whichever moves less."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from ....dialects.te import Loop, Stage
+from ...analysis.accesses import Access, loads_of, stores_of
+from ...analysis.nests import Nest, work
+from .injective import choose_lanes, in_memory_order
+from .tiling import Context, Plan, Tiling, nested, peeled
+
+# The shuffles and additions that combine the lanes of a tile, and their waiting for each other.
+LANE_REDUCTION_COST = 12
+MAX_ROWS = 4
+
+
+def plan_reduction(nest: Nest, context: Context) -> Plan:
+    heaviest = max(nest.reductions, key=work)
+    accesses = loads_of(heaviest.values, heaviest.bounds())
+    kept = choose_lanes(heaviest, nest.axes, accesses, context)
+    results = math.prod(context.extents(nest.axes).values())
+    along_cost = _along(heaviest, context).cost + results * LANE_REDUCTION_COST
+    is_along = along_cost < kept.cost
+    if is_along:
+        kept = Tiling(cost=along_cost)
+    lanes = _along(heaviest, context).lanes if is_along else kept.lanes
+    order = in_memory_order(nest.axes, stores_of(nest.head, context.kernel)[0])
+    if not kept.rows:
+        kept = replace(kept, rows=_rows(heaviest, order, lanes, accesses, context))
+    body: list[Loop | Stage] = []
+    for stage in nest.reductions:
+        body += reduction_loops([stage], _along(stage, context) if is_along else Tiling(), context)
+    if not nest.head.combiner:
+        body.append(nest.head)
+    loops = kept.loops(order, context)
+    return Plan(kept, lambda: nested(peeled(loops, nest.stages, context), body))
+
+
+def reduction_loops(stages: list[Stage], tiling: Tiling, context: Context) -> list[Loop | Stage]:
+    """One loop nest over the reduced axes, which the stages have in common."""
+    return nested(peeled(tiling.loops(stages[0].reduced, context), stages, context), stages)
+
+
+def _along(stage: Stage, context: Context) -> Tiling:
+    """Several vectors of lanes are several accumulators."""
+    return choose_lanes(stage, stage.reduced, loads_of(stage.values, stage.bounds()), context)
+
+
+def _rows(
+    stage: Stage, order: list[str], lanes: dict[str, int], accesses: list[Access], context: Context
+) -> dict[str, int]:
+    """Several results at once, along an axis where they share a load, as in a depthwise conv."""
+    extents = context.extents(stage.axes)
+    vectors = math.ceil(math.prod(lanes.values()) / context.width(stage))
+    rows = min(MAX_ROWS, context.target.registers // 2 // vectors)
+    vectors_read = [a for a in accesses if a.varies_along(lanes)]
+    for axis in reversed([axis for axis in order if axis in extents and axis not in lanes]):
+        # Rows that begin where the data says would be gathered, while one alone is a plain load.
+        if any(axis in a.scattered and a.scattered.isdisjoint(lanes) for a in vectors_read):
+            continue
+        if rows > 1 and any(a.stride(axis) == 0 for a in vectors_read):
+            return {axis: rows}
+    return {}

@@ -1,0 +1,63 @@
+"""Several nests under one loop over the rows that they share."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from ....dialects.core.sizes import expr
+from ....dialects.te import Loop, Stage
+from ...analysis.nests import Nest, shared_axes
+from .contraction import plan_contraction
+from .injective import plan_injective
+from .reduction import plan_reduction
+from .tiling import Context, Plan, nested
+
+# Short rows are taken in blocks of about this many elements. Their statistics then fill a vector,
+# and one row's reduction need not finish before the next one's starts.
+BLOCK_ELEMENTS = 2048
+# A contraction reads its whole other operand for each block, so its blocks are this many tiles.
+CONTRACTION_BLOCK_TILES = 12
+# Blocks shrink until there are this many for the threads to share.
+MIN_BLOCKS = 8
+
+
+def schedule_nests(nests: list[Nest], context: Context) -> list[Loop | Stage]:
+    shared = shared_axes(nests) if len(nests) > 1 else {}
+    if shared:
+        context = replace(context, blocks=_blocks(nests, shared, context))
+    outer = [Loop(a) if n == 1 else Loop(a, "by", n) for a, n in context.blocks.items()]
+    return nested(outer, [node for nest in nests for node in _plan(nest, context).loops()])
+
+
+def _plan(nest: Nest, context: Context) -> Plan:
+    if not nest.reductions:
+        return plan_injective(nest, context)
+    reduction, contraction = plan_reduction(nest, context), plan_contraction(nest, context)
+    if contraction is None:
+        return reduction
+    # With the same lanes, a contraction is that reduction with a better tile and packed operands.
+    same_lanes = contraction.tiling.lanes.keys() == reduction.tiling.lanes.keys()
+    is_cheaper = contraction.tiling.cost <= reduction.tiling.cost
+    return contraction if same_lanes or is_cheaper else reduction
+
+
+def _blocks(nests: list[Nest], shared: dict[str, expr.Size], context: Context) -> dict[str, int]:
+    """The step of each shared axis, the outermost first. The heaviest nest has its way."""
+    heaviest = max(nests, key=lambda nest: (nest.has_contraction, nest.work))
+    tiling, extents = _plan(heaviest, context).tiling, context.extents(shared)
+    tiled = {axis: n for axis, n in (tiling.rows | tiling.lanes).items() if axis in shared}
+    rows = max(math.prod(extents.values()), 1)
+    row = max(expr.hint(nest.head.size) for nest in nests) // rows
+    if heaviest.has_contraction and len(tiled) == 1 and tiled.keys() == tiling.rows.keys():
+        ((axis, step),) = tiled.items()
+        cached = (
+            context.target.l2_bytes // 4 // max(row * heaviest.head.values[0].dtype.itemsize, 1)
+        )
+        most = max(min(CONTRACTION_BLOCK_TILES, cached // step, rows // step // MIN_BLOCKS), 1)
+        tiles = math.ceil(extents[axis] / step)
+        tiled[axis] = step * max(math.ceil(tiles / max(math.ceil(tiles / most), 1)), 1)
+    elif not tiled:
+        most = min(context.target.lanes, BLOCK_ELEMENTS // max(row, 1), rows // MIN_BLOCKS)
+        tiled = {list(shared)[-1]: 1 << max(most, 1).bit_length() - 1}
+    return {axis: 1 for axis in shared if axis not in tiled} | tiled

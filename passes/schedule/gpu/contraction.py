@@ -1,0 +1,121 @@
+"""The contraction family: a tile for the block, a register tile for each thread, and the operands
+in shared memory, a few steps of the reduction at a time."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ....dialects.core.sizes import expr
+from ....dialects.scalar import terms
+from ....dialects.targets.target import WARP_THREADS
+from ....dialects.te import Loop, Stage
+from ...analysis.accesses import loads_of
+from ...analysis.nests import Nest, factors, work
+from ..cpu.tiling import Context, nested
+from .spreading import (
+    BLOCK_THREADS,
+    ENOUGH_BLOCKS,
+    MAX_LANES,
+    MAX_TILE_COST,
+    SECTOR_ELEMENTS,
+    power_above,
+    power_below,
+    spread,
+    store_order,
+)
+from .staging import can_stage, stage_operand
+
+# An operand that lies along the reduced axis is read a sector at a time.
+DEPTH = SECTOR_ELEMENTS
+# It is then written to shared memory turned over. With this pad its rows are in different banks,
+# and still aligned for vector loads.
+PAD = 4
+COLUMN_THREADS = 16
+# With fewer rows, columns or terms than this, too little is used again to pay for the barriers.
+MIN_EXTENT = 8
+# Eight rows a thread save a third of the reads of shared memory, where that leaves enough blocks.
+ROWS, TALL_ROWS = 4, 8
+# The accumulators of all the nest's reductions, as 32-bit registers.
+MAX_ACCUMULATORS = 64
+
+
+class Sides(NamedTuple):
+    """The kept axes that only one factor has. The stores run along the columns if they can."""
+
+    rows: dict[str, int]
+    columns: dict[str, int]
+
+
+def sides_of(nest: Nest, context: Context) -> Sides | None:
+    """Those of the nest's heaviest contraction, if it has one that is worth tiles."""
+    stage = max(filter(factors, nest.reductions), key=work, default=None)
+    if stage is None:
+        return None
+    kept = store_order(nest.head, context.extents(nest.axes), context.kernel)
+    first, second = (terms.free_variables([factor]) for factor in stage.values[0].operands)
+    sides = [
+        {a: n for a, n in kept.items() if a in own} for own in (first - second, second - first)
+    ]
+    sizes = [math.prod(side.values()) for side in (*sides, context.extents(stage.reduced))]
+    if min(sizes) < MIN_EXTENT:
+        return None
+    return Sides(*sorted(sides, key=lambda side: list(kept).index(list(side)[-1])))
+
+
+def contraction_loops(
+    nest: Nest, sides: Sides, threads: int | None, context: Context
+) -> list[Loop | Stage]:
+    loops = _thread_loops(nest, sides, threads, context)
+    tile = {loop.axis: loop.step * loop.threads for loop in loops if loop.threads > 1}
+    tile = {axis: min(size, context.blocks.get(axis, size)) for axis, size in tile.items()}
+    threads = math.prod(loop.threads for loop in loops)
+    kept = store_order(nest.head, context.extents(nest.axes), context.kernel)
+    alone = {loop.axis: loop for loop in loops if loop.threads == 1}
+    outer = [Loop(a, "by", tile[a]) if a in tile else alone.get(a, Loop(a)) for a in kept]
+    body = [_reduce(stage, sides, tile, threads, context) for stage in nest.reductions]
+    inner = [loop for loop in loops if loop.threads > 1]
+    return nested([*outer, *inner], body if nest.head.combiner else [*body, nest.head])
+
+
+def _thread_loops(nest: Nest, sides: Sides, threads: int | None, context: Context) -> list[Loop]:
+    height, width = (math.prod(side.values()) for side in sides)
+    last_row, last_column = (list(side.values())[-1] for side in sides)
+    words = sum(max(stage.values[0].dtype.itemsize // 4, 1) for stage in nest.reductions)
+    epilogue = max(terms.cost(nest.head.values), 1)
+    elements = power_below(min(MAX_ACCUMULATORS / words, MAX_TILE_COST / epilogue))
+    lanes = power_below(min(MAX_LANES, last_column, width / MIN_EXTENT, elements))
+    across = min(COLUMN_THREADS, power_above(width / lanes))
+    threads = threads or min(max(power_above(height / ROWS) * across, WARP_THREADS), BLOCK_THREADS)
+    down = threads // across
+    is_large = expr.hint(nest.head.size) >= ENOUGH_BLOCKS * threads * TALL_ROWS * lanes
+    most = min(TALL_ROWS if is_large else ROWS, elements // lanes, power_above(last_row))
+    rows = power_below(min(most, power_above(height) / down))
+    row_loops = spread(sides.rows, down, rows)
+    row_loops[-1].kind = "rows" if rows > 1 else "each"
+    return [*row_loops, *spread(sides.columns, across, lanes)]
+
+
+def _reduce(
+    stage: Stage, sides: Sides, tile: dict[str, int], threads: int, context: Context
+) -> Loop | Stage:
+    """The loops of one reduction, which stage each factor that has only rows or only columns."""
+    kernel, extents = context.kernel, context.extents(stage.reduced)
+    accesses = loads_of(stage.values, stage.bounds())
+
+    def merit(axis: str) -> tuple[int, bool]:
+        return min(extents[axis], DEPTH), any(access.stride(axis) == 1 for access in accesses)
+
+    copies: list[Loop | Stage] = []
+    deep = max(extents, key=merit, default="")
+    layout = [deep, *(a for a in stage.all_axes if a != deep and a not in tile), *tile]
+    for factor in dict.fromkeys(factors(stage) or ()):
+        used = terms.free_variables([factor])
+        has_one_side = used.isdisjoint(sides.rows) != used.isdisjoint(sides.columns)
+        if deep in used and has_one_side and can_stage(factor, kernel):
+            blocks = tile | {deep: DEPTH}
+            copies.append(stage_operand(stage, factor, layout, blocks, threads, PAD, kernel))
+    if not copies:
+        return nested([Loop(axis) for axis in extents], [stage])[0]
+    outer = [*(Loop(axis) for axis in extents if axis != deep), Loop(deep, "by", DEPTH)]
+    return nested(outer, [*copies, Loop(deep, body=[stage])])[0]

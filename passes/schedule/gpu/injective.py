@@ -1,0 +1,83 @@
+"""The injective family: threads along the stores, and transposes through shared memory."""
+
+from __future__ import annotations
+
+import math
+
+from ....dialects.core.sizes import expr
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Load
+from ....dialects.targets.target import WARP_THREADS
+from ....dialects.te import Kernel, Loop, Stage
+from ...analysis.accesses import loads_of, stores_of
+from ..cpu.tiling import Context, nested
+from .spreading import (
+    BLOCK_THREADS,
+    MAX_TILE_COST,
+    SECTOR_ELEMENTS,
+    spread,
+    store_order,
+    threads_for,
+    vector_lanes,
+)
+from .staging import stage_operand
+
+# A tile of each takes 4 KiB of shared memory, or 8 of f64.
+MAX_TRANSPOSED_LOADS = 4
+# With this many rows for a thread, a bias adds a sixteenth to the transactions.
+MAX_ROWS = 8
+
+
+def injective_loops(stage: Stage, threads: int | None, context: Context) -> list[Loop | Stage]:
+    kernel = context.kernel
+    extents = store_order(stage, context.extents(stage.axes), kernel)
+    if threads is None and (turned := transposed_loads(stage, kernel)):
+        return _tiled_transpose(stage, extents, turned, kernel)
+    lanes = vector_lanes([stage], extents, kernel)
+    rows = {} if threads else _rows_sharing_a_load(stage, extents, lanes)
+    steps = {axis: math.ceil(extent / rows.get(axis, 1)) for axis, extent in extents.items()}
+    loops = spread(
+        steps, threads or threads_for(math.prod(steps.values()) / lanes, stage.axes), lanes
+    )
+    for loop in [loop for loop in loops if loop.axis in rows]:
+        loop.kind, loop.step = "rows", rows[loop.axis]
+    return nested(loops, [stage])
+
+
+def _rows_sharing_a_load(stage: Stage, extents: dict[str, int], lanes: int) -> dict[str, int]:
+    """A thread takes several rows where they have an operand in common, such as a bias."""
+    last = list(extents)[-1:]
+    loads = [load for load in loads_of(stage.values, stage.bounds()) if load.varies_along(last)]
+    most = min(MAX_ROWS, MAX_TILE_COST // max(terms.cost(stage.values) * lanes, 1))
+    for axis, extent in reversed(list(extents.items())[:-1]):
+        # A tail repeats its last row, which must be a small share of the work.
+        fitting = [n for n in range(2, most + 1) if -extent % n * MAX_ROWS**2 <= extent]
+        if fitting and any(load.stride(axis) == 0 for load in loads):
+            return {axis: fitting[-1]}
+    return {}
+
+
+def transposed_loads(stage: Stage, kernel: Kernel) -> dict[Load, str]:
+    """The loads that run across the stores, all along one other axis, with that axis."""
+    long = [axis for axis, size in stage.axes.items() if expr.hint(size) >= SECTOR_ELEMENTS]
+    stored = stores_of(stage, kernel)[0].consecutive_axis(long)
+    found: dict[Load, str] = {}
+    for load in [load for load in stage.loads() if stored and not load.operands]:
+        (access,) = loads_of([load], stage.bounds())
+        along = access.consecutive_axis([*found.values()] or long)
+        is_across = along not in (None, stored) and access.varies_along([str(stored)])
+        if along and is_across and len(found) < MAX_TRANSPOSED_LOADS:
+            found[load] = along
+    return found
+
+
+def _tiled_transpose(
+    stage: Stage, extents: dict[str, int], turned: dict[Load, str], kernel: Kernel
+) -> list[Loop | Stage]:
+    """A warp reads a row of a square and writes a column. A pad of 1 puts that in all 32 banks."""
+    stored = str(stores_of(stage, kernel)[0].consecutive_axis(list(extents)))
+    square = dict.fromkeys((next(iter(turned.values())), stored), WARP_THREADS)
+    layout = [stored, *(axis for axis in extents if axis != stored)]
+    copies = [stage_operand(stage, t, layout, square, BLOCK_THREADS, 1, kernel) for t in turned]
+    outer = [Loop(axis, "by", WARP_THREADS) if axis in square else Loop(axis) for axis in extents]
+    return nested(outer, [*copies, *nested(spread(square, BLOCK_THREADS), [stage])])

@@ -1,0 +1,64 @@
+"""The reduction family: several threads for each result, as many as follow memory and find work.
+
+A matrix times a vector is one of these, whichever way the matrix lies.
+"""
+
+from __future__ import annotations
+
+import math
+
+from ....dialects.core.sizes import expr
+from ....dialects.targets.target import WARP_THREADS
+from ....dialects.te import Loop, Stage
+from ...analysis.nests import Nest, work
+from ..cpu.panels import sharing_loops
+from ..cpu.tiling import Context, nested
+from .spreading import (
+    BLOCK_THREADS,
+    SECTOR_ELEMENTS,
+    main_load,
+    ordered,
+    power_above,
+    power_below,
+    spread,
+    store_order,
+    threads_for,
+    vector_lanes,
+)
+
+# With about this many threads in all, a GPU is busy, and no reduction is cut further to find more.
+ENOUGH_THREADS = 1 << 15
+# A thread takes at least this many terms, which outweigh the combining of its part.
+MIN_TERMS = 4
+
+
+def reduction_loops(nest: Nest, threads: int | None, context: Context) -> list[Loop | Stage]:
+    kernel, heaviest = context.kernel, max(nest.reductions, key=work)
+    load = main_load(heaviest)
+    kept = store_order(nest.head, context.extents(nest.axes), kernel)
+    results = math.prod(kept.values())
+    length = math.prod(context.extents(heaviest.reduced).values())
+    if expr.symbols(*heaviest.reduced.values()) and not expr.symbols(*nest.axes.values()):
+        length = ENOUGH_THREADS * MIN_TERMS  # Whatever work there is lies along the open length.
+    across = load and load.consecutive_axis([a for a, n in kept.items() if n >= SECTOR_ELEMENTS])
+    lanes = 1
+    if across:
+        kept[across] = kept.pop(across)
+        lanes = vector_lanes(nest.stages, kept, kernel)
+        # The parts of a result are neighbours in a warp, which must still cover whole sectors.
+        most = WARP_THREADS * lanes // SECTOR_ELEMENTS
+        parts = power_below(min(most, length / MIN_TERMS, ENOUGH_THREADS * lanes / max(results, 1)))
+    else:
+        most = min(max(ENOUGH_THREADS // max(results, 1), WARP_THREADS), BLOCK_THREADS)
+        parts = min(power_below(most), power_above(length / MIN_TERMS))
+    threads = threads or max(threads_for(results / lanes * parts, nest.axes), parts)
+    parts = min(parts, threads) if kept else threads
+    body: list[Loop | Stage] = []
+    for stages in sharing_loops(nest, ()):
+        reduced = ordered(context.extents(stages[0].reduced), main_load(stages[0]))
+        steps = math.prod(reduced.values()) // parts
+        along = 1 if across else vector_lanes(stages, reduced, kernel, min(MIN_TERMS, steps))
+        body += nested(spread(reduced, parts, along), stages)
+    if not nest.head.combiner:
+        body.append(nest.head)
+    return nested(spread(kept, threads // parts, lanes), body)

@@ -1,0 +1,119 @@
+"""Spreading axes over threads so that a warp's accesses fall into few transactions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.bounds import Bounds
+from ....dialects.core.sizes.divisibility import known_divisor
+from ....dialects.core.sizes.expr import Size
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Load
+from ....dialects.targets.target import GPU_VECTOR_BYTES, GPU_VECTOR_ELEMENTS, WARP_THREADS
+from ....dialects.te import Kernel, Loop, Stage
+from ...analysis.accesses import Access, loads_of, stores_of
+from ..cpu.injective import in_memory_order
+
+# Blocks shrink, down to two warps, until there is about one for each of a GPU's multiprocessors.
+BLOCK_THREADS, SMALL_BLOCK_THREADS, ENOUGH_BLOCKS = 256, 64, 128
+# Global memory moves in sectors of 32 bytes, which is this many f32.
+SECTOR_ELEMENTS = 8
+MAX_LANES = GPU_VECTOR_ELEMENTS
+# In instructions for a thread's whole tile. Longer code is slow to compile, and waits for no load.
+MAX_TILE_COST = 2048
+# An axis gets fewer threads rather than leave more than this share of them idle.
+MAX_IDLE = 0.25
+
+
+def power_above(number: float) -> int:
+    """The least power of two that is at least `number`."""
+    return 1 << max(math.ceil(number) - 1, 0).bit_length()
+
+
+def power_below(number: float) -> int:
+    """The greatest power of two that is at most `number`, or 1."""
+    return 1 << max(int(number), 1).bit_length() - 1
+
+
+def threads_for(items: float, axes: Mapping[str, Size]) -> int:
+    """The size of a block that is free to choose it. An open size may be large."""
+    if expr.symbols(*axes.values()):
+        return BLOCK_THREADS
+    wanted = max(power_below(items / ENOUGH_BLOCKS), SMALL_BLOCK_THREADS)
+    return min(power_above(items), wanted, BLOCK_THREADS)
+
+
+def spread(extents: Mapping[str, int], threads: int, step: int = 1) -> list[Loop]:
+    """Loops with `threads` in all, the last axis served first. It has lanes if `step` is over 1."""
+    loops: list[Loop] = []
+    for position, (axis, extent) in reversed(list(enumerate(extents.items()))):
+        steps = max(math.ceil(extent / step), 1)
+        taken = min(power_above(steps), threads) if position else threads
+        least = 1 if loops else WARP_THREADS
+        while position and taken > least and -steps % taken > MAX_IDLE * steps:
+            taken //= 2
+        loops.insert(0, Loop(axis, "lanes" if step > 1 else "each", step, threads=taken))
+        threads, step = threads // taken, 1
+    return loops
+
+
+def ordered(extents: Mapping[str, int], access: Access | None) -> dict[str, int]:
+    """The axes in the access's order in memory."""
+    return {
+        axis: extents[axis] for axis in (in_memory_order(extents, access) if access else extents)
+    }
+
+
+def store_order(stage: Stage, extents: Mapping[str, int], kernel: Kernel) -> dict[str, int]:
+    return ordered(extents, stores_of(stage, kernel)[0])
+
+
+def main_load(stage: Stage) -> Access | None:
+    """The load that touches the most memory."""
+
+    def footprint(access: Access) -> int:
+        sizes = stage.all_axes.items()
+        return math.prod(expr.hint(size) for axis, size in sizes if access.varies_along([axis]))
+
+    return max(loads_of(stage.values, stage.bounds()), key=footprint, default=None)
+
+
+def vector_lanes(
+    stages: Sequence[Stage], extents: Mapping[str, int], kernel: Kernel, most: int = MAX_LANES
+) -> int:
+    """The lanes along the last axis for which each access is one aligned vector, or one element.
+
+    With any other, the threads of a warp would each make several accesses, all far apart.
+    """
+    if not extents:
+        return 1
+    axis, extent = list(extents.items())[-1]
+    cost = sum(terms.cost(stage.values) for stage in stages)
+    widest = max(t.dtype.itemsize for s in stages for t in (*s.values, *s.loads()))
+    lanes = power_below(min(most, extent, GPU_VECTOR_BYTES // widest, MAX_TILE_COST / max(cost, 1)))
+    while lanes > 1 and not all(_moves_vectors(stage, axis, lanes, kernel) for stage in stages):
+        lanes //= 2
+    return lanes
+
+
+def _moves_vectors(stage: Stage, axis: str, lanes: int, kernel: Kernel) -> bool:
+    depends = terms.dependencies(stage.values)
+    loads = [term for term in depends if isinstance(term, Load)]
+    if any(axis in depends[operand] for load in loads for operand in load.operands):
+        return False
+    places = [(load.index, load.source.shape) for load in loads]
+    places += [(o.at, kernel.results[o.number].shape) for o in kernel.outputs_of(stage)]
+    lane = expr.variable("'lane")
+    steps = expr.ceildiv(stage.all_axes.get(axis, 1), lanes)
+    bounds = Bounds(stage.all_axes | {axis: steps, "'lane": lanes})
+    for index, shape in places:
+        offset = stage.bounds().flatten(index, shape)
+        offset = bounds.simplify(
+            expr.substitute(offset, {axis: expr.variable(axis) * lanes + lane})
+        )
+        start = expr.substitute(offset, {"'lane": 0})
+        if offset != start and (offset != start + lane or known_divisor(start) % lanes):
+            return False
+    return True

@@ -1,0 +1,234 @@
+"""Doing once what depends only on the weights."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from ...dialects import graph, te
+from ...dialects.core import program
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.bounds import Bounds
+from ...dialects.core.structural import block_key
+from ...dialects.scalar import terms
+from ...dialects.scalar.terms import Load, Source, Term
+from ...dialects.targets.target import target_of
+from ...dialects.te.definition import numbered_axes
+from ...dialects.te.kernel import Path, placements, without_stages
+from ...dialects.te.legality import common_loops
+from ..rewriting.base import Pass
+from ..rewriting.kernels import (
+    Names,
+    add_kernel,
+    call_before,
+    call_sites,
+    constant_arguments,
+    replace_kernel,
+    storage_of,
+)
+from ..te.align_axes import align_axes
+from .default import schedule_kernel
+
+
+@dataclass(frozen=True)
+class HoistPacking(Pass):
+    """Move a scheduled stage that reads only weights to `@init`, laid out as its loops read it.
+
+        te.for j lanes 16 {
+          te.for k { te.run %panel }       @init:  %packed = graph.call @pack0(%w)
+          ... %panel[k, j] ...             kernel: ... %packed[j floordiv 16, k, j mod 16] ...
+
+    The last panel is padded, so that all have the same shape. On a GPU such a stage is a copy to
+    shared memory, and stays.
+    """
+
+    name = "hoist-packing"
+    needs_target: ClassVar[bool] = True
+
+    def run(self, module: ModuleOp) -> None:
+        if target_of(module).is_gpu:
+            return
+        sites, init = call_sites(module), _Init(module)
+        for op in [op for op in module.ops if isinstance(op, te.KernelOp) and op.is_scheduled]:
+            calls = sites[op.symbol_name]
+            if calls and (known := constant_arguments(calls, program.main_function(module))):
+                _hoist(op, known, calls, init)
+        init.drop_unread_globals()
+
+
+def _hoist(op: te.KernelOp, known: set[int], calls: list[graph.CallOp], init: _Init) -> None:
+    kernel = op.read()
+    arguments = list(kernel.arguments)
+    constants = {arguments[position] for position in known}
+    packs = {
+        stage: _Pack(stage, kernel)
+        for stage in kernel.stages
+        if not (stage.combiner or kernel.outputs_of(stage) or _has_open_size(stage))
+        and stage.loads()
+        and all(load.source in constants for load in stage.loads())
+    }
+    if not packs:
+        return
+    kernel.stages = [stage for stage in kernel.stages if stage not in packs]
+    kernel.schedule = without_stages(kernel.schedule or [], set(packs))
+    for stage in kernel.stages:
+        for pack in packs.values():
+            stage.rewrite_loads(pack.redirect)
+    read = {load.source for stage in kernel.stages for load in stage.loads()}
+    read |= {s for _, path in placements(kernel.schedule) for p in path for s, _ in p.prefetches}
+    packed = [source for pack in packs.values() for source in pack.packed.values()]
+    kernel.arguments = [source for source in arguments if source in read] + packed
+    callees = [init.add_kernel(pack.kernel) for pack in packs.values()]
+    for call in calls:
+        values: dict[Source, SSAValue] = dict(zip(arguments, call.operands, strict=True))
+        for pack, callee in zip(packs.values(), callees, strict=True):
+            results = init.compute(callee, [values[source] for source in pack.takes], call)
+            values.update(zip(pack.packed.values(), results, strict=True))
+        new = call_before(call, kernel, [values[source] for source in kernel.arguments])
+        old_operands = list(call.operands)
+        Rewriter.replace_op(call, [], new.results)
+        _erase_unused(old_operands)
+    replace_kernel(op, [kernel])
+
+
+def _has_open_size(stage: te.Stage) -> bool:
+    """Among its axes or in its arithmetic. Open sizes have no value in `@init`."""
+    used = [each for term in terms.in_order(stage.values) for each in terms.expressions(term)]
+    return bool(expr.symbols(*stage.axes.values(), *used))
+
+
+class _Pack:
+    """A stage as a kernel, with an axis for each loop that it shared with its readers."""
+
+    def __init__(self, stage: te.Stage, kernel: te.Kernel) -> None:
+        paths = dict(placements(kernel.schedule or []))
+        shared = common_loops(paths[stage], *[paths[reader] for reader, _ in kernel.reads()[stage]])
+        self.stage, self.steps = stage, _steps(stage, shared)
+        counts = tuple(expr.ceildiv(stage.axes[axis], step) for axis, step in self.steps.items())
+        outer = dict(zip(self.steps, numbered_axes("o", counts).items(), strict=True))
+        inner = {axis: self.steps.get(axis, size) for axis, size in stage.axes.items()}
+        axes = dict(outer.values()) | inner
+        bindings = {
+            axis: expr.minimum(
+                expr.variable(name) * inner[axis] + expr.variable(axis), stage.axes[axis] - 1
+            )
+            for axis, (name, _) in outer.items()
+        }
+        self.takes = list(dict.fromkeys(load.source for load in stage.loads()))
+        values = terms.reindex(list(map(_narrow, stage.values)), bindings, Bounds(axes))
+        whole = te.Stage.of(axes, values, "packed")
+        whole.location = stage.location
+        specs = [result.spec for result in whole.results]
+        outputs = [te.Output(result, n, whole.index) for n, result in enumerate(whole.results)]
+        self.kernel = te.Kernel("", self.takes, specs, [whole], outputs, None, stage.location)
+        self.packed = {
+            old: Source(s, "packed") for old, s in zip(stage.results, specs, strict=True)
+        }
+
+    def redirect(self, load: Load) -> Term:
+        if load.source not in self.packed:
+            return load
+        at = dict(zip(self.stage.axes, load.index, strict=True))
+        outer = [at[axis] // step for axis, step in self.steps.items()]
+        inner = [i % self.steps[axis] if axis in self.steps else i for axis, i in at.items()]
+        packed = terms.load(self.packed[load.source], (*outer, *inner), load.operands)
+        return terms.cast(packed, load.dtype)
+
+
+def _narrow(value: Term) -> Term:
+    """Weights of 16 bits are stored as they are, and widened at each load."""
+    is_widened = isinstance(value, terms.Cast) and value.operands[0].dtype.is_half
+    return value.operands[0] if is_widened and value.dtype.bits > 16 else value
+
+
+def _steps(stage: te.Stage, shared: Path) -> dict[str, int]:
+    steps = {loop.axis: loop.step for loop in shared if loop.axis in stage.axes}
+    return {axis: max(min(step, expr.hint(stage.axes[axis])), 1) for axis, step in steps.items()}
+
+
+class _Init:
+    """Adds work to `@init`, each piece once."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self.module = module
+        self.names = Names(module)
+        self.kernels: dict[object, te.Kernel] = {}
+        self.globals: dict[tuple[object, ...], list[graph.SetGlobalOp]] = {}
+        self.copies: dict[SSAValue, SSAValue] = {}
+        init = program.init_function(module)
+        setters = [op for op in init.walk() if isinstance(op, graph.SetGlobalOp)] if init else []
+        self.setters = {op.symbol.data: op for op in setters}
+
+    def add_kernel(self, kernel: te.Kernel) -> te.Kernel:
+        align_axes(kernel)
+        key = (block_key(te.KernelOp.of(kernel).block), tuple(kernel.results))
+        if key not in self.kernels:
+            kernel.name = self.names.fresh("pack")
+            schedule_kernel(kernel, target_of(self.module), set())
+            add_kernel(self.module, kernel)
+            self.kernels[key] = kernel
+        return self.kernels[key]
+
+    def compute(
+        self, kernel: te.Kernel, operands: list[SSAValue], user: Operation
+    ) -> list[SSAValue]:
+        """Call `kernel` in `@init`, and return its results as globals read before `user`."""
+        key = (kernel, *operands)
+        if key not in self.globals:
+            place = self._place(operands)
+            call = call_before(place, kernel, [self._copy(value) for value in operands])
+            call.location = user.location
+            self.globals[key] = [
+                graph.SetGlobalOp.make([result], symbol=self.names.fresh("packed"))
+                for result in call.results
+            ]
+            for setter in self.globals[key]:
+                graph.Builder(place, user.location).insert(setter)
+        readers = [
+            graph.GlobalOp.make([], [setter.input.type], symbol=setter.symbol.data)
+            for setter in self.globals[key]
+        ]
+        return [graph.Builder(user).insert(reader)[0].value for reader in readers]
+
+    def drop_unread_globals(self) -> None:
+        """A global that was only packed need not outlive `@init`."""
+        if self.globals:
+            main = program.main_function(self.module)
+            read = {op.symbol.data for op in main.walk() if isinstance(op, graph.GlobalOp)}
+            for name in self.setters.keys() - read:
+                Rewriter.erase_op(self.setters[name])
+
+    def _place(self, operands: Sequence[SSAValue]) -> Operation:
+        """A global is packed as soon as it is made, so that the next one can reuse its memory."""
+        sources = {storage_of(value).owner for value in operands}
+        if len(sources) == 1 and isinstance(source := sources.pop(), graph.GlobalOp):
+            return self.setters[source.symbol.data]
+        last = program.ensure_init_function(self.module).body.block.last_op
+        assert last is not None
+        return last
+
+    def _copy(self, value: SSAValue) -> SSAValue:
+        """A constant, a global or a view of one, as `@init` sees it."""
+        op = value.owner
+        if isinstance(op, graph.GlobalOp):
+            return self.setters[op.symbol.data].input
+        if value not in self.copies:
+            assert isinstance(op, Operation)
+            clone = op.clone({operand: self._copy(operand) for operand in op.operands})
+            builder = graph.Builder(self._place([value]), op.location)
+            self.copies[value] = builder.insert(clone)[0].value
+        return self.copies[value]
+
+
+def _erase_unused(values: list[SSAValue]) -> None:
+    while values:
+        op = values.pop().owner
+        is_leaf = isinstance(op, graph.ConstantOp | graph.GlobalOp | graph.ReshapeOp)
+        if is_leaf and op.parent is not None and op.results[0].first_use is None:
+            values += op.operands
+            Rewriter.erase_op(op)

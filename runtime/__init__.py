@@ -1,0 +1,1 @@
+"""Runs compiled code. Nothing here imports xDSL."""

@@ -1,0 +1,219 @@
+"""A program loaded into this process, ready to run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.types.spec import Spec
+from ...errors import BrazeError
+from ..capacities import OutOfMemory
+from ..signature import Signature, check_bound
+from . import jit, storage
+from .pool import MAX_THREADS, pool
+from .program import Entry, Frame, Program, Weights
+from .shim import BUSY, UNFIT, Plan, Slot, launcher
+from .storage import ALIGNMENT, RECYCLED_BYTES, Recycler, address
+
+# Calls with open sizes reuse the plans of this many different sets of shapes. A plan takes about
+# 2 KB to keep, and a tenth of a millisecond to make.
+_PLANS_KEPT = 4096
+
+
+def initialized(program: Program, threads: int) -> Program:
+    """Run `@init`, which writes the program's globals in place, and give the program without it."""
+    if program.init is None:
+        return program
+    Runner(program, program.init, threads).run({})
+    weights = replace(program.main.weights, filled=program.main.weights.memory.size)
+    return replace(program, main=replace(program.main, weights=weights), init=None)
+
+
+_Shapes = tuple[tuple[int, ...] | None, ...]
+
+
+class _Workspace:
+    """Scratch memory for one call at a time, and the plans that point into it."""
+
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self.block = storage.lasting_block(ALIGNMENT + nbytes)
+        self.lock = address(self.block)
+        self.scratch = self.lock + ALIGNMENT
+        self.plans: dict[_Shapes, Plan] = {}
+
+
+def _ample_workspace(nbytes: int) -> _Workspace:
+    """Sizes often grow a little with every call. Pages that stay untouched cost nothing."""
+    try:
+        return _Workspace(nbytes * 3 // 2)
+    except OutOfMemory:
+        return _Workspace(nbytes)
+
+
+class Runner:
+    """Links and runs an entry point. Any number of Python threads may call it at once."""
+
+    def __init__(
+        self, program: Program, entry: Entry, threads: int, outputs: Sequence[Spec] = ()
+    ) -> None:
+        """`outputs` are the buffers to make for a call, if not the signature's."""
+        program.processor.check_runs_here()
+        is_main = entry is program.main
+        self.signature = program.signature if is_main else Signature((), ())
+        self.threads = min(threads, MAX_THREADS) if entry.is_parallel else 1
+        self._names = [port.name for port in self.signature.inputs]
+        self._entry = entry
+        self._library = jit.load(program.object_code, [entry.symbol])
+        self._symbols = program.symbols
+        self._needed = expr.symbols(*entry.arena_ends, *entry.private_ends).union(
+            program.symbols if is_main else ()
+        )
+        self._messages = program.messages
+        self._weights = entry.weights, program.main.weights
+        self._static_table = _address_table(self._weights)
+        self._output_specs = outputs or [spec for _, spec in self.signature.outputs]
+        self._recyclers = [Recycler() for _ in self._output_specs]
+        self._workspaces: dict[int, _Workspace] = {}
+        self._launch = launcher()
+        self._pool = pool() if self.threads > 1 else None
+        self._has_shared_work = False
+        self._latest: Plan | None = None
+
+    @property
+    def scratch_bytes(self) -> int:
+        """The arena and all private areas. Open sizes are those of the latest call, or else 1."""
+        sizes = self._latest.sizes if self._latest else dict.fromkeys(self._needed, 1)
+        arena, private = self._layout(sizes)
+        return arena + private * self.threads
+
+    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
+        """A call like the last one needs no more Python than this."""
+        plan = self._latest
+        result = UNFIT if plan is None else self._launch(plan, inputs)
+        if type(result) is list:
+            return result
+        if result in (UNFIT, BUSY):
+            result = self._launch_known(inputs)
+        if result in (UNFIT, BUSY):
+            result = self._launch_bound(*self.signature.bind(inputs))
+        return self._outputs(result)
+
+    def _outputs(self, result: list[Any] | int) -> list[NDArray[Any]]:
+        if isinstance(result, list):
+            return result
+        assert result != UNFIT, "an input was changed during the call"
+        raise BrazeError(self._messages[result - 1])
+
+    def _launch_known(self, inputs: Mapping[str, Any]) -> list[Any] | int:
+        """Try the plan of an earlier call with these shapes. The shim checks all the rest."""
+        workspace = self._workspaces.get(0)
+        if not (workspace and type(inputs) is dict):
+            return UNFIT
+        if (plan := workspace.plans.get(self._shapes(inputs))) is None:
+            return UNFIT
+        self._latest = plan
+        return self._launch(plan, inputs)
+
+    def _launch_bound(
+        self, arrays: Sequence[NDArray[Any]], sizes: Mapping[str, int]
+    ) -> list[Any] | int:
+        """Take the first workspace that is free."""
+        check_bound(self._needed, sizes)
+        converted = dict(zip(self._names, arrays, strict=True))
+        shapes, callers = self._shapes(converted), count()
+        while True:
+            try:
+                plan = self._latest = self._plan(next(callers), shapes, sizes)
+                result = self._launch(plan, converted)
+            except OutOfMemory as error:
+                where = self.signature.where([expr.symbol(name) for name in sizes], sizes)
+                raise OutOfMemory(f"{error}{where}") from None
+            if result != BUSY:
+                return result
+
+    def _shapes(self, inputs: Mapping[str, Any]) -> _Shapes:
+        values = map(inputs.get, self._names)
+        return tuple(value.shape if type(value) is np.ndarray else None for value in values)
+
+    def _plan(self, caller: int, shapes: _Shapes, sizes: Mapping[str, int]) -> Plan:
+        workspace = self._workspaces.get(caller)
+        if workspace and (plan := workspace.plans.get(shapes)) and plan.sizes == sizes:
+            return plan
+        arena, private = self._layout(sizes)
+        nbytes = arena + private * self.threads
+        if workspace is None or workspace.nbytes < nbytes:
+            workspace = _Workspace(nbytes) if workspace is None else _ample_workspace(nbytes)
+            self._workspaces[caller] = workspace
+        if len(workspace.plans) >= _PLANS_KEPT:
+            workspace.plans.clear()
+        size_table = np.array([sizes.get(name, 0) for name in self._symbols], np.int64)
+        frame: dict[int, int] = {
+            Frame.ERROR: 0,
+            Frame.ARENA: workspace.scratch,
+            Frame.PRIVATE: workspace.scratch + arena,
+            Frame.PRIVATE_BYTES: private,
+            Frame.STATICS: address(self._static_table),
+            Frame.BARRIER: self._pool.barrier if self._pool else 0,
+            Frame.CLAIM: self._pool.claim if self._pool else 0,
+            Frame.SIZES: address(size_table),
+        }
+        is_shared = any(expr.evaluate(each, sizes) >= 0 for each in self._entry.thread_margins)
+        if self._pool and is_shared and not self._has_shared_work:
+            self._pool.prepare()
+            self._has_shared_work = True
+        plan = workspace.plans[shapes] = Plan(
+            sizes=sizes,
+            entry=self._library[self._entry.symbol],
+            pool=self._pool.run if self._pool and is_shared else 0,
+            threads=self.threads if is_shared else 1,
+            lock=workspace.lock,
+            frame=[frame.get(word, 0) for word in range(Frame.BUFFERS)],
+            inputs=[
+                Slot(name, spec.dtype.numpy, _evaluate(spec.shape, sizes))
+                for name, spec in self.signature.inputs
+            ],
+            outputs=self._output_slots(sizes),
+            owners=(workspace.block, size_table),
+        )
+        return plan
+
+    def _output_slots(self, sizes: Mapping[str, int]) -> list[Slot]:
+        slots: list[Slot] = []
+        for spec, recycler in zip(self._output_specs, self._recyclers, strict=True):
+            shape, dtype = _evaluate(spec.shape, sizes), spec.dtype.numpy
+            nbytes = math.prod(shape) * dtype.itemsize
+            maker = partial(recycler.new_array, shape, dtype, nbytes)
+            slots.append(Slot(maker if nbytes >= RECYCLED_BYTES else None, dtype, shape))
+        return slots
+
+    def _layout(self, sizes: Mapping[str, int]) -> tuple[int, int]:
+        """The bytes of the arena, and of one thread's private area."""
+
+        def extent(ends: Sequence[Size]) -> int:
+            return storage.round_up(max((0, *_evaluate(ends, sizes))))
+
+        return extent(self._entry.arena_ends), extent(self._entry.private_ends)
+
+
+def _address_table(parts: Iterable[Weights]) -> NDArray[np.uint64]:
+    addresses: dict[int, int] = {}
+    for part in parts:
+        start = address(part.memory)
+        addresses |= {number: start + offset for number, offset in part.offsets.items()}
+    table = np.zeros(max(addresses, default=0) + 1, np.uint64)
+    table[list(addresses)] = list(addresses.values())
+    return table
+
+
+def _evaluate(values: Iterable[Size], sizes: Mapping[str, int]) -> tuple[int, ...]:
+    return tuple(int(expr.evaluate(value, sizes)) for value in values)

@@ -1,0 +1,1 @@
+"""Carries out a plan of launches on a GPU, real or simulated."""

@@ -1,0 +1,1 @@
+"""The files that compiled models are saved in."""

@@ -1,0 +1,91 @@
+"""A program as the header and the sections of a file, and back."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from typing import IO, Any
+
+import numpy as np
+
+from ...errors import BrazeError
+from ..cpu.processors import Processor
+from ..cpu.program import Entry, Program, Weights
+from ..cpu.storage import lasting_block
+from .container import FileReader, write_file
+from .header import (
+    DATA_SIZES,
+    check_features,
+    read_signature,
+    read_sizes,
+    signature_data,
+    sizes_data,
+)
+
+_FEATURES = ("cpu", DATA_SIZES)
+
+
+def write_program(file: IO[bytes], program: Program, notes: Mapping[str, Any] = {}) -> None:
+    """`notes` are further keys of the header, which loading ignores."""
+    arch, cpu, features = program.processor
+    entries = {"main": program.main} | ({"init": program.init} if program.init else {})
+    header = {
+        "requires": _FEATURES if program.signature.data_sizes else _FEATURES[:1],
+        "target": {"arch": arch, "cpu": cpu, "features": sorted(features), "system": sys.platform},
+        **signature_data(program.signature),
+        "symbols": program.symbols,
+        "messages": program.messages,
+        "entries": {name: _entry_data(entry) for name, entry in entries.items()},
+    }
+    sections = {"code": np.frombuffer(program.object_code, np.uint8)}
+    for name, entry in entries.items():
+        sections[f"{name}.weights"] = entry.weights.memory[: entry.weights.filled]
+    write_file(file, {**notes, **header}, sections)
+
+
+def read_program(reader: FileReader) -> Program:
+    """Refuses a program that cannot run here, before it reads the weights."""
+    header = reader.header
+    check_features(header, _FEATURES)
+    target = header["target"]
+    if target["system"] != sys.platform:
+        raise BrazeError(f"code for {target['system']} cannot run on {sys.platform}")
+    processor = Processor(target["arch"], target["cpu"], frozenset(target["features"]))
+    processor.check_runs_here()
+    return Program(
+        processor,
+        reader.read("code").tobytes(),
+        read_signature(header),
+        _entry(reader, "main"),
+        _entry(reader, "init") if "init" in header["entries"] else None,
+        header["symbols"],
+        header["messages"],
+    )
+
+
+def _entry_data(entry: Entry) -> dict[str, Any]:
+    return {
+        "symbol": entry.symbol,
+        "parallel": entry.is_parallel,
+        "thread_margins": sizes_data(entry.thread_margins),
+        "calls": entry.calls,
+        "arena_ends": sizes_data(entry.arena_ends),
+        "private_ends": sizes_data(entry.private_ends),
+        "weights_size": entry.weights.memory.size,
+        "statics": list(entry.weights.offsets.items()),
+    }
+
+
+def _entry(reader: FileReader, name: str) -> Entry:
+    data, section = reader.header["entries"][name], f"{name}.weights"
+    memory = lasting_block(data["weights_size"])
+    reader.read_into(section, memory)
+    return Entry(
+        data["symbol"],
+        data["parallel"],
+        data["calls"],
+        read_sizes(data["arena_ends"]),
+        read_sizes(data["private_ends"]),
+        Weights(memory, reader.size_of(section), dict(data["statics"])),
+        read_sizes(data.get("thread_margins", [0])),
+    )

@@ -1,0 +1,82 @@
+"""A launch plan as the header and the sections of a file, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import IO, Any
+
+import numpy as np
+
+from ...dialects.core.sizes import expr
+from ..cuda.plan import PARTS, LaunchPlan
+from .container import FileReader, write_file
+from .header import (
+    DATA_SIZES,
+    check_features,
+    read_signature,
+    read_sizes,
+    signature_data,
+    sizes_data,
+)
+
+FEATURE = "ptx"
+
+
+def write_plan(file: IO[bytes], plan: LaunchPlan, notes: Mapping[str, Any] = {}) -> None:
+    """`notes` are further keys of the header, which loading ignores."""
+    header = {
+        "requires": [FEATURE, *[DATA_SIZES] * bool(plan.signature.data_sizes)],
+        **signature_data(plan.signature),
+        "main": _data(plan.main),
+        "init": _data(plan.init),
+        "constants": len(plan.constants),
+        "globals": plan.global_bytes,
+        "messages": plan.messages,
+        "simulated": plan.is_simulated,
+    }
+    sections = {f"constant.{number}": block for number, block in enumerate(plan.constants)}
+    code = np.frombuffer(plan.ptx.encode(), np.uint8)
+    write_file(file, {**notes, **header}, {"code": code, **sections})
+
+
+def read_plan(reader: FileReader) -> LaunchPlan:
+    header = reader.header
+    check_features(header, [FEATURE, DATA_SIZES])
+    return LaunchPlan(
+        reader.read("code").tobytes().decode(),
+        read_signature(header),
+        _value(header["main"]),
+        _value(header["init"]),
+        [reader.read(f"constant.{number}") for number in range(header["constants"])],
+        header["globals"],
+        header["messages"],
+        header["simulated"],
+    )
+
+
+def _data(value: Any) -> Any:
+    """What JSON lacks is an object with one key, which says what it is."""
+    if type(value) in PARTS.values():
+        return {type(value).__name__: {name: _data(each) for name, each in vars(value).items()}}
+    if isinstance(value, expr.Expr):
+        return {"size": sizes_data([value])}
+    if isinstance(value, Mapping):
+        return {"pairs": _data(list(value.items()))}
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return list(map(_data, value))
+    return value
+
+
+def _value(data: Any) -> Any:
+    match data:
+        case {"size": sizes}:
+            return read_sizes(sizes)[0]
+        case {"pairs": pairs}:
+            return dict(_value(pairs))
+        case dict():
+            ((kind, fields),) = data.items()
+            return PARTS[kind](**{name: _value(each) for name, each in fields.items()})
+        case list():
+            return list(map(_value, data))
+        case _:
+            return data
