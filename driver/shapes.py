@@ -26,14 +26,14 @@ def fix_shapes(module: ModuleOp, shapes: Shapes) -> None:
     """Replace each open size that the shapes of these inputs decide by its number."""
     main = program.main_function(module)
     sizes = match_shapes(program.signature(main)[0], shapes)
-    margins = program.constraints(main)
-    for margin in (*margins, *divisor_constraints(module)):
-        if isinstance(value := _fixed(margin, sizes), int) and value < 0:
-            reason = program.reasons(main).get(margin)
-            message = f"these shapes do not fit the model, which needs {condition(margin)}"
+    slacks = program.constraints(main)
+    for slack in (*slacks, *divisor_constraints(module)):
+        if isinstance(value := _fixed(slack, sizes), int) and value < 0:
+            reason = program.reasons(main).get(slack)
+            message = f"these shapes do not fit the model, which needs {condition(slack)}"
             raise BrazeError(f"{reason}; {message}" if reason else message)
     main.attributes.pop("requires", None)
-    program.add_constraints(main, _fixed(margins, sizes))
+    program.add_constraints(main, _fixed(slacks, sizes))
     for op in list(module.walk()) if sizes else ():
         for table in (op.properties, op.attributes):
             table.update({key: _fixed_attribute(each, sizes) for key, each in table.items()})

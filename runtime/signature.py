@@ -85,15 +85,15 @@ class Signature:
         return solve_sizes(axes)
 
     @cached_property
-    def margins(self) -> tuple[Size, ...]:
+    def slacks(self) -> tuple[Size, ...]:
         """All that must be at least 0 before a run: the constraints, and the ports' extents."""
         extents = [size for port in (*self.inputs, *self.outputs) for size in port.spec.shape]
         early = [size for size in extents if expr.symbols(size).isdisjoint(self.data_sizes)]
         return tuple(dict.fromkeys((*self.constraints, *early)))
 
-    def complaint(self, margin: Size) -> str:
+    def complaint(self, slack: Size) -> str:
         """What to say when it is negative."""
-        return requirement(margin, self.reasons.get(margin))
+        return requirement(slack, self.reasons.get(slack))
 
     def origins(self, values: Sequence[Size]) -> str:
         """The end of a message: the input that gives each open size in `values`."""
@@ -106,14 +106,14 @@ class Signature:
         return text
 
     def _check_sizes(self, arrays: Sequence[_Shaped], sizes: Mapping[str, int]) -> None:
-        check_bound(expr.symbols(*self.margins), sizes)
+        check_bound(expr.symbols(*self.slacks), sizes)
         for port, array in zip(self.inputs, arrays, strict=True):
             shape = port.spec.shape
             if array.shape != tuple(expr.evaluate(size, sizes) for size in shape):
                 raise BrazeError(_wrong_shape(port, array.shape) + self.where(shape, sizes))
-        for margin in self.margins:
-            if expr.evaluate(margin, sizes) < 0:
-                raise BrazeError(self.complaint(margin) + self.where([margin], sizes))
+        for slack in self.slacks:
+            if expr.evaluate(slack, sizes) < 0:
+                raise BrazeError(self.complaint(slack) + self.where([slack], sizes))
         for name, spec in self.outputs:
             shape = [size for size in spec.shape if expr.symbols(size).isdisjoint(self.data_sizes)]
             # Strides must fit in 64 bits too, so an empty array is no exception.

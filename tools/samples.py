@@ -37,16 +37,16 @@ def choose_sizes(inputs: Sequence[Port], constraints: Shape) -> dict[str, int]:
     """Values for the open sizes that meet the model's constraints."""
     sizes = [size for port in inputs for size in port.spec.shape]
     names = sorted(expr.symbols(*sizes))
-    margins = (*sizes, *constraints)
+    slacks = (*sizes, *constraints)
     for may_repeat in (False, True):
         for values in _unequal_sizes(names):
-            for margin in margins if may_repeat else ():
-                if expr.evaluate(margin, values) < 0:  # Most often, two sizes must be equal.
-                    involved = expr.symbols(margin)
+            for slack in slacks if may_repeat else ():
+                if expr.evaluate(slack, values) < 0:  # Most often, two sizes must be equal.
+                    involved = expr.symbols(slack)
                     values |= dict.fromkeys(
                         involved, max(map(values.__getitem__, involved), default=0)
                     )
-            if all(expr.evaluate(margin, values) >= 0 for margin in margins):
+            if all(expr.evaluate(slack, values) >= 0 for slack in slacks):
                 return values
     raise BrazeError("found no values for the open sizes that the model accepts: give --shape")
 

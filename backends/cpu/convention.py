@@ -89,7 +89,7 @@ class KernelEmitter(CpuEmitter):
         super().__init__(unit, tables)
         self.name = unit.name_for(op.symbol_name)
         self.is_parallel = op.is_parallel
-        self.thread_margins = op.thread_margins
+        self.thread_slacks = op.thread_slacks
         self.data_sizes: dict[str, Value] = {}
         self.budget = [LEFT] if self.is_long(op.block) else []
         buffers = [Value(PTR, f"%buffer{argument.index}") for argument in op.block.args]

@@ -63,7 +63,7 @@ class EntryEmitter(CpuEmitter):
             arena_ends=tuple(self.alloc_ends),
             private_ends=self.private_ends,
             weights=weights,
-            thread_margins=self._thread_margins(),
+            thread_slacks=self._thread_slacks(),
         )
 
     def scratch(self) -> Value:
@@ -112,11 +112,11 @@ class EntryEmitter(CpuEmitter):
             case _:
                 super().emit_other(op)
 
-    def _thread_margins(self) -> list[Size]:
+    def _thread_slacks(self) -> list[Size]:
         """A size from the data is not known in time, so it may be large."""
-        margins = {margin for kernel in self._called for margin in kernel.thread_margins}
-        is_certain = 0 in margins or expr.symbols(*margins) & self._data_sizes.keys()
-        return [0] if is_certain else sorted(margins, key=str)
+        slacks = {slack for kernel in self._called for slack in kernel.thread_slacks}
+        is_certain = 0 in slacks or expr.symbols(*slacks) & self._data_sizes.keys()
+        return [0] if is_certain else sorted(slacks, key=str)
 
     def _threads(self) -> Value:
         return self.code.emit(I64, f"load i64, {self._team}")

@@ -17,7 +17,7 @@ from ...dialects.core.sizes.expr_syntax import slot_names
 from ...dialects.core.types.values import spec_of, tile_shape
 from ...dialects.loop.control import Carrying, Counting
 from ...dialects.loop.indexing import Indexed
-from ...dialects.loop.memory import Access
+from ...dialects.loop.memory import MemoryOp
 from . import arithmetic, memory, tiles
 from .builder import Builder, Unit
 from .casts import HALVES
@@ -61,7 +61,7 @@ class Emitter:
         match op:
             case scalar.ScalarOp():
                 self.tiles[op.result] = self._compute(op)
-            case Access():
+            case MemoryOp():
                 self._access(op)
             case Carrying():
                 self._bind(op.results, self._region(op))
@@ -153,7 +153,7 @@ class Emitter:
             case loop.ReduceOp():
                 return tiles.reduce(code, tile, op.combiner.data, op.axis.data)
 
-    def _access(self, op: Access) -> None:
+    def _access(self, op: MemoryOp) -> None:
         dtype, indices = spec_of(op.buffer).dtype, self.indices(op)
         moved = [*op.tiles, *op.results]
         rows, lanes = tile_shape(moved[0]) if moved else (1, 1)

@@ -13,7 +13,7 @@ from ...dialects.core.operation import Definition
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.values import spec_of
-from ...dialects.loop.memory import Access
+from ...dialects.loop.memory import MemoryOp
 from ...dialects.loop.threads import block_threads
 from ...dialects.targets.target import CACHE_LINE_BYTES, GPU_VECTOR_BYTES, WARP_THREADS
 from ..llvm.builder import Unit
@@ -116,7 +116,7 @@ class KernelEmitter(Emitter):
             case _:
                 super().emit_other(op)
 
-    def _access(self, op: Access) -> None:
+    def _access(self, op: MemoryOp) -> None:
         if isinstance(op, loop.PrefetchOp):
             return  # A GPU hides the wait behind other warps.
         tiles = [self.tiles[tile] for tile in op.tiles]

@@ -14,7 +14,7 @@ from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.divisibility import known_divisor
 from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.values import spec_of, tile_shape
-from ...dialects.loop.memory import Access
+from ...dialects.loop.memory import MemoryOp
 from ...dialects.targets.target import GPU_VECTOR_BYTES, GPU_VECTOR_ELEMENTS
 from ..llvm.indices import Indices
 from ..llvm.tiles import Tile
@@ -49,7 +49,7 @@ class Transfer:
     """One load, store, gather or scatter. `offsets` are the tile that the last two have."""
 
     def __init__(
-        self, op: Access, indices: Indices, buffer: Value, alignment: int, offsets: Tile | None
+        self, op: MemoryOp, indices: Indices, buffer: Value, alignment: int, offsets: Tile | None
     ) -> None:
         self.code = indices.code
         self.dtype = spec_of(op.buffer).dtype

@@ -79,7 +79,7 @@ class _Planner:
                 place = self.literals.setdefault(op.value.data, len(self.literals))
                 self.constants[self._new_buffer(op.result)] = place
             case loop.GlobalOp():
-                name, nbytes = op.symbol.data, expr.hint(spec_of(op.result).nbytes)
+                name, nbytes = op.symbol.data, expr.fixed(spec_of(op.result).nbytes)
                 if self.global_bytes.setdefault(name, nbytes) != nbytes:
                     raise error_at(op, f"@{name} has another size elsewhere")
                 self.globals[self._new_buffer(op.result)] = name
@@ -97,8 +97,8 @@ class _Planner:
                 nbytes = spec_of(op.buffer).dtype.itemsize
                 return plan.Read(self._new_variable(op.result), self.pointers[op.buffer], nbytes)
             case loop.IfOp() if not op.results:
-                margin = self._size(op, op.high.data - op.low.data)
-                return plan.Branch(margin, self._steps(op.block))
+                slack = self._size(op, op.high.data - op.low.data)
+                return plan.Branch(slack, self._steps(op.block))
             case loop.WhileOp():
                 counter = self._new_variable(op.block.args[0], op.result)
                 body, (again,) = self._steps(op.block), op.terminator.operands

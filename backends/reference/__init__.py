@@ -11,7 +11,6 @@ from ...dialects.core import program
 from ...dialects.core.types.literal import Array
 from ...errors import BrazeError
 from ...runtime.float_environment import default_float_environment
-from ...runtime.signature import Signature
 from ..signatures import signature_of
 from .graph import evaluate_tensors
 from .loop import evaluate_buffers

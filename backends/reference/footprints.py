@@ -22,7 +22,7 @@ from ...dialects.core.types.literal import Array
 from ...dialects.core.types.values import spec_of, tile_shape
 from ...dialects.loop.control import Carrying, Counting
 from ...dialects.loop.indexing import Indexed
-from ...dialects.loop.memory import Access
+from ...dialects.loop.memory import MemoryOp
 from ...dialects.loop.tiles import TileOp
 from .frame import tile_grid
 
@@ -36,7 +36,7 @@ class Footprint(NamedTuple):
     """A stamp is `iteration * len(accesses) + the access's place`. Two for each element are
     enough to tell whether it belongs to one iteration alone."""
 
-    accesses: Sequence[Access]
+    accesses: Sequence[MemoryOp]
     iterations: int
     lowest: Array
     highest: Array
@@ -46,11 +46,11 @@ class Footprint(NamedTuple):
     def iteration(self, stamp: Any) -> Any:
         return stamp // len(self.accesses)
 
-    def access(self, stamp: int) -> Access:
+    def access(self, stamp: int) -> MemoryOp:
         return self.accesses[stamp % len(self.accesses)]
 
 
-def footprint(part: Operation, accesses: Sequence[Access], values: Values) -> Footprint:
+def footprint(part: Operation, accesses: Sequence[MemoryOp], values: Values) -> Footprint:
     """`accesses` are in `part`, and all of one buffer. `values` has the counters around it."""
     size = expr.evaluate(spec_of(accesses[0].buffer).size, values.sizes)
     lowest, highest = np.full(size, np.iinfo(np.int64).max), np.full(size, UNTOUCHED)
@@ -70,7 +70,7 @@ def footprint(part: Operation, accesses: Sequence[Access], values: Values) -> Fo
     return Footprint(accesses, count, lowest, highest, values.has_guessed)
 
 
-def _addresses(access: Access, values: Values) -> tuple[Array, Array, list[Array]]:
+def _addresses(access: MemoryOp, values: Values) -> tuple[Array, Array, list[Array]]:
     """Where each row starts, each element's distance from there, and when it is touched."""
     grid = tile_grid(*tile_shape(access.results[0] if access.results else access.tiles[-1]))
     has_offsets = isinstance(access, loop.GatherOp | loop.ScatterOp)

@@ -184,7 +184,7 @@ class _Interpreter:
     def _global(self, op: loop.GlobalOp) -> Buffer:
         if op.symbol.data not in self.globals:
             spec = spec_of(op.result)
-            self.globals[op.symbol.data] = Buffer.alone(expr.hint(spec.size), spec.dtype)
+            self.globals[op.symbol.data] = Buffer.alone(expr.fixed(spec.size), spec.dtype)
         return self.globals[op.symbol.data]
 
     def _view(self, op: loop.ViewOp) -> Step:

@@ -59,13 +59,13 @@ def find_race(
     names = data_sizes(program.main_function(module))
     sizes = {**sizes, **{capacity_name(name): _ROOM * number for name in names}}
     typical, judge = sizes | dict.fromkeys(names, number), Judge()
-    margins = [
-        margin
-        for margin in map(_thread_margin, module.walk())
+    slacks = [
+        slack
+        for slack in map(_thread_slack, module.walk())
         # A kernel that is never called may have sizes of its own.
-        if margin is not None and expr.symbols(margin) <= typical.keys()
+        if slack is not None and expr.symbols(slack) <= typical.keys()
     ]
-    choices = {tuple(_holds(m, typical, growth) for m in margins): growth for growth in _GROWTHS}
+    choices = {tuple(_holds(m, typical, growth) for m in slacks): growth for growth in _GROWTHS}
     start = _State((), tuple((sizes | dict.fromkeys(names, 0)).items()), (), ())
     try:
         for growth in choices.values() if across_barriers else [1]:
@@ -79,7 +79,7 @@ def find_race(
     return None
 
 
-def _thread_margin(op: Operation) -> Size | None:
+def _thread_slack(op: Operation) -> Size | None:
     """At least 0 for sizes at which a loop is shared, or barriers behind a test are taken."""
     if isinstance(op, loop.ParallelOp) and op.work:
         return op.work.data - MIN_PARALLEL_WORK
@@ -89,8 +89,8 @@ def _thread_margin(op: Operation) -> Size | None:
     return None
 
 
-def _holds(margin: Size, sizes: Mapping[str, int], growth: int) -> bool:
-    return expr.evaluate(margin, {name: size * growth for name, size in sizes.items()}) >= 0
+def _holds(slack: Size, sizes: Mapping[str, int], growth: int) -> bool:
+    return expr.evaluate(slack, {name: size * growth for name, size in sizes.items()}) >= 0
 
 
 class _Place(NamedTuple):
@@ -199,8 +199,8 @@ class _Walk:
     def _threads(self, op: Operation, state: _State) -> Threads:
         if not isinstance(op, loop.ParallelOp):
             return Threads.EVERY
-        margin = _thread_margin(op)
-        if margin is not None and not _holds(margin, dict(state.sizes), self._growth):
+        slack = _thread_slack(op)
+        if slack is not None and not _holds(slack, dict(state.sizes), self._growth):
             return Threads.FIRST
         return Threads.BALANCED if op.is_balanced else Threads.SHARES
 
@@ -258,8 +258,8 @@ class _Walk:
     def _range(self, op: loop.ForOp | loop.IfOp, state: _State) -> range:
         if isinstance(op, loop.ForOp):
             return range(state.evaluate(op, op.start.data), state.evaluate(op, op.stop.data))
-        if (margin := _thread_margin(op)) is not None:
-            return range(_holds(margin, dict(state.sizes), self._growth))
+        if (slack := _thread_slack(op)) is not None:
+            return range(_holds(slack, dict(state.sizes), self._growth))
         return range(state.evaluate(op, op.low.data) < state.evaluate(op, op.high.data))
 
     def _body(self, op: loop.ForOp | loop.IfOp, step: int, states: list[_State]) -> list[_State]:

@@ -20,7 +20,7 @@ from ...dialects import loop
 from ...dialects.core.locations import describe
 from ...dialects.core.types.literal import Array
 from ...dialects.core.types.values import spec_of
-from ...dialects.loop.memory import Access
+from ...dialects.loop.memory import MemoryOp
 from .footprints import UNTOUCHED, Footprint, Values, footprint
 
 _ANY_THREAD = -1.0
@@ -62,9 +62,9 @@ class Race(Exception):
     """Its text says which accesses race."""
 
 
-def accesses_in(op: Operation) -> dict[tuple[SSAValue, bool], list[Access]]:
+def accesses_in(op: Operation) -> dict[tuple[SSAValue, bool], list[MemoryOp]]:
     """By the kernel's argument, and whether they write. Its other buffers are a thread's own."""
-    found: dict[tuple[SSAValue, bool], list[Access]] = {}
+    found: dict[tuple[SSAValue, bool], list[MemoryOp]] = {}
     for each in op.walk():
         if isinstance(each, _MOVES) and isinstance(each.buffer, BlockArgument):
             found.setdefault((each.buffer, not each.results), []).append(each)

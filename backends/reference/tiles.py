@@ -12,7 +12,7 @@ from ...dialects import loop, scalar
 from ...dialects.core.sizes import expr
 from ...dialects.core.types.literal import Array
 from ...dialects.core.types.values import spec_of, tile_shape
-from ...dialects.loop.memory import Access
+from ...dialects.loop.memory import MemoryOp
 from ...dialects.loop.tiles import TileOp
 from .frame import Frame, Step, index_function, tile_grid
 
@@ -73,7 +73,7 @@ def write_step(op: loop.StoreOp | loop.ScatterOp, sizes: Mapping[str, int]) -> S
 
 
 def _active_offsets(
-    op: Access, data: SSAValue, sizes: Mapping[str, int]
+    op: MemoryOp, data: SSAValue, sizes: Mapping[str, int]
 ) -> Callable[[Frame], Array]:
     """The offset of each element of `data`, as rows by active lanes."""
     rows, lanes = tile_shape(data)

@@ -106,8 +106,8 @@ def constraints(function: FuncOp) -> Shape:
     return attribute.data if isinstance(attribute, Sizes) else ()
 
 
-def add_constraints(function: FuncOp, margins: Iterable[Size]) -> None:
-    if unproven := [margin for margin in margins if not expr.is_nonnegative(margin)]:
+def add_constraints(function: FuncOp, slacks: Iterable[Size]) -> None:
+    if unproven := [slack for slack in slacks if not expr.is_nonnegative(slack)]:
         function.attributes["requires"] = Sizes(
             tuple(dict.fromkeys([*constraints(function), *unproven]))
         )
@@ -119,17 +119,17 @@ def reasons(function: FuncOp) -> dict[Size, str]:
     found: dict[Size, str] = {}
     for pair in pairs.data if isinstance(pairs, ArrayAttr) else [pairs]:
         match pair:
-            case ArrayAttr(data=(SizeAttr() as margin, StringAttr() as text)):
-                found.setdefault(margin.data, text.data)
+            case ArrayAttr(data=(SizeAttr() as slack, StringAttr() as text)):
+                found.setdefault(slack.data, text.data)
             case _:
                 raise BrazeError("reasons must be a list of pairs, each a size and a string")
     return found
 
 
-def add_constraint(function: FuncOp, margin: Size, reason: str | None) -> None:
-    add_constraints(function, [margin])
+def add_constraint(function: FuncOp, slack: Size, reason: str | None) -> None:
+    add_constraints(function, [slack])
     if reason:
-        pairs = (reasons(function) | {margin: reason}).items()
+        pairs = (reasons(function) | {slack: reason}).items()
         function.attributes["reasons"] = ArrayAttr(
             [ArrayAttr([SizeAttr(each), StringAttr(text)]) for each, text in pairs]
         )

@@ -29,10 +29,10 @@ class Trace(NamedTuple):
     sources: list[Source]
     stages: list[Stage]
     """One for each reduction, and the result's, which may be one of those, last."""
-    margins: Shape
+    slacks: Shape
     """What must be at least 0, of the open sizes."""
     reasons: dict[Size, str]
-    """The messages of the margins that `e.require` asked for."""
+    """The messages of the slacks that `e.require` asked for."""
 
 
 class Elements:
@@ -45,7 +45,7 @@ class Elements:
         self._sources = list(sources)
         self._extents = extents  # of the axes that are open just now, which the inputs see too
         self._stages: list[Stage] = []
-        self._margins: list[Size] = []
+        self._slacks: list[Size] = []
         self._reasons: dict[Size, str] = {}
         self._names = {"i": count(), "k": count()}
         self._has_computed = False
@@ -62,9 +62,9 @@ class Elements:
         stages = [*self._stages, stage]
         doubts = sorted(value.doubts, key=str)
         doubts += [doubt for each in stages for doubt in _unproven_reads(each)]
-        margins = [*self._reasons, *self._margins, *(each.needed_of_sizes() for each in doubts)]
-        unproven = tuple(m for m in dict.fromkeys(margins) if not expr.is_nonnegative(m))
-        reasons = {margin: self._reasons[margin] for margin in unproven if margin in self._reasons}
+        slacks = [*self._reasons, *self._slacks, *(each.needed_of_sizes() for each in doubts)]
+        unproven = tuple(m for m in dict.fromkeys(slacks) if not expr.is_nonnegative(m))
+        reasons = {slack: self._reasons[slack] for slack in unproven if slack in self._reasons}
         return Trace(self._sources, stages, unproven, reasons)
 
     def reduce(self, combiner: str, shape: Any, term: Callable[..., Operand]) -> Element:
@@ -127,7 +127,7 @@ class Elements:
     def _size(self, given: object) -> Size:
         if (size := index_of(given)) is None or expr.variables(size):
             raise VerifyException(f"a size is a whole number or an open size, not {given!r}")
-        self._margins.append(Doubt(size, (), f"the size {size} is negative").needed_of_sizes())
+        self._slacks.append(Doubt(size, (), f"the size {size} is negative").needed_of_sizes())
         return size
 
 
@@ -138,9 +138,9 @@ def _unproven_reads(stage: Stage) -> Iterator[Doubt]:
         for index, size in zip(load.index, load.source.shape, strict=True):
             first = expr.substitute(index, slots)
             complaint = f"the index {first} can be out of range for {load.source.spec}"
-            for margin in (first, size - 1 - first):
-                if not proves(stage.all_axes, margin):
-                    yield Doubt(margin, tuple(stage.all_axes.items()), complaint)
+            for slack in (first, size - 1 - first):
+                if not proves(stage.all_axes, slack):
+                    yield Doubt(slack, tuple(stage.all_axes.items()), complaint)
 
 
 def _is_load_of(term: Term, stage: Stage) -> bool:

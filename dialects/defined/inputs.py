@@ -55,13 +55,13 @@ class Input:
         """Both sides of a select are computed, so even a guarded index is clamped."""
         size = self._source.shape[axis]
 
-        def is_doubtful(margin: Size) -> bool:
-            if proves(self._extents, margin):
+        def is_doubtful(slack: Size) -> bool:
+            if proves(self._extents, slack):
                 return False
             place = users_line(reversed(list(traceback.walk_stack(None))))
             name = "from the data" if index_of(given) is None else given
             complaint = f"the index {name} can be out of range on axis {axis} of {self}{place}"
-            doubts.add(Doubt(margin, tuple(self._extents.items()), complaint))
+            doubts.add(Doubt(slack, tuple(self._extents.items()), complaint))
             return True
 
         if (index := index_of(given)) is None:

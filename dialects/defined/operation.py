@@ -97,13 +97,13 @@ class DefinedOp(GraphOp, ABC):
             evaluator.compute(stage)
         return evaluator.tensors[stages[-1].results[0]]
 
-    def margins(self) -> Shape:
+    def slacks(self) -> Shape:
         """What must be at least 0 for its reads to stay in range."""
-        return self._trace().margins
+        return self._trace().slacks
 
     def reasons(self) -> dict[Size, str]:
         """What its definition says when one of those fails."""
-        return {margin: f"{self.name}: {text}" for margin, text in self._trace().reasons.items()}
+        return {slack: f"{self.name}: {text}" for slack, text in self._trace().reasons.items()}
 
     def checks_indices(self) -> bool:
         """Whether an index comes from the data, and so may be out of range in a run."""

@@ -31,7 +31,7 @@ _ON_INDICES: dict[str, Callable[..., Any]] = {
     "max": expr.maximum,
     "abs": lambda a: expr.maximum(a, -a),
 }
-_MARGINS: dict[str, Callable[[Size, Size], Size]] = {
+_SLACKS: dict[str, Callable[[Size, Size], Size]] = {
     "lt": lambda a, b: b - a - 1,
     "le": lambda a, b: b - a,
     "gt": lambda a, b: a - b - 1,
@@ -54,7 +54,7 @@ class Element:
     """About the reads that it comes from. A `select` around it may yet settle them."""
     if_true: tuple[Size, ...] = ()
     if_false: tuple[Size, ...] = ()
-    """For a condition, the margins that hold in each case."""
+    """For a condition, the slacks that hold in each case."""
 
     __array_ufunc__ = None  # so that numpy's scalars leave an operator to the element
 
@@ -120,7 +120,7 @@ class Element:
         is_size = (b != 0 or is_idle) and not expr.variables(b) and proves(self.extents, b)
         require(is_size, f"an index can only be divided by a positive size, not by {b}")
         doubt = Doubt(b - 1, tuple(self.extents.items()), f"an index is divided by {b}")
-        doubts = () if is_idle or proves(self.extents, doubt.margin) else [doubt]
+        doubts = () if is_idle or proves(self.extents, doubt.slack) else [doubt]
         return Element(terms.index(divide(a, b)), self.extents, frozenset(doubts))
 
 
@@ -141,7 +141,7 @@ def apply(name: str, *operands: Operand) -> Element:
     if len(sizes) == len(operands) and name != "select":
         if name in _ON_INDICES:
             return Element(terms.index(_ON_INDICES[name](*sizes)), extents)
-        if name in (*_MARGINS, "eq", "ne"):
+        if name in (*_SLACKS, "eq", "ne"):
             return _compare(name, extents, *sizes)
         require(name != "div", "divide indices with //, or e.cast them to a float first")
     conditions, alike = (operands[:1], operands[1:]) if name == "select" else ((), operands)
@@ -190,17 +190,15 @@ def _compare(name: str, extents: Mapping[str, Size], a: Size, b: Size) -> Elemen
     if name == "eq":
         if not isinstance(a - b, expr.Expr):
             return as_element(a == b, DType.BOOL, extents)
-        sides = [
-            _guard(margin, extents) for margin in (a - b, b - a) if not proves(extents, margin)
-        ]
+        sides = [_guard(slack, extents) for slack in (a - b, b - a) if not proves(extents, slack)]
         return reduce(operator.and_, sides or [_guard(0, extents)])
-    return _guard(_MARGINS[name](a, b), extents)
+    return _guard(_SLACKS[name](a, b), extents)
 
 
-def _guard(margin: Size, extents: Mapping[str, Size]) -> Element:
-    holds, fails = expr.is_nonnegative(margin), expr.is_nonnegative(-margin - 1)
-    term = terms.constant(holds, DType.BOOL) if holds or fails else terms.below(-1, margin)
-    return Element(term, extents, if_true=(margin,), if_false=(-margin - 1,))
+def _guard(slack: Size, extents: Mapping[str, Size]) -> Element:
+    holds, fails = expr.is_nonnegative(slack), expr.is_nonnegative(-slack - 1)
+    term = terms.constant(holds, DType.BOOL) if holds or fails else terms.below(-1, slack)
+    return Element(term, extents, if_true=(slack,), if_false=(-slack - 1,))
 
 
 def _unsettled(condition: Element, chosen: Element, other: Element) -> frozenset[Doubt]:

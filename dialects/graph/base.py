@@ -79,7 +79,7 @@ class GraphOp(Op, ABC):
                 return tuple(map(bound, value))
             if not isinstance(value, Expr):
                 return value
-            if any(expr.evaluate(margin, sizes) < 0 for margin in expr.divisor_margins(value)):
+            if any(expr.evaluate(slack, sizes) < 0 for slack in expr.divisor_slacks(value)):
                 raise BrazeError(f"the size {value} divides by 0")
             return expr.evaluate(value, sizes)
 

@@ -51,7 +51,7 @@ def known_value(value: SSAValue) -> Array | None:
     if not isinstance(op, ConstantOp | SizesOp | IotaOp) or not _is_small(spec):
         return None
     if isinstance(op, SizesOp) and expr.symbols(*op.value.data):
-        return np.array(op.value.data, object).reshape([expr.hint(size) for size in spec.shape])
+        return np.array(op.value.data, object).reshape([expr.fixed(size) for size in spec.shape])
     if isinstance(op, ConstantOp) and isinstance(op.value.data.source, FileSpan):
         return None
     return op.evaluate([], {})[0]
@@ -126,11 +126,11 @@ def _evaluate_on_sizes(op: GraphOp, arrays: Sequence[Array]) -> list[Array]:
         raise _Undecided
     if any(map(is_unwieldy, result.flat)):
         raise _Undecided
-    return [result.reshape([expr.hint(size) for size in op.spec.shape])]
+    return [result.reshape([expr.fixed(size) for size in op.spec.shape])]
 
 
 def _is_small(spec: Spec) -> bool:
-    return not expr.symbols(*spec.shape) and expr.hint(spec.size) <= FOLD_LIMIT
+    return not expr.symbols(*spec.shape) and expr.fixed(spec.size) <= FOLD_LIMIT
 
 
 def is_unwieldy(size: Size) -> bool:

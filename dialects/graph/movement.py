@@ -131,8 +131,8 @@ class SliceOp(ShapedOp, Primitive):
         require(len(starts) == len(steps) == len(shape) == x.rank, f"expected {x.rank} axes")
         require(0 not in steps, "a step cannot be 0")
         _check_sizes((*starts, *shape))
-        margins = slice_margins(x.shape, starts, steps, shape)
-        require(not any(isinstance(m, int) and m < 0 for m in margins), f"the slice leaves {x}")
+        slacks = slice_slacks(x.shape, starts, steps, shape)
+        require(not any(isinstance(m, int) and m < 0 for m in slacks), f"the slice leaves {x}")
         return Spec(shape, x.dtype)
 
     def numpy(self, x: Array, starts: Any, steps: tuple[int, ...], shape: Any) -> Array:
@@ -145,15 +145,15 @@ class SliceOp(ShapedOp, Primitive):
         return x[[start + i * step for start, i, step in zip(starts, at.index, steps, strict=True)]]
 
 
-def slice_margins(extents: Shape, starts: Shape, steps: Sequence[int], shape: Shape) -> list[Size]:
+def slice_slacks(extents: Shape, starts: Shape, steps: Sequence[int], shape: Shape) -> list[Size]:
     """Sizes that are all at least 0 if a slice that is not empty stays inside its operand."""
     if 0 in shape:
         return []
-    margins: list[Size] = []
+    slacks: list[Size] = []
     for extent, start, step, count in zip(extents, starts, steps, shape, strict=True):
         first, last = (start, start + (count - 1) * step)[:: 1 if step > 0 else -1]
-        margins += [first, extent - 1 - last]
-    return margins
+        slacks += [first, extent - 1 - last]
+    return slacks
 
 
 @irdl_op_definition

@@ -91,8 +91,8 @@ class ScatterOp(SerialOp):
         require(updates.dtype is x.dtype, f"the updates must be {x.dtype}, not {updates.dtype}")
         is_aligned = x.rank == indices.rank == updates.rank
         require(is_aligned, f"the indices and the updates must have {x.rank} axes")
-        for margin in scatter_margins(x.shape, indices.shape, updates.shape, axis):
-            require(not expr.is_nonnegative(-margin - 1), f"the updates do not fit in {x}")
+        for slack in scatter_slacks(x.shape, indices.shape, updates.shape, axis):
+            require(not expr.is_nonnegative(-slack - 1), f"the updates do not fit in {x}")
         has_room = x.shape[axis] != 0 or 0 in (*indices.shape, *updates.shape)
         require(has_room, f"axis {axis} of {x} has no place to update")
         return x
@@ -101,8 +101,8 @@ class ScatterOp(SerialOp):
         self, x: Array, indices: Array, updates: Array, axis: int, combiner: str | None = None
     ) -> Array:
         indices, updates = np.broadcast_arrays(indices, updates)
-        margins = scatter_margins(x.shape, indices.shape, updates.shape, axis)
-        if not all(map(expr.is_nonnegative, margins)):
+        slacks = scatter_slacks(x.shape, indices.shape, updates.shape, axis)
+        if not all(map(expr.is_nonnegative, slacks)):
             raise BrazeError(f"updates of shape {updates.shape} do not fit in {x.shape}")
         grid = np.indices(indices.shape, sparse=True)
         result = x.copy()
@@ -111,7 +111,7 @@ class ScatterOp(SerialOp):
         return result
 
 
-def scatter_margins(shape: Shape, indices: Shape, updates: Shape, axis: int) -> list[Size]:
+def scatter_slacks(shape: Shape, indices: Shape, updates: Shape, axis: int) -> list[Size]:
     """What must be at least 0 for the updates to fit along the other axes."""
     covered = replaced(broadcast_shapes([indices, updates]), axis)
     return [have - want for have, want in zip(replaced(shape, axis), covered, strict=True)]

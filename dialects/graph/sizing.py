@@ -57,8 +57,8 @@ class RequireOp(Op):
 
     @property
     def message(self) -> str:
-        margin, reason = self.value.data, self.options.get("reason")
-        return reason if reason and isinstance(margin, int) else requirement(margin, reason)
+        slack, reason = self.value.data, self.options.get("reason")
+        return reason if reason and isinstance(slack, int) else requirement(slack, reason)
 
     def verify_(self) -> None:
         require(not expr.variables(self.value.data), "expected a size")

@@ -53,7 +53,7 @@ class KernelOp(Definition):
         return any(isinstance(op, ParallelOp) for op in self.block.ops)
 
     @property
-    def thread_margins(self) -> set[Size]:
+    def thread_slacks(self) -> set[Size]:
         """Threads other than the first take part only in a call where one of these is 0 or more."""
         shared = [op for op in self.block.ops if isinstance(op, ParallelOp)]
         if shared and any(not isinstance(op, AllocOp | ParallelOp) for op in self.block.ops):

@@ -78,7 +78,7 @@ class GlobalOp(Op):
         require(isinstance(spec_of(self.result).size, int), "a global cannot have an open size")
 
 
-class Access(Indexed, ABC):
+class MemoryOp(Indexed, ABC):
     """Written `%buffer[offset], tiles..., active = count`.
 
     `offset` may depend on `row`. With `active`, only that many leading lanes touch memory (it may
@@ -147,7 +147,7 @@ class Access(Indexed, ABC):
 
 
 @irdl_op_definition
-class LoadOp(Access):
+class LoadOp(MemoryOp):
     """Read each row of a tile from consecutive elements.
 
     %a = loop.load %x[%i * 4608 + row * 768 + %k] : vector<6x1xf32>
@@ -162,7 +162,7 @@ class LoadOp(Access):
 
 
 @irdl_op_definition
-class StoreOp(Access):
+class StoreOp(MemoryOp):
     """Write each row of a tile to consecutive elements, the rows in order.
 
     loop.store %y[%j * 16], %tile, active = @n - %j * 16
@@ -177,7 +177,7 @@ class StoreOp(Access):
 
 
 @irdl_op_definition
-class GatherOp(Access):
+class GatherOp(MemoryOp):
     """Read each element at the row's offset plus an offset of its own.
 
     %t = loop.gather %table[0], %offsets : vector<1x32xf32>
@@ -193,7 +193,7 @@ class GatherOp(Access):
 
 
 @irdl_op_definition
-class ScatterOp(Access):
+class ScatterOp(MemoryOp):
     """Write each element at the row's offset plus an offset of its own, in order.
 
     loop.scatter %y[%i], %offsets, %tile
@@ -208,7 +208,7 @@ class ScatterOp(Access):
 
 
 @irdl_op_definition
-class PrefetchOp(Access):
+class PrefetchOp(MemoryOp):
     """Ask for a cache line that will be read later. The offset may lie outside the buffer.
 
     loop.prefetch %w[%k * 16 + 12288]

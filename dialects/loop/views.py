@@ -38,8 +38,8 @@ class ViewOp(Indexed):
         whole, part, offset = spec_of(self.buffer), spec_of(self.result), self.offset.data
         require(whole.dtype is part.dtype, f"the buffer holds {whole.dtype}, not {part.dtype}")
         self.verify_indices([offset])
-        margins = (offset, whole.size - part.size - offset)
-        is_outside = any(isinstance(margin, int) and margin < 0 for margin in margins)
+        slacks = (offset, whole.size - part.size - offset)
+        is_outside = any(isinstance(slack, int) and slack < 0 for slack in slacks)
         require(not is_outside, "the view reaches outside its buffer")
 
     def print(self, printer: Printer) -> None:

@@ -116,7 +116,7 @@ def _check_stage(stage: Stage, path: Path, is_output: bool) -> None:
     for kind in ("rows", "lanes"):
         roles = {loop.axis in stage.reduced for loop in own if loop.kind == kind}
         require(len(roles) <= 1, f"the {kind} of a tile must be all reduced or all kept")
-    tile = expr.hint(expr.product([loop.step for loop in own if loop.kind in ("rows", "lanes")]))
+    tile = expr.fixed(expr.product([loop.step for loop in own if loop.kind in ("rows", "lanes")]))
     require(tile <= MAX_TILE_ELEMENTS, f"a tile has at most {MAX_TILE_ELEMENTS} elements")
     copies = math.prod(map(_copies, path))
     require(

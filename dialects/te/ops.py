@@ -212,7 +212,7 @@ class GuardOp(ElementOp):
     """
 
     name = "te.guard"
-    margin = prop_def(SizeAttr)
+    margin = prop_def(SizeAttr)  # a slack, by the name that generic text has
     """At least 0 where the guard holds."""
 
     def verify_(self) -> None:

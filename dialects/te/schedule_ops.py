@@ -78,9 +78,9 @@ class ForOp(_LoopBody):
     to the smallest tile that holds it. `parallel work @n * 512` estimates the loop's vector
     instructions, so that a call in which they are few can do without threads, or without balance.
 
-    On a GPU, `parallel` shares them among the blocks, and `threads 32` deals them in turn to 32
-    groups of a block's threads. In a `shared` loop the whole block fills a stage together, whatever
-    `threads` are around it, and `pad 4` leaves a gap after each of that stage's rows.
+    On a GPU, `parallel` shares them among the blocks, and `threads 32` distributes them in turn to
+    32 groups of a block's threads. In a `shared` loop the whole block fills a stage together,
+    whatever `threads` are around it, and `pad 4` leaves a gap after each of that stage's rows.
     """
 
     name = "te.for"

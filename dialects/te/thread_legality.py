@@ -1,4 +1,4 @@
-"""The rules for the loops that deal their iterations to the threads of a GPU's block."""
+"""The rules for the loops that distribute their iterations to the threads of a GPU's block."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Size
 from ...errors import BrazeError
 
-Margins: TypeAlias = dict[Size, LocationAttr]
+Slacks: TypeAlias = dict[Size, LocationAttr]
 """Sizes that must be at least 0, in order, each with the first node that needs it."""
 
 
@@ -19,7 +19,7 @@ class Assumptions:
     """Gathered during an import. One that `learned` anything is repeated, to simpler IR."""
 
     def __init__(self) -> None:
-        self.margins: Margins = {}
+        self.slacks: Slacks = {}
         self.locate: Callable[[], LocationAttr] = UnknownLoc
         """Gives the node that is being imported."""
         self.learned = False
@@ -29,7 +29,7 @@ class Assumptions:
         self._granted: set[Size] = set()
 
     def start_over(self) -> None:
-        self.margins, self.learned, self.data_sizes = {}, False, set()
+        self.slacks, self.learned, self.data_sizes = {}, False, set()
 
     def for_region(self) -> Assumptions:
         """Those of a region that may not run, which say nothing about what is outside it."""
@@ -41,20 +41,20 @@ class Assumptions:
     def is_from_data(self, size: Size) -> bool:
         return not self.data_sizes.isdisjoint(expr.symbols(size))
 
-    def require(self, margin: Size) -> None:
-        self.margins.setdefault(margin, self.locate())
+    def require(self, slack: Size) -> None:
+        self.slacks.setdefault(slack, self.locate())
 
     def require_divisor(self, size: Size) -> None:
         if size == 0:
             raise BrazeError("a size is divided by 0")
-        self.require(expr.nonzero_margin(size))
+        self.require(expr.nonzero_slack(size))
 
-    def holds(self, margin: Size) -> bool:
-        """Whether `margin >= 0` can be relied on. It is, if only an empty tensor breaks it."""
-        positive = {name: expr.symbol(name) + 1 for name in expr.symbols(margin) - self.data_sizes}
-        shifted = expr.substitute(margin, positive, of_symbols=True)
-        if reliable := margin in self._granted or expr.is_nonnegative(shifted):
-            self.require(margin)
+    def holds(self, slack: Size) -> bool:
+        """Whether `slack >= 0` can be relied on. It is, if only an empty tensor breaks it."""
+        positive = {name: expr.symbol(name) + 1 for name in expr.symbols(slack) - self.data_sizes}
+        shifted = expr.substitute(slack, positive, of_symbols=True)
+        if reliable := slack in self._granted or expr.is_nonnegative(shifted):
+            self.require(slack)
         return reliable
 
     def minimum(self, a: Size, b: Size) -> Size:
@@ -96,9 +96,9 @@ class Assumptions:
             return True
         if atom and atom.kind in ("min", "max") and equal in atom.args:
             other = expr.total(atom.args) - equal
-            margin = other - equal if atom.kind == "min" else equal - other
-            is_new = margin not in self._granted
-            self._granted.add(margin)
+            slack = other - equal if atom.kind == "min" else equal - other
+            is_new = slack not in self._granted
+            self._granted.add(slack)
             return is_new
         return False
 

@@ -24,7 +24,7 @@ from ...dialects.graph.base import replaced
 from ...dialects.graph.builder import Operand
 from ...dialects.graph.folding import fold, known_value
 from ...errors import BrazeError
-from .assumptions import Assumptions, Margins
+from .assumptions import Assumptions, Slacks
 from .failures import Refusal
 from .rounding import RoundingBuilder
 
@@ -60,9 +60,9 @@ class ImportBuilder(RoundingBuilder):
         self._erase_unused()
         main = FuncOp("main", (block.arg_types, terminator.operand_types), Region(block))
         program.set_port_names(main, self.input_names, names)
-        margins, is_from_data = self.assumptions.margins, self.assumptions.is_from_data
-        program.add_constraints(main, [margin for margin in margins if not is_from_data(margin)])
-        self.check_in(block, {each: at for each, at in margins.items() if is_from_data(each)})
+        slacks, is_from_data = self.assumptions.slacks, self.assumptions.is_from_data
+        program.add_constraints(main, [slack for slack in slacks if not is_from_data(slack)])
+        self.check_in(block, {each: at for each, at in slacks.items() if is_from_data(each)})
         return main
 
     def _erase_unused(self) -> None:
@@ -102,15 +102,15 @@ class ImportBuilder(RoundingBuilder):
         return self._out_of_scope.isdisjoint(expr.symbols(size))
 
     @contextmanager
-    def region(self, block: Block) -> Iterator[Margins]:
+    def region(self, block: Block) -> Iterator[Slacks]:
         """Add to a block that may not run. Afterwards, the mapping has what was assumed in it."""
-        outer, margins = (self.place, self.location, self.assumptions), Margins()
+        outer, slacks = (self.place, self.location, self.assumptions), Slacks()
         self.place, self.assumptions = block, self.assumptions.for_region()
         known = len(self._definers)
         try:
-            yield margins
+            yield slacks
         finally:
-            margins |= self.assumptions.margins
+            slacks |= self.assumptions.slacks
             self._out_of_scope.update(list(self._definers)[known:])
             self.place, self.location, self.assumptions = outer
 
@@ -120,14 +120,14 @@ class ImportBuilder(RoundingBuilder):
         if self._discarded > _MAX_DISCARDED_REGIONS:
             raise Refusal("too many nested loops have states that change their shapes")
 
-    def check_in(self, block: Block, margins: Margins) -> None:
-        """Have a block check each margin, as soon as its sizes are known."""
+    def check_in(self, block: Block, slacks: Slacks) -> None:
+        """Have a block check each slack, as soon as its sizes are known."""
         order = {name: position for position, name in enumerate(self._definers)}
-        for margin in reversed([each for each in margins if not expr.is_nonnegative(each)]):
-            latest = max(expr.symbols(margin) & order.keys(), key=order.__getitem__, default=None)
+        for slack in reversed([each for each in slacks if not expr.is_nonnegative(each)]):
+            latest = max(expr.symbols(slack) & order.keys(), key=order.__getitem__, default=None)
             definer = self._definers[latest] if latest else None
-            check = RequireOp.make(value=margin)
-            check.location = margins[margin]
+            check = RequireOp.make(value=slack)
+            check.location = slacks[slack]
             if definer and block.find_ancestor_op_in_block(definer):
                 Rewriter.insert_op(check, InsertPoint.after(definer))
             else:

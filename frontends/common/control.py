@@ -15,7 +15,7 @@ from ...dialects.core.types.values import spec_of, tensor_type
 from ...dialects.graph import IfOp, RequireOp, ScanOp, Tensor, WhileOp, YieldOp
 from ...dialects.graph.folding import splat_value
 from ...errors import BrazeError
-from .assumptions import Margins
+from .assumptions import Slacks
 from .builder import ImportBuilder
 from .failures import Refusal, ShapeError
 
@@ -74,11 +74,11 @@ def _both_branches(b: ImportBuilder, then: _Body, otherwise: _Body) -> list[Bloc
 
 def _tried_branch(b: ImportBuilder, body: _Body) -> Block | ShapeError:
     try:
-        with b.region(block := Block()) as margins:
+        with b.region(block := Block()) as slacks:
             _end(b, block, body())
     except ShapeError as error:
         return error
-    b.check_in(block, margins)
+    b.check_in(block, slacks)
     return block
 
 
@@ -109,11 +109,11 @@ def repeat(
     condition = as_condition(condition)
     if limit is not None:
         limit = b.cast(b.reshape(limit, ()), DType.I64)
-    block, outcome, margins, defined = _settled_body(b, [x.spec for x in states], step)
+    block, outcome, slacks, defined = _settled_body(b, [x.spec for x in states], step)
     slices = [_common(b, x.spec, x.spec, defined, given=tuple(defined)) for x in outcome.slices]
     if limit is not None and _is_true(condition) and _is_true(outcome.goes_on) and not defined:
         _end(b, block, [*outcome.states, *outcome.slices])
-        return _counted(b, b.size_from(b.max(limit, 0)), states, block, margins)
+        return _counted(b, b.size_from(b.max(limit, 0)), states, block, slacks)
 
     def within_limit(goes_on: Tensor, number: Tensor) -> Tensor:
         return goes_on if limit is None else goes_on & (number < limit)
@@ -122,11 +122,11 @@ def repeat(
         following = b.tensor(block.args[-1]) + 1
         again = within_limit(outcome.goes_on, following)
         _end(b, block, [again, *outcome.states, following, *outcome.slices])
-    b.check_in(block, margins)
+    b.check_in(block, slacks)
     block.insert_arg(condition.value.type, 0)
     zero = b.constant(0, DType.I64)
     operands = [within_limit(condition, zero).value, *[x.value for x in states], zero.value]
-    if _has_own_needs(b, margins):
+    if _has_own_needs(b, slacks):
         slices = [_common(b, spec, _or_empty(spec), defined) for spec in slices]
     if slices:
         defined.insert(0, b.new_size())
@@ -139,14 +139,14 @@ def repeat(
 
 
 def _counted(
-    b: ImportBuilder, steps: Size, states: Sequence[Tensor], block: Block, margins: Margins
+    b: ImportBuilder, steps: Size, states: Sequence[Tensor], block: Block, slacks: Slacks
 ) -> list[Tensor]:
     """A scan. What its body assumes is checked before it, so a branch skips both if it is empty."""
     stacks = _stacks(steps, _yielded(block)[len(states) :])
 
     def scan() -> list[Tensor]:
-        for margin, location in margins.items():
-            b.assumptions.margins.setdefault(margin, location)
+        for slack, location in slacks.items():
+            b.assumptions.slacks.setdefault(slack, location)
         types = [tensor_type(spec) for spec in (*[x.spec for x in states], *stacks)]
         operands = [x.value for x in (*states, b.iota(steps))]
         return b.insert(
@@ -156,17 +156,17 @@ def _counted(
     def skip() -> list[Tensor]:
         return [*states, *[b.constant(0, x.dtype, _or_empty(x).shape) for x in stacks]]
 
-    if not _has_own_needs(b, margins):
+    if not _has_own_needs(b, slacks):
         return scan()
     results = branch(b, b.sizes([steps], ()) > 0, scan, skip)
     assert results is not None
     return results
 
 
-def _has_own_needs(b: ImportBuilder, margins: Margins) -> bool:
+def _has_own_needs(b: ImportBuilder, slacks: Slacks) -> bool:
     """Whether a region assumes more of the sizes around it than the code there does."""
-    outer = b.assumptions.margins
-    return any(b.knows(m) and m not in outer and not expr.is_nonnegative(m) for m in margins)
+    outer = b.assumptions.slacks
+    return any(b.knows(m) and m not in outer and not expr.is_nonnegative(m) for m in slacks)
 
 
 def _or_empty(spec: Spec) -> Spec:
@@ -176,7 +176,7 @@ def _or_empty(spec: Spec) -> Spec:
 
 def _settled_body(
     b: ImportBuilder, specs: list[Spec], step: Step
-) -> tuple[Block, Outcome, Margins, list[Size]]:
+) -> tuple[Block, Outcome, Slacks, list[Size]]:
     """Import the body again, with a new size for each axis that it changes, until it keeps to them.
 
     Also give what it assumes, and those sizes. The block's last argument counts the steps.
@@ -185,7 +185,7 @@ def _settled_body(
     while True:
         block = Block(arg_types=[tensor_type(spec) for spec in (*specs, _COUNTER)])
         *states, number = map(b.tensor, block.args)
-        with b.region(block) as margins:
+        with b.region(block) as slacks:
             outcome = step(number, states)
             outcome = outcome._replace(goes_on=as_condition(outcome.goes_on))
         before, specs = specs, []
@@ -194,7 +194,7 @@ def _settled_body(
                 raise Refusal(f"its body turns a state of {spec} into {following.spec}")
             specs.append(_widened(b, spec, following.spec, defined))
         if specs == before:
-            return block, outcome, margins, defined
+            return block, outcome, slacks, defined
         b.discard(block)
 
 

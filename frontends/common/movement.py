@@ -19,7 +19,7 @@ def stacked(b: Builder, items: Sequence[Tensor], axis: int = 0) -> Tensor:
 
 def unstacked(x: Tensor, axis: int) -> list[Tensor]:
     """The slices along an axis of a fixed size, without that axis."""
-    pieces = x.builder.split(x, [1] * expr.hint(x.shape[axis]), axis)
+    pieces = x.builder.split(x, [1] * expr.fixed(x.shape[axis]), axis)
     return [x.builder.reshape(piece, replaced(x.shape, axis)) for piece in pieces]
 
 

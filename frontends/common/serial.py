@@ -9,7 +9,7 @@ from ...dialects.core.sizes.expr import Shape
 from ...dialects.core.types.dtypes import DType
 from ...dialects.graph import Tensor
 from ...dialects.graph.composites import widened
-from ...dialects.graph.serial import scatter_margins
+from ...dialects.graph.serial import scatter_slacks
 from ...errors import BrazeError
 from .builder import ImportBuilder
 
@@ -44,8 +44,8 @@ def scatter(
     if combiner in ("add", "mul") and x.dtype.is_half and updates.dtype is x.dtype:
         return b.cast(scatter(b, widened(x), indices, widened(updates), axis, combiner), x.dtype)
     result = b.scatter(x, indices, updates, axis, combiner)
-    for margin in scatter_margins(x.shape, indices.shape, updates.shape, axis):
-        b.assumptions.require(margin)
+    for slack in scatter_slacks(x.shape, indices.shape, updates.shape, axis):
+        b.assumptions.require(slack)
     return result
 
 

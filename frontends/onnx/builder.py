@@ -62,9 +62,9 @@ class NodeBuilder(ImportBuilder):
         is_unfolded = bool(results) and results[0].value.owner is op
         if not (is_unfolded and (found := self._arithmetic.sizes_of(op))):
             return results
-        sizes, margins = found
-        for margin in sorted(margins, key=str):
-            self.assumptions.require(margin)
+        sizes, slacks = found
+        for slack in sorted(slacks, key=str):
+            self.assumptions.require(slack)
         return [self.sizes(sizes, results[0].shape)]
 
     @contextmanager
@@ -162,7 +162,7 @@ class NodeBuilder(ImportBuilder):
 
     def _elements(self, x: Tensor, done: dict[SSAValue, list[Tensor]]) -> list[Tensor]:
         """A short list as scalars, each computed by itself so that those that can will fold."""
-        op, count = x.value.owner, expr.hint(x.spec.size)
+        op, count = x.value.owner, expr.fixed(x.spec.size)
         if x.value in done:
             return done[x.value]
         can_part = isinstance(op, ConcatOp | ElementwiseOp | CastOp) and x.rank == 1 and count > 1

@@ -81,7 +81,7 @@ def computed(value: SSAValue, ops: Sequence[Operation]) -> Array:
             "a shape depends on a value that cannot be worked out while compiling;"
             " if it comes from open sizes, give the inputs' shapes"
         )
-    if sum(expr.hint(spec.size) for spec in specs) > MAX_COMPUTED_ELEMENTS:
+    if sum(expr.fixed(spec.size) for spec in specs) > MAX_COMPUTED_ELEMENTS:
         raise Refusal(f"a shape depends on more than {MAX_COMPUTED_ELEMENTS:,} elements")
     arrays: dict[SSAValue, Array] = {}
     for op in plain:

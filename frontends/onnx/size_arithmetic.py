@@ -56,7 +56,7 @@ class _Ratio:
 
 class Followed(NamedTuple):
     ratios: Array
-    margins: frozenset[Size]
+    slacks: frozenset[Size]
     """They are right if all of these are at least 0."""
 
 
@@ -67,41 +67,41 @@ class SizeArithmetic:
         self._followed: dict[SSAValue, Followed] = {}
 
     def sizes_of(self, op: Operation) -> tuple[list[Size], frozenset[Size]] | None:
-        """The elements of an i64 result, and the margins that they rely on."""
+        """The elements of an i64 result, and the slacks that they rely on."""
         if not isinstance(op, (CastOp, ElementwiseOp, GatherOp, *MOVEMENT)) or len(op.results) > 1:
             return None
         spec = spec_of(op.results[0])
-        if expr.symbols(*spec.shape) or not 0 < expr.hint(spec.size) <= FOLD_LIMIT:
+        if expr.symbols(*spec.shape) or not 0 < expr.fixed(spec.size) <= FOLD_LIMIT:
             return None
         try:
-            ratios, margins = self._followed[op.results[0]] = self._follow(op, spec.dtype)
+            ratios, slacks = self._followed[op.results[0]] = self._follow(op, spec.dtype)
         except (_Undecided, BrazeError):  # an index out of range is reported when the model runs
             return None
-        return ([each.above for each in ratios.flat], margins) if spec.dtype is DType.I64 else None
+        return ([each.above for each in ratios.flat], slacks) if spec.dtype is DType.I64 else None
 
     def _follow(self, op: GraphOp, dtype: DType) -> Followed:
         operands = [self._operand(each) for each in op.operands]
         arrays = [each.ratios for each in operands]
-        margins = {margin for each in operands for margin in each.margins}
+        slacks = {slack for each in operands for slack in each.slacks}
         if has_open_option(op) or dtype not in (*_EXACT_UP_TO, DType.I64, DType.BOOL):
             raise _Undecided
         if isinstance(op, GatherOp):
             if (indices := known_value(op.operands[1])) is None or indices.dtype == object:
                 raise _Undecided
-            return Followed(_array(op.evaluate([arrays[0], indices], {})[0]), frozenset(margins))
+            return Followed(_array(op.evaluate([arrays[0], indices], {})[0]), frozenset(slacks))
         if isinstance(op, MOVEMENT):
-            return Followed(_array(op.evaluate(arrays, {})[0]), frozenset(margins))
+            return Followed(_array(op.evaluate(arrays, {})[0]), frozenset(slacks))
         if isinstance(op, CastOp) and spec_of(op.input).dtype is DType.BOOL:
             raise _Undecided  # a comparison that is data, not a choice between sizes
         name = op.FUNCTION.name if isinstance(op, ElementwiseOp) else "cast"
 
         def element(*ratios: _Ratio) -> _Ratio:
-            result = _apply(name, dtype, ratios, margins.add)
-            margins.update(() if name in _ROUNDINGS else _exactness(result, dtype))
+            result = _apply(name, dtype, ratios, slacks.add)
+            slacks.update(() if name in _ROUNDINGS else _exactness(result, dtype))
             return result
 
         ratios = _array(np.frompyfunc(element, len(arrays), 1)(*arrays))
-        return Followed(ratios, frozenset(margins))
+        return Followed(ratios, frozenset(slacks))
 
     def _operand(self, value: SSAValue) -> Followed:
         if value in self._followed:
@@ -144,7 +144,7 @@ def _apply(
         case "mul":
             return _Ratio(a.above * b.above, below)
         case "div" | "rem" if dtype.is_integer and right != 0:
-            assume(expr.nonzero_margin(right))
+            assume(expr.nonzero_slack(right))
             return _Ratio((expr.truncdiv if name == "div" else expr.truncmod)(left, right))
         case "div" if isinstance(right, int) and right != 0:
             return _Ratio(left, right) if right > 0 else _Ratio(-left, -right)
@@ -161,7 +161,7 @@ def _apply(
 
 
 def _exactness(result: _Ratio, dtype: DType) -> list[Size]:
-    """The margins within which the type holds the value."""
+    """The slacks within which the type holds the value."""
     limit, terms = _EXACT_UP_TO.get(dtype, 2**63 - 1), expr.terms_of(result.above)
     is_large = any(abs(n) * _ROOM ** bool(monomial) > limit for monomial, n in terms.items())
     if is_large or result.below > limit or is_unwieldy(result.above):

@@ -50,7 +50,7 @@ def _as_tensor(b: AtenBuilder, value: Any) -> Tensor:
 
 def _as_condition(b: AtenBuilder, value: Any) -> Tensor:
     if isinstance(value, Condition):
-        return b.sizes([value.margin], ()) >= 0
+        return b.sizes([value.slack], ()) >= 0
     return b.operand(value, DType.BOOL)
 
 

@@ -43,7 +43,7 @@ class Decomposition(NamedTuple):
     arguments: list[Tensor | Expr]
     """For its placeholders."""
     symbols: Symbols
-    margins: list[Size]
+    slacks: list[Size]
     """It is right only where these are at least 0."""
 
 
@@ -77,8 +77,8 @@ def decompose(
         raise BrazeError(f"not supported, and PyTorch cannot decompose it: {reason}") from error
     if not is_functional(module.graph):
         return None
-    margins = [tracer.symbols.translate(guard.expr) for guard in tracer.environment.guards]
-    return Decomposition(module, arguments, tracer.symbols, margins)
+    slacks = [tracer.symbols.translate(guard.expr) for guard in tracer.environment.guards]
+    return Decomposition(module, arguments, tracer.symbols, slacks)
 
 
 def _formula(target: Any) -> Callable[..., Any] | None:

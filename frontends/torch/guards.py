@@ -25,21 +25,21 @@ _SYMPY_NAMES = {
 # fmt: on
 
 
-def guard_margins(program: ExportedProgram, inputs: Sequence[Port]) -> Iterator[Size]:
+def guard_slacks(program: ExportedProgram, inputs: Sequence[Port]) -> Iterator[Size]:
     """What must be at least 0, for the program to mean what the module does."""
     for guard in program._guards_code:
         if re.search(r"\.(stride|storage_offset)\(\)", guard):
             continue  # where elements lie has no bearing on their values
         try:
-            margin = _size(ast.parse(guard, mode="eval").body, inputs)
+            slack = _size(ast.parse(guard, mode="eval").body, inputs)
         except (KeyError, IndexError, SyntaxError, TypeError):
             raise BrazeError(
                 f"the program holds only if {guard}, which Braze cannot check;"
                 " export it with fixed sizes"
             ) from None
-        if isinstance(margin, int) and margin < 0:
+        if isinstance(slack, int) and slack < 0:
             raise BrazeError(f"these shapes do not fit the program, which needs {guard}")
-        yield margin
+        yield slack
 
 
 def _size(node: ast.expr, inputs: Sequence[Port]) -> Size:

@@ -23,8 +23,8 @@ from ...errors import BrazeError
 from ..common.assumptions import Assumptions
 from .builder import AtenBuilder
 from .control import OTHER_CONTROL_FLOW
-from .guards import guard_margins
-from .inputs import example_sizes, input_port, name_symbols, range_margins, user_inputs
+from .guards import guard_slacks
+from .inputs import example_sizes, input_port, name_symbols, range_slacks, user_inputs
 from .mutation import functionalized
 from .nodes import NodeImporter, is_control_flow
 from .reader import read_program
@@ -66,8 +66,8 @@ class _ProgramImporter:
         symbols = name_symbols(inputs, shapes)
         ports = [input_port(node, symbols) for node in inputs]
         self.b = b = AtenBuilder(ports, Assumptions())
-        for margin in (*range_margins(program, symbols), *guard_margins(exported, ports)):
-            b.assumptions.require(margin)
+        for slack in (*range_slacks(program, symbols), *guard_slacks(exported, ports)):
+            b.assumptions.require(slack)
         self.nodes = NodeImporter(b, symbols, example_sizes(inputs, symbols))
         self.nodes.values.update(zip(inputs, map(b.tensor, b.block.args), strict=True))
         self.sources = {spec.arg.name: spec for spec in program.graph_signature.input_specs}

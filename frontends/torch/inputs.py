@@ -64,23 +64,23 @@ def example_sizes(inputs: Sequence[Node], symbols: Symbols) -> dict[str, int]:
     return examples
 
 
-def range_margins(program: ExportedProgram, symbols: Symbols) -> Iterator[Size]:
+def range_slacks(program: ExportedProgram, symbols: Symbols) -> Iterator[Size]:
     """What must be at least 0, for each size to be in the range that it was exported for."""
     for name, axis, formula in _open_axes(user_inputs(program)):
         if (bounds := program.range_constraints.get(formula)) is None:
             continue
-        size, margins = symbols.translate(formula), []
+        size, slacks = symbols.translate(formula), []
         if bounds.lower > _LEAST_TRACED_SIZE:
-            margins.append(size - int(bounds.lower))
+            slacks.append(size - int(bounds.lower))
         if isinstance(bounds.upper, sympy.Integer):
-            margins.append(int(bounds.upper) - size)
-        if any(isinstance(margin, int) and margin < 0 for margin in margins):
+            slacks.append(int(bounds.upper) - size)
+        if any(isinstance(slack, int) and slack < 0 for slack in slacks):
             upper = bounds.upper if isinstance(bounds.upper, sympy.Integer) else "any"
             raise BrazeError(
                 f"axis {axis} of the input {name!r} was exported for sizes"
                 f" from {bounds.lower} to {upper}, not {size}"
             )
-        yield from margins
+        yield from slacks
 
 
 def _open_axes(inputs: Sequence[Node]) -> Iterator[tuple[str, int, Any]]:

@@ -151,8 +151,8 @@ class NodeImporter:
         if not found:
             part = f"its part {name_of(target)} is " if self.decomposing else ""
             raise BrazeError(f"{part}not supported")
-        for margin in found.margins:
-            self.b.assumptions.require(margin)
+        for slack in found.slacks:
+            self.b.assumptions.require(slack)
         inner = NodeImporter(self.b, found.symbols, self.examples, (*self.decomposing, target))
         return inner._inline(found.module, found.arguments)
 

@@ -16,7 +16,7 @@ from ...dialects.core.types.spec import Spec
 from ...errors import BrazeError
 from .tensors import check_plain, dtype_of
 
-# By the name of sympy's or PyTorch's class. A condition becomes a margin: a size that is at least
+# By the name of sympy's or PyTorch's class. A condition becomes a slack: a size that is at least
 # 0 exactly when the condition holds.
 FUNCTIONS: dict[str, Callable[..., Size]] = {
     "Add": lambda *terms: expr.total(terms),
@@ -35,10 +35,10 @@ FUNCTIONS: dict[str, Callable[..., Size]] = {
     "LessThan": lambda a, b: b - a,
     "StrictLessThan": lambda a, b: b - a - 1,
     "Equality": lambda a, b: expr.minimum(a - b, b - a),
-    "Unequality": lambda a, b: expr.nonzero_margin(a - b),
-    "And": lambda *margins: reduce(expr.minimum, margins),
-    "Or": lambda *margins: reduce(expr.maximum, margins),
-    "Not": lambda margin: -1 - margin,
+    "Unequality": lambda a, b: expr.nonzero_slack(a - b),
+    "And": lambda *slacks: reduce(expr.minimum, slacks),
+    "Or": lambda *slacks: reduce(expr.maximum, slacks),
+    "Not": lambda slack: -1 - slack,
 }
 
 # For a true division that is then rounded.
@@ -51,14 +51,14 @@ ROUNDINGS: dict[str, Callable[[Size, Size], Size]] = {
 
 @dataclass(frozen=True)
 class Condition:
-    """That `margin >= 0`. It can be asserted, but an option cannot wait for it."""
+    """That `slack >= 0`. It can be asserted, but an option cannot wait for it."""
 
-    margin: Size
+    slack: Size
 
     def __bool__(self) -> bool:
-        if not isinstance(self.margin, int):
+        if not isinstance(self.slack, int):
             raise BrazeError("an option depends on open sizes; give the inputs' shapes")
-        return self.margin >= 0
+        return self.slack >= 0
 
 
 @dataclass
@@ -86,7 +86,7 @@ class Symbols:
         return example.node.expr.free_symbols - self.meanings.keys() if is_open else set()
 
     def translate(self, formula: Any) -> Size:
-        """A size, or the margin of a condition."""
+        """A size, or the slack of a condition."""
         if not formula.free_symbols <= self.meanings.keys():
             raise BrazeError("its size depends on the data in a way that is not supported")
         fixed = {s: sympy.Integer(n) for s, n in self.meanings.items() if isinstance(n, int)}

@@ -91,9 +91,9 @@ def _exact_range(value: SSAValue, sources: list[Range]) -> Range | None:
     if isinstance(op, CastOp) and not sources and isinstance(table := op.input.owner, ConstantOp):
         return _of_array(functions.cast(table.value.data.array, spec.dtype))
     if isinstance(op, IotaOp) and not expr.symbols(spec.size):
-        return Range(0, max(expr.hint(spec.size) - 1, 0))
+        return Range(0, max(expr.fixed(spec.size) - 1, 0))
     if isinstance(op, SizesOp) and not expr.symbols(*op.value.data):
-        return Range.around([expr.hint(size) for size in op.value.data])
+        return Range.around([expr.fixed(size) for size in op.value.data])
     if not sources:
         return None
     if isinstance(op, ElementwiseOp):

@@ -24,11 +24,11 @@ class Request(NamedTuple):
     last: int
 
 
-def pack(requests: Sequence[Request]) -> list[Size]:
+def place(requests: Sequence[Request]) -> list[Size]:
     """An offset for each request.
 
     Only sizes with a common open factor can be compared, such as `@n * 6` and `@n * 24`. Each such
-    family is packed by its numbers, in a zone of its own. An offset is then a sum with a few terms
+    family is placed by its numbers, in a zone of its own. An offset is then a sum with a few terms
     for each family, however many requests there are.
     """
     families: dict[Size, list[int]] = defaultdict(list)
@@ -39,13 +39,13 @@ def pack(requests: Sequence[Request]) -> list[Size]:
     for unit, positions in families.items():
         members = [requests[position] for position in positions]
         counts = [_factored(member.size)[0] for member in members]
-        starts = _pack_numbers(counts, members)
+        starts = _place_numbers(counts, members)
         for position, start in zip(positions, starts, strict=True):
             offsets[position] = unit * start
         height = max(start + count for start, count in zip(starts, counts, strict=True))
         first, last = min(m.first for m in members), max(m.last for m in members)
         zones.append(Request(unit * height, first, last))
-    for positions, base in zip(families.values(), _pack_slots(zones), strict=True):
+    for positions, base in zip(families.values(), _place_slots(zones), strict=True):
         for position in positions:
             offsets[position] += base
     return offsets
@@ -57,7 +57,7 @@ def _factored(size: Size) -> tuple[int, Size]:
     return count, size // count if count else 1
 
 
-def _pack_numbers(sizes: Sequence[int], lifetimes: Sequence[Request]) -> list[int]:
+def _place_numbers(sizes: Sequence[int], lifetimes: Sequence[Request]) -> list[int]:
     """The largest first, each in the lowest gap that stays free for the whole of its life."""
     # Only the moments when a life begins matter: two that overlap share one of those.
     moments = sorted({life.first for life in lifetimes})
@@ -71,7 +71,7 @@ def _pack_numbers(sizes: Sequence[int], lifetimes: Sequence[Request]) -> list[in
     return offsets
 
 
-def _pack_slots(requests: Sequence[Request]) -> list[Size]:
+def _place_slots(requests: Sequence[Request]) -> list[Size]:
     """Slots lie end to end. A free one is reused if it, or the request, is plainly the larger."""
     sizes: list[Size] = []
     busy_until: list[int] = []

@@ -16,23 +16,23 @@ from ...dialects.core.sizes.expr import Size
 _DECIDING = (loop.ReadOp, loop.SizeOp)
 
 
-def lone_loops(
+def single_threaded_loops(
     block: Block, kernels: Mapping[str, loop.KernelOp]
 ) -> Iterator[tuple[loop.ForOp, Size]]:
     """The outermost of those loops, each with a size that is negative in such a call."""
     for op in block.ops:
-        if isinstance(op, loop.ForOp) and (margin := _margin(op, kernels)) is not None:
-            yield op, margin
+        if isinstance(op, loop.ForOp) and (slack := _slack(op, kernels)) is not None:
+            yield op, slack
         else:
             for region in op.regions:
-                yield from lone_loops(region.block, kernels)
+                yield from single_threaded_loops(region.block, kernels)
 
 
-def guard_barriers(steps: loop.ForOp, margin: Size) -> None:
+def guard_barriers(steps: loop.ForOp, slack: Size) -> None:
     """The other threads may then run ahead, so they wait on both sides of the loop."""
     barriers = [op for op in steps.walk() if isinstance(op, loop.BarrierOp)]
     for barrier in barriers:
-        guard = loop.IfOp.make([], [], [Region(Block([barrier.clone()]))], low=-1, high=margin)
+        guard = loop.IfOp.make([], [], [Region(Block([barrier.clone()]))], low=-1, high=slack)
         guard.location = barrier.location
         Rewriter.replace_op(barrier, guard)
     sides = (steps.prev_op, InsertPoint.before(steps)), (steps.next_op, InsertPoint.after(steps))
@@ -41,19 +41,19 @@ def guard_barriers(steps: loop.ForOp, margin: Size) -> None:
             Rewriter.insert_op(barriers[0].clone(), place)
 
 
-def unguard_barriers(steps: loop.ForOp, margin: Size) -> None:
+def unguard_barriers(steps: loop.ForOp, slack: Size) -> None:
     """Undo `guard_barriers`, so that placing barriers again finds those that are there."""
     for op in [op for op in steps.walk() if isinstance(op, loop.IfOp)]:
         inside = list(op.block.ops)
         is_barrier = len(inside) == 1 and isinstance(inside[0], loop.BarrierOp)
-        if is_barrier and (op.low.data, op.high.data) == (-1, margin):
+        if is_barrier and (op.low.data, op.high.data) == (-1, slack):
             Rewriter.replace_op(op, inside[0].clone())
 
 
-def _margin(steps: Operation, kernels: Mapping[str, loop.KernelOp]) -> Size | None:
+def _slack(steps: Operation, kernels: Mapping[str, loop.KernelOp]) -> Size | None:
     inside = list(steps.walk())
     calls = [op for op in inside if isinstance(op, loop.CallOp)]
-    margins = {margin for call in calls for margin in kernels[call.callee].thread_margins}
-    if not margins or 0 in margins or any(isinstance(op, _DECIDING) for op in inside):
+    slacks = {slack for call in calls for slack in kernels[call.callee].thread_slacks}
+    if not slacks or 0 in slacks or any(isinstance(op, _DECIDING) for op in inside):
         return None
-    return reduce(expr.maximum, sorted(margins, key=str))
+    return reduce(expr.maximum, sorted(slacks, key=str))

@@ -38,7 +38,7 @@ _EVERYTHING = Extent(object())
 _ARENA = object()
 
 
-class Access(NamedTuple):
+class BufferUse(NamedTuple):
     extent: Extent
     """All of the buffer."""
     view: loop.ViewOp | None
@@ -46,7 +46,7 @@ class Access(NamedTuple):
     writes: bool
     is_parallel: bool
 
-    def conflicts_with(self, other: Access) -> bool:
+    def conflicts_with(self, other: BufferUse) -> bool:
         return (
             (self.writes or other.writes)
             and (self.is_parallel or other.is_parallel)
@@ -55,29 +55,29 @@ class Access(NamedTuple):
         )
 
 
-def accesses_of(call: loop.CallOp, written: Sequence[bool], is_parallel: bool) -> set[Access]:
+def accesses_of(call: loop.CallOp, written: Sequence[bool], is_parallel: bool) -> set[BufferUse]:
     return {
-        Access(_extent(whole_of(buffer)), _view(buffer), writes, is_parallel)
+        BufferUse(_extent(whole_of(buffer)), _view(buffer), writes, is_parallel)
         for buffer, writes in zip(call.operands, written, strict=True)
         if not isinstance(whole_of(buffer).owner, loop.ConstantOp)
     }
 
 
-def access_of_read(read: loop.ReadOp) -> Access:
+def access_of_read(read: loop.ReadOp) -> BufferUse:
     """Every thread reads it."""
-    return Access(_extent(whole_of(read.buffer)), _view(read.buffer), False, True)
+    return BufferUse(_extent(whole_of(read.buffer)), _view(read.buffer), False, True)
 
 
-def conflict(later: Collection[Access], earlier: Collection[Access]) -> bool:
+def conflict(later: Collection[BufferUse], earlier: Collection[BufferUse]) -> bool:
     return any(new.conflicts_with(old) for new in later for old in earlier)
 
 
-def across_iterations(accesses: Collection[Access]) -> set[Access]:
+def across_iterations(accesses: Collection[BufferUse]) -> set[BufferUse]:
     """In another iteration, a view may be any part of its buffer."""
     return {access._replace(view=None) for access in accesses}
 
 
-def bounded(accesses: set[Access]) -> set[Access]:
+def bounded(accesses: set[BufferUse]) -> set[BufferUse]:
     if len(accesses) <= _MAX_PENDING:
         return accesses
     return {access._replace(extent=_EVERYTHING, view=None) for access in accesses}

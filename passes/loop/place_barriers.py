@@ -13,8 +13,8 @@ from ...dialects.core import program
 from ...dialects.core.sizes import expr
 from ...dialects.targets.target import is_for_gpu
 from ..rewriting.base import Pass
-from .barrier_elision import guard_barriers, lone_loops, unguard_barriers
-from .conflicts import Access, access_of_read, accesses_of, across_iterations, bounded, conflict
+from .barrier_elision import guard_barriers, single_threaded_loops, unguard_barriers
+from .conflicts import BufferUse, access_of_read, accesses_of, across_iterations, bounded, conflict
 
 
 @dataclass(frozen=True)
@@ -48,19 +48,19 @@ class PlaceBarriers(Pass):
         placer = _Placer(kernels)
         for function in program.functions(module):
             for block in function.body.blocks:
-                lone = list(lone_loops(block, kernels))
-                for steps, margin in lone:
-                    unguard_barriers(steps, margin)
+                elided = list(single_threaded_loops(block, kernels))
+                for steps, slack in elided:
+                    unguard_barriers(steps, slack)
                 placer.place(block, set())
-                for steps, margin in lone:
-                    guard_barriers(steps, margin)
+                for steps, slack in elided:
+                    guard_barriers(steps, slack)
 
 
 class _Exposure(NamedTuple):
     """The accesses of some operations that no barrier among them keeps from their neighbours."""
 
-    first: set[Access]
-    last: set[Access]
+    first: set[BufferUse]
+    last: set[BufferUse]
     always_waits: bool
 
 
@@ -69,9 +69,9 @@ class _Placer:
         self.kernels = {name: (op.written, op.is_parallel) for name, op in kernels.items()}
         self.regions: dict[Operation, _Exposure] = {}
 
-    def place(self, block: Block, pending: set[Access]) -> _Exposure:
+    def place(self, block: Block, pending: set[BufferUse]) -> _Exposure:
         """Add barriers to a block, which `pending` precedes with no barrier in between."""
-        first, last, has_waited = set[Access](), set[Access](), False
+        first, last, has_waited = set[BufferUse](), set[BufferUse](), False
         for op in list(block.ops):
             own = self._exposure(op)
             if conflict(own.first, pending) or conflict(own.first, last):

@@ -16,7 +16,7 @@ from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.values import spec_of
 from ...dialects.targets.target import CACHE_LINE_BYTES
 from ..rewriting.base import Pass
-from .arena import Request, pack
+from .arena import Request, place
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def _plan(block: Block) -> None:
         # What the run checks, the call has not: a size may be negative where the run does not go.
         if any(isinstance(op, loop.StopOp) for op in clock.first):
             requests = [each._replace(size=expr.maximum(each.size, 0)) for each in requests]
-        offsets = pack(requests)
+        offsets = place(requests)
     for alloc, offset in zip(allocs, offsets, strict=True):
         alloc.properties["offset"] = SizeAttr(offset * CACHE_LINE_BYTES)
 

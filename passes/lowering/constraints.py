@@ -15,8 +15,8 @@ from ...dialects.core.sizes.open_sizes import data_sizes
 from ...dialects.core.types.values import spec_of
 from ...dialects.defined import DefinedOp
 from ...dialects.graph.conditional import Conditional
-from ...dialects.graph.movement import slice_margins
-from ...dialects.graph.serial import scatter_margins
+from ...dialects.graph.movement import slice_slacks
+from ...dialects.graph.serial import scatter_slacks
 from ..rewriting.kernels import call_sites
 
 
@@ -27,15 +27,15 @@ def record_constraints(module: ModuleOp) -> None:
     """
     sites, from_data = call_sites(module), data_sizes(module)
     for kernel in [op for op in module.ops if isinstance(op, graph.KernelOp)]:
-        margins = dict.fromkeys(margin for op in kernel.block.ops for margin in _margins(op))
+        slacks = dict.fromkeys(slack for op in kernel.block.ops for slack in _slacks(op))
         defined = [op for op in kernel.block.ops if isinstance(op, DefinedOp)]
-        reasons = {margin: text for op in defined for margin, text in op.reasons().items()}
-        for margin, call in product(margins, sites[kernel.symbol_name]):
-            reason = reasons.get(margin)
-            if _is_conditional(call) or not expr.symbols(margin).isdisjoint(from_data):
-                graph.Builder(call).insert(graph.RequireOp.make(value=margin, reason=reason))
+        reasons = {slack: text for op in defined for slack, text in op.reasons().items()}
+        for slack, call in product(slacks, sites[kernel.symbol_name]):
+            reason = reasons.get(slack)
+            if _is_conditional(call) or not expr.symbols(slack).isdisjoint(from_data):
+                graph.Builder(call).insert(graph.RequireOp.make(value=slack, reason=reason))
             else:
-                program.add_constraint(program.main_function(module), margin, reason)
+                program.add_constraint(program.main_function(module), slack, reason)
 
 
 def call_constraints(module: ModuleOp) -> Shape:
@@ -43,43 +43,43 @@ def call_constraints(module: ModuleOp) -> Shape:
     main, from_data = program.main_function(module), data_sizes(module)
     given = expr.symbols(*(size for port in program.signature(main)[0] for size in port.spec.shape))
     ops = [op for op in module.walk() if isinstance(op, graph.GraphOp) and not _is_conditional(op)]
-    implied = [m for op in ops for m in _margins(op) if expr.symbols(m) <= given - {*from_data}]
+    implied = [m for op in ops for m in _slacks(op) if expr.symbols(m) <= given - {*from_data}]
     return (*program.constraints(main), *implied)
 
 
 def divisor_constraints(module: ModuleOp) -> Shape:
     """That no size divides by 0, but for those that a condition may skip."""
     ops = [op for op in module.walk() if not _is_conditional(op)]
-    return tuple(margin for op in ops for margin in _divisor_margins(op))
+    return tuple(slack for op in ops for slack in _divisor_slacks(op))
 
 
 def has_run_time_check(op: Operation) -> bool:
     """Whether it assumes something of the sizes that need hold only if a condition reaches it."""
-    return _is_conditional(op.parent_op()) and bool(_margins(op))
+    return _is_conditional(op.parent_op()) and bool(_slacks(op))
 
 
 def _is_conditional(op: Operation | None) -> bool:
     return op is not None and (isinstance(op, Conditional) or _is_conditional(op.parent_op()))
 
 
-def _margins(op: Operation) -> list[Size]:
+def _slacks(op: Operation) -> list[Size]:
     """What must be at least 0, and is not plainly so, to stay in range and not divide by 0."""
     shapes = [spec_of(operand).shape for operand in op.operands]
     is_filled: Size = 1
     if isinstance(op, graph.SliceOp):
-        margins = slice_margins(shapes[0], **op.options)
+        slacks = slice_slacks(shapes[0], **op.options)
         is_filled = expr.minimum(op.spec.size, 1)
     elif isinstance(op, graph.ScatterOp):
-        margins = scatter_margins(shapes[0], shapes[1], shapes[2], op.axis.data)
+        slacks = scatter_slacks(shapes[0], shapes[1], shapes[2], op.axis.data)
     else:
-        margins = op.margins() if isinstance(op, DefinedOp) else ()
-    needed = [margin * is_filled for margin in margins if not expr.is_nonnegative(margin)]
-    return needed + _divisor_margins(op)
+        slacks = op.slacks() if isinstance(op, DefinedOp) else ()
+    needed = [slack * is_filled for slack in slacks if not expr.is_nonnegative(slack)]
+    return needed + _divisor_slacks(op)
 
 
-def _divisor_margins(op: Operation) -> list[Size]:
+def _divisor_slacks(op: Operation) -> list[Size]:
     """Every new size comes from an option, which a stated shape is too."""
     options = op.options.values() if isinstance(op, graph.GraphOp) else ()
     items = [item for each in options for item in (each if type(each) is tuple else (each,))]
-    margins = expr.divisor_margins(*[item for item in items if isinstance(item, Expr)])
-    return [margin for margin in margins if not expr.is_nonnegative(margin)]
+    slacks = expr.divisor_slacks(*[item for item in items if isinstance(item, Expr)])
+    return [slack for slack in slacks if not expr.is_nonnegative(slack)]

@@ -83,7 +83,7 @@ class Entry:
     private_ends: Sequence[Size]
     weights: Weights
     """All that `@main` uses, or what `@init` uses besides, which goes when it has run."""
-    thread_margins: Sequence[Size] = (0,)
+    thread_slacks: Sequence[Size] = (0,)
     """A call whose sizes make all of these negative has no work for a second thread."""
 
 

@@ -167,7 +167,7 @@ class Runner:
             Frame.CLAIM: self._pool.claim if self._pool else 0,
             Frame.SIZES: address(size_table),
         }
-        is_shared = any(expr.evaluate(each, sizes) >= 0 for each in self._entry.thread_margins)
+        is_shared = any(expr.evaluate(each, sizes) >= 0 for each in self._entry.thread_slacks)
         if self._pool and is_shared and not self._has_shared_work:
             self._pool.prepare()
             self._has_shared_work = True

@@ -59,7 +59,7 @@ class Read:
 
 @dataclass(frozen=True, eq=False)
 class Branch:
-    """Runs if `margin` is above 0."""
+    """Runs if `margin`, a slack by the name that saved files have, is above 0."""
 
     margin: Size
     body: Sequence[Step]

@@ -67,7 +67,7 @@ def _entry_data(entry: Entry) -> dict[str, Any]:
     return {
         "symbol": entry.symbol,
         "parallel": entry.is_parallel,
-        "thread_margins": sizes_data(entry.thread_margins),
+        "thread_margins": sizes_data(entry.thread_slacks),
         "calls": entry.calls,
         "arena_ends": sizes_data(entry.arena_ends),
         "private_ends": sizes_data(entry.private_ends),

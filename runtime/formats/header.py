@@ -28,7 +28,7 @@ def signature_data(signature: Signature) -> dict[str, Any]:
         "outputs": [_port_data(port) for port in signature.outputs],
         "constraints": sizes_data(signature.constraints),
         "data_sizes": list(signature.data_sizes),
-        "reasons": [signature.reasons.get(margin, "") for margin in signature.constraints],
+        "reasons": [signature.reasons.get(slack, "") for slack in signature.constraints],
     }
 
 
@@ -36,7 +36,7 @@ def read_signature(header: Mapping[str, Any]) -> Signature:
     inputs, outputs = ([_port(data) for data in header[key]] for key in ("inputs", "outputs"))
     constraints = read_sizes(header["constraints"])
     texts = zip(constraints, header.get("reasons", ()), strict=False)
-    reasons = {margin: text for margin, text in texts if text}
+    reasons = {slack: text for slack, text in texts if text}
     return Signature(inputs, outputs, constraints, header.get("data_sizes", ()), reasons)
 
 

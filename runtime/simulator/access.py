@@ -23,7 +23,7 @@ _RACES_WITH = {
 _NON_COHERENT = "ld.global.nc"
 
 
-class Access:
+class ThreadsAccess:
     """To one buffer, `size` bytes for each thread."""
 
     def __init__(self, threads: Threads, buffer: Buffer, kind: Kind, offset: Array, size: int):
@@ -166,7 +166,7 @@ class Access:
 
 def locate(
     threads: Threads, space: str | None, kind: Kind, address: Array, size: int
-) -> list[tuple[Array | None, Access]]:
+) -> list[tuple[Array | None, ThreadsAccess]]:
     """An access for each buffer that is addressed, with a mask of its threads if there are several.
 
     `space` is None for a generic address.
@@ -187,7 +187,7 @@ def locate(
                 _part(threads, mask), space, kind, threads.flat(address)[None, mask], size
             )
         ]
-    access = Access(threads, buffer, kind, address - start, size)
+    access = ThreadsAccess(threads, buffer, kind, address - start, size)
     nbytes = buffer.layout.nbytes
     if lowest < start or highest - start + size > nbytes:
         raise access.fault("out-of-bounds", (access.offset < 0) | (access.offset + size > nbytes))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .access import Access, Kind, locate
+from .access import Kind, ThreadsAccess, locate
 from .arithmetic import meaning
 from .faults import Fault, unknown_instruction
 from .memory import WIDEST_ACCESS
@@ -64,7 +64,7 @@ class _Form:
     def each_buffer(
         self,
         threads: Threads,
-        action: Callable[[Access, Sequence[Array]], Sequence[Array]],
+        action: Callable[[ThreadsAccess, Sequence[Array]], Sequence[Array]],
         values: Sequence[Array] = (),
     ) -> Sequence[Array]:
         """Do the action on every buffer that is addressed, and put its results together."""
@@ -89,13 +89,13 @@ def load(instruction: Instruction) -> Step:
     is_coherent = "nc" not in instruction.modifiers
     used = [byte for byte in range(form.size) if instruction.used_bytes >> byte & 1]
 
-    def whole(access: Access, _: Sequence[Array]) -> Sequence[Array]:
+    def whole(access: ThreadsAccess, _: Sequence[Array]) -> Sequence[Array]:
         return access.load(dtype, is_coherent)
 
-    def used_bytes(access: Access, _: Sequence[Array]) -> Sequence[Array]:
+    def used_bytes(access: ThreadsAccess, _: Sequence[Array]) -> Sequence[Array]:
         loaded = np.zeros((*access.threads.shape, form.size), np.uint8)
         for byte in used:
-            one = Access(access.threads, access.buffer, "load", access.offset + byte, 1)
+            one = ThreadsAccess(access.threads, access.buffer, "load", access.offset + byte, 1)
             (loaded[..., byte],) = one.load(BITS[8], is_coherent)
         return list(np.moveaxis(loaded.view(dtype), -1, 0).copy())
 
@@ -113,7 +113,7 @@ def store(instruction: Instruction) -> Step:
     readers = [reader(operand, form.type) for operand in form.vector(value)]
     dtype = BITS[width(form.type)]
 
-    def action(access: Access, values: Sequence[Array]) -> Sequence[Array]:
+    def action(access: ThreadsAccess, values: Sequence[Array]) -> Sequence[Array]:
         access.store(values)
         return ()
 
@@ -136,7 +136,7 @@ def atomic(instruction: Instruction) -> Step:
     readers = [reader(source, form.type) for source in sources]
     write = writer(result, form.type)
 
-    def action(access: Access, values: Sequence[Array]) -> Sequence[Array]:
+    def action(access: ThreadsAccess, values: Sequence[Array]) -> Sequence[Array]:
         return [access.update(function, values)]
 
     def run(threads: Threads) -> None:

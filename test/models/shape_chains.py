@@ -77,8 +77,8 @@ class Chain:
         return self.rng.choice(pieces)
 
     def reshape(self, x):
-        turned = self.op("Transpose", self.pad(x), perm=[0, 2, 1])
-        return self.op("Reshape", turned, [1, CHANNELS, -1])
+        transposed = self.op("Transpose", self.pad(x), perm=[0, 2, 1])
+        return self.op("Reshape", transposed, [1, CHANNELS, -1])
 
     def tile(self, x):
         return self.op("Tile", x, [1, 1, 2])

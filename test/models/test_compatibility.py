@@ -26,7 +26,7 @@ from models.oracle import assert_agree
 import braze
 from braze.backends.ptx.simulator import Counts, SimulationError
 from braze.dialects.dtypes import DType
-from braze.dialects.expr import symbol
+from braze.dialects.expr import hint, symbol
 from braze.driver.targets import choose_target
 from braze.runtime.cpu.processors import Processor
 from braze.tools.cli import main
@@ -113,7 +113,9 @@ def test_other_pickled_objects():
     assert type(error) is braze.BrazeError and "missing.onnx" in str(error)
     assert type(fault) is SimulationError and str(fault) == "a race"
     assert unpickled("objects/dtype") is DType.BF16
-    assert unpickled("objects/size") == symbol("n") * 2 + symbol("m") // 3
+    size = unpickled("objects/size")
+    assert size == symbol("n") * 2 + symbol("m") // 3
+    assert (str(size + 1), hint(size)) == (f"{size} + 1", 2 * 128 + 128 // 3)
     assert unpickled("objects/ports") == braze.load(FOLDER / "layers" / "cuda-sim.braze").inputs
     assert unpickled("objects/stats").kernels > 0
     assert {(type(c), c.launches) for c in unpickled("objects/counts").values()} == {(Counts, 1)}

@@ -23,7 +23,7 @@ from .rounding import in_f64, with_noise
 from .running import Runner, interpret, is_large, run_natively
 
 # A few noisy runs do not find the furthest that an element can move.
-_NOISE_MARGIN = 4
+_NOISE_SLACK = 4
 
 # An open size of 1 would hide a wrong stride.
 _LEAST_SIZES = (2, 16)
@@ -61,8 +61,8 @@ class WatchedFunction:
         names = expr.symbols(*(size for port in ports for size in port.spec.shape))
 
         def with_sizes_from(least: int) -> _Sample:
-            margins = [expr.symbol(name) - least for name in names]
-            self.sizes = choose_sizes(ports, (*call_constraints(self._original), *margins))
+            slacks = [expr.symbol(name) - least for name in names]
+            self.sizes = choose_sizes(ports, (*call_constraints(self._original), *slacks))
             return _Sample("ordinary", *try_inputs(ports, self.sizes, self._first_results))
 
         # A branch or a loop may ask more of the sizes than the signature does.
@@ -120,7 +120,7 @@ class WatchedFunction:
             return None
         leeway = self._leeway(sample)[position]
         if self._tolerance == Tolerance() or sample is not self._samples[0]:
-            allowed = allowed + _NOISE_MARGIN * leeway
+            allowed = allowed + _NOISE_SLACK * leeway
         if not (is_wrong := gaps > allowed).any():
             return None
         excess = np.subtract(gaps, allowed, out=np.zeros(before.shape), where=is_wrong)

@@ -63,11 +63,11 @@ class RaceWatch:
         sizes |= dict.fromkeys(data_sizes(main), _NUMBER * factor)
         kernels = [op for op in module.ops if isinstance(op, loop.KernelOp)]
         counts = [spec_of(buffer).size for op in kernels for buffer in op.block.args]
-        margins = [_MOST_ELEMENTS - count for count in counts if expr.symbols(count)]
-        return bool(margins) and all(
-            expr.evaluate(margin, sizes) >= 0
-            for margin in (*margins, *signature_of(main).margins)
-            if expr.symbols(margin) <= sizes.keys()
+        slacks = [_MOST_ELEMENTS - count for count in counts if expr.symbols(count)]
+        return bool(slacks) and all(
+            expr.evaluate(slack, sizes) >= 0
+            for slack in (*slacks, *signature_of(main).slacks)
+            if expr.symbols(slack) <= sizes.keys()
         )
 
 

@@ -67,10 +67,10 @@ def _module_of(
     block.add_op(ReturnOp(*(copies[value] for value in results)))
     main = FuncOp("main", (block.arg_types, [value.type for value in results]), Region(block))
     known = expr.symbols(*(size for value in sources for size in spec_of(value).shape))
-    margins = [
+    slacks = [
         each for function in program.functions(whole) for each in program.constraints(function)
     ]
-    program.add_constraints(main, [each for each in margins if expr.symbols(each) <= known])
+    program.add_constraints(main, [each for each in slacks if expr.symbols(each) <= known])
     init = program.init_function(whole)
     parts = [*program.definitions(whole).values(), *([init] if init else [])]
     module = ModuleOp([*(op.clone() for op in parts), main], dict(whole.attributes))

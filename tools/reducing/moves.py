@@ -129,7 +129,7 @@ def shrinking_extents(case: Case) -> Candidates:
         module = retyped(case.module, shorter)
         for op in module.walk():
             if isinstance(op, graph.ConstantOp) and not op.is_splat:
-                first = np.resize(op.value.data.array, expr.hint(op.spec.size))
+                first = np.resize(op.value.data.array, expr.fixed(op.spec.size))
                 op.properties["value"] = LiteralAttr(Literal.of(first))
         return Case(module)
 

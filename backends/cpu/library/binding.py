@@ -32,8 +32,8 @@ def define_bind(unit: Unit, signature: Signature, places: dict[str, int]) -> Non
         for axis in zip(port.spec.shape, shape, strict=True)
     ]
     _solve(code, sizes, axes)
-    margins = signature.margins
-    check_bound(expr.symbols(*margins), dict.fromkeys(sizes.symbols, 0))
+    slacks = signature.slacks
+    check_bound(expr.symbols(*slacks), dict.fromkeys(sizes.symbols, 0))
     explained = partial(where, signature, sizes.symbols)
     for port, shape in zip(signature.inputs, shapes, strict=True):
         wanted = list(map(sizes.of, port.spec.shape))
@@ -43,11 +43,11 @@ def define_bind(unit: Unit, signature: Signature, places: dict[str, int]) -> Non
             is_wrong = reduce(partial(code.binary, "or"), differences)
             message = [_must_have(port), *_listed(shape), *explained(port.spec.shape)]
             code.fail_if(is_wrong, Status.BAD_INPUT, *message)
-    for margin in margins:
-        value = sizes.of(margin)
-        sizes.check(f"the size {margin} is too large to allocate", *explained([margin]))
+    for slack in slacks:
+        value = sizes.of(slack)
+        sizes.check(f"the size {slack} is too large to allocate", *explained([slack]))
         is_broken = code.compare("icmp slt", value, 0)
-        message = [signature.complaint(margin), *explained([margin])]
+        message = [signature.complaint(slack), *explained([slack])]
         code.fail_if(is_broken, Status.BAD_INPUT, *message)
     for name, value in sizes.symbols.items():
         code.write(value, table, places[name])

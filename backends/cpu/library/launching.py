@@ -84,8 +84,8 @@ class Launch:
         self._threads = constant(I64, 1)
         work = Sizes(code)  # Never checked: any number of threads gives the same result.
         work.symbols = sizes.symbols
-        for margin in entry.thread_margins if entry.is_parallel else ():
-            is_shared = code.compare("icmp sge", work.of(margin), 0)
+        for slack in entry.thread_slacks if entry.is_parallel else ():
+            is_shared = code.compare("icmp sge", work.of(slack), 0)
             threads = code.read(I64, model, Model.THREADS)
             self._threads = code.select(is_shared, threads, self._threads)
 

@@ -49,8 +49,8 @@ class Bounds:
         if not is_linear or any(atom.args for atom in expr.atoms_of(value)):
             return False
         low, high = self.range(value)
-        margins = [low, None if high is None else extent - 1 - high]
-        return any(isinstance(margin, int) and margin < 0 for margin in margins)
+        slacks = [low, None if high is None else extent - 1 - high]
+        return any(isinstance(slack, int) and slack < 0 for slack in slacks)
 
     def simplify(self, value: Size) -> Size:
         """Remove the floordiv, mod, min and max that the ranges make needless."""

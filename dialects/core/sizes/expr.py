@@ -6,7 +6,7 @@ canonical form, and a constant is a plain `int`, so `==` compares meaning in all
 
 Division is Python's. An atom's divisor is never negative, which the simplifiers and the back ends
 rely on: `floordiv` and `mod` move the sign of any other into the dividend. Where an open divisor is
-0, as a stride of an empty tensor is, the result is 0. `divisor_margins` lets a call refuse that.
+0, as a stride of an empty tensor is, the result is 0. `divisor_slacks` lets a call refuse that.
 
 An expression is a DAG. `n + n // 2` has `n` twice, so a chain of such steps doubles in length if
 it is written out. A long atom therefore goes by a digest, and prints once, in a `let`. Code that
@@ -133,6 +133,14 @@ class Expr:
 
     def __hash__(self) -> int:
         return hash(self.text)
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """What follows from the terms is worked out again, as older pickles lack some of it."""
+        made = total(
+            product(from_atom(Atom.of(a.kind, a.name, a.args)) for a in monomial) * factor
+            for monomial, factor in state[1]["terms"].items()
+        )
+        self.__init__(dict(terms_of(made)))
 
     def __repr__(self) -> str:
         return _text_with_let(self) if self.has_long else self.text
@@ -319,12 +327,12 @@ def mod_extent(value: Size, extent: Size) -> Size:
     return _divmod(value, extent, "mod")
 
 
-def nonzero_margin(value: Size) -> Size:
+def nonzero_slack(value: Size) -> Size:
     """What is at least 0 exactly if `value` is not 0."""
     return maximum(value, -value) - 1
 
 
-def divisor_margins(*values: Size) -> list[Size]:
+def divisor_slacks(*values: Size) -> list[Size]:
     """What must be at least 0 for none of these to divide by 0."""
     atoms = [atom for value in values for atom in atoms_of(value)]
     divisors = [atom.args[1] for atom in atoms if atom.kind in ("floordiv", "mod")]
@@ -442,6 +450,13 @@ def hint(value: Size) -> int:
     """A size as a number, for heuristics only."""
     if isinstance(value, Expr):
         return max(_signed_hint(value), 1)
+    return value
+
+
+def fixed(value: Size) -> int:
+    """A size that the caller knows to be a number."""
+    if isinstance(value, Expr):
+        raise BrazeError(f"expected a fixed size, not {value}; give the inputs' shapes")
     return value
 
 

@@ -6,28 +6,28 @@ from . import expr
 from .expr import Size
 
 
-def requirement(margin: Size, reason: str | None = None) -> str:
+def requirement(slack: Size, reason: str | None = None) -> str:
     """`reason` is in the words of whoever asked for it."""
-    needs = f"the model needs {condition(margin)}"
+    needs = f"the model needs {condition(slack)}"
     return f"{reason}; {needs}" if reason else needs
 
 
-def condition(margin: Size) -> str:
-    """`margin >= 0`, in the words of the check that it most likely came from."""
-    for atom in expr.atoms_of(margin):
+def condition(slack: Size) -> str:
+    """`slack >= 0`, in the words of the check that it most likely came from."""
+    for atom in expr.atoms_of(slack):
         if atom.kind in ("floordiv", "mod"):
             value, divisor = atom.args
             part = expr.from_atom(atom)
-            if margin == (-part if atom.kind == "mod" else part * divisor - value):
+            if slack == (-part if atom.kind == "mod" else part * divisor - value):
                 return f"{value} to be a multiple of {divisor}"
         elif atom.kind in ("min", "max") and expr.total(atom.args) == 0:
             left, right = _sides(atom.args[0])
-            if margin == expr.minimum(*atom.args):
+            if slack == expr.minimum(*atom.args):
                 return f"{left} == {right}"
-            if margin == expr.maximum(*atom.args) - 1:
+            if slack == expr.maximum(*atom.args) - 1:
                 return f"{left} != {right}"
-    left, right = _sides(margin)
-    return f"{margin} >= 0" if left - right == margin else f"{left} <= {right}"
+    left, right = _sides(slack)
+    return f"{slack} >= 0" if left - right == slack else f"{left} <= {right}"
 
 
 def _sides(difference: Size) -> tuple[Size, Size]:

@@ -110,5 +110,5 @@ def _excerpt(text: str, line_number: int, column: int) -> str:
     start = max(column - 1 - _QUOTED_COLUMNS, 0)
     quoted = lines[line_number - 1][start : column + _QUOTED_COLUMNS]
     line = "".join(each if each.isprintable() or each == "\t" else "\ufffd" for each in quoted)
-    margin = re.sub(r"[^\t]", " ", line[: column - 1 - start])
-    return f"\n{line}\n{margin}^"
+    indent = re.sub(r"[^\t]", " ", line[: column - 1 - start])
+    return f"\n{line}\n{indent}^"

@@ -72,7 +72,7 @@ def tile_type(spec: Spec) -> Attribute:
     """A tile of one element is a scalar."""
     if spec.size == 1:
         return scalar_type(spec.dtype)
-    return builtin.VectorType(scalar_type(spec.dtype), [expr.hint(size) for size in spec.shape])
+    return builtin.VectorType(scalar_type(spec.dtype), [expr.fixed(size) for size in spec.shape])
 
 
 def spec_of(value: SSAValue | Attribute) -> Spec:
@@ -88,7 +88,7 @@ def spec_of(value: SSAValue | Attribute) -> Spec:
 def tile_shape(value: SSAValue) -> tuple[int, int]:
     """The rows and lanes of a tile or a scalar."""
     rows, lanes = spec_of(value).shape or (1, 1)
-    return expr.hint(rows), expr.hint(lanes)
+    return expr.fixed(rows), expr.fixed(lanes)
 
 
 def is_tensor(value: SSAValue) -> bool:

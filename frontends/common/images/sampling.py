@@ -37,8 +37,8 @@ def grid_sample(
         if padding == "reflection":
             at.append(place)
         else:  # further out nothing changes, and infinity would make the weights NaN
-            margin = filter_.radius if filter_ else 1
-            at.append(b.min(b.max(place, -margin), n - 1 + margin))
+            slack = filter_.radius if filter_ else 1
+            at.append(b.min(b.max(place, -slack), n - 1 + slack))
 
     def read(position: Sequence[Tensor]) -> Tensor:
         if padding == "zeros":

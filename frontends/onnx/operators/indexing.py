@@ -31,8 +31,8 @@ def gather_elements(b: NodeBuilder, x: Tensor, indices: Tensor, *, axis: int) ->
         needed = replaced(indices.shape, axis, x.shape[axis])
         spare = [have - want for have, want in zip(x.shape, needed, strict=True)]
         if expr.symbols(*spare):
-            for margin in spare:
-                b.assumptions.require(margin)
+            for slack in spare:
+                b.assumptions.require(slack)
             x = b.slice(x, [0] * x.rank, needed)
     return b.gather_elements(x, indices, axis)
 

@@ -85,10 +85,10 @@ def refuse_training(is_training: bool) -> None:
 
 @operator("_assert_scalar")
 def assert_scalar(b: AtenBuilder, condition: Condition | bool, message: str) -> None:
-    margin = condition.margin if isinstance(condition, Condition) else int(condition) - 1
-    if isinstance(margin, int) and margin < 0:
+    slack = condition.slack if isinstance(condition, Condition) else int(condition) - 1
+    if isinstance(slack, int) and slack < 0:
         raise BrazeError(message)
-    b.assumptions.require(margin)
+    b.assumptions.require(slack)
 
 
 @operator("_assert_tensor_metadata")

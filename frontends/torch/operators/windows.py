@@ -64,7 +64,7 @@ def convolution(
 def _fixed_window(weights: Tensor) -> list[int]:
     if expr.symbols(*weights.shape[2:]):
         raise BrazeError("a window must have a fixed size; give the inputs' shapes")
-    return [expr.hint(size) for size in weights.shape[2:]]
+    return [expr.fixed(size) for size in weights.shape[2:]]
 
 
 def _max_pool(

@@ -75,7 +75,7 @@ def _progression(indices: Tensor, size: int) -> tuple[int, int, int] | None:
     value = indices.value
     source = value.owner.input if isinstance(value.owner, ReshapeOp) else value
     if isinstance(source.owner, IotaOp) and not expr.symbols(indices.spec.size):
-        return 0, 1, expr.hint(indices.spec.size)
+        return 0, 1, expr.fixed(indices.spec.size)
     if (known := splat_value(source)) is None:
         known = known_value(source)
     if known is None or known.dtype == object or not known.size:

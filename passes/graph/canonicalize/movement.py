@@ -133,8 +133,8 @@ def slice_one_piece(b: Builder, root: SliceOp, joined: Tensor) -> Tensor | None:
     span = (root.spec.shape[axis] - 1) * steps[axis]
     for piece in map(b.tensor, concat.operands[:_PIECES_SEARCHED]):
         size = piece.shape[axis]
-        margins = [first, first + span, size - 1 - first, size - 1 - first - span]
-        if all(map(expr.is_nonnegative, margins)):
+        slacks = [first, first + span, size - 1 - first, size - 1 - first - span]
+        if all(map(expr.is_nonnegative, slacks)):
             return b.slice(piece, replaced(starts, axis, first), root.spec.shape, steps)
         first = first - size
     return None

@@ -62,7 +62,7 @@ UNREAD = Read(Reading.ONCE, 0, ())
 """An operand that gives only its type."""
 
 
-class Access(NamedTuple):
+class Behaviour(NamedTuple):
     """All that fusion knows of an operation."""
 
     kind: Kind
@@ -79,7 +79,7 @@ class Access(NamedTuple):
         return self.kind is Kind.VIEW and in_place
 
 
-def study(op: Primitive) -> Access:
+def study(op: Primitive) -> Behaviour:
     sources = [Source(spec_of(operand)) for operand in op.operands]
     # The pieces of a wide split mostly look alike, and one of each shape tells enough.
     samples = {spec_of(result): result.index for result in op.results}
@@ -88,7 +88,7 @@ def study(op: Primitive) -> Access:
     kind = max(map(_kind, stages.values()))
     cost = max(terms.cost(stage.values) for stage in stages.values()) if kind > Kind.JOIN else 0
     is_store_map = bool(sources) and op.destination(0, (0,) * sources[0].spec.rank) is not None
-    return Access(kind, cost, tuple(reads[spec_of(each)] for each in op.results), is_store_map)
+    return Behaviour(kind, cost, tuple(reads[spec_of(each)] for each in op.results), is_store_map)
 
 
 def _kind(stage: Stage) -> Kind:

@@ -14,7 +14,7 @@ from ....dialects.core.types.values import spec_of
 from ....dialects.graph import ConstantOp, GlobalOp, GraphOp, Primitive, SetGlobalOp, StopFusionOp
 from ....dialects.graph.sizing import settled_sizes
 from ....errors import BrazeError
-from .access import Access, Read, study
+from .access import Behaviour, Read, study
 
 
 @dataclass(eq=False, slots=True)
@@ -23,7 +23,7 @@ class Node:
 
     op: Operation
     position: int
-    access: Access | None
+    access: Behaviour | None
     inputs: list[Edge] = field(default_factory=list, repr=False)
     outputs: list[Edge] = field(default_factory=list, repr=False)
     after: list[Node] = field(default_factory=list, repr=False)
@@ -59,7 +59,7 @@ def nodes_of(block: Block) -> list[Node]:
     producers: dict[SSAValue, Node] = {}
     setters: dict[str, Node] = {}
     settlers: dict[str, Node] = {}
-    accesses: dict[Hashable, Access] = {}
+    accesses: dict[Hashable, Behaviour] = {}
     for position, op in enumerate(block.ops):
         node = Node(op, position, _access(op, accesses) if isinstance(op, Primitive) else None)
         nodes.append(node)
@@ -108,7 +108,7 @@ def _connect(value: SSAValue, producer: Node | None, consumer: Node) -> None:
         producer.outputs.append(edge)
 
 
-def _access(op: Primitive, known: dict[Hashable, Access]) -> Access:
+def _access(op: Primitive, known: dict[Hashable, Behaviour]) -> Behaviour:
     key = (type(op), *op.properties.items(), *map(spec_of, op.operands), *map(spec_of, op.results))
     if (access := known.get(key)) is None:
         access = known[key] = study(op)

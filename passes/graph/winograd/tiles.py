@@ -42,7 +42,7 @@ class Tiling(NamedTuple):
 
     @classmethod
     def of(cls, shape: Shape, side: int) -> Tiling:
-        return cls(side, shape[0], *(expr.hint(expr.ceildiv(n, side)) for n in shape[1:3]))
+        return cls(side, shape[0], *(expr.fixed(expr.ceildiv(n, side)) for n in shape[1:3]))
 
     @property
     def span(self) -> int:
@@ -129,7 +129,7 @@ def _rows(x: Tensor, tiling: Tiling, start: int, left: int, width: int) -> Tenso
     """Row `start` of each tile, with zeros beyond `x`: `left` of them, and then up to `width`."""
     b, side, (batch, height, columns, channels) = x.builder, tiling.side, x.shape
     indices = range(start, start + tiling.rows * side, side)
-    inside = [i for i in indices if 0 <= i < expr.hint(height)]
+    inside = [i for i in indices if 0 <= i < expr.fixed(height)]
     if not inside:
         return b.constant(0, x.dtype, (batch, tiling.rows, width, channels))
     shape = (batch, len(inside), columns, channels)
@@ -153,8 +153,9 @@ def _before_padding(x: Tensor) -> tuple[Tensor, int, int]:
     pad = x.value.owner
     if isinstance(pad, PadOp) and splat_value(pad.fill) == 0:
         inner, (_, top, left, _) = x.builder.tensor(pad.input), pad.low.data
-        if (inner.shape[0], inner.shape[3]) == (x.shape[0], x.shape[3]):
-            return inner, expr.hint(top), expr.hint(left)
+        is_fixed = not expr.symbols(top, left, *inner.shape[1:])
+        if is_fixed and (inner.shape[0], inner.shape[3]) == (x.shape[0], x.shape[3]):
+            return inner, expr.fixed(top), expr.fixed(left)
     return x, 0, 0
 
 

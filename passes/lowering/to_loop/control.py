@@ -63,8 +63,8 @@ def lower_while(scope: Scope, op: graph.WhileOp, lower: LowerBlock) -> None:
     lower(body, op.block, [*_enter_step(body, op), *slices])
     for name, extent in slice_extents.items():
         change = extent - expr.symbol(name)
-        margin = expr.minimum(change, -change) * expr.minimum(STEP, 1)
-        body.require(margin, UNEVEN_STACK, op, body.block.args)
+        slack = expr.minimum(change, -change) * expr.minimum(STEP, 1)
+        body.require(slack, UNEVEN_STACK, op, body.block.args)
     again = body.read(body.buffers[yielded[0]], op)
     body.define(op.carried_extents(yielded) | slice_extents, op)
     body.add(loop.YieldOp.make([again]), op)

@@ -53,13 +53,13 @@ class Elements:
             values[term] = self._write_term(term, [values[operand] for operand in term.operands])
         return [values[root] for root in roots]
 
-    def holds(self, margin: Size) -> SSAValue:
+    def holds(self, slack: Size) -> SSAValue:
         """Where an index expression is at least 0."""
-        limits = self.tile.bounds.range(margin)
+        limits = self.tile.bounds.range(slack)
         # Half of the range leaves room for lanes that are not active.
         is_small = all(isinstance(n, int) and abs(n) < DType.I32.limits[1] // 2 for n in limits)
         dtype = DType.I32 if is_small else DType.I64
-        return self.writer.apply("ge", self._index(margin, dtype), self.writer.constant(0, dtype))
+        return self.writer.apply("ge", self._index(slack, dtype), self.writer.constant(0, dtype))
 
     def _write_term(self, term: Term, operands: list[SSAValue]) -> SSAValue:
         match term:

@@ -52,8 +52,10 @@ class TileAccess:
                 return self.writer.reshaped(loop.ShuffleOp, wide, (rows, lanes), lanes=tuple(picks))
         if not tiles and self.is_filled == 1 and (start := self._transposed_start()) is not None:
             types = [self._type((lanes, rows))]
-            (turned,) = self.writer.indexed(loop.LoadOp, [self.buffer], types, offset=start).results
-            return self.writer.reshaped(loop.TransposeOp, turned, (rows, lanes))
+            (transposed,) = self.writer.indexed(
+                loop.LoadOp, [self.buffer], types, offset=start
+            ).results
+            return self.writer.reshaped(loop.TransposeOp, transposed, (rows, lanes))
         offsets = self._offsets(along, tiles)
         shape = (max(rows, tile_shape(offsets)[0]), tile_shape(offsets)[1])
         offsets = self.writer.broadcast(offsets, shape)
@@ -73,8 +75,8 @@ class TileAccess:
                 value = self.writer.reshaped(loop.ShuffleOp, value, (rows, lanes), lanes=order)
                 return self._write(loop.StoreOp, base + min(picks), value)
         if not tiles and (start := self._transposed_start()) is not None:
-            turned = self.writer.reshaped(loop.TransposeOp, value, (lanes, rows))
-            self.writer.indexed(loop.StoreOp, [self.buffer, turned], offset=start)
+            transposed = self.writer.reshaped(loop.TransposeOp, value, (lanes, rows))
+            self.writer.indexed(loop.StoreOp, [self.buffer, transposed], offset=start)
         else:
             offsets = self.writer.broadcast(self._offsets(along, tiles), (rows, lanes))
             self._write(loop.ScatterOp, base, offsets, value)

@@ -109,12 +109,12 @@ class Scope:
         self.add(loop.IfOp.make(indices, [], [Region(body.block)], low=low, high=high), origin)
 
     def require(
-        self, margin: Size, message: str, origin: Operation, indices: Sequence[SSAValue] = ()
+        self, slack: Size, message: str, origin: Operation, indices: Sequence[SSAValue] = ()
     ) -> None:
-        """Stop the run if `margin` is negative."""
+        """Stop the run if `slack` is negative."""
         place, failure = describe(origin.location), self.inner()
         failure.add(loop.StopOp.make(message=f"{place}: {message}" if place else message), origin)
-        self.when(margin, 0, failure, origin, indices)
+        self.when(slack, 0, failure, origin, indices)
 
 
 def buffer_type(value: SSAValue) -> BufferType:

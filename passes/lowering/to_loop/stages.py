@@ -77,8 +77,8 @@ class Stages:
                 function, operands = str(stage.combiner), [old, *elements.write([value])]
             dtype = spec_of(old).dtype
             new = self.writer.apply(function, *[self.writer.cast(v, dtype) for v in operands])
-            for margin in tile.margins:
-                new = self.writer.apply("select", elements.holds(margin), new, old)
+            for slack in tile.slacks:
+                new = self.writer.apply("select", elements.holds(slack), new, old)
             self.accumulators[stage][position] = new
 
     def start_reduction(self, stage: Stage) -> None:
@@ -168,7 +168,7 @@ class Stages:
 
     def _reduced_size(self, stage: Stage, kind: str) -> int:
         loops = tile_loops(stage, self._storage.paths[stage], kind)
-        return expr.hint(
+        return expr.fixed(
             expr.product([step_of(each) for each in loops if each.axis in stage.reduced])
         )
 

@@ -32,7 +32,7 @@ class Tile:
         self.at: dict[str, Size] = {}
         """The index along each axis of the stage."""
         self.active: Size | None = None
-        self.margins: list[Size] = []
+        self.slacks: list[Size] = []
         """A term counts toward the reduction where all of these are at least 0."""
         extents = dict(counters)
         walking = [loop for loop in path if loop.kind != "by" and loop.axis in stage.all_axes]
@@ -49,7 +49,7 @@ class Tile:
                 continue
             end = span.segment[1]
             if loop.axis in stage.reduced:
-                self.margins.append(end - 1 - index)
+                self.slacks.append(end - 1 - index)
             if list(self.lanes) == [name]:
                 self.active = end - span.start
                 extents[name] = self.active if isinstance(self.active, int) else span.size
@@ -68,4 +68,4 @@ class Tile:
 
 
 def _count(sizes: Mapping[str, int]) -> int:
-    return expr.hint(expr.product(sizes.values()))
+    return expr.fixed(expr.product(sizes.values()))

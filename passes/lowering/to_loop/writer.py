@@ -115,8 +115,8 @@ class Writer:
         self, low: Size, high: Size, carried: Values, body: Callable[[Values], Values]
     ) -> Values:
         """Run `body` if `low < high`."""
-        if isinstance(margin := high - low, int):
-            return body(carried) if margin > 0 else carried
+        if isinstance(slack := high - low, int):
+            return body(carried) if slack > 0 else carried
         block = Block(arg_types=[value.type for value in carried])
         self._fill(block, lambda: body(list(block.args)))
         return list(self._close(loop.IfOp, block, carried, low=low, high=high).results)

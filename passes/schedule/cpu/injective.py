@@ -48,8 +48,8 @@ def choose_lanes(
             run % width
         )
         tiling = Tiling(lanes, cost=elements / run * each_run)
-        turned = [a for a, cost in zip(accesses, costs, strict=True) if cost == TRANSPOSE_COST]
-        if turned and len(lanes) == 1 and (rows := turned[0].consecutive_axis(others)):
+        transposed = [a for a, cost in zip(accesses, costs, strict=True) if cost == TRANSPOSE_COST]
+        if transposed and len(lanes) == 1 and (rows := transposed[0].consecutive_axis(others)):
             tiling = Tiling(dict.fromkeys(lanes, width), {rows: width}, tiling.cost)
         if tiling.cost < best.cost:
             best = tiling

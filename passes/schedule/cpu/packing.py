@@ -18,8 +18,8 @@ def pack_operand(stage: Stage, operand: Term, axis: str, context: Context) -> li
     pack = add_copy(context.kernel, stage, operand, order)
     depth = [each for each in stage.reduced if each in used]
     accesses = [a for a in loads_of([operand], stage.bounds()) if a.stride(axis) != 1]
-    turned = accesses[0].consecutive_axis(depth) if accesses else None
-    tiling = Tiling(rows={turned: context.width(stage)} if turned else {})
+    transposed = accesses[0].consecutive_axis(depth) if accesses else None
+    tiling = Tiling(rows={transposed: context.width(stage)} if transposed else {})
     return nested(tiling.loops(depth, context), [pack])
 
 

@@ -28,7 +28,7 @@ from .staging import can_stage, stage_operand
 
 # An operand that lies along the reduced axis is read a sector at a time.
 DEPTH = SECTOR_ELEMENTS
-# It is then written to shared memory turned over. With this pad its rows are in different banks,
+# It is then written to shared memory transposed. With this pad its rows are in different banks,
 # and still aligned for vector loads.
 PAD = 4
 COLUMN_THREADS = 16

@@ -31,8 +31,8 @@ MAX_ROWS = 8
 def injective_loops(stage: Stage, threads: int | None, context: Context) -> list[Loop | Stage]:
     kernel = context.kernel
     extents = store_order(stage, context.extents(stage.axes), kernel)
-    if threads is None and (turned := transposed_loads(stage, kernel)):
-        return _tiled_transpose(stage, extents, turned, kernel)
+    if threads is None and (transposed := transposed_loads(stage, kernel)):
+        return _tiled_transpose(stage, extents, transposed, kernel)
     lanes = vector_lanes([stage], extents, kernel)
     rows = {} if threads else _rows_sharing_a_load(stage, extents, lanes)
     steps = {axis: math.ceil(extent / rows.get(axis, 1)) for axis, extent in extents.items()}
@@ -72,12 +72,12 @@ def transposed_loads(stage: Stage, kernel: Kernel) -> dict[Load, str]:
 
 
 def _tiled_transpose(
-    stage: Stage, extents: dict[str, int], turned: dict[Load, str], kernel: Kernel
+    stage: Stage, extents: dict[str, int], transposed: dict[Load, str], kernel: Kernel
 ) -> list[Loop | Stage]:
     """A warp reads a row of a square and writes a column. A pad of 1 puts that in all 32 banks."""
     stored = str(stores_of(stage, kernel)[0].consecutive_axis(list(extents)))
-    square = dict.fromkeys((next(iter(turned.values())), stored), WARP_THREADS)
+    square = dict.fromkeys((next(iter(transposed.values())), stored), WARP_THREADS)
     layout = [stored, *(axis for axis in extents if axis != stored)]
-    copies = [stage_operand(stage, t, layout, square, BLOCK_THREADS, 1, kernel) for t in turned]
+    copies = [stage_operand(stage, t, layout, square, BLOCK_THREADS, 1, kernel) for t in transposed]
     outer = [Loop(axis, "by", WARP_THREADS) if axis in square else Loop(axis) for axis in extents]
     return nested(outer, [*copies, *nested(spread(square, BLOCK_THREADS), [stage])])

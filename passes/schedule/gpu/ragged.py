@@ -27,7 +27,7 @@ def join_ragged_rows(kernel: Kernel) -> None:
     is_ragged = not expr.symbols(*sizes[1:]) and sizes[-1] % SECTOR_ELEMENTS != 0
     if not is_ragged or 0 in sizes or transposed_loads(stage, kernel):
         return
-    width = math.lcm(expr.hint(sizes[-1]), SECTOR_ELEMENTS)
+    width = math.lcm(expr.fixed(sizes[-1]), SECTOR_ELEMENTS)
     loads = loads_of(stage.values, stage.bounds())
     has_bias = any(
         load.varies_along([last]) and not load.varies_along(order[:-1]) for load in loads

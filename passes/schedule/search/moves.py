@@ -88,7 +88,7 @@ def _toggle_rows(draft: Draft) -> None:
             loop.kind = "rows"
 
 
-def _turn_lanes(draft: Draft) -> None:
+def _transpose_lanes(draft: Draft) -> None:
     """Another axis gets the lanes, and a contraction packs the operand that has it."""
     if found := draft.choose_loop("each", "rows"):
         stage, path, loop = found
@@ -168,7 +168,7 @@ MOVES: dict[Callable[[Draft], None], int] = {
     _reshape_tile: 4,
     _resize_tile: 2,
     _toggle_rows: 1,
-    _turn_lanes: 1,
+    _transpose_lanes: 1,
     _add_block: 2,
     _resize_block: 3,
     _remove_block: 1,

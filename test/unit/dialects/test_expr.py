@@ -128,11 +128,11 @@ def test_division_is_pythons_for_divisors_of_any_sign(seed):
 
 
 @pytest.mark.parametrize("divide", [expr.floordiv, expr.mod, expr.ceildiv, expr.truncdiv])
-def test_a_divisor_of_0_is_an_error_or_breaks_a_margin(divide):
+def test_a_divisor_of_0_is_an_error_or_breaks_a_slack(divide):
     with pytest.raises(BrazeError, match="divided by 0"):
         divide(n, 0)
-    margins = expr.divisor_margins(divide(100, 3 - n))
-    broken = [size for size in range(6) if any(expr.evaluate(m, {"n": size}) < 0 for m in margins)]
+    slacks = expr.divisor_slacks(divide(100, 3 - n))
+    broken = [size for size in range(6) if any(expr.evaluate(m, {"n": size}) < 0 for m in slacks)]
     assert broken == [3]
 
 

@@ -69,7 +69,7 @@ def test_a_huge_intermediate(target, message):
 
 
 @pytest.mark.parametrize(
-    ("margin", "words"),
+    ("slack", "words"),
     [
         (N - 3, "@n - 3 >= 0"),
         (512 - N, "@n <= 512"),
@@ -77,8 +77,8 @@ def test_a_huge_intermediate(target, message):
         (expr.maximum(N - 2, 2 - N) - 1, "@n != 2"),
     ],
 )
-def test_a_constraint_reads_as_one_would_write_it(margin, words):
-    assert condition(margin) == words
+def test_a_constraint_reads_as_one_would_write_it(slack, words):
+    assert condition(slack) == words
 
 
 @pytest.mark.parametrize("target", ["cpu", "reference"])

@@ -127,7 +127,7 @@ def assert_no_race(module, sizes):
             phase = []
             continue
         kernel = kernels[op.callee]
-        is_shared = any(expr.evaluate(margin, sizes) >= 0 for margin in kernel.thread_margins)
+        is_shared = any(expr.evaluate(slack, sizes) >= 0 for slack in kernel.thread_slacks)
         own = [(*pair, is_shared) for pair in zip(spans, kernel.written, strict=True)]
         for (a, a_writes, a_shared), (b, b_writes, b_shared) in itertools.product(own, phase):
             overlap = a[0] == b[0] and max(a[1], b[1]) < min(a[2], b[2])

@@ -117,7 +117,7 @@ def _by_scales(b: NodeBuilder, shape: Sequence[Size], scales: Tensor) -> list[St
             raise BrazeError(f"cannot resize an axis of {size} by {scale}")
         new, old = resizing.ratio(scale)
         is_rounded = isinstance(size, int) and old != 1  # in f32, as ONNX infers shapes
-        count = int(np.float32(expr.hint(size) * scale)) if is_rounded else size * new // old
+        count = int(np.float32(expr.fixed(size) * scale)) if is_rounded else size * new // old
         stretches.append(Stretch(size, count, new, old))
     return stretches
 

@@ -1,4 +1,4 @@
-"""The walk over a schedule for a block of threads: dealing out iterations, and placing barriers."""
+"""The walk over a schedule for a block of threads: its share of iterations, and its barriers."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .stages import BlockStages
 class BlockNest(Nest):
     def __init__(self, stages: BlockStages) -> None:
         super().__init__(stages)
-        self.block, self.dealt = stages.block, stages.dealt
+        self.block, self.distributed = stages.block, stages.distributed
         self.awaited = stages.awaited()
 
     def write_body(self, body: Sequence[Loop | Stage]) -> None:
@@ -57,25 +57,29 @@ class BlockNest(Nest):
         elif node.threads == 1:
             return super()._write_run(node, run, block, carried, write)
 
-        def deal(trip: Size, values: Values) -> Values:
+        def distribute(trip: Size, values: Values) -> Values:
             if node.threads == 1:
                 return write(first + trip, values)
-            return self._deal(node, trip, most, count, lambda step: write(first + step, values))
+            return self._distribute(
+                node, trip, most, count, lambda step: write(first + step, values)
+            )
 
         def body(counter: SSAValue, values: Values) -> Values:
-            return deal(self.writer.counter(counter, expr.ceildiv(most, node.threads)), values)
+            return distribute(
+                self.writer.counter(counter, expr.ceildiv(most, node.threads)), values
+            )
 
         trips = count if node.threads == 1 else expr.ceildiv(most, node.threads)
         if trips == 1:
-            return deal(0, carried)
+            return distribute(0, carried)
         return self.writer.repeat(node.axis, (0, trips), carried, body)
 
     def _write_share(self, node: Loop, run: Run, number: Size, write: partial[Values]) -> None:
         if node.threads == 1:
             return super()._write_share(node, run, number, write)
-        self._deal(node, number, run.stop, run.stop, lambda step: write(step, []))
+        self._distribute(node, number, run.stop, run.stop, lambda step: write(step, []))
 
-    def _deal(
+    def _distribute(
         self, node: Loop, trip: Size, most: Size, count: Size, write: Callable[[Size], Values]
     ) -> Values:
         """Write this thread's iteration in one trip, of `count` in all, which is up to `most`."""
@@ -84,8 +88,8 @@ class BlockNest(Nest):
             digit = self._named(digit, node.threads, node.axis)
         step = trip * node.threads + digit
         if not self._bounds().proves(count - 1 - step):
-            self.dealt[node] = step, count
+            self.distributed[node] = step, count
             step = self._named(expr.minimum(step, count - 1), most, node.axis)
         values = write(step)
-        self.dealt.pop(node, None)
+        self.distributed.pop(node, None)
         return values

@@ -23,7 +23,7 @@ class BlockStages(Stages):
 
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
-        self.dealt: dict[Loop, tuple[Size, Size]] = {}
+        self.distributed: dict[Loop, tuple[Size, Size]] = {}
         """For each open loop that may have threads to spare: this one's step, and the count."""
 
     def awaited(self) -> dict[Stage, set[Stage]]:
@@ -61,8 +61,8 @@ class BlockStages(Stages):
     def _tile(self, stage: Stage) -> Tile:
         tile = super()._tile(stage)
         reducing = [each for each in self._storage.paths[stage] if each.axis in stage.reduced]
-        dealt = [self.dealt[each] for each in reducing if each in self.dealt]
-        tile.margins += [count - 1 - step for step, count in dealt]
+        distributed = [self.distributed[each] for each in reducing if each in self.distributed]
+        tile.slacks += [count - 1 - step for step, count in distributed]
         return tile
 
     def _total(self, stage: Stage) -> Values:
@@ -76,7 +76,9 @@ class BlockStages(Stages):
         path = self._storage.paths[stage]
         loops = [each for each in path if each.threads > 1 and each not in within]
         copies = [self.block.digit(each) for each in loops if each.axis not in stage.axes]
-        below: list[tuple[Size, Size]] = [self.dealt[each] for each in loops if each in self.dealt]
+        below: list[tuple[Size, Size]] = [
+            self.distributed[each] for each in loops if each in self.distributed
+        ]
         below.append((expr.total([*copies, self.block.place_in(self.block.group(path))]), 1))
 
         def guarded(_: Values) -> Values:

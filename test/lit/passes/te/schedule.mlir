@@ -41,12 +41,12 @@ func.func @main(%narrow: tensor<100000x3xf32>, %bias: tensor<3xf32>) -> tensor<1
 
 // A transpose goes by square tiles.
 
-// CHECK-LABEL: te.kernel @k0(%turned
+// CHECK-LABEL: te.kernel @k0(%transposed
 // CHECK:           te.for i rows 8 parallel balanced {
 // CHECK-NEXT:        te.for j
 // CHECK:               lanes 8
-func.func @main(%turned: tensor<1000x1000xf32>) -> tensor<1000x1000xf32> {
-  %y = graph.transpose %turned, perm = [1, 0] : tensor<1000x1000xf32>
+func.func @main(%transposed: tensor<1000x1000xf32>) -> tensor<1000x1000xf32> {
+  %y = graph.transpose %transposed, perm = [1, 0] : tensor<1000x1000xf32>
   func.return %y : tensor<1000x1000xf32>
 }
 

@@ -155,7 +155,7 @@ def test_parallel_steps_inside_one_kernel():
 
 @pytest.mark.parametrize("seed", range(60))
 def test_random_calls_against_every_number_of_threads(seed):
-    """The oracle deals the iterations out as the back end does, and compares the threads' sets."""
+    """The oracle distributes the iterations as the back end does, and compares threads' sets."""
     chance, kernels, body = random.Random(seed), [], []
     calls = []
     for number in range(3):

@@ -184,9 +184,9 @@ def test_sizes_that_cannot_get_one_name_are_checked_at_the_call():
     text = """g (float[a] x, float[b] w, float[c] v) => (y) {
         joined = Concat<axis=0>(x, w)  y = Add(joined, v) }"""
     check(model_from_text(text), [{"a": 2, "b": 3, "c": 5}])
-    margins = program.constraints(main_of(text))
+    slacks = program.constraints(main_of(text))
     for c in (4, 6):
-        assert min(expr.evaluate(margin, {"a": 2, "b": 3, "c": c}) for margin in margins) < 0
+        assert min(expr.evaluate(slack, {"a": 2, "b": 3, "c": c}) for slack in slacks) < 0
 
 
 def test_a_table_cut_to_an_open_size_limits_it():

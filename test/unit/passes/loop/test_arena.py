@@ -1,4 +1,4 @@
-"""Seeded property tests of the memory planner's packing."""
+"""Seeded property tests of the memory planner's arena."""
 
 import itertools
 import random
@@ -6,7 +6,7 @@ import random
 import pytest
 
 from braze.dialects.core.sizes import expr
-from braze.passes.loop.arena import Request, pack
+from braze.passes.loop.arena import Request, place
 
 N, M = expr.symbol("n"), expr.symbol("m")
 FIXED = [0, 1, 2, 3, 8, 20, 33]
@@ -33,21 +33,21 @@ def assert_apart(requests, offsets, symbols):
 @pytest.mark.parametrize("seed", range(20))
 def test_live_requests_never_overlap(seed):
     requests = random_requests(seed, OPEN)
-    offsets = pack(requests)
+    offsets = place(requests)
     for n, m in [(0, 0), (1, 1), (7, 129), (100, 3)]:
         assert_apart(requests, offsets, {"n": n, "m": m})
 
 
 def test_ragged_free_space():
     requests = random_requests(0, range(1, 100), lives=range(600), count=1200)
-    assert_apart(requests, pack(requests), {})
+    assert_apart(requests, place(requests), {})
 
 
-def test_packing_is_close_to_the_peak_of_live_memory():
+def test_the_arena_is_close_to_the_peak_of_live_memory():
     ratios = []
     for seed in range(50):
         requests = random_requests(seed, FIXED)
-        height = max(o + r.size for r, o in zip(requests, pack(requests), strict=True))
+        height = max(o + r.size for r, o in zip(requests, place(requests), strict=True))
         peak = max(sum(r.size for r in requests if r.first <= t <= r.last) for t in range(30))
         ratios.append(height / peak)
     assert max(ratios) < 1.3
@@ -56,4 +56,4 @@ def test_packing_is_close_to_the_peak_of_live_memory():
 
 @pytest.mark.parametrize("size", [lambda step: 5, lambda step: N * 5, lambda step: N + step])
 def test_a_chain_needs_two_places_however_long(size):
-    assert len(set(pack([Request(size(step), step, step + 1) for step in range(500)]))) == 2
+    assert len(set(place([Request(size(step), step, step + 1) for step in range(500)]))) == 2
