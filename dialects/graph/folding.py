@@ -155,8 +155,10 @@ def _equal(a: Size, b: Size) -> bool:
 
 
 def _unless_by_zero(function: Callable[[Size, Size], Size]) -> Callable[[Size, Size], Size]:
+    """A tensor divided by 0 is 0, but the size `n / n` would become 1."""
+
     def guarded(a: Size, b: Size) -> Size:
-        if b == 0:
+        if not expr.is_nonnegative(b - 1) and not expr.is_nonnegative(-b - 1):
             raise _Undecided
         return function(a, b)
 

@@ -13,7 +13,7 @@ import traceback
 from contextlib import redirect_stdout
 from unittest.mock import patch
 
-from support.lit_files import ROOT, first_words, lit_files, run_lines
+from lit_files import ROOT, first_words, lit_files, run_lines
 
 from braze.dialects.core.text.parser import BrazeParser
 from braze.passes.registry import pass_names

@@ -266,6 +266,14 @@ func.func @main(%x: tensor<4x6xf32>) {
 
 // -----
 
+func.func @main(%x: tensor<4x4xf32>) {
+  // expected-error @+1 {{only 16-bit floats can be widened, not f32}}
+  %y = graph.matmul %x, %x, widen = true : tensor<4x4xf32>
+  func.return
+}
+
+// -----
+
 func.func @main(%x: tensor<4x6xf32>) {
   // expected-error @+1 {{the region must end in graph.yield}}
   %y = graph.fusion -> tensor<4x6xf32> {

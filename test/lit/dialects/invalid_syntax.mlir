@@ -209,6 +209,11 @@ module attributes {weights = dense_resource<blob> : tensor<8xf32>} {
 
 // -----
 
+// expected-error @+1 {{#1 is not defined here}}
+!long = tensor<?xf32, #braze.sizes<[let(#0 = @n floordiv 2, #0 + #1)]>>
+
+// -----
+
 // expected-error @+1 {{resources in}}
 {-# dialect_resources: {} #-}
 

@@ -77,7 +77,8 @@ def test_the_file_is_as_documented(layer):
         section = data[place["offset"] :][: place["size"]]
         assert [zlib.crc32(section)] == place["crc32"]
     assert " ".join(f"{word.name}={word.value}" for word in Frame) == (
-        "ERROR=0 ARENA=1 PRIVATE=2 PRIVATE_BYTES=3 STATICS=4 BARRIER=5 SIZES=6 CLAIM=7 BUFFERS=12"
+        "ERROR=0 ARENA=1 PRIVATE=2 PRIVATE_BYTES=3 STATICS=4 BARRIER=5 SIZES=6 CLAIM=7 POLL=8 "
+        "CALLER=9 BUFFERS=12"
     )
 
 

@@ -95,7 +95,8 @@ def test_kernels_are_counted_by_call_site():
 
 
 def test_code_and_scratch_do_not_grow_with_the_steps():
-    short, long = elman(1_000, 32), elman(100_000, 32)
+    """Both are long enough to poll for signals, which takes some code."""
+    short, long = elman(100_000, 32), elman(10_000_000, 32)
     assert [op.name for op in long.walk()] == [op.name for op in short.walk()]
     short, long = compile_program(short), compile_program(long)
     assert long.main.arena_ends == short.main.arena_ends
