@@ -18,6 +18,7 @@ from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.spec import Spec
 from ...dialects.graph import Tensor
 from ...errors import BrazeError
+from . import operators as operators  # importing them fills the table
 from .builder import AtenBuilder
 from .control import CONTROL_FLOW, OTHER_CONTROL_FLOW
 from .decompositions import decompose
