@@ -82,8 +82,8 @@ class CpuEmitter(PollingEmitter):
 
 class KernelEmitter(CpuEmitter):
     """A kernel takes its buffers, its thread's private area, an entry point's arguments, the
-    thread's budget if it is long, and the sizes from the data that it uses. Those are each
-    thread's own, as one may be a step ahead."""
+    thread's budget if it is long, its indices, and the sizes from the data that it uses. Those are
+    each thread's own, as one may be a step ahead."""
 
     def __init__(self, unit: Unit, tables: Tables, op: loop.KernelOp) -> None:
         super().__init__(unit, tables)
@@ -92,8 +92,10 @@ class KernelEmitter(CpuEmitter):
         self.thread_slacks = op.thread_slacks
         self.data_sizes: dict[str, Value] = {}
         self.budget = [LEFT] if self.is_long(op.block) else []
-        buffers = [Value(PTR, f"%buffer{argument.index}") for argument in op.block.args]
-        self.buffers.update(zip(op.block.args, buffers, strict=True))
+        buffers = [Value(PTR, f"%buffer{argument.index}") for argument in op.buffers]
+        self.buffers.update(zip(op.buffers, buffers, strict=True))
+        indices = [Value(I64, f"%index{argument.index}") for argument in op.indices]
+        self._bind(op.indices, indices)
         if self.is_parallel:
             self.emit_block(op.block)
         else:
@@ -101,7 +103,7 @@ class KernelEmitter(CpuEmitter):
             self.code.choose(is_first, lambda: self.emit_block(op.block))
         # Buffers that are only read may overlap, which `noalias` allows.
         distinct = [f"ptr noalias {buffer.text}" for buffer in (*buffers, _PRIVATE)]
-        parameters = [*distinct, *CONTEXT, *self.budget, *self.data_sizes.values()]
+        parameters = [*distinct, *CONTEXT, *self.budget, *indices, *self.data_sizes.values()]
         self.code.define(self.name, parameters, "internal void", "void")
 
     def symbol(self, name: str) -> Value:

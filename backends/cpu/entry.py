@@ -92,9 +92,9 @@ class EntryEmitter(CpuEmitter):
                 self._called.append(kernel := self.tables.kernels[op.callee])
                 offset = code.binary("mul", self.read(I64, FRAME, Frame.PRIVATE_BYTES), THREAD)
                 private = code.offset(self.read(PTR, FRAME, Frame.PRIVATE), "i8", offset)
-                buffers = [self.buffers[buffer] for buffer in op.operands]
+                buffers = [self.buffers[buffer] for buffer in op.buffers]
                 arguments = [*buffers, private, FRAME, THREAD, self._threads(), *kernel.budget]
-                arguments += map(self.symbol, kernel.data_sizes)
+                arguments += [*self._registers(op.indices), *map(self.symbol, kernel.data_sizes)]
                 code.do(f"call void @{kernel.name}({listed(arguments)})")
             case loop.BarrierOp():
                 self._barrier()

@@ -21,6 +21,7 @@ from ...dialects.loop.memory import MemoryOp
 from . import arithmetic, memory, tiles
 from .builder import Builder, Unit
 from .casts import HALVES
+from .contract import contract
 from .indices import Indices
 from .tiles import Tile
 from .values import I64, Type, Value, constant, listed, memory_element, poison, register_element
@@ -65,6 +66,9 @@ class Emitter:
                 self._access(op)
             case Carrying():
                 self._bind(op.results, self._region(op))
+            case loop.ContractOp():
+                operands = [self.tiles[operand] for operand in op.operands]
+                self.tiles[op.result] = contract(self.code, op.instruction, *operands)
             case loop.IndexOp():
                 self.tiles[op.result] = self._index(op)
             case loop.BroadcastOp() | loop.ShuffleOp() | loop.TransposeOp() | loop.ReduceOp():

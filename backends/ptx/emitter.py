@@ -40,7 +40,7 @@ class Tables:
 
 
 class KernelEmitter(Emitter):
-    """An entry takes its buffers, the error word, scratch memory, and the open sizes that it uses.
+    """An entry takes its buffers, the error word, scratch memory, its indices, and its open sizes.
 
     A buffer of the block's own is in shared memory if its plan ends within that, and otherwise in
     the block's part of the scratch memory.
@@ -53,7 +53,7 @@ class KernelEmitter(Emitter):
         self.threads = block_threads(op)
         self.sizes: dict[str, Value] = {}
         self._alignments: dict[SSAValue, int] = {}
-        for argument in op.block.args:
+        for argument in op.buffers:
             key = op.symbol_name, argument.index
             self._alignments[argument] = tables.alignments.get(key, GPU_VECTOR_BYTES)
             self.buffers[argument] = Value(PTR, f"%buffer{argument.index}")
@@ -62,13 +62,15 @@ class KernelEmitter(Emitter):
             str(buffer) if is_written else f"ptr noalias readonly {buffer.text}"
             for buffer, is_written in zip(self.buffers.values(), op.written, strict=True)
         ]
+        indices = [Value(I64, f"%index{argument.index}") for argument in op.indices]
+        self._bind(op.indices, indices)
         self._scratch_stride = self._place_allocs(op)
         self.blocks = _blocks(op)
         if self._scratch_stride != 0:
             self.blocks = expr.minimum(self.blocks, _MAX_BLOCKS_WITH_SCRATCH)
         self.emit_block(op.block)
-        parameters = [*pointers, _ERROR, _SCRATCH, *self.sizes.values()]
-        if len(pointers) + len(self.sizes) > _MAX_ARGUMENTS:
+        parameters = [*pointers, _ERROR, _SCRATCH, *indices, *self.sizes.values()]
+        if len(op.block.args) + len(self.sizes) > _MAX_ARGUMENTS:
             raise error_at(op, f"a GPU's kernel takes at most {_MAX_ARGUMENTS} buffers and sizes")
         if called := [name for name in unit.declarations if name.isidentifier()]:
             raise error_at(op, f"a GPU has no C library to give {called[0]}; run expand-math first")

@@ -29,7 +29,7 @@ def argument_alignments(module: ModuleOp) -> dict[tuple[str, int], int]:
     found: dict[tuple[str, int], int] = {}
     for function in program.functions(module):
         for call in [op for op in function.walk() if isinstance(op, loop.CallOp)]:
-            for position, buffer in enumerate(call.operands):
+            for position, buffer in enumerate(call.buffers):
                 key = call.callee, position
                 found[key] = math.gcd(found.get(key, 0), alignment_of(buffer))
     return found

@@ -124,8 +124,8 @@ class _Planner:
             kernel.entry,
             kernel.blocks,
             kernel.threads,
-            [self.pointers[buffer] for buffer in op.operands],
-            [expr.symbol(name) for name in kernel.sizes],
+            [self.pointers[buffer] for buffer in op.buffers],
+            [*(self.variables[index] for index in op.indices), *map(expr.symbol, kernel.sizes)],
             kernel.scratch_bytes,
         )
 

@@ -144,6 +144,8 @@ class _Interpreter:
                 return tiles.scalar_step(op)
             case TileOp():
                 return tiles.tile_step(op)
+            case loop.ContractOp():
+                return tiles.contract_step(op)
             case loop.IndexOp():
                 return tiles.index_step(op, self.sizes)
             case loop.LoadOp() | loop.GatherOp():
@@ -200,7 +202,7 @@ class _Interpreter:
         def step(frame: Frame) -> None:
             arguments = [frame[operand] for operand in operands]
             for position in (position for position, flag in enumerate(written) if flag):
-                _require_apart(position, arguments)
+                _require_apart(position, arguments[: len(written)])
             frame.update(zip(op.results, routine(arguments), strict=True))
 
         return step

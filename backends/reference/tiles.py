@@ -14,6 +14,7 @@ from ...dialects.core.types.literal import Array
 from ...dialects.core.types.values import spec_of, tile_shape
 from ...dialects.loop.memory import MemoryOp
 from ...dialects.loop.tiles import TileOp
+from ...dialects.te.evaluation import StageEvaluator
 from .frame import Frame, Step, index_function, tile_grid
 
 
@@ -32,6 +33,20 @@ def tile_step(op: TileOp) -> Step:
 
     def step(frame: Frame) -> None:
         frame[result] = op.evaluate(frame[source].reshape(before)).reshape(after)
+
+    return step
+
+
+def contract_step(op: loop.ContractOp) -> Step:
+    """From the instruction's meaning."""
+    row, evaluator = op.instruction, StageEvaluator({}, {})
+    (rows, lanes), shape = tile_shape(op.result), _shape(op.result)
+
+    def step(frame: Frame) -> None:
+        tiles = [frame[value].reshape(tile_shape(value)) for value in op.operands]
+        wide = [np.broadcast_to(tile, (rows, lanes * row.depth)) for tile in tiles[1:]]
+        parts = [tile[:, lane :: row.depth] for lane in range(row.depth) for tile in wide]
+        frame[op.result] = evaluator.apply([row.step], [tiles[0], *parts])[0].reshape(shape)
 
     return step
 

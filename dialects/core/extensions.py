@@ -18,6 +18,7 @@ OPERATIONS: dict[str, type[Any]] = {}
 DIALECTS: dict[str, Dialect] = {}
 ONNX_OPERATORS: dict[tuple[str, str], dict[int, Callable[..., Any]]] = {}
 """By domain and name, each operator's converters, by the first opset that they are right for."""
+INSTRUCTIONS: dict[str, Any] = {}
 VERSIONS: dict[str, str] = {}
 """For each plug-in that was loaded, a digest of its source."""
 
@@ -25,7 +26,7 @@ _LIBRARIES = {"braze", "numpy", "xdsl", *sys.stdlib_module_names}
 
 
 def is_extended() -> bool:
-    return bool(OPERATIONS or DIALECTS or ONNX_OPERATORS or VERSIONS)
+    return bool(OPERATIONS or DIALECTS or ONNX_OPERATORS or INSTRUCTIONS or VERSIONS)
 
 
 def is_foreign(part: Operation | Attribute) -> bool:

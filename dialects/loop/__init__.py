@@ -8,6 +8,7 @@ from xdsl.ir import Dialect
 
 from ..core.types.values import BufferType
 from .clock import ClockOp
+from .contract import ContractOp
 from .control import BarrierOp, CallOp, ForOp, IfOp, KernelOp, ParallelOp, RequireOp, YieldOp
 from .decisions import ReadOp, SizeOp, StopOp, WhileOp
 from .functions import ApplyOp, FunctionOp
@@ -28,6 +29,7 @@ __all__ = [
     "CallOp",
     "ClockOp",
     "ConstantOp",
+    "ContractOp",
     "ExchangeOp",
     "ForOp",
     "FunctionOp",
@@ -63,7 +65,7 @@ Loop = Dialect(
         *(ReadOp, WhileOp, SizeOp, StopOp),
         *(AllocOp, ConstantOp, GlobalOp, ViewOp),
         *(LoadOp, StoreOp, GatherOp, ScatterOp, PrefetchOp),
-        *(IndexOp, BroadcastOp, ShuffleOp, TransposeOp, ReduceOp),
+        *(IndexOp, BroadcastOp, ShuffleOp, TransposeOp, ReduceOp, ContractOp),
         *(FunctionOp, ApplyOp),
         *(ThreadOp, SyncOp, ExchangeOp),
     ],

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -30,7 +30,7 @@ from ..core.sizes import expr
 from ..core.sizes.expr import Size
 from ..core.sizes.expr_syntax import parse_with_operands
 from ..core.types.dtypes import DType
-from ..core.types.values import BufferType, is_buffer, is_tile, spec_of
+from ..core.types.values import is_buffer, is_tile, spec_of
 from ..targets.parallel_work import MIN_PARALLEL_WORK
 from .indexing import INDEX_TYPE, Indexed
 from .memory import AllocOp, ScatterOp, StoreOp
@@ -40,6 +40,8 @@ from .memory import AllocOp, ScatterOp, StoreOp
 class KernelOp(Definition):
     """One loop nest over buffers. A buffer that it writes overlaps no other argument.
 
+    After its buffers it may take i64 indices, such as the counters of the loops around its call.
+
     loop.kernel @k0(%x: !loop.buffer<f32[64]>, %y: !loop.buffer<f32[64]>) { ... }
     """
 
@@ -47,6 +49,14 @@ class KernelOp(Definition):
     symbol = prop_def(Symbol)
     body = region_def("single_block")
     traits = traits_def(IsolatedFromAbove(), NoTerminator())
+
+    @property
+    def buffers(self) -> list[BlockArgument]:
+        return [argument for argument in self.block.args if is_buffer(argument)]
+
+    @property
+    def indices(self) -> Sequence[BlockArgument]:
+        return self.block.args[len(self.buffers) :]
 
     @property
     def is_parallel(self) -> bool:
@@ -62,14 +72,15 @@ class KernelOp(Definition):
 
     @property
     def written(self) -> list[bool]:
-        """For each argument, whether the kernel stores to it."""
+        """For each buffer, whether the kernel stores to it."""
         return [
             any(isinstance(use.operation, StoreOp | ScatterOp) for use in argument.uses)
-            for argument in self.block.args
+            for argument in self.buffers
         ]
 
     def verify_(self) -> None:
-        require(all(map(is_buffer, self.block.args)), "a kernel's arguments are buffers")
+        is_ordered = all(index.type == INDEX_TYPE for index in self.indices)
+        require(is_ordered, "a kernel's arguments are buffers, and then i64 indices")
 
 
 @irdl_op_definition
@@ -82,13 +93,21 @@ class CallOp(Call):
 
     name = "loop.call"
     symbol = prop_def(Symbol)
-    buffers = var_operand_def(BufferType)
+    inputs = var_operand_def()
+
+    @property
+    def buffers(self) -> list[SSAValue]:
+        return [operand for operand in self.operands if is_buffer(operand)]
+
+    @property
+    def indices(self) -> Sequence[SSAValue]:
+        return self.operands[len(self.buffers) :]
 
     def verify_callee(self, callee: Definition) -> None:
         require(isinstance(callee, KernelOp), f"@{self.callee} is not a loop.kernel")
         given, wanted = (
-            [(spec_of(buffer).dtype, spec_of(buffer).size) for buffer in buffers]
-            for buffers in (self.operands, callee.block.args)
+            [(spec_of(v).dtype, spec_of(v).size) if is_buffer(v) else v.type for v in values]
+            for values in (self.operands, callee.block.args)
         )
         require(given == wanted, f"the buffers do not fit the arguments of @{self.callee}")
 

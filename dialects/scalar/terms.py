@@ -7,7 +7,7 @@ recurses, because a fused chain can be thousands of operations deep.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
@@ -74,6 +74,15 @@ class Term:
     def __neg__(self) -> Term:
         return apply("neg", self)
 
+    def __abs__(self) -> Term:
+        return apply("abs", self)
+
+    def cast(self, dtype: DType | str) -> Term:
+        return cast(self, DType(dtype))
+
+    def __repr__(self) -> str:
+        return show(self)
+
     __radd__ = __add__
     __rmul__ = __mul__
 
@@ -102,6 +111,13 @@ class Checked(Term):
 
     __slots__ = ()
     data: Size
+
+
+class Parameter(Term):
+    """An operand, by position, of a reduction's merge or of an instruction."""
+
+    __slots__ = ()
+    data: int
 
 
 class Cast(Term):
@@ -139,6 +155,10 @@ class Load(Term):
 def constant(value: object, dtype: DType) -> Term:
     literal = Literal.of(value, dtype)
     return _intern(Constant, literal, dtype)
+
+
+def parameter(position: int, dtype: DType) -> Term:
+    return _intern(Parameter, position, dtype)
 
 
 def index(value: Size) -> Term:
@@ -217,6 +237,59 @@ def rewrite(roots: Sequence[Term], rule: Callable[[Term], Term]) -> list[Term]:
         operands = [done[operand] for operand in term.operands]
         done[term] = rule(term.with_operands(operands) if operands else term)
     return [done[root] for root in roots]
+
+
+def replaced(roots: Sequence[Term], by: Mapping[Term, Term]) -> list[Term]:
+    """With each of the keys of `by` exchanged for its value, all at once."""
+    done: dict[Term, Term] = dict(by)
+    for term in in_order(roots, lambda term: () if term in by else term.operands):
+        if term not in by:
+            done[term] = term.with_operands([done[operand] for operand in term.operands])
+    return [done[root] for root in roots]
+
+
+def match(pattern: Term, term: Term) -> dict[int, Term] | None:
+    """What each parameter of a small `pattern` must stand for, if it is to be `term`."""
+    return next(_matches([(pattern, term)], {}), None)
+
+
+def _matches(pairs: list[tuple[Term, Term]], found: dict[int, Term]) -> Iterator[dict[int, Term]]:
+    if not pairs:
+        yield found
+        return
+    (pattern, term), *rest = pairs
+    if pattern.dtype is not term.dtype:
+        return
+    if isinstance(pattern, Parameter):
+        if found.get(pattern.data, term) is term:
+            yield from _matches(rest, found | {pattern.data: term})
+    elif type(pattern) is type(term) and pattern.data == term.data:
+        commutes = isinstance(term, Apply) and term.data.commutative
+        for operands in (term.operands, term.operands[::-1])[: 1 + commutes]:
+            yield from _matches([*zip(pattern.operands, operands, strict=True), *rest], found)
+
+
+def is_float_product(term: Term) -> bool:
+    """Whether adding this term to another can be one fused multiply-add."""
+    return isinstance(term, Apply) and term.data.name == "mul" and term.dtype.is_float
+
+
+def show(term: Term, depth: int = 4) -> str:
+    """For messages, as in `mul(exp(%x[i]: f32), 0.5)`. What lies deeper is left out."""
+    operands = [show(each, depth - 1) if depth else "..." for each in term.operands]
+    match term:
+        case Load():
+            return f"%{term.source.name or 'tensor'}{list(term.index)}: {term.dtype}"
+        case Parameter():
+            return f"any {term.dtype}"
+        case Constant():
+            return str(term.data.array.item())
+        case Index() | Guard():
+            return f"{term.data}{' >= 0' * isinstance(term, Guard)}"
+        case Apply():
+            return f"{term.data.name}({', '.join(operands)})"
+        case _:
+            return f"{type(term).__name__.lower()}({operands[0]}, {term.dtype})"
 
 
 def reindex(roots: Sequence[Term], bindings: Mapping[str, Size], bounds: Bounds) -> list[Term]:

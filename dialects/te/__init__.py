@@ -2,16 +2,18 @@
 
 from xdsl.ir import Dialect
 
-from .kernel import Kernel, Loop, Output, Stage
+from .combiners import Merge
+from .kernel import Kernel, Loop, Output, Stage, loops_in, placements
 from .kernel_op import KernelOp
+from .legality import extent_of
 from .ops import Axes, CheckOp, ComputeOp, GuardOp, IndexOp, LoadOp, OutputOp, YieldOp
 from .schedule_ops import ForOp, PrefetchOp, RunOp, ScheduleOp
 from .serial_ops import CumulateOp, ScatterOp
 
 __all__ = [
     "CheckOp", "ComputeOp", "CumulateOp", "ForOp", "GuardOp", "IndexOp", "Kernel", "KernelOp",
-    "LoadOp", "Loop", "Output", "OutputOp", "PrefetchOp", "RunOp", "ScatterOp", "ScheduleOp",
-    "Stage", "Te", "YieldOp",
+    "LoadOp", "Loop", "Merge", "Output", "OutputOp", "PrefetchOp", "RunOp", "ScatterOp",
+    "ScheduleOp", "Stage", "Te", "YieldOp", "extent_of", "loops_in", "placements",
 ]  # fmt: skip
 
 Te = Dialect(

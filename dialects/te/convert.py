@@ -14,9 +14,15 @@ from ..graph.structure import TensorKernel
 from ..scalar import terms
 from ..scalar.terms import Source, Term
 from . import ops
+from .combiners import Merge
 from .kernel import Kernel, Loop, Output, Serial, Stage
 from .schedule_ops import ForOp, PrefetchOp, RunOp, ScheduleOp
 from .serial_ops import CumulateOp, ScatterOp, SerialOutputOp
+
+_LOOP_OPTIONS = (
+    *("tails", "peel", "parallel", "balanced", "shared", "pad", "work"),
+    *("threads", "unroll", "sliding", "joined"),
+)
 
 
 def read_kernel(op: TensorKernel) -> Kernel:
@@ -72,19 +78,27 @@ def _write_output(output: Output, values: dict[Source, SSAValue]) -> Operation:
 
 
 def _read_stage(op: ops.ComputeOp, sources: dict[SSAValue, Source]) -> Stage:
-    known: dict[SSAValue, Term] = {}
-    for inner in op.block.ops:
-        if inner.results:
-            known[inner.results[0]] = _read_term(inner, known, sources)
+    values, *merging = (_read_terms(region.block, sources) for region in op.regions)
     sources.update({value: Source(spec_of(value), value.name_hint) for value in op.results})
     return Stage(
         dict(op.axes.data),
-        [known[value] for value in op.terminator.operands],
+        values,
         [sources[value] for value in op.results],
-        op.combiner.data if op.combiner else None,
+        Merge(*map(tuple, merging)) if merging else op.options.get("combiner"),
         dict(op.reduced.data if op.reduced else ()),
         op.location,
     )
+
+
+def _read_terms(block: Block, sources: dict[SSAValue, Source]) -> list[Term]:
+    """Those that the block yields."""
+    known: dict[SSAValue, Term] = {
+        value: terms.parameter(value.index, spec_of(value).dtype) for value in block.args
+    }
+    *inner, last = block.ops
+    for op in inner:
+        known[op.results[0]] = _read_term(op, known, sources)
+    return [known[value] for value in last.operands]
 
 
 def _read_term(op: Operation, known: dict[SSAValue, Term], sources: dict[SSAValue, Source]) -> Term:
@@ -111,20 +125,34 @@ def _read_term(op: Operation, known: dict[SSAValue, Term], sources: dict[SSAValu
 
 
 def _write_stage(stage: Stage, values: dict[Source, SSAValue]) -> Operation:
-    block = Block()
-    known: dict[Term, SSAValue] = {}
-    for term in terms.in_order(stage.values):
-        op = _write_term(term, [known[operand] for operand in term.operands], values)
-        known[term] = _add(block, op, stage.location).results[0]
-    _add(block, ops.YieldOp.make([known[value] for value in stage.values]), stage.location)
+    regions = [_write_terms(stage.values, [], values, stage.location)]
+    if isinstance(merge := stage.combiner, Merge):
+        regions.append(_write_terms(merge.identities, [], values, stage.location))
+        regions.append(_write_terms(merge.values, merge.parameters, values, stage.location))
     return ops.ComputeOp.make(
         [],
         [tensor_type(result.spec) for result in stage.results],
-        [Region(block)],
+        regions,
         axes=tuple(stage.axes.items()),
-        combiner=stage.combiner,
+        combiner=stage.combiner and str(stage.combiner),
         reduced=tuple(stage.reduced.items()) if stage.combiner else None,
     )
+
+
+def _write_terms(
+    roots: Sequence[Term],
+    parameters: Sequence[Term],
+    values: dict[Source, SSAValue],
+    location: LocationAttr,
+) -> Region:
+    block = Block(arg_types=[scalar_type(each.dtype) for each in parameters])
+    known: dict[Term, SSAValue] = dict(zip(parameters, block.args, strict=True))
+    for term in terms.in_order(roots):
+        if term not in known:
+            op = _write_term(term, [known[operand] for operand in term.operands], values)
+            known[term] = _add(block, op, location).results[0]
+    _add(block, ops.YieldOp.make([known[root] for root in roots]), location)
+    return Region(block)
 
 
 def _write_term(term: Term, operands: list[SSAValue], values: dict[Source, SSAValue]) -> Operation:
@@ -154,7 +182,8 @@ def _read_loops(
     body: list[Loop | Stage] = []
     for op in block.ops:
         if isinstance(op, RunOp):
-            body.append(stages[op.stage.owner])
+            body.append(stage := stages[op.stage.owner])
+            stage.instruction = op.options.get("using")
         elif isinstance(op, ForOp):
             loop = Loop(**op.options, body=_read_loops(op.block, stages, sources))
             fetches = [inner for inner in op.block.ops if isinstance(inner, PrefetchOp)]
@@ -169,17 +198,17 @@ def _write_loops(
 ) -> Region:
     for node in body:
         if isinstance(node, Stage):
-            _add(into, RunOp.make([values[node.results[0]]]), node.location)
+            _add(into, RunOp.make([values[node.results[0]]], using=node.instruction), node.location)
             continue
         block = Block()
         for source, offset in node.prefetches:
             _add(block, PrefetchOp.make([values[source]], offset=offset), node.location)
+        plain = Loop(node.axis)
         options: dict[str, Any] = {
-            name: getattr(node, name) or None
-            for name in ("tails", "peel", "parallel", "balanced", "shared", "pad", "work")
+            name: getattr(node, name)
+            for name in _LOOP_OPTIONS
+            if getattr(node, name) != getattr(plain, name)
         }
-        if node.threads != 1:
-            options.update(threads=node.threads)
         if node.kind != "each":
             options.update(kind=node.kind, step=node.step)
         region = _write_loops(node.body, values, block)

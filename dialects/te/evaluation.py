@@ -16,6 +16,7 @@ from ..core.types.literal import Array
 from ..graph.gathers import wrap_indices
 from ..scalar import functions, running, terms
 from ..scalar.terms import Source, Term
+from .combiners import Merge
 from .kernel import Output, Stage
 
 # A stage is evaluated this many points at a time: a few megabytes a term, whatever its extents.
@@ -36,6 +37,8 @@ class StageEvaluator:
     def compute(self, stage: Stage) -> None:
         """Add the stage's results to `tensors`."""
         extents, kept = self.bound(tuple(stage.all_axes.values())), len(stage.axes)
+        if isinstance(stage.combiner, Merge):
+            return self._merge(stage, stage.combiner, extents)
         totals = [_start(stage.combiner, value, extents[:kept]) for value in stage.values]
         for block in _blocks(extents):
             grid = dict(zip(stage.all_axes, _indices(block), strict=True))
@@ -63,6 +66,38 @@ class StageEvaluator:
         offsets = self._destinations(stage, output.at, result.shape, {})
         result.reshape(-1)[offsets] = values.reshape(-1)
         return offsets
+
+    def apply(self, roots: Sequence[Term], parameters: Sequence[Array]) -> list[Array]:
+        """Terms that are arithmetic on parameters alone."""
+        return self._values(roots, {str(n): array for n, array in enumerate(parameters)})
+
+    def _merge(self, stage: Stage, merge: Merge, extents: tuple[int, ...]) -> None:
+        """The terms are merged in pairs, as a tree, which keeps the rounding small."""
+        kept, starts = len(stage.axes), self.apply(merge.identities, [])
+        totals = [np.full(extents[:kept], start) for start in starts]
+        for block in _blocks(extents):
+            grid = dict(zip(stage.all_axes, _indices(block), strict=True))
+            here, shape = tuple(slice(s.start, s.stop) for s in block[:kept]), [*map(len, block)]
+            states = [
+                np.concatenate(
+                    [
+                        total[here][..., None],
+                        np.broadcast_to(new, shape).reshape(*shape[:kept], -1),
+                    ],
+                    axis=-1,
+                )
+                for total, new in zip(totals, self._values(stage.values, grid), strict=True)
+            ]
+            while half := states[0].shape[-1] // 2:
+                pairs = [s[..., start : start + half] for start in (0, half) for s in states]
+                merged = zip(self.apply(merge.values, pairs), states, strict=True)
+                states = [
+                    np.concatenate([np.broadcast_to(new, pairs[0].shape), old[..., 2 * half :]], -1)
+                    for new, old in merged
+                ]
+            for total, state in zip(totals, states, strict=True):
+                total[here] = state[..., 0]
+        self.tensors.update(zip(stage.results, totals, strict=True))
 
     def _destinations(self, stage: Stage, at: Shape, shape: tuple[int, ...], slots: Grid) -> Array:
         """The flat offset in a result of each of the stage's elements."""
@@ -98,6 +133,8 @@ class StageEvaluator:
                 return tensor[self._index(term.index, tensor.shape, {**grid, **slots})]
             case terms.Constant():
                 return term.data.array.reshape(())
+            case terms.Parameter():
+                return grid[str(term.data)]
             case terms.Cast():
                 return functions.cast(operands[0], term.dtype)
             case terms.Bitcast():

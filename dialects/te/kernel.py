@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
@@ -14,6 +15,7 @@ from ..core.sizes.expr import Shape, Size
 from ..core.types.spec import Spec
 from ..scalar import terms
 from ..scalar.terms import Load, Source, Term
+from .combiners import Combiner, Merge, accumulator_type, named_merge
 
 
 @dataclass(eq=False)
@@ -23,9 +25,11 @@ class Stage:
     axes: dict[str, Size]
     values: list[Term]
     results: list[Source]
-    combiner: str | None = None
+    combiner: Combiner | None = None
     reduced: dict[str, Size] = field(default_factory=dict)
     location: LocationAttr = field(default_factory=UnknownLoc)
+    instruction: str | None = None
+    """The name of the one that the schedule takes each step of the reduction with."""
 
     @staticmethod
     def of(axes: dict[str, Size], values: Sequence[Term], name: str | None = None) -> Stage:
@@ -50,10 +54,23 @@ class Stage:
         return Bounds(self.all_axes)
 
     def loads(self) -> list[Load]:
-        return terms.loads(self.values)
+        return list(_loads(tuple(self.values)))
+
+    def merge(self) -> Merge:
+        """The reduction's combiner, on the types that its accumulators have."""
+        if isinstance(self.combiner, Merge):
+            return self.combiner
+        dtypes = tuple(accumulator_type(self.combiner, value.dtype) for value in self.values)
+        return named_merge(str(self.combiner), dtypes)
 
     def rewrite_loads(self, rule: Callable[[Load], Term]) -> None:
         self.values = terms.rewrite(self.values, lambda t: rule(t) if isinstance(t, Load) else t)
+
+
+@lru_cache(maxsize=4096)
+def _loads(values: tuple[Term, ...]) -> list[Load]:
+    """Remembered, as scheduling asks again after every step."""
+    return terms.loads(values)
 
 
 class Serial(NamedTuple):
@@ -95,6 +112,9 @@ class Loop:
     pad: int = 0
     tails: tuple[int, ...] = ()
     work: Size | None = None
+    unroll: int = 1
+    sliding: bool = False
+    joined: bool = False
 
     @property
     def is_concurrent(self) -> bool:
@@ -117,6 +137,10 @@ def placements(body: Sequence[Loop | Stage], around: Path = ()) -> Iterator[tupl
             yield node, around
         else:
             yield from placements(node.body, (*visible(around, node), node))
+
+
+def common_loops(*paths: Path) -> Path:
+    return tuple(loop for loop in paths[0] if all(loop in path for path in paths[1:]))
 
 
 def loops_in(body: Sequence[Loop | Stage]) -> Iterator[Loop]:
@@ -144,6 +168,19 @@ class Kernel:
     outputs: list[Output]
     schedule: list[Loop | Stage] | None = None
     location: LocationAttr = field(default_factory=UnknownLoc)
+
+    def copy(self) -> Kernel:
+        """With stages and loops of its own."""
+        stages = {stage: replace(stage) for stage in self.stages}
+
+        def copied(body: Sequence[Loop | Stage]) -> list[Loop | Stage]:
+            return [
+                stages[node] if isinstance(node, Stage) else replace(node, body=copied(node.body))
+                for node in body
+            ]
+
+        schedule = None if self.schedule is None else copied(self.schedule)
+        return replace(self, stages=[*stages.values()], outputs=[*self.outputs], schedule=schedule)
 
     def producers(self) -> dict[Source, Stage]:
         return {result: stage for stage in self.stages for result in stage.results}

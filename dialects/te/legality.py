@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
 from ..core.locations import LocatedError
 from ..core.sizes import expr
 from ..core.sizes.expr import Shape, Size
-from .kernel import Kernel, Loop, Path, Stage, placements, visible
+from .halos import Halos, localized
+from .instruction_legality import check_instruction, depth_of
+from .kernel import Kernel, Loop, Path, Stage, common_loops, placements, visible
+from .parallel_legality import check_parallel, encloses_parallel
 from .serial_legality import check_serial_loops
 from .thread_legality import check_threads
 
 # Code is written out for each register of a tile, so a tile's size bounds the compile time.
 MAX_TILE_ELEMENTS = 4096
-# So does the number of times that a stage is written out: once for each peeled range and each tail.
+# So does the number of times that a stage is written out: for peeling, tails and unrolling.
 MAX_COPIES = 1024
 
 
@@ -34,28 +38,40 @@ def check_indices(kernel: Kernel) -> None:
 
 
 def check_schedule(kernel: Kernel) -> None:
-    placed = list(placements(kernel.schedule or []))
-    paths = dict(placed)
-    for stage in kernel.stages:
-        if sum(each is stage for each, _ in placed) != 1:
+    runs, stages = Counter(s for s, _ in placements(kernel.schedule or [])), set(kernel.stages)
+    placed = {stage: position for position, stage in enumerate(runs)}
+    for stage in [*kernel.stages, *runs]:
+        if runs[stage] != 1 or stage not in stages:
             raise LocatedError(stage.location, "the schedule must run this stage exactly once")
+    for producer, reads in kernel.reads().items():
+        for reader, _ in reads:
+            if placed[reader] < placed[producer]:
+                raise LocatedError(reader.location, "this stage runs before one that it reads")
+    halos = localized(kernel)
+    kernel, paths = halos.kernel, dict(placements(halos.kernel.schedule or []))
     check_threads(kernel, paths)
-    _check_loops(kernel.schedule or [], ())
-    for stage, path in placed:
-        _check_stage(stage, path, is_output=bool(kernel.outputs_of(stage)))
-    order = {stage: position for position, (stage, _) in enumerate(placed)}
     for producer, reads in kernel.reads().items():
         for reader, load in reads:
-            if order[reader] < order[producer]:
-                raise LocatedError(reader.location, "this stage runs before one that it reads")
             _check_read(producer, load.index, common_loops(paths[producer], paths[reader]), reader)
-            if any(loop.parallel for loop in paths[producer] if loop not in paths[reader]):
-                raise LocatedError(reader.location, "this stage reads what other threads compute")
+    _check_loops(kernel.schedule or [], ())
+    check_parallel(kernel, paths)
+    for stage, path in paths.items():
+        check_instruction(stage, path)
+        _check_stage(stage, path, halos)
     check_serial_loops(kernel, paths)
 
 
-def common_loops(*paths: Path) -> Path:
-    return tuple(loop for loop in paths[0] if all(loop in path for path in paths[1:]))
+def register_loops(stage: Stage, path: Path) -> Path:
+    """The innermost loops of a reduction, through which its accumulators stay in registers."""
+    inner = takewhile(lambda o: o.axis in stage.reduced and not encloses_parallel(o), path[::-1])
+    return tuple(inner)[::-1]
+
+
+def memory_loops(stage: Stage, path: Path) -> Path:
+    """The loops through which the accumulators wait in memory: from the first reduced one on."""
+    outer = path[: len(path) - len(register_loops(stage, path))]
+    first = next((n for n, loop in enumerate(outer) if loop.axis in stage.reduced), len(outer))
+    return outer[first:]
 
 
 def extent_of(loop: Loop) -> Size:
@@ -75,32 +91,19 @@ def _check_loops(body: Sequence[Loop | Stage], around: Path) -> None:
                 outer[-1].step % loop.step == 0, loop, "a step must divide the block around it"
             )
             _require(not loop.peel, loop, "only the outermost loop over an axis can be peeled")
-            _require(
-                not loop.parallel, loop, "only the outermost loop over an axis can be parallel"
-            )
         for low, high in pairwise((0, *loop.peel, extent)) if loop.peel else ():
             _require(expr.is_nonnegative(high - low), loop, "the peeled points must rise in range")
-        is_outermost = loop.parallel and not around
-        _require(
-            is_outermost or not loop.balanced, loop, "only the first parallel loop is balanced"
-        )
-        _require(is_outermost or loop.work is None, loop, "only the first parallel loop has work")
         if loop.tails:
             is_reduced = any(loop.axis in stage.reduced for stage, _ in placements(loop.body))
             _require(not is_reduced, loop, "an accumulator keeps its shape, so it has no tails")
             _require(loop.threads == 1, loop, "a loop with threads has no tails")
-        if loop.parallel:
-            first = not around or (around[-1].parallel and len(body) == 1)
-            _require(first, loop, "parallel loops must be the outermost, each directly in the last")
-            later = body[body.index(loop) :]
-            is_last = all(isinstance(node, Loop) and node.parallel for node in later)
-            _require(
-                is_last, loop, "a parallel loop must come last in the schedule, or before others"
-            )
+        for _, offset in loop.prefetches:
+            unknown = expr.variables(offset) - {each.axis for each in (*around, loop)}
+            _require(not unknown, loop, f"no loop around a prefetch walks {', '.join(unknown)}")
         _check_loops(loop.body, (*visible(around, loop), loop))
 
 
-def _check_stage(stage: Stage, path: Path, is_output: bool) -> None:
+def _check_stage(stage: Stage, path: Path, halos: Halos) -> None:
     def require(condition: object, message: str) -> None:
         if not condition:
             raise LocatedError(stage.location, f"the schedule is illegal here: {message}")
@@ -109,29 +112,33 @@ def _check_stage(stage: Stage, path: Path, is_output: bool) -> None:
     for axis in stage.all_axes:
         walked = any(loop.axis == axis and loop.kind != "by" for loop in own)
         require(walked, f"no loop walks the axis {axis} down to single indices or a tile")
-    reducing = list(takewhile(lambda loop: loop.axis in stage.reduced, reversed(path)))
-    inside = sum(loop.axis in stage.reduced for loop in path)
-    require(len(reducing) == inside, "the loops of a reduction must be the innermost")
-    require(not any(loop.parallel for loop in reducing), "a reduction cannot be parallel")
+    for loop in memory_loops(stage, path):
+        require(loop in own, f"the loop over {loop.axis} would add each term several times")
+        is_shared = loop.threads > 1 and loop.axis in stage.reduced
+        require(not is_shared, "threads can share only the innermost loops of a reduction")
+        slides = any(ring.stage is stage for ring in halos.rings.values())
+        require(not slides, "a window that slides needs the loops of its reduction innermost")
     for kind in ("rows", "lanes"):
         roles = {loop.axis in stage.reduced for loop in own if loop.kind == kind}
-        require(len(roles) <= 1, f"the {kind} of a tile must be all reduced or all kept")
+        folds_lanes = kind == "lanes" and depth_of(stage) > 1
+        require(
+            len(roles) <= 1 or folds_lanes, f"the {kind} of a tile must be all reduced or all kept"
+        )
     tile = expr.fixed(expr.product([loop.step for loop in own if loop.kind in ("rows", "lanes")]))
     require(tile <= MAX_TILE_ELEMENTS, f"a tile has at most {MAX_TILE_ELEMENTS} elements")
     copies = math.prod(map(_copies, path))
     require(
-        copies <= MAX_COPIES, f"peeling and tails make {copies} copies, of at most {MAX_COPIES}"
+        copies <= MAX_COPIES,
+        f"peeling, tails and unrolling make {copies} copies, of at most {MAX_COPIES}",
     )
-    for loop in path:
-        written_once = not (is_output and loop.parallel) or loop.axis in stage.axes
-        require(written_once, f"every thread would write this output, as it has no {loop.axis}")
 
 
 def _copies(loop: Loop) -> int:
     lengths = [high - low for low, high in pairwise((0, *loop.peel, extent_of(loop)))]
     tails = [n for n in lengths if n % loop.step != 0 and not expr.is_nonnegative(loop.step - n)]
     each = 0 if loop.kind == "by" or loop.threads > 1 else 1 + len(loop.tails)
-    return len(lengths) + each * len(tails)
+    bodies = 1 if loop.unroll == 1 else loop.unroll + 1
+    return len(lengths) * bodies + each * len(tails)
 
 
 def _check_read(producer: Stage, index: Shape, shared: Path, reader: Stage) -> None:

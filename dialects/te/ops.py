@@ -7,7 +7,7 @@ from abc import ABC
 from collections.abc import Iterable, Mapping
 from typing import Self
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.irdl import (
     irdl_attr_definition,
     irdl_op_definition,
@@ -18,6 +18,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
     var_operand_def,
+    var_region_def,
     var_result_def,
 )
 from xdsl.parser import AttrParser, Parser
@@ -25,7 +26,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
 from ..core.attributes import Int, Option, SizeAttr, Sizes, Word
-from ..core.operation import Op, RegionOp, require
+from ..core.operation import Op, RegionOp, parse_block, require
 from ..core.sizes import expr
 from ..core.sizes.expr import Size
 from ..core.sizes.expr_syntax import parse_size, parse_with_operands, show_with_operands, slot_names
@@ -33,6 +34,8 @@ from ..core.types.dtypes import DType
 from ..core.types.spec import Spec
 from ..core.types.values import is_tensor, scalar_type, spec_of, tensor_type
 from ..scalar import ScalarOp, functions
+
+MERGE = "merge"
 
 _INDEX_TYPES = (scalar_type(DType.I32), scalar_type(DType.I64))
 
@@ -85,6 +88,19 @@ class ComputeOp(RegionOp):
       %2 = scalar.mul %0, %1 : f32
       te.yield %2
     }
+
+    The combiner is add, mul, min or max, or else `merge`. The results are then one tuple of states.
+    Two more regions give the states before any term, and merge two tuples, in any order.
+
+    %top, %at = te.compute () reduce merge (k < 64) -> tensor<f32>, tensor<i64> {
+      ...
+      te.yield %element, %position
+    } identity {
+      ...
+    } merge (%a: f32, %i: i64, %b: f32, %j: i64) {
+      ...
+      te.yield %greater, %its_position
+    }
     """
 
     name = "te.compute"
@@ -93,6 +109,7 @@ class ComputeOp(RegionOp):
     reduced = opt_prop_def(Axes)
     outputs = var_result_def()
     body = region_def("single_block")
+    merging = var_region_def("single_block")
     traits = traits_def(Pure())
 
     @property
@@ -121,7 +138,12 @@ class ComputeOp(RegionOp):
         require(
             list(self.result_types) == types, f"the results must be {', '.join(map(str, types))}"
         )
-        for spec in specs if self.combiner else ():
+        is_merge = self.options.get("combiner") == MERGE
+        require(len(self.regions) == 1 + 2 * is_merge, "only `merge` has an identity and a merge")
+        states = list(self.terminator.operand_types)
+        for region, arguments in zip(self.regions[1:], ([], states * 2), strict=False):
+            _verify_merging(region.block, arguments, states)
+        for spec in specs if self.combiner and not is_merge else ():
             functions.check_combiner(self.options["combiner"], spec.dtype)
 
     def print(self, printer: Printer) -> None:
@@ -131,13 +153,41 @@ class ComputeOp(RegionOp):
             printer.print_string(f" reduce {self.combiner.data} ")
             self.reduced.print_bare(printer)
         self.print_body(printer)
+        for word, region in zip(("identity", MERGE), self.regions[1:], strict=False):
+            printer.print_string(f" {word} ")
+            if region.block.args:
+                with printer.delimited("(", ") "):
+                    printer.print_list(region.block.args, printer.print_block_argument)
+            printer.print_region(region, print_entry_block_args=False, print_empty_block=False)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         axes, combiner, reduced = Axes.parse_bare(parser), None, None
         if parser.parse_optional_keyword("reduce"):
             combiner, reduced = parser.parse_identifier(), Axes.parse_bare(parser)
-        return cls.parse_body(parser, axes=axes, combiner=combiner, reduced=reduced)
+        op = cls.parse_body(parser, axes=axes, combiner=combiner, reduced=reduced)
+        if combiner == MERGE:
+            parser.parse_keyword("identity")
+            op.add_region(parse_block(parser))
+            parser.parse_keyword(MERGE)
+            states = parser.parse_comma_separated_list(
+                parser.Delimiter.PAREN, parser.parse_argument
+            )
+            op.add_region(parse_block(parser, states))
+        return op
+
+
+def _verify_merging(block: Block, arguments: list[Attribute], states: list[Attribute]) -> None:
+    """The identity or the merge: arithmetic on its own arguments, which gives the states."""
+    listed = ", ".join(map(str, states))
+    require(list(block.arg_types) == arguments, f"a merge takes two tuples of {listed}")
+    last = block.last_op
+    gives_states = isinstance(last, YieldOp) and list(last.operand_types) == states
+    require(gives_states, f"the identity and the merge must yield {listed}")
+    for op in block.ops:
+        require(isinstance(op, ScalarOp) or op is last, f"{op.name} cannot be in a merge")
+        is_own = all(block in (value.owner, value.owner.parent) for value in op.operands)
+        require(is_own, "a merge uses only its own arguments")
 
 
 class ElementOp(Op, ABC):

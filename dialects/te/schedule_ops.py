@@ -25,7 +25,7 @@ from ..core.types.values import is_tensor
 from .ops import ComputeOp
 
 _STEPPED_KINDS = ("by", "rows", "lanes")
-_FLAGS = ("parallel", "balanced", "shared")
+_FLAGS = ("joined", "sliding", "parallel", "balanced", "shared")
 
 
 class _LoopBody(RegionOp):
@@ -74,8 +74,12 @@ class ForOp(_LoopBody):
     and clamps which change at 128 disappear. `parallel` shares the iterations among the threads,
     and with `parallel balanced` on the outermost loop, those that are done help the others.
 
+    `unroll 4` writes the body out four times in each trip. A `sliding` loop over a stage's halo
+    skips the indices that the iteration before computed.
+
     Two more words serve open sizes. With `rows 6 tails [1, 2, 4]`, what the whole steps leave goes
-    to the smallest tile that holds it. `parallel work @n * 512` estimates the loop's vector
+    to the smallest tile that holds it, and with `joined` the reductions in such a tail share a
+    loop. `parallel work @n * 512` estimates the loop's vector
     instructions, so that a call in which they are few can do without threads, or without balance.
 
     On a GPU, `parallel` shares them among the blocks, and `threads 32` distributes them in turn to
@@ -95,6 +99,9 @@ class ForOp(_LoopBody):
     pad = opt_prop_def(Int)
     tails = opt_prop_def(Ints)
     work = opt_prop_def(SizeAttr)
+    unroll = opt_prop_def(Int)
+    sliding = opt_prop_def(Flag)
+    joined = opt_prop_def(Flag)
 
     def verify_(self) -> None:
         super().verify_()
@@ -103,6 +110,7 @@ class ForOp(_LoopBody):
         require(not self.step or self.step.data >= 1, "a step is at least 1")
         require(not (self.peel and expr.variables(*self.peel.data)), "a loop is peeled at sizes")
         require(not (self.work and expr.variables(self.work.data)), "the work is a size")
+        require(not self.unroll or self.unroll.data >= 1, "a loop is unrolled at least once")
         if self.tails:
             require(self.kind and self.kind.data != "by", "only rows and lanes have tails")
             sizes = (0, *self.tails.data, self.options["step"])
@@ -118,6 +126,8 @@ class ForOp(_LoopBody):
             printer.print_string(f" threads {self.threads.data}")
         if self.peel:
             printer.print_string(f" peel {list(self.peel.data)}")
+        if self.unroll:
+            printer.print_string(f" unroll {self.unroll.data}")
         for flag in _FLAGS:
             printer.print_string(f" {flag}" if self.options.get(flag) else "")
         if self.pad:
@@ -134,10 +144,12 @@ class ForOp(_LoopBody):
         tails = Ints.parse_bare(parser) if parser.parse_optional_keyword("tails") else None
         threads = Int.parse_bare(parser) if parser.parse_optional_keyword("threads") else None
         peel = Sizes.parse_bare(parser) if parser.parse_optional_keyword("peel") else None
+        unroll = Int.parse_bare(parser) if parser.parse_optional_keyword("unroll") else None
         flags = {flag: True for flag in _FLAGS if parser.parse_optional_keyword(flag)}
         pad = Int.parse_bare(parser) if parser.parse_optional_keyword("pad") else None
         work = SizeAttr.parse_bare(parser) if parser.parse_optional_keyword("work") else None
         options = {"tails": tails, "threads": threads, "peel": peel, "pad": pad, "work": work}
+        options["unroll"] = unroll
         return cls.parse_body(parser, axis=axis, kind=kind, step=step, **options, **flags)
 
 
@@ -145,11 +157,15 @@ class ForOp(_LoopBody):
 class RunOp(Op):
     """Compute a stage, for the tile that the loops around have reached.
 
+    `using` names the instruction that takes each step of a reduction.
+
     te.run %y
+    te.run %z, using = fma.f32
     """
 
     name = "te.run"
     stage = operand_def()
+    using = opt_prop_def(Word)
 
     def verify_(self) -> None:
         require(isinstance(self.stage.owner, ComputeOp), "expected the result of a stage")

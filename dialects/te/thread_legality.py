@@ -23,8 +23,6 @@ def block_size(kernel: Kernel) -> int:
 
 
 def check_threads(kernel: Kernel, paths: Mapping[Stage, Path]) -> None:
-    is_parallel = any(loop.parallel for path in paths.values() for loop in path)
-    has_blocks = is_parallel and block_size(kernel) > 1
     for stage, path in paths.items():
         for position, loop in enumerate(path):
             _check_loop(loop, path[:position])
@@ -35,8 +33,6 @@ def check_threads(kernel: Kernel, paths: Mapping[Stage, Path]) -> None:
             is_copy = all(load.source in kernel.arguments for load in stage.loads())
             if stage.combiner or is_output or not is_copy:
                 _refuse(stage, "a shared stage reads only arguments, and is no reduction or output")
-        if is_output and has_blocks and not any(loop.parallel for loop in path):
-            _refuse(stage, "every block would write this output")
 
 
 def _check_loop(loop: Loop, around: Path) -> None:

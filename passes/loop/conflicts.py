@@ -58,7 +58,7 @@ class BufferUse(NamedTuple):
 def accesses_of(call: loop.CallOp, written: Sequence[bool], is_parallel: bool) -> set[BufferUse]:
     return {
         BufferUse(_extent(whole_of(buffer)), _view(buffer), writes, is_parallel)
-        for buffer, writes in zip(call.operands, written, strict=True)
+        for buffer, writes in zip(call.buffers, written, strict=True)
         if not isinstance(whole_of(buffer).owner, loop.ConstantOp)
     }
 

@@ -69,11 +69,9 @@ class _Linker:
 
     def _check_call(self, call: Call, inputs: set[SSAValue], is_init: bool) -> None:
         kernel = self._callee_of(call)
-        if isinstance(kernel, loop.KernelOp):
+        if isinstance(kernel, loop.KernelOp) and isinstance(call, loop.CallOp):
             read_only = loop.ConstantOp if is_init else loop.ConstantOp | loop.GlobalOp
-            for buffer, is_written in zip(
-                map(whole_of, call.operands), kernel.written, strict=True
-            ):
+            for buffer, is_written in zip(map(whole_of, call.buffers), kernel.written, strict=True):
                 is_fixed = buffer in inputs or isinstance(buffer.owner, read_only)
                 require(not (is_written and is_fixed), f"@{call.callee} writes a read-only buffer")
 

@@ -34,7 +34,7 @@ _AMONG_BUFFERS = (
 _IN_LOOP_FUNCTION = (*_AMONG_BUFFERS, func.ReturnOp)
 _IN_LOOP_KERNEL = (
     *(ScalarOp, TileOp, Indexed),
-    *(loop.AllocOp, loop.RequireOp, loop.ApplyOp, loop.ClockOp),
+    *(loop.AllocOp, loop.RequireOp, loop.ApplyOp, loop.ContractOp, loop.ClockOp),
     *(loop.ThreadOp, loop.SyncOp, loop.ExchangeOp),
 )
 

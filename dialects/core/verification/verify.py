@@ -17,6 +17,7 @@ from xdsl.traits import IsolatedFromAbove
 from ...graph import IfOp
 from ...loop.overruns import check_overrun
 from ...targets.target import TargetAttr
+from ...te import ComputeOp
 from ..extensions import is_foreign
 from ..locations import LocatedError, error_at
 from ..operation import require
@@ -112,7 +113,7 @@ def _inner_first(module: ModuleOp) -> Iterator[Operation]:
 
 
 def _enter(op: Operation, region: int, outside: set[SSAValue]) -> _Scope:
-    has_spare_region = len(op.regions) != 1 and not isinstance(op, IfOp)
+    has_spare_region = len(op.regions) != 1 and not isinstance(op, IfOp | ComputeOp)
     if has_spare_region or len(op.regions[region].blocks) != 1:
         raise error_at(op, "expected a body of one block")
     block = op.regions[region].block

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 from xdsl.ir import SSAValue
 
-from ....dialects import loop, scalar
+from ....dialects import loop
 from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
 from ....dialects.core.types.values import spec_of
@@ -16,31 +15,9 @@ from ....dialects.scalar.terms import Load, Term
 from .tile import Tile
 from .writer import Writer
 
-_FUSED_TYPES = (DType.F32, DType.F64)
-
-
-def is_product(term: Term) -> bool:
-    """Whether adding this term to an accumulator can be one fused multiply-add."""
-    return isinstance(term, terms.Apply) and term.data.name == "mul" and term.dtype.is_float
-
-
-def contract(values: Sequence[Term]) -> list[Term]:
-    """Write `a * b + c` as an fma where nothing else needs the product."""
-    ordered = terms.in_order(values)
-    uses = Counter([*values, *(operand for term in ordered for operand in term.operands)])
-    done: dict[Term, Term] = {}
-    for term in ordered:
-        done[term] = term.with_operands([done[operand] for operand in term.operands])
-        if isinstance(term, terms.Apply) and term.data.name == "add":
-            for product, addend in (term.operands, term.operands[::-1]):
-                if term.dtype in _FUSED_TYPES and is_product(product) and uses[product] == 1:
-                    done[term] = terms.apply("fma", *done[product].operands, done[addend])
-                    break
-    return [done[value] for value in values]
-
 
 class Elements:
-    """Terms that are already in the tile's variables. A value is as small a tile as it can be."""
+    """Writes terms over a stage's axes. A value is as small a tile as it can be."""
 
     def __init__(
         self, writer: Writer, tile: Tile, read: Callable[[Load, list[SSAValue]], SSAValue]
@@ -48,10 +25,8 @@ class Elements:
         self.writer, self.tile, self.read = writer, tile, read
 
     def write(self, roots: Sequence[Term]) -> list[SSAValue]:
-        values: dict[Term, SSAValue] = {}
-        for term in terms.in_order(roots):
-            values[term] = self._write_term(term, [values[operand] for operand in term.operands])
-        return [values[root] for root in roots]
+        roots = terms.reindex(roots, self.tile.at, self.tile.bounds)
+        return self.writer.compute(roots, other=self._write_term)
 
     def holds(self, slack: Size) -> SSAValue:
         """Where an index expression is at least 0."""
@@ -63,16 +38,8 @@ class Elements:
 
     def _write_term(self, term: Term, operands: list[SSAValue]) -> SSAValue:
         match term:
-            case terms.Apply():
-                return self.writer.apply(term.data.name, *operands)
             case Load():
                 return self.read(term, operands)
-            case terms.Constant():
-                return self.writer.constant(term.data.array, term.dtype)
-            case terms.Cast():
-                return self.writer.cast(operands[0], term.dtype)
-            case terms.Bitcast():
-                return self.writer.value(scalar.BitcastOp.of(operands[0], term.dtype))
             case terms.Index():
                 return self._index(term.data, DType.I64)
             case terms.Guard():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -17,15 +17,16 @@ from ....dialects.core.types.literal import Literal
 from ....dialects.core.types.values import BufferType
 from ....dialects.graph.sizing import NEGATIVE_SIZE
 from . import control
+from .phases import Phases
 from .scope import Place, Scope, buffer_type
 
 
-def lower_function(function: FuncOp) -> FuncOp:
+def lower_function(function: FuncOp, phased: Mapping[str, Phases]) -> FuncOp:
     """A kernel writes a result straight into the caller's buffer, and a global into its place."""
     inputs, outputs = program.signature(function)
     old = function.body.block
     block = Block(arg_types=[BufferType(port.spec) for port in inputs + outputs])
-    scope = Scope(block, frozenset(data_sizes(function)))
+    scope = Scope(block, frozenset(data_sizes(function)), {k: v.call for k, v in phased.items()})
     for before, after in zip(old.args, block.args, strict=False):
         scope.bind(before, after)
     _lower_block(scope, old, [lambda buffer=buffer: buffer for buffer in block.args[len(inputs) :]])
@@ -53,7 +54,7 @@ def _lower_block(scope: Scope, old: Block, results: Sequence[Place]) -> None:
             case graph.CallOp():
                 scope.place(op.results, op)
                 buffers = [scope.buffers[value] for value in (*op.operands, *op.results)]
-                scope.add(loop.CallOp.make(buffers, symbol=op.callee), op)
+                scope.call(op.callee, buffers, op)
             case graph.ScanOp():
                 control.lower_scan(scope, op, _lower_block)
             case graph.WhileOp():

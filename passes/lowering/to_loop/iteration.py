@@ -55,9 +55,21 @@ def runs_of(loop: Loop, block: Span | None) -> list[Run]:
     return [run for run in runs if run.length != 0]
 
 
-def trips_of(loop: Loop) -> Size:
-    """How often the body of an axis's outermost loop runs. Its threads each take a step at once."""
-    return expr.ceildiv(expr.total([run.length for run in runs_of(loop, None)]), loop.threads)
+def first_step(loop: Loop, block: Span) -> Size:
+    """The number, within its segment, of the loop's first step in a block."""
+    return 0 if block.is_whole else (block.start - block.segment[0]) // step_of(loop)
+
+
+def steps_in(loop: Loop, block: Span) -> Size:
+    """The most steps that the loop takes in a block."""
+    length = block.segment[1] - block.segment[0] if block.is_whole else block.size
+    return expr.ceildiv(length, step_of(loop))
+
+
+def trips_of(loop: Loop, block: Span | None) -> Size:
+    """How often a loop's body runs, at most. Its threads each take a step at once."""
+    steps = [steps_in(loop, block)] if block else [run.length for run in runs_of(loop, None)]
+    return expr.ceildiv(expr.total(steps), loop.threads)
 
 
 def _runs_in(loop: Loop, segment: tuple[Size, Size]) -> list[Run]:

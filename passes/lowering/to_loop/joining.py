@@ -1,7 +1,4 @@
-"""In a tail of few rows, reductions use the spare registers to run side by side.
-
-A single row has too few accumulators to hide the time that a multiply-add takes.
-"""
+"""The tails of a `joined` loop, whose reductions use the spare registers to run side by side."""
 
 from __future__ import annotations
 
@@ -46,7 +43,7 @@ def _leading_alike(body: Sequence[Loop | Stage]) -> list[Loop]:
         stages = [s for s in loop.body if isinstance(s, Stage) and loop.axis in s.reduced]
         is_alike = not loops or (loop.axis, extent_of(loop)) == (loops[0].axis, extent_of(loops[0]))
         is_dependent = any(load.source in results for s in stages for load in s.loads())
-        if stages != loop.body or loop.shared or not is_alike or is_dependent:
+        if stages != loop.body or loop.shared or loop.unroll > 1 or not is_alike or is_dependent:
             break
         loops.append(loop)
         results.update(result for stage in stages for result in stage.results)

@@ -30,6 +30,8 @@ class TileAccess:
         self.offset = tile.bounds.simplify(offset)
         self.is_filled: Size = 1
         """0 where the buffer is empty, so that not even a clamped index may be read."""
+        self.has_gaps = False
+        """Whether what lies between the tile's elements may not be read."""
         size = spec_of(buffer).size
         is_small = isinstance(size, int) and size <= DType.I32.limits[1]
         self.offset_type = DType.I32 if is_small else DType.I64
@@ -46,7 +48,8 @@ class TileAccess:
             first, span = min(picks), max(picks) - min(picks) + 1
             if picks == list(range(first, first + len(picks))):
                 return self._read(loop.LoadOp, base + first, (rows, lanes), active=active)
-            if span <= MAX_SHUFFLED_SPAN * lanes and not isinstance(active, expr.Expr):
+            is_dense = span <= MAX_SHUFFLED_SPAN * lanes and not self.has_gaps
+            if is_dense and not isinstance(active, expr.Expr):
                 wide = self._read(loop.LoadOp, base + first, (rows, span))
                 picks = [pick - first for pick in picks] + [0] * (lanes - len(picks))
                 return self.writer.reshaped(loop.ShuffleOp, wide, (rows, lanes), lanes=tuple(picks))

@@ -2,43 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from xdsl.ir import SSAValue
 
-from ....dialects import loop
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.bounds import Bounds, unflatten
 from ....dialects.core.sizes.expr import Size
-from ....dialects.te import Kernel, Loop, Stage
-from ....dialects.te.kernel import placements
-from .iteration import Run, Span, runs_of, step_of, trips_of
+from ....dialects.te import Loop, Stage
+from ....dialects.te.parallel_legality import encloses_parallel
+from .iteration import Run, Span, first_step, runs_of, step_of, trips_of
 from .joining import Joined, join_reductions
+from .phases import Phases
 from .stages import Stages, Total
 from .writer import Values
 
-
-def lower_kernel(kernel: Kernel) -> loop.KernelOp:
-    stages = Stages(kernel)
-    Nest(stages).write_body(kernel.schedule or [])
-    return stages.op
+Write = Callable[[Size, Values], Values]
+"""Writes a loop's body for one step, and gives the carried values after it."""
 
 
 class Nest:
-    def __init__(self, stages: Stages) -> None:
+    def __init__(self, stages: Stages, new_name: Callable[[], str]) -> None:
         self.stages = stages
         self.writer = stages.writer
+        self.phases = None
+        if stages.storage.in_phases:
+            self.phases = Phases(stages.op, stages.private_buffers, new_name)
         self.blocks: dict[str, Span] = {}
         """For each axis, the span of the innermost loop over it."""
+        self.firsts: dict[Loop, Size] = {}
+        """Where each loop began, this time round."""
         self.shares: dict[Loop, Size] = {}
         """For each parallel loop, the iteration that the current task stands for."""
+        self.is_between_phases = bool(self.phases)
         self.is_in_tail = False
         """A tail of few rows is bound by its loads, so it leaves prefetching to the whole tiles."""
 
     def write_body(self, body: Sequence[Loop | Stage]) -> None:
         for node in body:
-            if isinstance(node, Stage):
+            is_outer = isinstance(node, Loop) and self.is_between_phases and encloses_parallel(node)
+            if self.phases and self.is_between_phases and not is_outer:
+                self.is_between_phases = False
+                block = self.writer.apart(partial(self.write_body, [node]))
+                self.is_between_phases = True
+                self.writer.add(self.phases.outline(block))
+            elif isinstance(node, Stage):
                 self.stages.compute(node)
             elif node.parallel and node not in self.shares:
                 self._write_parallel(node)
@@ -50,31 +59,36 @@ class Nest:
         loops = [outermost]
         while isinstance(inner := next(iter(loops[-1].body)), Loop) and inner.parallel:
             loops.append(inner)
-        counts = tuple(map(trips_of, loops))
+        counts = tuple(trips_of(each, self.blocks.get(each.axis)) for each in loops)
 
         def body(task: SSAValue, _: Values) -> Values:
             digits = unflatten(self.writer.counter(task), counts)
             for each, digit, count in zip(loops, digits, counts, strict=True):
                 self.shares[each] = self._named(digit, count, each.axis)
             self._write_loop(outermost)
+            self.shares.clear()
             return []
 
         name = outermost.axis if len(loops) == 1 else "task"
         self.writer.share(name, expr.product(counts), outermost, body)
 
     def _write_loop(self, node: Loop) -> None:
-        reducing = [stage for stage, _ in placements(node.body) if node.axis in stage.reduced]
+        parts = node.parts if isinstance(node, Joined) else [node]
+        reducing = [stage for part in parts for stage in self.stages.reducing[part]]
         starting = [stage for stage in reducing if stage not in self.stages.accumulators]
         for stage in starting:
             self.stages.start_reduction(stage)
         block = self.blocks.get(node.axis)
+        self.firsts[node] = block.start if block else 0
         totals = [*reducing, *self.stages.start_running_totals(node)]
         carried = self.stages.carried(totals)
         done: Size = 0
         for run in runs_of(node, block):
             write = partial(self._write_iteration, node, run, totals)
             if node in self.shares:
-                self._write_share(node, run, self.shares[node] - done, write)
+                # In a block, the tasks are numbered from its first step, and else through the runs.
+                skipped = run.first - first_step(node, block) if block else done
+                self._write_share(node, run, block, self.shares[node] - skipped, write)
                 done = done + run.length
             else:
                 carried = self._write_run(node, run, block, carried, write)
@@ -83,25 +97,62 @@ class Nest:
             self.stages.finish_reduction(stage)
 
     def _write_run(
-        self, node: Loop, run: Run, block: Span | None, carried: Values, write: partial[Values]
+        self, node: Loop, run: Run, block: Span | None, carried: Values, write: Write
     ) -> Values:
         first, stop = run.first, run.stop
         if block and not block.is_whole:
-            first = (block.start - block.segment[0]) // step_of(node)
+            first = first_step(node, block)
             stop = first + block.size // step_of(node)
             if block.overhangs:
                 stop = self._bounds().simplify(expr.minimum(stop, run.stop))
         if run.is_tail:
             return self.writer.when(run.first, stop, carried, partial(write, run.first))
+        if node.sliding:
+            first = self._kept_from_before(node)
+        return self._repeat(node, (first, stop), run.stop, carried, write)
+
+    def _repeat(
+        self, node: Loop, bounds: tuple[Size, Size], most: Size, carried: Values, write: Write
+    ) -> Values:
+        """The steps within `bounds`, which are all below `most`."""
+        first, stop = bounds
+        if node.unroll > 1:
+            trips = self._bounds().simplify(expr.maximum(stop - first, 0) // node.unroll)
+
+            def unrolled(trip: Size, values: Values) -> Values:
+                for copy in range(node.unroll):
+                    values = write(bounds[0] + trip * node.unroll + copy, values)
+                return values
+
+            most_trips = trips if isinstance(trips, int) else most // node.unroll
+            plain = Loop(node.axis)
+            if trips != 0:
+                carried = self._repeat(plain, (0, trips), most_trips, carried, unrolled)
+            if (first := first + trips * node.unroll) == stop:
+                return carried
         if stop - first == 1:
             return write(first, carried)
 
         def body(counter: SSAValue, values: Values) -> Values:
-            return write(self.writer.counter(counter, run.stop), values)
+            return write(self.writer.counter(counter, most), values)
 
         return self.writer.repeat(node.axis, (first, stop), carried, body)
 
-    def _write_share(self, node: Loop, run: Run, number: Size, write: partial[Values]) -> None:
+    def _kept_from_before(self, node: Loop) -> Size:
+        """How much of a sliding window the iteration before has computed, if there was one."""
+        ring, now = self.stages.halos.rings[node], self.stages.halo_starts()
+        along, step, last = self.stages.halos.starts[ring.start]
+        start = self.stages.spans[along].start
+        before = now | {ring.start: expr.minimum(start - step, last) if step > 1 else start - 1}
+        moved = expr.substitute(ring.origin, now) - expr.substitute(ring.origin, before)
+        overlap = expr.maximum(ring.stage.axes[ring.axis] - moved, 0)
+        is_forward = expr.minimum(expr.maximum(moved + 1, 0), 1)
+        is_later = expr.minimum(start - self.firsts[along], 1)
+        return self._bounds().simplify(overlap * is_forward * is_later)
+
+    def _write_share(
+        self, node: Loop, run: Run, block: Span | None, number: Size, write: Write
+    ) -> None:
         """The task's iteration, if it is among those of this run."""
 
         def body(_: Values) -> Values:
@@ -128,9 +179,11 @@ class Nest:
         self.stages.restore(totals, carried)
         for source, offset in () if self.is_in_tail else node.prefetches:
             starts = {axis: block.start for axis, block in self.blocks.items()}
+            starts |= self.stages.halo_starts()
             self.stages.prefetch(source, self._bounds().simplify(expr.substitute(offset, starts)))
         if run.is_tail and node.tails and node.kind == "rows":
-            self._write_tail(join_reductions(node.body, step_of(node) // run.size))
+            together = step_of(node) // run.size if node.joined else 1
+            self._write_tail(join_reductions(node.body, together))
         else:
             self.write_body(node.body)
         for part in parts:

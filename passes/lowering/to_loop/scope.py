@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -29,6 +29,8 @@ class Scope:
 
     block: Block
     data_sizes: frozenset[str]
+    phased: Mapping[str, Callable[[Scope, list[SSAValue], Operation], None]]
+    """What writes a call of each kernel that runs in phases."""
     buffers: dict[SSAValue, SSAValue] = field(default_factory=dict[SSAValue, SSAValue])
     carried: dict[SSAValue, SSAValue] = field(default_factory=dict[SSAValue, SSAValue])
     """For each carried block argument, the buffer with both its halves."""
@@ -44,6 +46,12 @@ class Scope:
         op.location = origin.location
         self.block.add_op(op)
         return op
+
+    def call(self, kernel: str, buffers: list[SSAValue], origin: Operation) -> None:
+        if kernel in self.phased:
+            self.phased[kernel](self, buffers, origin)
+        else:
+            self.add(loop.CallOp.make(buffers, symbol=kernel), origin)
 
     def bind(self, value: SSAValue, buffer: SSAValue) -> None:
         self.buffers[value] = buffer

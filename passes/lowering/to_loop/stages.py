@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -12,21 +14,26 @@ from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.bounds import flatten
 from ....dialects.core.sizes.expr import Shape, Size
 from ....dialects.core.sizes.expr_syntax import slot, slot_names
-from ....dialects.core.types.dtypes import DType
 from ....dialects.core.types.spec import Spec
-from ....dialects.core.types.values import BufferType, spec_of, tile_shape
+from ....dialects.core.types.values import BufferType, spec_of
 from ....dialects.scalar import terms
-from ....dialects.scalar.running import identity
 from ....dialects.scalar.terms import Load, Source
 from ....dialects.te import Kernel, Loop, Output, Stage
+from ....dialects.te.combiners import accumulator_type, named_merge
+from ....dialects.te.halos import localized
+from ....dialects.te.instruction_legality import depth_of
 from ....dialects.te.kernel import Path
-from .elements import Elements, contract, is_product
+from ....dialects.te.legality import register_loops
+from ....dialects.te.parallel_legality import has_phases
+from . import reductions
+from .accumulators import add_accumulators
+from .elements import Elements
 from .iteration import Span, step_of
 from .memory import TileAccess
 from .serial import scatter
 from .storage import Storage
 from .tile import Tile, tile_loops
-from .writer import TileShape, Values, Writer
+from .writer import Values, Writer
 
 _TILE_KINDS = ("rows", "lanes")
 
@@ -42,12 +49,21 @@ class Stages:
         block = Block(arg_types=[BufferType(spec) for spec in specs])
         self.op = loop.KernelOp.make([], [], [Region(block)], symbol=kernel.name)
         self.op.location = kernel.location
-        self.kernel = kernel
+        self.halos = localized(kernel)
+        self.kernel = kernel = self.halos.kernel
         self.writer = Writer(block, kernel.location)
         self.spans: dict[Loop, Span] = {}
         self.accumulators: dict[Total, Values] = {}
+        in_phases = has_phases(kernel)
+        self._starts = add_accumulators(kernel)
         self._producers = kernel.producers()
-        self._storage = Storage(kernel)
+        self._rings = {ring.stage: ring for ring in self.halos.rings.values()}
+        self.storage = Storage(kernel, self._starts, in_phases)
+        self.reducing: dict[Loop, list[Stage]] = defaultdict(list)
+        """For each loop, the stages whose accumulators it carries."""
+        for stage, path in self.storage.paths.items():
+            for each in register_loops(stage, path):
+                self.reducing[each].append(stage)
         self._flat: dict[Source, Source] = {}
         self._registers: dict[Source, SSAValue] = {}
         self._buffers: dict[Source, SSAValue] = dict(
@@ -61,50 +77,60 @@ class Stages:
             buffer.name_hint = "out"
         for stage in kernel.stages:
             stage.rewrite_loads(partial(self._flattened, stage))
-        self._values = {stage: contract(stage.values) for stage in kernel.stages}
+
+    @property
+    def private_buffers(self) -> list[SSAValue]:
+        """Those that no two phases use."""
+        windows = self.storage.windows.items()
+        own = [stage for stage, each in windows if not self.storage.is_between_phases(each.within)]
+        return [self._buffers[result] for stage in own for result in stage.results]
+
+    def halo_starts(self) -> dict[str, Size]:
+        """The values that the variables in the origins of halos have here."""
+        return {
+            name: expr.minimum(self.spans[each].start, last) if step > 1 else self.spans[each].start
+            for name, (each, step, last) in self.halos.starts.items()
+            if each in self.spans
+        }
 
     def compute(self, stage: Stage) -> None:
+        if stage.combiner and stage not in self.accumulators:  # No loop of its own carries them.
+            self.start_reduction(stage)
+            self.compute(stage)
+            return self.finish_reduction(stage)
         self.writer.location = stage.location
         tile = self._tile(stage)
         elements = Elements(self.writer, tile, partial(self._read, stage, tile))
-        values = terms.reindex(self._values[stage], tile.at, tile.bounds)
-        if stage not in self.accumulators:
-            return self._publish(stage, tile, elements.write(values))
-        for position, (value, old) in enumerate(zip(values, self.accumulators[stage], strict=True)):
-            if stage.combiner == "add" and is_product(value):
-                function, operands = "fma", [*elements.write(value.operands), old]
-            else:
-                function, operands = str(stage.combiner), [old, *elements.write([value])]
-            dtype = spec_of(old).dtype
-            new = self.writer.apply(function, *[self.writer.cast(v, dtype) for v in operands])
-            for slack in tile.slacks:
-                new = self.writer.apply("select", elements.holds(slack), new, old)
-            self.accumulators[stage][position] = new
+        if stage.combiner:
+            self.accumulators[stage] = reductions.step(stage, elements, self.accumulators[stage])
+        else:
+            self._publish(stage, tile, elements.write(stage.values))
 
     def start_reduction(self, stage: Stage) -> None:
-        """An accumulator has the stage's kept tile, times the tile of the loops still to come."""
+        """An accumulator has the stage's kept tile, times the tile of its reduced loops."""
         self.writer.location = stage.location
         rows, lanes = (
             size * self._reduced_size(stage, kind)
-            for size, kind in zip(self._tile(stage).shape, _TILE_KINDS, strict=True)
+            for size, kind in zip(self._kept_tile(stage).shape, _TILE_KINDS, strict=True)
         )
-        self.accumulators[stage] = [
-            self._start(str(stage.combiner), value.dtype, (rows, lanes)) for value in stage.values
-        ]
+        self.accumulators[stage] = reductions.identities(self.writer, stage.merge(), (rows, lanes))
 
     def finish_reduction(self, stage: Stage) -> None:
-        totals = zip(self._total(stage), stage.values, strict=True)
-        values = [self.writer.cast(total, value.dtype) for total, value in totals]
-        self._publish(stage, self._tile(stage), values)
+        totals, tile = self._total(stage), self._kept_tile(stage)
+        if stage in self._starts:
+            return self._accumulate(stage, tile, totals)
+        pairs = zip(totals, stage.values, strict=True)
+        self._publish(stage, tile, [self.writer.cast(total, value.dtype) for total, value in pairs])
 
     def start_running_totals(self, node: Loop) -> list[Output]:
         """Those that the loop is the serial axis of."""
         outputs: list[Output] = []
         for output, serial in self.kernel.serial_outputs():
-            stage, dtype = self._producers[output.source], output.source.spec.dtype
-            if self._storage.paths[stage][-1] is node and not serial.positions:
-                start = self._start(str(serial.combiner), dtype, self._tile(stage).shape)
-                self.accumulators[output] = [start]
+            stage = self._producers[output.source]
+            if self.storage.paths[stage][-1] is node and not serial.positions:
+                dtype = accumulator_type(serial.combiner, output.source.spec.dtype)
+                merge, shape = named_merge(str(serial.combiner), (dtype,)), self._tile(stage).shape
+                self.accumulators[output] = reductions.identities(self.writer, merge, shape)
                 outputs.append(output)
         return outputs
 
@@ -119,20 +145,19 @@ class Stages:
         for total in totals:
             self.accumulators[total] = [next(values) for _ in self.accumulators[total]]
 
-    def _start(self, combiner: str, dtype: DType, shape: TileShape) -> SSAValue:
-        """A 16-bit float's sum or product is kept in f32, where it neither stalls nor overflows."""
-        if dtype in (DType.F16, DType.BF16) and combiner in ("add", "mul"):
-            dtype = DType.F32
-        return self.writer.broadcast(self.writer.constant(identity(combiner, dtype), dtype), shape)
-
     def _allocate(self) -> None:
-        for stage in self._storage.windows:
+        for stage in self.storage.windows:
             for result in stage.results:
                 type_ = BufferType(result.spec._replace(shape=self._buffer_shape(stage)))
                 self._buffers[result] = self.writer.value(loop.AllocOp.make([], [type_]))
 
     def _buffer_shape(self, stage: Stage) -> Shape:
-        return self._storage.windows[stage].shape
+        return self._kept_shape(stage)
+
+    def _kept_shape(self, stage: Stage) -> Shape:
+        ring, sizes = self._rings.get(stage), self.storage.windows[stage].shape
+        pairs = zip(stage.axes, sizes, strict=True)
+        return tuple(ring.size if ring and axis == ring.axis else size for axis, size in pairs)
 
     def _buffer_offset(self, stage: Stage, index: Shape) -> Size:
         """`index` counts from the start of the stage's window."""
@@ -146,10 +171,7 @@ class Stages:
         values = self.accumulators.pop(stage)
         for axis, kind in enumerate(_TILE_KINDS):
             if self._reduced_size(stage, kind) > 1:
-                rows, lanes = tile_shape(values[0])
-                shape = (rows, 1) if axis else (1, lanes)
-                reduce = partial(self.writer.reshaped, combiner=stage.combiner, axis=axis)
-                values = [reduce(loop.ReduceOp, value, shape) for value in values]
+                values = reductions.folded(self.writer, stage, values, axis)
         return values
 
     def _flattened(self, stage: Stage, load: Load) -> Load:
@@ -164,27 +186,54 @@ class Stages:
         return terms.load(self._flat[load.source], (offset,), load.operands)
 
     def _tile(self, stage: Stage) -> Tile:
-        return Tile(stage, self._storage.paths[stage], self.spans, self.writer.extents)
+        return self._tile_in(stage, self.storage.paths[stage])
+
+    def _kept_tile(self, stage: Stage) -> Tile:
+        path = self.storage.paths[stage]
+        return self._tile_in(stage, tuple(each for each in path if each.axis in stage.axes))
+
+    def _tile_in(self, stage: Stage, path: Path) -> Tile:
+        tile = Tile(stage, path, self.spans, self.writer.extents)
+        tile.at.update(self.halo_starts())
+        return tile
 
     def _reduced_size(self, stage: Stage, kind: str) -> int:
-        loops = tile_loops(stage, self._storage.paths[stage], kind)
-        return expr.fixed(
-            expr.product([step_of(each) for each in loops if each.axis in stage.reduced])
-        )
+        """How many accumulators one result has along the rows or the lanes."""
+        loops = tile_loops(stage, self.storage.paths[stage], kind)
+        size = math.prod(step_of(each) for each in loops if each.axis in stage.reduced)
+        return size // depth_of(stage) if kind == "lanes" else size
 
     def _publish(self, stage: Stage, tile: Tile, values: Values) -> None:
-        index = tuple(tile.at[axis] for axis in stage.axes)
         self._registers.update(zip(stage.results, values, strict=True))
-        for result in stage.results if stage in self._storage.windows else ():
-            access = TileAccess(
-                self.writer, tile, self._buffers[result], self._offset(result, index)
-            )
-            within = self._storage.windows[stage].within
-            self._once(stage, within, partial(access.store, self._registers[result]))
+        for result in stage.results if stage in self.storage.windows else ():
+            store = partial(self._in_window(result, tile).store, self._registers[result])
+            self._once(stage, self.storage.windows[stage].within, store)
         for output in self.kernel.outputs_of(stage):
-            offset = stage.bounds().flatten(output.at, self.kernel.results[output.number].shape)
-            offset = expr.substitute(offset, tile.at)
-            self._store(output, TileAccess(self.writer, tile, self._outputs[output.number], offset))
+            self._store(output, self._in_output(output, tile))
+
+    def _accumulate(self, stage: Stage, tile: Tile, totals: Values) -> None:
+        """Merge a tile's totals with those that wait in memory."""
+        start = self._starts[stage]
+        window = self.storage.windows.get(start)
+        places = [self._in_output(output, tile) for output in self.kernel.outputs_of(start)]
+        places = places or [self._in_window(result, tile) for result in start.results]
+
+        def update() -> None:
+            new = reductions.merged(self.writer, stage.merge(), totals, [p.load() for p in places])
+            for place, value in zip(places, new, strict=True):
+                place.store(value)
+
+        self._once(stage, window.within if window else (), update)
+
+    def _in_window(self, result: Source, tile: Tile) -> TileAccess:
+        index = tuple(tile.at[axis] for axis in self._producers[result].axes)
+        return TileAccess(self.writer, tile, self._buffers[result], self._offset(result, index))
+
+    def _in_output(self, output: Output, tile: Tile) -> TileAccess:
+        bounds = self._producers[output.source].bounds()
+        offset = bounds.flatten(output.at, self.kernel.results[output.number].shape)
+        offset = expr.substitute(offset, tile.at)
+        return TileAccess(self.writer, tile, self._outputs[output.number], offset)
 
     def _store(self, output: Output, access: TileAccess) -> None:
         value, serial = self._registers[output.source], output.serial
@@ -200,10 +249,12 @@ class Stages:
         once(partial(access.store, value))
 
     def _read(self, reader: Stage, tile: Tile, load: Load, computed: Values) -> SSAValue:
-        if (self._producers.get(load.source), reader) in self._storage.in_registers:
+        if (self._producers.get(load.source), reader) in self.storage.in_registers:
             return self._registers[load.source]
         offset = self._offset(load.source, load.index)
         access = TileAccess(self.writer, tile, self._buffers[load.source], offset)
+        if producer := self._producers.get(load.source):
+            access.has_gaps = any(each.pad for each in self.storage.paths[producer])
         for index, size in zip(load.index, load.source.shape, strict=True):
             if expr.symbols(size) and _is_clamped(index, load):
                 access.is_filled *= expr.minimum(size, 1)
@@ -213,13 +264,18 @@ class Stages:
         if source not in self._producers:
             return flatten(index, source.shape)
         stage = self._producers[source]
-        starts = [
-            self.spans[each].start if each else 0 for each in self._storage.windows[stage].loops
+        at = [
+            i - self.spans[each].start if each else i
+            for i, each in zip(index, self.storage.windows[stage].loops, strict=True)
         ]
-        return self._buffer_offset(stage, tuple(i - n for i, n in zip(index, starts, strict=True)))
+        if ring := self._rings.get(stage):
+            position = list(stage.axes).index(ring.axis)
+            whole = at[position] + expr.substitute(ring.origin, self.halo_starts())
+            at[position] = whole % ring.size
+        return self._buffer_offset(stage, tuple(at))
 
 
 def _is_clamped(index: Size, load: Load) -> bool:
-    """Whether an index may be 0 only because it had to be something."""
+    """Whether it comes from the data or is clamped, and so is 0 even along an empty axis."""
     from_data = expr.variables(index).intersection(slot_names(len(load.operands)))
     return bool(from_data) or any(atom.kind == "max" for atom in expr.atoms_of(index))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ....dialects.core.sizes.expr import Shape
 from ....dialects.scalar.terms import Load
 from ....dialects.te import Kernel, Loop, Stage
-from ....dialects.te.kernel import Path, placements
-from ....dialects.te.legality import common_loops
+from ....dialects.te.kernel import Path, common_loops, placements
+from ....dialects.te.parallel_legality import encloses_parallel
 from .iteration import step_of
 from .tile import tile_loops
 
@@ -24,25 +25,39 @@ class Window:
 
 
 class Storage:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, starts: Mapping[Stage, Stage], in_phases: bool) -> None:
+        """`starts` has, for each reduction that updates memory, the stage that filled it."""
         self.paths = dict(placements(kernel.schedule or []))
+        self.in_phases = in_phases
         self.in_registers: set[tuple[Stage, Stage]] = set()
         """Producers and readers between which a tile is handed over as it is."""
         self.windows: dict[Stage, Window] = {}
+        updates = {start: reduction for reduction, start in starts.items()}
         for producer, reads in kernel.reads().items():
             distant = {
-                reader for reader, load in reads if not self._is_near(producer, reader, load)
+                reader
+                for reader, load in reads
+                if producer in updates or not self._is_near(producer, reader, load)
             }
             self.in_registers |= {
                 (producer, reader) for reader, _ in reads if reader not in distant
             }
+            if producer in updates and not kernel.outputs_of(producer):
+                distant.add(updates[producer])
             if distant:
                 shared = common_loops(self.paths[producer], *[self.paths[r] for r in distant])
                 self.windows[producer] = window(producer, shared)
 
+    def is_between_phases(self, around: Path) -> bool:
+        """Whether what stands directly inside these loops is a call of its own."""
+        is_outer = all(map(encloses_parallel, around)) and not any(o.parallel for o in around)
+        return self.in_phases and is_outer
+
     def _is_near(self, producer: Stage, reader: Stage, load: Load) -> bool:
         path = tuple(loop for loop in self.paths[producer] if loop.axis not in producer.reduced)
         if load.index != producer.index or self.paths[reader][: len(path)] != path:
+            return False
+        if self.is_between_phases(path):
             return False
         return all(
             tile_loops(producer, path, kind) in ([], tile_loops(reader, self.paths[reader], kind))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import LocationAttr
@@ -18,6 +18,8 @@ from ....dialects.core.types.dtypes import DType
 from ....dialects.core.types.spec import Spec
 from ....dialects.core.types.values import spec_of, tile_shape, tile_type
 from ....dialects.loop.indexing import INDEX_TYPE
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Term
 from ....dialects.te import Loop
 
 Values: TypeAlias = list[SSAValue]
@@ -99,6 +101,45 @@ class Writer:
 
     def broadcast(self, tile: SSAValue, shape: TileShape) -> SSAValue:
         return tile if tile_shape(tile) == shape else self.reshaped(loop.BroadcastOp, tile, shape)
+
+    def shuffled(self, tile: SSAValue, lanes: Sequence[int]) -> SSAValue:
+        shape = (tile_shape(tile)[0], len(lanes))
+        return self.reshaped(loop.ShuffleOp, tile, shape, lanes=tuple(lanes))
+
+    def transposed(self, tile: SSAValue) -> SSAValue:
+        rows, lanes = tile_shape(tile)
+        return self.reshaped(loop.TransposeOp, tile, (lanes, rows))
+
+    def compute(
+        self,
+        roots: Sequence[Term],
+        given: Mapping[Term, SSAValue] = {},
+        other: Callable[[Term, Values], SSAValue] | None = None,
+    ) -> Values:
+        """Write terms out. Those that are not arithmetic are `given`, or `other` writes them."""
+        values = dict(given)
+        for term in [term for term in terms.in_order(roots) if term not in values]:
+            operands = [values[operand] for operand in term.operands]
+            match term:
+                case terms.Apply():
+                    values[term] = self.apply(term.data.name, *operands)
+                case terms.Constant():
+                    values[term] = self.constant(term.data.array, term.dtype)
+                case terms.Cast():
+                    values[term] = self.cast(operands[0], term.dtype)
+                case terms.Bitcast():
+                    values[term] = self.value(scalar.BitcastOp.of(operands[0], term.dtype))
+                case _:
+                    assert other is not None
+                    values[term] = other(term, operands)
+        return [values[root] for root in roots]
+
+    def apart(self, body: Callable[[], object]) -> Block:
+        """What `body` writes, in a block of its own."""
+        outer, self.block = self.block, Block()
+        body()
+        block, self.block = self.block, outer
+        return block
 
     def repeat(self, name: str, bounds: tuple[Size, Size], carried: Values, body: Step) -> Values:
         """A counted loop. `body` gets the counter and the carried values, and updates those."""

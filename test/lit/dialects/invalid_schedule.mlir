@@ -129,53 +129,6 @@ te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
 // -----
 
 te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
-  %y = te.compute (i < 8) -> tensor<8xf32> {
-    %0 = te.load %x[i] : f32
-    te.yield %0
-  }
-  te.output %y -> 0[i]
-  te.schedule {
-    // expected-error @+1 {{only the outermost loop over an axis can be parallel}}
-    te.for i by 4 { te.for i parallel { te.run %y } }
-  }
-}
-
-// -----
-
-te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
-  %y = te.compute (i < 8) reduce add (k < 4) -> tensor<8xf32> {
-    %0 = te.load %x[i] : f32
-    te.yield %0
-  }
-  te.output %y -> 0[i]
-  te.schedule {
-    // expected-error @+1 {{parallel loops must be the outermost}}
-    te.for i { te.for k parallel { te.run %y } }
-  }
-}
-
-// -----
-
-te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
-  %t = te.compute (i < 8) -> tensor<8xf32> {
-    %0 = te.load %x[i] : f32
-    te.yield %0
-  }
-  %y = te.compute (i < 8) -> tensor<8xf32> {
-    %0 = te.load %t[i] : f32
-    te.yield %0
-  }
-  te.output %y -> 0[i]
-  te.schedule {
-    // expected-error @+1 {{a parallel loop must come last}}
-    te.for i parallel { te.run %t }
-    te.for i { te.run %y }
-  }
-}
-
-// -----
-
-te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
   // expected-error @+1 {{the schedule must run this stage exactly once}}
   %y = te.compute (i < 8) -> tensor<8xf32> {
     %0 = te.load %x[i] : f32
@@ -199,20 +152,6 @@ te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
   te.output %y -> 0[i]
   te.schedule {
     te.for i by 4 { te.run %y }
-  }
-}
-
-// -----
-
-te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
-  // expected-error @+1 {{the loops of a reduction must be the innermost}}
-  %y = te.compute (i < 8) reduce add (k < 4) -> tensor<8xf32> {
-    %0 = te.load %x[i] : f32
-    te.yield %0
-  }
-  te.output %y -> 0[i]
-  te.schedule {
-    te.for k { te.for i { te.run %y } }
   }
 }
 
@@ -347,7 +286,7 @@ te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
 // -----
 
 te.kernel @k(%x: tensor<f32>) -> tensor<11x11x11xf32> {
-  // expected-error @+1 {{peeling and tails make 1331 copies, of at most 1024}}
+  // expected-error @+1 {{peeling, tails and unrolling make 1331 copies, of at most 1024}}
   %y = te.compute (i < 11, j < 11, m < 11) -> tensor<11x11x11xf32> {
     %0 = te.load %x[] : f32
     te.yield %0
@@ -485,19 +424,70 @@ te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
 
 // -----
 
-te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
-  %y = te.compute (i < 8) -> tensor<8xf32> {
-    %0 = te.load %x[i] : f32
+te.kernel @k(%x: tensor<8x8xf32>) -> tensor<8x8xf32> {
+  %y = te.compute (i < 8, j < 8) -> tensor<8x8xf32> {
+    %0 = te.load %x[i, j] : f32
     te.yield %0
   }
-  // expected-error @+1 {{this stage reads what other threads compute}}
-  %z = te.compute (i < 8) -> tensor<8xf32> {
-    %0 = te.load %y[7 - i] : f32
-    te.yield %0
-  }
-  te.output %z -> 0[i]
+  te.output %y -> 0[i, j]
   te.schedule {
-    te.for i parallel { te.run %y }
-    te.for i parallel { te.run %z }
+    // expected-error @+1 {{must be directly inside it, and alone there}}
+    te.for i by 4 parallel { te.for i { te.for j parallel { te.run %y } } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8x8xf32>) -> tensor<8x8xf32> {
+  %y = te.compute (i < 8, j < 8) -> tensor<8x8xf32> {
+    %0 = te.load %x[i, j] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i, j]
+  te.schedule {
+    // expected-error @+1 {{a loop is unrolled at least once}}
+    te.for i unroll 0 { te.for j { te.run %y } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8x8xf32>) -> tensor<8x8xf32> {
+  %y = te.compute (i < 8, j < 8) -> tensor<8x8xf32> {
+    %0 = te.load %x[i, j] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i, j]
+  te.schedule {
+    // expected-error @+1 {{only a loop over a stage's halo can slide}}
+    te.for i { te.for j sliding { te.run %y } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8x8xf32>) -> tensor<8xf32> {
+  // expected-error @+1 {{there is no instruction vpmagic}}
+  %y = te.compute (i < 8) reduce add (k < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i, k] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for i { te.for k { te.run %y, using = vpmagic } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8x8xf32>) -> tensor<8xf32> {
+  // expected-error @+1 {{it computes mul(any f32, any f32), and the stage %x[i, k]: f32}}
+  %y = te.compute (i < 8) reduce add (k < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i, k] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for i { te.for k { te.run %y, using = fma.f32 } }
   }
 }

@@ -114,26 +114,6 @@ te.kernel @k(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
 
 // -----
 
-te.kernel @k(%x: tensor<64xf32>) -> tensor<f32>, tensor<64xf32> {
-  // expected-error @+1 {{every block would write this output}}
-  %first = te.compute () -> tensor<f32> {
-    %0 = te.load %x[0] : f32
-    te.yield %0
-  }
-  %y = te.compute (i < 64) -> tensor<64xf32> {
-    %0 = te.load %x[i] : f32
-    te.yield %0
-  }
-  te.output %first -> 0[]
-  te.output %y -> 1[i]
-  te.schedule {
-    te.run %first
-    te.for i threads 32 parallel { te.run %y }
-  }
-}
-
-// -----
-
 // expected-error @+1 {{which need a GPU target}}
 te.kernel @k(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
   %y = te.compute (i < 64, j < 64) -> tensor<64x64xf32> {

@@ -1,4 +1,4 @@
-// RUN: opt-tool --target=x86-64-v3 --lower-to-loop --split-input-file %s | filecheck %s
+// RUN: opt-tool --target=x86-64-v3 --form-fmas --lower-to-loop --split-input-file %s | filecheck %s
 
 // A register tile: one fma updates 6 rows of 16 lanes. The last 2 rows are a smaller tile.
 
@@ -8,7 +8,7 @@
 // CHECK:             %[[SUM:.*]] = loop.for %k = 0 to 32 carry(%[[ACC:.*]] = %{{.*}}) -> vector<6x16xf32>
 // CHECK-NEXT:          %[[A:.*]] = loop.load %a[%i * 192 + row * 32 + %k] : vector<6x1xf32>
 // CHECK-NEXT:          %[[B:.*]] = loop.load %b[%k * 64 + %j * 16] : vector<1x16xf32>
-// CHECK-NEXT:          scalar.fma %[[A]], %[[B]], %[[ACC]]
+// CHECK-NEXT:          loop.contract %[[ACC]], %[[A]], %[[B]], using = fma.f32
 // CHECK:             loop.store %out[%i * 384 + row * 64 + %j * 16], %[[SUM]]
 // CHECK:           loop.for %{{.*}} = 0 to 32 carry({{.*}}) -> vector<2x16xf32>
 te.kernel @product(%a: tensor<20x32xf32>, %b: tensor<32x64xf32>) -> tensor<20x64xf32> {

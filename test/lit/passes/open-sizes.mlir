@@ -5,7 +5,7 @@
 // The work is stated, and the last rows have tiles of their own.
 
 // TE:      te.for {{.*}} parallel balanced work @n * {{[0-9]+}} {
-// TE:      te.for i rows 6 tails [1, 2, 4] {
+// TE:      te.for i rows 6 tails [1, 2, 4] joined {
 // TE-NEXT:   te.for k {
 
 // LOOP:      loop.parallel balanced work(@n * {{[0-9]+}})

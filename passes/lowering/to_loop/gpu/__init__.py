@@ -6,19 +6,7 @@ anywhere. A thread that has no iteration left repeats the last one, and stores n
 
 from __future__ import annotations
 
-from .....dialects import loop
-from .....dialects.te import Kernel
-from .....dialects.te.kernel import placements
 from .nest import BlockNest
 from .stages import BlockStages
 
-
-def uses_threads(kernel: Kernel) -> bool:
-    paths = [path for _, path in placements(kernel.schedule or [])]
-    return any(each.threads > 1 or each.shared for path in paths for each in path)
-
-
-def lower_block_kernel(kernel: Kernel) -> loop.KernelOp:
-    stages = BlockStages(kernel)
-    BlockNest(stages).write_body(kernel.schedule or [])
-    return stages.op
+__all__ = ["BlockNest", "BlockStages"]

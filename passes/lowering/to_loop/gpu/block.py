@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
@@ -12,9 +12,10 @@ from .....dialects.core.types.spec import Spec
 from .....dialects.core.types.values import BufferType, spec_of, tile_shape
 from .....dialects.loop.indexing import INDEX_TYPE
 from .....dialects.targets.target import WARP_THREADS
-from .....dialects.te import Kernel, Loop
+from .....dialects.te import Kernel, Loop, Merge
 from .....dialects.te.kernel import Path, placements
 from .....dialects.te.thread_legality import block_size, threads_of
+from ..reductions import merged
 from ..writer import Values, Writer
 
 
@@ -51,23 +52,23 @@ class ThreadBlock:
     def sync(self) -> None:
         self.writer.add(loop.SyncOp.make())
 
-    def combine(self, values: Values, combiner: str, threads: int, stride: int) -> Values:
+    def combine(self, values: Values, merge: Merge, threads: int, stride: int) -> Values:
         """Give each group of `threads` the total of the values that its runs of `stride` hold."""
         writer = self.writer
         while stride < min(threads, WARP_THREADS):
             others = [loop.ExchangeOp.make([v], [v.type], distance=stride) for v in values]
-            pairs = zip(values, map(writer.value, others), strict=True)
-            values = [writer.apply(combiner, own, other) for own, other in pairs]
+            values = merged(writer, merge, values, list(map(writer.value, others)))
             stride *= 2
         if stride == threads:
             return values
         buffers = [self._offer(value, stride) for value in values]
         self.sync()
         first = (self.thread - self.place_in(threads)) // stride if threads < self.size else 0
-        totals: Values = []
-        for buffer, value in zip(buffers, values, strict=True):
-            parts = [self._part(buffer, first + n, value) for n in range(threads // stride)]
-            totals.append(reduce(lambda a, b: writer.apply(combiner, a, b), parts))
+        parts = [
+            [self._part(buffer, first + n, v) for buffer, v in zip(buffers, values, strict=True)]
+            for n in range(threads // stride)
+        ]
+        totals = reduce(partial(merged, writer, merge), parts)
         self.sync()
         return totals
 

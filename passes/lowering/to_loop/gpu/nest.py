@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
-
-from xdsl.ir import SSAValue
 
 from .....dialects.core.sizes import expr
 from .....dialects.core.sizes.expr import Size
 from .....dialects.te import Loop, Stage
 from .....dialects.te.kernel import placements
-from ..iteration import Run, Span, step_of
-from ..nest import Nest
+from ..iteration import Run, Span, first_step, step_of, steps_in
+from ..nest import Nest, Write
 from ..writer import Values
 from .stages import BlockStages
 
 
 class BlockNest(Nest):
-    def __init__(self, stages: BlockStages) -> None:
-        super().__init__(stages)
+    def __init__(self, stages: BlockStages, new_name: Callable[[], str]) -> None:
+        super().__init__(stages, new_name)
         self.block, self.distributed = stages.block, stages.distributed
         self.awaited = stages.awaited()
 
     def write_body(self, body: Sequence[Loop | Stage]) -> None:
         """Wait before reading what other threads wrote, and before it is written again."""
+        if self.is_between_phases:
+            return super().write_body(body)
         written, has_waited = set[Stage](), False
         for node in body:
             stages = [stage for stage, _ in placements([node])]
@@ -45,12 +44,12 @@ class BlockNest(Nest):
         self.blocks = outer
 
     def _write_run(
-        self, node: Loop, run: Run, block: Span | None, carried: Values, write: partial[Values]
+        self, node: Loop, run: Run, block: Span | None, carried: Values, write: Write
     ) -> Values:
         """A loop in a block counts from 0, so that ptxas sees how often it runs and unrolls it."""
         first, most, count = 0, run.stop, run.stop
         if block and not block.is_whole and not run.is_tail:
-            first = (block.start - block.segment[0]) // step_of(node)
+            first = first_step(node, block)
             most = count = block.size // step_of(node)
             if block.overhangs:
                 count = self._bounds().simplify(expr.minimum(most, run.stop - first))
@@ -64,20 +63,18 @@ class BlockNest(Nest):
                 node, trip, most, count, lambda step: write(first + step, values)
             )
 
-        def body(counter: SSAValue, values: Values) -> Values:
-            return distribute(
-                self.writer.counter(counter, expr.ceildiv(most, node.threads)), values
-            )
+        most_trips = expr.ceildiv(most, node.threads)
+        trips = count if node.threads == 1 else most_trips
+        return self._repeat(node, (0, trips), most_trips, carried, distribute)
 
-        trips = count if node.threads == 1 else expr.ceildiv(most, node.threads)
-        if trips == 1:
-            return distribute(0, carried)
-        return self.writer.repeat(node.axis, (0, trips), carried, body)
-
-    def _write_share(self, node: Loop, run: Run, number: Size, write: partial[Values]) -> None:
+    def _write_share(
+        self, node: Loop, run: Run, block: Span | None, number: Size, write: Write
+    ) -> None:
         if node.threads == 1:
-            return super()._write_share(node, run, number, write)
-        self._distribute(node, number, run.stop, run.stop, lambda step: write(step, []))
+            return super()._write_share(node, run, block, number, write)
+        first, most = (first_step(node, block), steps_in(node, block)) if block else (0, run.stop)
+        count = self._bounds().simplify(expr.minimum(most, run.stop - first))
+        self._distribute(node, number - first, most, count, lambda step: write(first + step, []))
 
     def _distribute(
         self, node: Loop, trip: Size, most: Size, count: Size, write: Callable[[Size], Values]

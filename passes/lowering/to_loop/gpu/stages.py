@@ -31,9 +31,12 @@ class BlockStages(Stages):
         found = {stage: set[Stage]() for stage in self.kernel.stages}
         for producer, reads in self.kernel.reads().items():
             for reader, _ in reads:
-                is_buffered = (producer, reader) not in self._storage.in_registers
-                if is_buffered and self.block.group(self._storage.windows[producer].within) > 1:
+                is_buffered = (producer, reader) not in self.storage.in_registers
+                if is_buffered and self.block.group(self.storage.windows[producer].within) > 1:
                     found[reader].add(producer)
+        for reduction, start in self._starts.items():
+            for stage in [stage for stage, awaits in found.items() if start in awaits]:
+                found[stage].add(reduction)
         for output, serial in self.kernel.serial_outputs():
             if serial.positions:
                 earlier = [o for o in self.kernel.outputs if o.number == output.number]
@@ -47,33 +50,33 @@ class BlockStages(Stages):
         super()._allocate()
 
     def _buffer_shape(self, stage: Stage) -> Shape:
-        window = self._storage.windows[stage]
-        pad = sum(each.pad for each in self._storage.paths[stage])
-        pitch = expr.product(window.shape[1:]) + pad
-        return threads_of(window.within), *window.shape[:1], pitch
+        window = self.storage.windows[stage]
+        pad = sum(each.pad for each in self.storage.paths[stage])
+        first, rest = self._kept_shape(stage)[:1], self._kept_shape(stage)[1:]
+        return threads_of(window.within), *first, expr.product(rest) + pad
 
     def _buffer_offset(self, stage: Stage, index: Shape) -> Size:
-        window = self._storage.windows[stage]
+        window = self.storage.windows[stage]
         part = self.block.place_in(self.block.size, self.block.group(window.within))
-        rest = flatten(index[1:], window.shape[1:])
+        rest = flatten(index[1:], self._kept_shape(stage)[1:])
         return flatten((part, *index[:1], rest), self._buffer_shape(stage))
 
     def _tile(self, stage: Stage) -> Tile:
         tile = super()._tile(stage)
-        reducing = [each for each in self._storage.paths[stage] if each.axis in stage.reduced]
+        reducing = [each for each in self.storage.paths[stage] if each.axis in stage.reduced]
         distributed = [self.distributed[each] for each in reducing if each in self.distributed]
         tile.slacks += [count - 1 - step for step, count in distributed]
         return tile
 
     def _total(self, stage: Stage) -> Values:
-        path = self._storage.paths[stage]
+        path = self.storage.paths[stage]
         threads = self.block.group(tuple(each for each in path if each.axis not in stage.reduced))
         values = super()._total(stage)
-        return self.block.combine(values, str(stage.combiner), threads, self.block.group(path))
+        return self.block.combine(values, stage.merge(), threads, self.block.group(path))
 
     def _once(self, stage: Stage, within: Path, store: Callable[[], object]) -> None:
         """Of the threads that hold the same element, the first stores it."""
-        path = self._storage.paths[stage]
+        path = self.storage.paths[stage]
         loops = [each for each in path if each.threads > 1 and each not in within]
         copies = [self.block.digit(each) for each in loops if each.axis not in stage.axes]
         below: list[tuple[Size, Size]] = [

@@ -1,0 +1,56 @@
+"""The rules for a stage whose reduction takes its steps with a machine instruction."""
+
+from __future__ import annotations
+
+from ...errors import BrazeError
+from ..core.locations import LocatedError
+from ..scalar import terms
+from ..scalar.terms import Term
+from ..targets.instructions import find_instruction
+from .combiners import accumulator_type
+from .kernel import Path, Stage
+
+
+def accumulated(stage: Stage) -> list[Term]:
+    """A reduction's terms, in its accumulators' types. A product of halves is not rounded first."""
+
+    def widened(value: Term) -> Term:
+        dtype = accumulator_type(stage.combiner, value.dtype)
+        if stage.combiner == "add" and terms.is_float_product(value):
+            return terms.apply("mul", *[terms.cast(factor, dtype) for factor in value.operands])
+        return terms.cast(value, dtype)
+
+    return [widened(value) for value in stage.values]
+
+
+def depth_of(stage: Stage) -> int:
+    """How many neighbouring lanes each accumulator takes its terms from."""
+    return find_instruction(stage.instruction).depth if stage.instruction else 1
+
+
+def check_instruction(stage: Stage, path: Path) -> None:
+    def require(condition: object, reason: str) -> None:
+        if not condition:
+            raise LocatedError(stage.location, f"{stage.instruction} cannot be used here: {reason}")
+
+    if stage.instruction is None:
+        return
+    try:
+        row = find_instruction(stage.instruction)
+    except BrazeError as error:
+        raise LocatedError(stage.location, str(error)) from None
+    require(stage.combiner == row.combiner, f"the stage is no reduction by {row.combiner}")
+    for value in accumulated(stage):
+        meaning, own = (terms.show(term) for term in (row.term, value))
+        require(row.match(value), f"it computes {meaning}, and the stage {own}")
+    lanes = [loop for loop in path if loop.kind == "lanes" and loop.axis in stage.all_axes]
+    if row.depth > 1:
+        advice = f"the innermost lanes must be {row.depth} of a reduced axis"
+        require(lanes and lanes[-1].axis in stage.reduced, advice)
+        is_alone = all(loop.axis in stage.reduced for loop in lanes)
+        require(lanes[-1].step % row.depth == 0, f"{advice}, or a multiple")
+        extent = stage.reduced[lanes[-1].axis]
+        is_long = not isinstance(extent, int) or extent >= lanes[-1].step
+        require(is_long, f"the axis {lanes[-1].axis} is shorter than its lanes")
+        is_one_group = lanes[-1].step == row.depth and all(o.axis in stage.axes for o in lanes[:-1])
+        require(is_alone or is_one_group, f"{advice}, and the others kept")
