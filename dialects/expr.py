@@ -1,6 +1,30 @@
 """The public names for sizes and indices."""
 
+from .core.sizes.bounds import Bounds, flatten, unflatten
+from .core.sizes.divisibility import known_divisor
 from .core.sizes.expr import Atom as Atom  # for pickles
-from .core.sizes.expr import Expr, hint, symbol
+from .core.sizes.expr import (
+    Expr,
+    Shape,
+    Size,
+    as_variable,
+    ceildiv,
+    fixed,
+    hint,
+    is_nonnegative,
+    maximum,
+    minimum,
+    product,
+    substitute,
+    symbol,
+    symbols,
+    total,
+    variable,
+    variables,
+)
 
-__all__ = ["Expr", "hint", "symbol"]
+__all__ = [
+    "Bounds", "Expr", "Shape", "Size", "as_variable", "ceildiv", "fixed", "flatten", "hint",
+    "is_nonnegative", "known_divisor", "maximum", "minimum", "product", "substitute", "symbol",
+    "symbols", "total", "unflatten", "variable", "variables",
+]  # fmt: skip

@@ -45,9 +45,12 @@ TE = (
     "align-axes",  # stages that can share a loop give its axis one name
     "split-kernels",  # stages that cannot share one loop nest part ways
     "split-reductions",  # a long sum with few results is cut into parts for the threads
+    "join-ragged-rows",  # on a GPU, short rows are laid end to end
     "schedule",  # loops, register tiles and threads, for the target
     "hoist-packing",  # weights are laid out for their tiles, once, in @init
     "prefetch-panels",  # and are fetched from memory before they are needed
+    "join-tails",  # in a tail of few rows, reductions run side by side
+    "form-fmas",  # products and sums become fused multiply-adds
 )
 """What each element is, and in what order the elements are computed."""
 

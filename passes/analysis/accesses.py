@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -75,6 +76,11 @@ def stores_of(stage: Stage, kernel: Kernel) -> list[Access]:
     ]
     own = (stage.index, tuple(stage.axes.values()))
     return [Access(stage.bounds().flatten(at, shape)) for at, shape in places or [own]]
+
+
+def in_memory_order(axes: Iterable[str], access: Access) -> list[str]:
+    """The axes from the longest stride to the shortest."""
+    return sorted(axes, key=lambda axis: -abs(access.stride(axis) or math.inf))
 
 
 @lru_cache(maxsize=4096)

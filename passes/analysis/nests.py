@@ -9,6 +9,7 @@ from ...dialects.core.sizes import expr
 from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Load, Term
 from ...dialects.te import Kernel, Stage
+from ...dialects.te.serial_legality import line_axes
 
 
 @dataclass(eq=False)
@@ -28,6 +29,14 @@ class Nest:
     @property
     def reductions(self) -> list[Stage]:
         return [stage for stage in self.stages if stage.combiner]
+
+    @property
+    def alike_reductions(self) -> list[list[Stage]]:
+        """In groups that have the same reduced axes, and so could share their loops."""
+        groups: dict[object, list[Stage]] = {}
+        for stage in self.reductions:
+            groups.setdefault(tuple(stage.reduced.items()), []).append(stage)
+        return list(groups.values())
 
     @property
     def has_contraction(self) -> bool:
@@ -66,6 +75,15 @@ def shared_axes(nests: Sequence[Nest]) -> dict[str, expr.Size]:
             if expr.as_variable(index) != name:
                 shared.pop(name, None)
     return shared
+
+
+def independent_axes(kernel: Kernel) -> dict[str, expr.Size]:
+    """The axes along which the whole of a kernel, with its serial outputs, can be cut."""
+    axes = shared_axes([Nest([stage]) for stage in kernel.stages])
+    for output, serial in kernel.serial_outputs():
+        kept = line_axes(kernel, output) if serial.positions else axes.keys()
+        axes = {name: size for name, size in axes.items() if name in kept and name != serial.axis}
+    return axes
 
 
 def factors(stage: Stage) -> tuple[Term, Term] | None:

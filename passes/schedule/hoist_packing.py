@@ -19,8 +19,7 @@ from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Load, Source, Term
 from ...dialects.targets.target import target_of
 from ...dialects.te.definition import numbered_axes
-from ...dialects.te.kernel import Path, placements, without_stages
-from ...dialects.te.legality import common_loops
+from ...dialects.te.kernel import Path, common_loops, placements, without_stages
 from ..rewriting.base import Pass
 from ..rewriting.kernels import (
     Names,
@@ -33,6 +32,7 @@ from ..rewriting.kernels import (
 )
 from ..te.align_axes import align_axes
 from .default import schedule_kernel
+from .primitives import Schedule
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ class _Init:
         key = (block_key(te.KernelOp.of(kernel).block), tuple(kernel.results))
         if key not in self.kernels:
             kernel.name = self.names.fresh("pack")
-            schedule_kernel(kernel, target_of(self.module), set())
+            schedule_kernel(Schedule(kernel, target_of(self.module)))
             add_kernel(self.module, kernel)
             self.kernels[key] = kernel
         return self.kernels[key]

@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import ClassVar
-
-from xdsl.dialects.builtin import ModuleOp
-
-from ...dialects import te
-from ...dialects.core.sizes import expr
-from ...dialects.core.sizes.bounds import flatten
-from ...dialects.core.sizes.expr import Size
-from ...dialects.scalar.terms import Load
-from ...dialects.targets.target import CACHE_LINE_BYTES, target_of
-from ...dialects.te.kernel import Path, placements
-from ..analysis.nests import factors
-from ..rewriting.base import Pass
-from ..rewriting.kernels import replace_kernel
+from braze.dialects import expr, te
+from braze.dialects.expr import Size, flatten
+from braze.dialects.scalar.terms import Load
+from braze.dialects.targets import CACHE_LINE_BYTES
+from braze.passes.analysis import factors
+from braze.passes.schedule import Operand, Schedule, kernel_pass
 
 # If more tiles than this read a panel, the first one's wait is too small a share to matter.
 MAX_TILES = 64
 
 
-@dataclass(frozen=True)
-class PrefetchPanels(Pass):
+@kernel_pass("prefetch-panels", scheduled=True)
+def PrefetchPanels(s: Schedule) -> None:
     """Spread the fetching of a contraction's next panel over all the tiles that read this one.
 
         te.for i rows 6 {      te.for i rows 6 {
@@ -34,33 +25,20 @@ class PrefetchPanels(Pass):
     Otherwise the first tile waits for memory, and memory is idle during the rest. A GPU has
     other warps to run meanwhile, and gets no prefetch.
     """
-
-    name = "prefetch-panels"
-    needs_target: ClassVar[bool] = True
-
-    def run(self, module: ModuleOp) -> None:
-        target = target_of(module)
-        if target.is_gpu:
-            return
-        for op in [op for op in module.ops if isinstance(op, te.KernelOp) and op.is_scheduled]:
-            if any(isinstance(inner, te.PrefetchOp) for inner in op.walk()):
-                continue
-            kernel = op.read()
-            found = [
-                (path[-1], load.source, offset)
-                for stage, path in placements(kernel.schedule or [])
-                for load in factors(stage) or ()
-                if isinstance(load, Load) and load.source in kernel.arguments
-                if expr.hint(load.source.spec.nbytes) > target.l1_bytes
-                if (offset := _next_panel(load, stage, path)) is not None
-            ]
-            for loop, source, offset in found:
-                loop.prefetches.append((source, offset))
-            if found:
-                replace_kernel(op, [kernel])
+    if s.target.is_gpu or any(loop.prefetches for loop in te.loops_in(s.body())):
+        return
+    for stage in s.stages:
+        for load in factors(stage) or ():
+            if isinstance(load, Load) and load.source in s.kernel.arguments:
+                path, is_large = (
+                    s.loops(stage),
+                    expr.hint(load.source.spec.nbytes) > s.target.l1_bytes,
+                )
+                if is_large and (offset := _next_panel(load, stage, path)) is not None:
+                    s.prefetch(Operand(stage, load), path[-1], offset=offset)
 
 
-def _next_panel(load: Load, stage: te.Stage, path: Path) -> Size | None:
+def _next_panel(load: Load, stage: te.Stage, path: list[te.Loop]) -> Size | None:
     """The offset to fetch, if the reduction reads one dense panel and several tiles do so."""
     offset = flatten(load.index, load.source.shape)
     used = expr.variables(offset)

@@ -107,9 +107,7 @@ class _Inliner:
                 self._restate(stage, use)
         elif not stage.combiner and _should_inline(stage, uses, self.costs[stage.results[0]]):
             for use in uses:
-                bindings = dict(zip(stage.axes, use.at, strict=True))
-                values = _safe_when_empty(stage, bindings)
-                (value,) = terms.reindex(values, bindings, self.bounds[use.reader])
+                (value,) = element_at(stage, use.at, self.bounds[use.reader])
                 self.copies[stage.results[0], use] = value
                 self.steps.append((stage.results[0], use))
                 self._note_uses([value], use.reader)
@@ -148,6 +146,12 @@ class _Inliner:
             return copy.with_operands(term.operands) if is_plain_load else copy
 
         return terms.rewrite(values, inlined)
+
+
+def element_at(stage: Stage, index: Shape, bounds: Bounds) -> list[Term]:
+    """The values of a stage that is no reduction, at an index in a reader with these bounds."""
+    bindings = dict(zip(stage.axes, index, strict=True))
+    return terms.reindex(_safe_when_empty(stage, bindings), bindings, bounds)
 
 
 def _safe_when_empty(stage: Stage, at: Mapping[str, Size]) -> list[Term]:

@@ -6,16 +6,20 @@ import multiprocessing
 import signal
 import sys
 import traceback
+from collections import Counter
 from functools import partial
 
 from fuzzing.differential import check_graph
 from fuzzing.mutation import check_mlir, check_onnx
+from fuzzing.primitives import check_primitives
 
 FUZZERS = {
     "graphs": check_graph,
     "open-sizes": partial(check_graph, open_sizes=True),
     "gpu-graphs": partial(check_graph, target="cuda-sim"),
     "gpu-open-sizes": partial(check_graph, open_sizes=True, target="cuda-sim"),
+    "primitives": check_primitives,
+    "gpu-primitives": partial(check_primitives, target="cuda-sim"),
     "onnx-files": check_onnx,
     "mlir-files": check_mlir,
 }
@@ -26,16 +30,20 @@ def work(fuzzer, stop, seed, failures):
     """Runs in a process of its own, which a fault may end."""
     faulthandler.enable(all_threads=False)
     faulthandler.register(signal.SIGALRM, all_threads=False, chain=True)
+    counts = Counter()
     for number in range(seed.value, stop):
         seed.value = number
         signal.alarm(SECONDS_A_SEED)
         try:
-            FUZZERS[fuzzer](number)
+            outcome = FUZZERS[fuzzer](number)
+            counts.update(outcome if isinstance(outcome, Counter) else ())
         except Exception as error:
             failures.value += 1
             place = traceback.extract_tb(error.__traceback__)[-1]
             message = " ".join(str(error).split())[:300]
             print(f"seed {number}: {type(error).__name__} in {place.name}: {message}", flush=True)
+    for name in sorted({name for name, _ in counts}):
+        print(f"{name}: {counts[name, 'accepted']} accepted, {counts[name, 'refused']} refused")
 
 
 def main():

@@ -4,6 +4,7 @@ import math
 import random
 
 from generators.random_graphs import random_module
+from support.programs import nested
 
 import braze
 from braze.dialects.core.verification.verify import verify_module
@@ -12,7 +13,6 @@ from braze.dialects.targets.target import GPU_TARGETS, set_target
 from braze.dialects.te import Loop, Stage
 from braze.passes.analysis.nests import find_nests, shared_axes
 from braze.passes.rewriting.kernels import transform_kernels
-from braze.passes.schedule.cpu.tiling import nested
 
 MAX_THREADS = 128
 

@@ -8,7 +8,8 @@ from braze.dialects.core.program import new_module, set_port_names
 from braze.dialects.core.types.dtypes import DType
 from braze.dialects.core.types.spec import Spec
 from braze.dialects.core.types.values import tensor_type
-from braze.dialects.graph import Builder, Tensor
+from braze.dialects.graph import Builder, CallOp, Tensor
+from braze.passes.rewriting.kernels import add_kernel
 
 
 def module_of(body, **inputs):
@@ -33,3 +34,21 @@ def operation_names(module):
     """The graph operations other than constants, in order and without the dialect's name."""
     names = [op.name for op in module.walk() if op.name.startswith("graph.")]
     return [name.removeprefix("graph.") for name in names if name != "graph.constant"]
+
+
+def nested(loops, body):
+    """A schedule written as a tree: each loop inside the one before, and `body` in the last."""
+    if not loops:
+        return list(body)
+    loops[0].body = nested(loops[1:], body)
+    return [loops[0]]
+
+
+def kernel_module(kernel):
+    """A module whose `@main` calls a te kernel, and has inputs with its arguments' names."""
+    block = Block(arg_types=[tensor_type(source.spec) for source in kernel.arguments])
+    types = [tensor_type(spec) for spec in kernel.results]
+    block.add_op(call := CallOp.make(block.args, types, symbol=kernel.name))
+    module = returning(block, [source.name for source in kernel.arguments], call.results)
+    add_kernel(module, kernel)
+    return module

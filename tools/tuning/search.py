@@ -31,7 +31,7 @@ class KernelSearch:
         """`share` is the kernel's part of the model's time."""
         self.subject, self.problem, self.share, self.record = subject, problem, share, record
         self.seconds_spent = 0.0
-        default = default_recipe(subject, problem.target)
+        default = default_recipe(subject)
         self._timed = [Choice(default, 1.0), *filter(None, (record.kept, record.leader))]
         self._known = {*record.tried, *(_digest(choice.recipe) for choice in self._timed)}
         self._random = Random(len(record.tried))
@@ -49,7 +49,7 @@ class KernelSearch:
             count = _PARENTS + miss // _MISSES_A_PARENT
             parents = sorted(self._timed, key=lambda choice: choice.ratio)[:count]
             parent = parents[int(len(parents) * self._random.random() ** 2)]
-            recipe = vary(self.subject, parent.recipe, self.problem.target, self._random)
+            recipe = vary(self.subject, parent.recipe, self._random)
             if recipe and _digest(recipe) not in self._known:
                 self._known.add(_digest(recipe))
                 return recipe

@@ -107,7 +107,7 @@ class _Bench:
         self.problem = problem
         (op,) = parse_module(problem.kernel).ops
         assert isinstance(op, te.KernelOp)
-        self.subject = Subject(op, problem.constants)
+        self.subject = Subject(op, problem.constants, problem.target)
         self._kernel = op.read()
         ports = [Port(f"arg{n}", source.spec) for n, source in enumerate(self._kernel.arguments)]
         try_inputs(ports, {}, self._run_default)

@@ -12,7 +12,8 @@ from ...dialects.core import program
 from ...dialects.core.operation import Call
 from ...dialects.core.types.literal import Array
 from ...dialects.targets.target import target_of
-from ...driver.gpu import SimulatedModel, gpu_model
+from ...driver.gpu import SimulatedModel
+from ...driver.model import program_model
 from ...driver.profile.stopwatch import Stopwatch
 from ..measuring.timing import measure
 from ..samples import try_inputs
@@ -51,7 +52,7 @@ class Kernels:
                 self.entries[name]["forms"][form] = lines
 
     def add_counts(self, inputs: dict[str, Array]) -> None:
-        model = gpu_model(plan_launches(self._module, is_simulated=True))
+        model = program_model(plan_launches(self._module, is_simulated=True), 1)
         assert isinstance(model, SimulatedModel)
         counts = model.count(inputs) if inputs else try_inputs(model.inputs, {}, model.count)[1]
         for name, each in counts.items():

@@ -1,1 +1,37 @@
-"""The scheduler for CPUs."""
+"""The scheduler for CPUs. It uses only public names, so a copy of this folder is a plug-in.
+
+The stages are grouped into nests: a stage, with the reductions that it alone reads. Each nest goes
+to one of four families, which chooses a register tile and the loops around it.
+
+    injective.py     no reduction
+    reduction.py     sums, maxima and the like
+    contraction.py   sums of products, with their loops in panels.py
+    serial.py        running totals and scatters
+
+Nests that share rows then share a loop over them (rows.py), the outer loops go to the threads
+(threads.py), and open axes get smaller tiles for their ends (tails.py).
+"""
+
+from __future__ import annotations
+
+from braze.dialects import expr
+from braze.passes.analysis import find_nests, open_work
+from braze.passes.schedule import Schedule
+
+from .rows import schedule_nests
+from .serial import schedule_serial
+from .tails import add_tails
+from .threads import share_among_threads
+from .tiling import Context
+
+__all__ = ["schedule_for_cpu"]
+
+
+def schedule_for_cpu(s: Schedule) -> None:
+    with s.together():
+        if s.kernel.serial_outputs():
+            return schedule_serial(Context(s))
+        work = expr.total(map(open_work, s.kernel.stages))
+        schedule_nests(find_nests(s.kernel), Context(s))
+        share_among_threads(s, work, s.target.lanes)
+        add_tails(s)

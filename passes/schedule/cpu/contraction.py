@@ -6,14 +6,23 @@ import math
 from dataclasses import replace
 from itertools import product
 
-from ....dialects.core.sizes import expr
-from ....dialects.scalar import terms
-from ....dialects.scalar.terms import Term
-from ....dialects.targets.target import CACHE_LINE_BYTES
-from ....dialects.te import Stage
-from ...analysis.accesses import TRANSPOSE_COST, loads_of, stores_of
-from ...analysis.nests import Nest, factors, work
-from .injective import in_memory_order
+from braze.dialects import expr
+from braze.dialects.scalar import terms
+from braze.dialects.scalar.terms import Term
+from braze.dialects.targets import (
+    CACHE_LINE_BYTES,
+)
+from braze.dialects.te import Stage
+from braze.passes.analysis import (
+    TRANSPOSE_COST,
+    Nest,
+    factors,
+    in_memory_order,
+    loads_of,
+    stores_of,
+    work,
+)
+
 from .panels import PanelLoops, is_constant, is_direct, sharing_loops
 from .tiling import Context, Plan, Tiling
 
@@ -53,7 +62,7 @@ def plan_contraction(nest: Nest, context: Context) -> Plan | None:
         together = max(map(len, sharing_loops(nest, best.rows)))
         most = max(MIN_STEP_COST // together, 1) * context.width(stage)
         best = replace(best, lanes={axis: min(step, most) for axis, step in best.lanes.items()})
-    return Plan(best, PanelLoops(nest, best, context).build)
+    return Plan(best, PanelLoops(nest, best, context).apply)
 
 
 def _row_axes(axes: list[str], stage: Stage, operand: Term) -> list[str]:
@@ -80,11 +89,11 @@ def _best_tile(
         (rows, across)
         for across in range(1, max(min(vectors, MAX_TILE_VECTORS), 1) + 1)
         for rows in range(1, max(min(height, MAX_TILE_ROWS), 1) + 1)
-        if context.target.fits_tile(rows, across)
+        if context.s.target.fits_tile(rows, across)
     ]
     if row_axis and not isinstance(stage.axes[row_axis], int) and len(nest.reductions) > 1:
         # A tail of one row streams all the panels at once, a quarter faster by whole cache lines.
-        line = max(CACHE_LINE_BYTES * 8 // context.target.vector_bits, 1)
+        line = max(CACHE_LINE_BYTES * 8 // context.s.target.vector_bits, 1)
         shapes = [shape for shape in shapes if shape[1] % line == 0] or shapes
     rows, across = min(shapes, key=lambda shape: _step_cost(height, vectors, *shape, context))
     depth = expr.hint(expr.product(stage.reduced.values()))
@@ -96,7 +105,7 @@ def _best_tile(
         cost *= UNPACKED_PENALTY
     if not is_constant(panel, context) and not is_direct(panel, stage, axis):
         cost += depth * vectors * (1 + TRANSPOSE_COST)
-    store = stores_of(nest.head, context.kernel)[0]
+    store = stores_of(nest.head, context.s.kernel)[0]
     cost += height * vectors * store.cost({axis: width}, (), width)
     batches = math.prod(size for name, size in extents.items() if name not in (axis, row_axis))
     return Tiling({axis: across * width}, {row_axis: rows} if row_axis else {}, cost * batches)
@@ -105,7 +114,7 @@ def _best_tile(
 def _step_cost(height: int, vectors: int, rows: int, across: int, context: Context) -> float:
     """One step of the reduction for all of the result, with the tails as tiles of their own."""
     # The panel comes from the second cache, which delivers 256 bits at a time.
-    transfers = max(context.target.vector_bits // 256, 1)
+    transfers = max(context.s.target.vector_bits // 256, 1)
 
     def tile_cost(down: int, over: int) -> float:
         loads = LOAD_COST * (down + over * transfers)

@@ -5,13 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from ....dialects.core.sizes import expr
-from ....dialects.scalar import terms
-from ....dialects.scalar.terms import Term
-from ....dialects.te import Stage
-from ...analysis.accesses import TRANSPOSE_COST, Access, loads_of, stores_of
-from ...analysis.nests import Nest
-from .tiling import Context, Plan, Tiling, nested, peeled
+from braze.dialects import expr
+from braze.dialects.scalar import terms
+from braze.dialects.scalar.terms import Term
+from braze.dialects.te import Stage
+from braze.passes.analysis import (
+    TRANSPOSE_COST,
+    Access,
+    Nest,
+    in_memory_order,
+    loads_of,
+    stores_of,
+)
+
+from .tiling import Context, Plan, Tiling, arrange
 
 # An instruction's result is ready after about four cycles, so that many vectors are interleaved.
 VECTORS_IN_FLIGHT = 4
@@ -23,11 +30,11 @@ MASK_COST = 4
 
 def plan_injective(nest: Nest, context: Context) -> Plan:
     stage = nest.head
-    stores = stores_of(stage, context.kernel)
+    stores = stores_of(stage, context.s.kernel)
     accesses = loads_of(stage.values, stage.bounds()) + stores
     tiling = choose_lanes(stage, stage.axes, accesses, context)
-    loops = tiling.loops(in_memory_order(stage.axes, stores[0]), context)
-    return Plan(tiling, lambda: nested(peeled(loops, [stage], context), [stage]))
+    order = in_memory_order(stage.axes, stores[0])
+    return Plan(tiling, lambda: arrange(tiling.apply(stage, order, context), [stage], context))
 
 
 def choose_lanes(
@@ -56,11 +63,6 @@ def choose_lanes(
     return best
 
 
-def in_memory_order(axes: Mapping[str, expr.Size], access: Access) -> list[str]:
-    """The axes from the longest stride to the shortest."""
-    return sorted(axes, key=lambda axis: -abs(access.stride(axis) or math.inf))
-
-
 def _candidates(
     axes: Mapping[str, expr.Size], extents: Mapping[str, int], width: int, vectors: int
 ) -> Iterator[dict[str, int]]:
@@ -85,4 +87,4 @@ def _vectors(values: Sequence[Term], context: Context) -> int:
         alive -= {operand for operand in term.operands if last_use[operand] is term}
         alive.add(term)
         most = max(most, len(alive))
-    return max(min(VECTORS_IN_FLIGHT, context.target.registers // most), 1)
+    return max(min(VECTORS_IN_FLIGHT, context.s.target.registers // most), 1)

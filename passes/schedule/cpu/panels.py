@@ -7,19 +7,24 @@ row of the tile. A panel is used for a whole block of rows before the next is to
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Collection
 
-from ....dialects.core.sizes import expr
-from ....dialects.scalar import terms
-from ....dialects.scalar.terms import Term
-from ....dialects.te import Loop, Stage
-from ...analysis.accesses import loads_of, stores_of
-from ...analysis.nests import Nest, factors, work
-from .injective import in_memory_order
-from .packing import pack_operand
-from .reduction import reduction_loops
-from .tiling import Context, Tiling, nested
+from braze.dialects import expr
+from braze.dialects.scalar import terms
+from braze.dialects.scalar.terms import Term
+from braze.dialects.te import Loop, Stage
+from braze.passes.analysis import (
+    Nest,
+    factors,
+    in_memory_order,
+    loads_of,
+    stores_of,
+    work,
+)
+from braze.passes.schedule import Operand
+
+from .reduction import reduce_together
+from .tiling import Context, Tiling
 
 # It pays to copy a panel, or to bring it from the second cache to the first, for this many tiles.
 MIN_PANEL_USES = 8
@@ -35,7 +40,7 @@ ENOUGH_PANELS_TO_PACK = 16
 
 
 def is_constant(operand: Term, context: Context) -> bool:
-    return all(load.source in context.constants for load in terms.loads([operand]))
+    return all(load.source in context.s.constants for load in terms.loads([operand]))
 
 
 def is_direct(panel: Term, stage: Stage, axis: str) -> bool:
@@ -46,10 +51,18 @@ def is_direct(panel: Term, stage: Stage, axis: str) -> bool:
 def sharing_loops(nest: Nest, rows: Collection[str]) -> list[list[Stage]]:
     """The reductions that run in one loop. A tile with rows needs all the registers for itself,
     but a single row is short of accumulators, and waits less for several streams than for one."""
-    groups: dict[object, list[Stage]] = defaultdict(list)
-    for stage in nest.reductions:
-        groups[stage if rows else tuple(stage.reduced.items())].append(stage)
-    return list(groups.values())
+    return [[stage] for stage in nest.reductions] if rows else nest.alike_reductions
+
+
+def pack_panel(operand: Operand, axis: str, at: Loop, context: Context) -> None:
+    """Copy an operand so that `axis` is its last. One that lies the other way goes in squares."""
+    stage, used = operand.stage, terms.free_variables([operand.term])
+    accesses = [a for a in loads_of([operand.term], stage.bounds()) if a.stride(axis) != 1]
+    copy = context.s.pack(operand, at, [*(a for a in stage.all_axes if a in used - {axis}), axis])
+    depth = [loop.axis for loop in context.s.loops(copy) if loop not in context.s.inside(at)]
+    if transposed := accesses[0].consecutive_axis(depth) if accesses else None:
+        tiling = Tiling(rows={transposed: context.width(stage)})
+        context.s.reorder(*tiling.apply(copy, depth, context))
 
 
 class PanelLoops:
@@ -60,34 +73,27 @@ class PanelLoops:
         self.panels = {stage: panel for stage in nest.reductions if (panel := self._panel(stage))}
         self.packed = [stage for stage in self.panels if self._should_pack(stage)]
 
-    def build(self) -> list[Loop | Stage]:
-        """This adds the stages that pack operands to the kernel."""
-        context, head = self.context, self.nest.head
-        order = in_memory_order(self.nest.axes, stores_of(head, context.kernel)[0])
+    def apply(self) -> None:
+        context, s, head = self.context, self.context.s, self.nest.head
+        order = in_memory_order(self.nest.axes, stores_of(head, s.kernel)[0])
         of_panels = terms.free_variables(self.panels.values()) | {self.axis}
-        outer = Tiling(self.tiling.lanes).loops([a for a in order if a in of_panels], context)
-        inner = Tiling(rows=self.tiling.rows).loops(
-            [a for a in order if a not in of_panels], context
-        )
+        outer = Tiling(self.tiling.lanes).apply(head, [a for a in order if a in of_panels], context)
+        others = [axis for axis in order if axis not in of_panels]
+        inner = Tiling(rows=self.tiling.rows).apply(head, others, context)
         if inner and not context.blocks:
             outer, inner = self._blocked(outer, inner)
-        packs = [
-            n for s in self.packed for n in pack_operand(s, self.panels[s], self.axis, context)
-        ]
-        body: list[Loop | Stage] = []
-        for stages in sharing_loops(self.nest, self.tiling.rows):
-            body += reduction_loops(stages, Tiling(), context)
-        if (
-            not head.combiner
-            and self.tiling.rows
-            and terms.cost(head.values) > MAX_UNROLLED_EPILOGUE
-        ):
-            rows = inner.pop()
-            inner.append(Loop(rows.axis, "by", rows.step))
-            body = [*nested([rows], body), *nested([Loop(rows.axis)], [head])]
-        elif not head.combiner:
-            body.append(head)
-        return nested(outer, [*packs, *nested(inner, body)])
+        s.reorder(*outer, *inner)
+        groups = sharing_loops(self.nest, self.tiling.rows)
+        for stages in groups:  # First, so that all the copies go before the loops that they share.
+            s.join_nests([[s.loop(stage, axis) for axis in stage.reduced] for stage in stages])
+        for stage in self.packed:
+            pack_panel(Operand(stage, self.panels[stage]), self.axis, outer[-1], context)
+        for stages in groups:
+            reduce_together(stages, Tiling(), context)
+        is_costly = not head.combiner and terms.cost(head.values) > MAX_UNROLLED_EPILOGUE
+        if is_costly and self.tiling.rows:
+            _, rows = s.split(inner[-1], inner[-1].step)
+            s.untile(s.fission(rows, before=head)[1])
 
     def _panel(self, stage: Stage) -> Term | None:
         having = [f for f in factors(stage) or () if self.axis in terms.free_variables([f])]
@@ -96,7 +102,7 @@ class PanelLoops:
 
     def _blocked(self, outer: list[Loop], inner: list[Loop]) -> tuple[list[Loop], list[Loop]]:
         """Cut the rows into blocks that stay in cache, or that give the threads enough tasks."""
-        target, stage = self.context.target, max(self.nest.reductions, key=work)
+        target, stage = self.context.s.target, max(self.nest.reductions, key=work)
         row_bytes = (
             max(expr.hint(expr.product(stage.reduced.values())), 1) * stage.values[0].dtype.itemsize
         )
@@ -129,9 +135,8 @@ class PanelLoops:
                 steps = math.ceil(math.ceil(extent / loop.step) / math.ceil(extent / rows))
                 if steps * loop.step == 1:
                     return loops[: position + 1], loops[position + 1 :]
-                return [*loops[:position], Loop(loop.axis, "by", steps * loop.step)], loops[
-                    position:
-                ]
+                blocks, _ = self.context.s.split(loop, steps * loop.step)
+                return [*loops[:position], blocks], loops[position:]
             rows //= max(extent, 1)
         return [], loops
 
@@ -141,6 +146,6 @@ class PanelLoops:
             return True
         access = loads_of([panel], stage.bounds())[-1]  # after those of its indices
         reach = sum(abs(access.stride(a) or 0) * expr.hint(n) for a, n in stage.reduced.items())
-        fits = reach * panel.dtype.itemsize <= self.context.target.l1_bytes // 2
+        fits = reach * panel.dtype.itemsize <= self.context.s.target.l1_bytes // 2
         uses = math.prod(self.extents[axis] // rows for axis, rows in self.tiling.rows.items())
         return uses >= MIN_PANEL_USES // 2 and not fits and self.extents[self.axis] > self.lanes

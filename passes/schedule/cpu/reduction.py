@@ -5,11 +5,18 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from ....dialects.te import Loop, Stage
-from ...analysis.accesses import Access, loads_of, stores_of
-from ...analysis.nests import Nest, work
-from .injective import choose_lanes, in_memory_order
-from .tiling import Context, Plan, Tiling, nested, peeled
+from braze.dialects.te import Stage
+from braze.passes.analysis import (
+    Access,
+    Nest,
+    in_memory_order,
+    loads_of,
+    stores_of,
+    work,
+)
+
+from .injective import choose_lanes
+from .tiling import Context, Plan, Tiling, arrange
 
 # The shuffles and additions that combine the lanes of a tile, and their waiting for each other.
 LANE_REDUCTION_COST = 12
@@ -26,21 +33,23 @@ def plan_reduction(nest: Nest, context: Context) -> Plan:
     if is_along:
         kept = Tiling(cost=along_cost)
     lanes = _along(heaviest, context).lanes if is_along else kept.lanes
-    order = in_memory_order(nest.axes, stores_of(nest.head, context.kernel)[0])
+    order = in_memory_order(nest.axes, stores_of(nest.head, context.s.kernel)[0])
     if not kept.rows:
         kept = replace(kept, rows=_rows(heaviest, order, lanes, accesses, context))
-    body: list[Loop | Stage] = []
-    for stage in nest.reductions:
-        body += reduction_loops([stage], _along(stage, context) if is_along else Tiling(), context)
-    if not nest.head.combiner:
-        body.append(nest.head)
-    loops = kept.loops(order, context)
-    return Plan(kept, lambda: nested(peeled(loops, nest.stages, context), body))
+
+    def apply() -> None:
+        arrange(kept.apply(nest.head, order, context), nest.stages, context)
+        for stage in nest.reductions:
+            reduce_together([stage], _along(stage, context) if is_along else Tiling(), context)
+
+    return Plan(kept, apply)
 
 
-def reduction_loops(stages: list[Stage], tiling: Tiling, context: Context) -> list[Loop | Stage]:
+def reduce_together(stages: list[Stage], tiling: Tiling, context: Context) -> None:
     """One loop nest over the reduced axes, which the stages have in common."""
-    return nested(peeled(tiling.loops(stages[0].reduced, context), stages, context), stages)
+    nests = [tiling.apply(stage, stage.reduced, context) for stage in stages]
+    context.s.join_nests(nests)
+    arrange(nests[0], stages, context)
 
 
 def _along(stage: Stage, context: Context) -> Tiling:
@@ -54,7 +63,7 @@ def _rows(
     """Several results at once, along an axis where they share a load, as in a depthwise conv."""
     extents = context.extents(stage.axes)
     vectors = math.ceil(math.prod(lanes.values()) / context.width(stage))
-    rows = min(MAX_ROWS, context.target.registers // 2 // vectors)
+    rows = min(MAX_ROWS, context.s.target.registers // 2 // vectors)
     vectors_read = [a for a in accesses if a.varies_along(lanes)]
     for axis in reversed([axis for axis in order if axis in extents and axis not in lanes]):
         # Rows that begin where the data says would be gathered, while one alone is a plain load.

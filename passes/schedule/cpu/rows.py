@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from ....dialects.core.sizes import expr
-from ....dialects.te import Loop, Stage
-from ...analysis.nests import Nest, shared_axes
+from braze.dialects import expr
+from braze.passes.analysis import (
+    Nest,
+    shared_axes,
+)
+
 from .contraction import plan_contraction
 from .injective import plan_injective
 from .reduction import plan_reduction
-from .tiling import Context, Plan, nested
+from .tiling import Context, Plan
 
 # Short rows are taken in blocks of about this many elements. Their statistics then fill a vector,
 # and one row's reduction need not finish before the next one's starts.
@@ -22,12 +25,16 @@ CONTRACTION_BLOCK_TILES = 12
 MIN_BLOCKS = 8
 
 
-def schedule_nests(nests: list[Nest], context: Context) -> list[Loop | Stage]:
-    shared = shared_axes(nests) if len(nests) > 1 else {}
+def schedule_nests(nests: list[Nest], context: Context) -> None:
+    s, shared = context.s, shared_axes(nests) if len(nests) > 1 else {}
+    for nest in nests:
+        for stage in nest.stages[:-1]:
+            s.compute_at(stage, nest.head)
     if shared:
         context = replace(context, blocks=_blocks(nests, shared, context))
-    outer = [Loop(a) if n == 1 else Loop(a, "by", n) for a, n in context.blocks.items()]
-    return nested(outer, [node for nest in nests for node in _plan(nest, context).loops()])
+        s.join_nests([s.block(nest.head, context.blocks) for nest in nests])
+    for nest in nests:
+        _plan(nest, context).apply()
 
 
 def _plan(nest: Nest, context: Context) -> Plan:
@@ -43,7 +50,7 @@ def _plan(nest: Nest, context: Context) -> Plan:
 
 
 def _blocks(nests: list[Nest], shared: dict[str, expr.Size], context: Context) -> dict[str, int]:
-    """The step of each shared axis, the outermost first. The heaviest nest has its way."""
+    """The step of each shared axis, the outermost first. They suit the nest with the most work."""
     heaviest = max(nests, key=lambda nest: (nest.has_contraction, nest.work))
     tiling, extents = _plan(heaviest, context).tiling, context.extents(shared)
     tiled = {axis: n for axis, n in (tiling.rows | tiling.lanes).items() if axis in shared}
@@ -52,12 +59,12 @@ def _blocks(nests: list[Nest], shared: dict[str, expr.Size], context: Context) -
     if heaviest.has_contraction and len(tiled) == 1 and tiled.keys() == tiling.rows.keys():
         ((axis, step),) = tiled.items()
         cached = (
-            context.target.l2_bytes // 4 // max(row * heaviest.head.values[0].dtype.itemsize, 1)
+            context.s.target.l2_bytes // 4 // max(row * heaviest.head.values[0].dtype.itemsize, 1)
         )
         most = max(min(CONTRACTION_BLOCK_TILES, cached // step, rows // step // MIN_BLOCKS), 1)
         tiles = math.ceil(extents[axis] / step)
         tiled[axis] = step * max(math.ceil(tiles / max(math.ceil(tiles / most), 1)), 1)
     elif not tiled:
-        most = min(context.target.lanes, BLOCK_ELEMENTS // max(row, 1), rows // MIN_BLOCKS)
+        most = min(context.s.target.lanes, BLOCK_ELEMENTS // max(row, 1), rows // MIN_BLOCKS)
         tiled = {list(shared)[-1]: 1 << max(most, 1).bit_length() - 1}
     return {axis: 1 for axis in shared if axis not in tiled} | tiled

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from braze.dialects.te import Loop, extent_of, loops_in, placements
+from braze.passes.schedule import Schedule
 
-from ....dialects.te import Loop, Stage
-from ....dialects.te.kernel import placements
-from ....dialects.te.legality import extent_of
 from .tiling import Context
 
 # Each tail is a copy of the code, and one that is nearly the whole tile saves little.
 LARGEST_TAIL = 2 / 3
 
 
-def add_tails(body: Sequence[Loop | Stage], context: Context, is_inner: bool = False) -> None:
-    for loop in [node for node in body if isinstance(node, Loop)]:
+def add_tails(s: Schedule) -> None:
+    for loop in loops_in(s.body()):
         if not loop.peel and not isinstance(extent_of(loop) % loop.step, int):
-            loop.tails = _tails(loop, context, is_inner)
-        add_tails(loop.body, context, is_inner or loop.kind != "by")
+            is_inner = any(each.kind != "by" for each in s.around(loop))
+            s.tails(loop, _tails(loop, Context(s), is_inner))
 
 
 def _tails(loop: Loop, context: Context, is_inner: bool) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""What the three families decide, and what they decide it from."""
+"""What the families decide, and what they decide it from."""
 
 from __future__ import annotations
 
@@ -7,14 +7,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from ....dialects.core.sizes import expr
-from ....dialects.core.sizes.bounds import Bounds
-from ....dialects.core.sizes.expr import Shape, Size
-from ....dialects.scalar import terms
-from ....dialects.scalar.terms import Source
-from ....dialects.targets.target import Target
-from ....dialects.te import Kernel, Loop, Stage
-from ....dialects.te.kernel import LoopKind
+from braze.dialects import expr
+from braze.dialects.expr import Bounds, Shape, Size
+from braze.dialects.scalar import terms
+from braze.dialects.te import Loop, Stage
+from braze.passes.schedule import Schedule
 
 # Each peeled range is a copy of the loop's body.
 MAX_PEELED_COPIES = 16
@@ -23,10 +20,7 @@ MAX_PEELED_TERMS = 400
 
 @dataclass
 class Context:
-    kernel: Kernel
-    target: Target
-    constants: set[Source]
-    """The arguments that are known before a run, so that packing them is free."""
+    s: Schedule
     blocks: dict[str, int] = field(default_factory=dict)
     """The axes that outer loops have already cut, with their steps. A step of 1 leaves no loop."""
 
@@ -40,7 +34,8 @@ class Context:
 
     def width(self, stage: Stage) -> int:
         """The elements in a vector register."""
-        return self.target.vector_bits // max(32, *[value.dtype.bits for value in stage.values])
+        bits = max(32, *[value.dtype.bits for value in stage.values])
+        return self.s.target.vector_bits // bits
 
     def step(self, axis: str, wanted: int) -> int:
         """The nearest step that divides the block that the axis is in."""
@@ -58,34 +53,28 @@ class Tiling:
     cost: float = field(default=0, compare=False)
     """Roughly the vector instructions for the whole nest."""
 
-    def loops(self, axes: Iterable[str], context: Context) -> list[Loop]:
-        """Loops over `axes` in their order, but with those of the tile innermost."""
-        axes = [axis for axis in axes if context.blocks.get(axis) != 1]
-        tiled: dict[str, tuple[LoopKind, int]] = {a: ("rows", n) for a, n in self.rows.items()}
-        tiled |= {axis: ("lanes", step) for axis, step in self.lanes.items()}
+    def apply(self, stage: Stage, axes: Iterable[str], context: Context) -> list[Loop]:
+        """Make the tile. Returns the stage's loops over `axes`, with those of the tile last."""
+        s, axes = context.s, [axis for axis in axes if context.blocks.get(axis) != 1]
+        tiled = self.rows | self.lanes
         # Lanes along several axes are numbered in the order of their loops.
         order = [a for a in (tiled if len(self.lanes) > 1 else axes) if a in tiled and a in axes]
-        inner = [Loop(axis, tiled[axis][0], context.step(axis, tiled[axis][1])) for axis in order]
-        return [Loop(axis) for axis in axes if axis not in tiled] + inner
+        for axis in order:
+            make_tile = s.vectorize if axis in self.lanes else s.unroll_and_jam
+            make_tile(s.loop(stage, axis), context.step(axis, tiled[axis]))
+        return [s.loop(stage, axis) for axis in (*[a for a in axes if a not in tiled], *order)]
 
 
 class Plan(NamedTuple):
-    """A family's offer for a nest. Building its loops may add stages to the kernel."""
+    """A family's offer for a nest."""
 
     tiling: Tiling
-    loops: Callable[[], list[Loop | Stage]]
+    apply: Callable[[], None]
 
 
-def nested(loops: Sequence[Loop], body: Sequence[Loop | Stage]) -> list[Loop | Stage]:
-    """Put each loop inside the one before, and `body` in the last."""
-    if not loops:
-        return list(body)
-    loops[0].body = nested(loops[1:], body)
-    return [loops[0]]
-
-
-def peeled(loops: list[Loop], stages: Sequence[Stage], context: Context) -> list[Loop]:
-    """Cut the loops where the stages' guards change, the innermost loops first."""
+def arrange(loops: Sequence[Loop], stages: Sequence[Stage], context: Context) -> None:
+    """Nest the loops in this order, and cut them where the stages' guards change."""
+    context.s.reorder(*loops)
     size = sum(len(terms.in_order(stage.values)) for stage in stages)
     copies = 1
     for loop in reversed([loop for loop in loops if loop.axis not in context.blocks]):
@@ -93,8 +82,8 @@ def peeled(loops: list[Loop], stages: Sequence[Stage], context: Context) -> list
         more = copies * (len(points) + 1)
         # Unpeeled, a clamp along the lanes is a gather. Along another axis it costs little.
         if more <= MAX_PEELED_COPIES and (loop.kind == "lanes" or more * size <= MAX_PEELED_TERMS):
-            loop.peel, copies = points, more
-    return loops
+            context.s.peel(loop, *points)
+            copies = more
 
 
 def _guard_points(axis: str, stages: Sequence[Stage]) -> Shape:

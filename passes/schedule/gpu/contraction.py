@@ -6,19 +6,30 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ....dialects.core.sizes import expr
-from ....dialects.scalar import terms
-from ....dialects.targets.target import WARP_THREADS
-from ....dialects.te import Loop, Stage
-from ...analysis.accesses import loads_of
-from ...analysis.nests import Nest, factors, work
-from ..cpu.tiling import Context, nested
+from braze.dialects import expr
+from braze.dialects.scalar import terms
+from braze.dialects.scalar.terms import Term
+from braze.dialects.targets import (
+    WARP_THREADS,
+)
+from braze.dialects.te import Stage
+from braze.passes.analysis import (
+    Nest,
+    factors,
+    loads_of,
+    work,
+)
+from braze.passes.schedule import Operand
+
 from .spreading import (
     BLOCK_THREADS,
     ENOUGH_BLOCKS,
     MAX_LANES,
     MAX_TILE_COST,
     SECTOR_ELEMENTS,
+    Context,
+    Share,
+    bound,
     power_above,
     power_below,
     spread,
@@ -52,7 +63,7 @@ def sides_of(nest: Nest, context: Context) -> Sides | None:
     stage = max(filter(factors, nest.reductions), key=work, default=None)
     if stage is None:
         return None
-    kept = store_order(nest.head, context.extents(nest.axes), context.kernel)
+    kept = store_order(nest.head, context.extents(nest.axes), context.s.kernel)
     first, second = (terms.free_variables([factor]) for factor in stage.values[0].operands)
     sides = [
         {a: n for a, n in kept.items() if a in own} for own in (first - second, second - first)
@@ -63,22 +74,19 @@ def sides_of(nest: Nest, context: Context) -> Sides | None:
     return Sides(*sorted(sides, key=lambda side: list(kept).index(list(side)[-1])))
 
 
-def contraction_loops(
-    nest: Nest, sides: Sides, threads: int | None, context: Context
-) -> list[Loop | Stage]:
-    loops = _thread_loops(nest, sides, threads, context)
-    tile = {loop.axis: loop.step * loop.threads for loop in loops if loop.threads > 1}
+def schedule_contraction(nest: Nest, sides: Sides, threads: int | None, context: Context) -> None:
+    s, shares = context.s, _shares(nest, sides, threads, context)
+    tile = {share.axis: share.step * share.threads for share in shares if share.threads > 1}
     tile = {axis: min(size, context.blocks.get(axis, size)) for axis, size in tile.items()}
-    threads = math.prod(loop.threads for loop in loops)
-    kept = store_order(nest.head, context.extents(nest.axes), context.kernel)
-    alone = {loop.axis: loop for loop in loops if loop.threads == 1}
-    outer = [Loop(a, "by", tile[a]) if a in tile else alone.get(a, Loop(a)) for a in kept]
-    body = [_reduce(stage, sides, tile, threads, context) for stage in nest.reductions]
-    inner = [loop for loop in loops if loop.threads > 1]
-    return nested([*outer, *inner], body if nest.head.combiner else [*body, nest.head])
+    kept = store_order(nest.head, context.extents(nest.axes), s.kernel)
+    loops = [s.loop(nest.head, axis) for axis in kept]
+    outer = [s.split(each, tile[each.axis])[0] if each.axis in tile else each for each in loops]
+    s.reorder(*outer, *[each for each in bound(s, nest.head, shares) if each.threads > 1])
+    for stage in nest.reductions:
+        _reduce(stage, sides, tile, math.prod(share.threads for share in shares), context)
 
 
-def _thread_loops(nest: Nest, sides: Sides, threads: int | None, context: Context) -> list[Loop]:
+def _shares(nest: Nest, sides: Sides, threads: int | None, context: Context) -> list[Share]:
     height, width = (math.prod(side.values()) for side in sides)
     last_row, last_column = (list(side.values())[-1] for side in sides)
     words = sum(max(stage.values[0].dtype.itemsize // 4, 1) for stage in nest.reductions)
@@ -91,31 +99,31 @@ def _thread_loops(nest: Nest, sides: Sides, threads: int | None, context: Contex
     is_large = expr.hint(nest.head.size) >= ENOUGH_BLOCKS * threads * TALL_ROWS * lanes
     most = min(TALL_ROWS if is_large else ROWS, elements // lanes, power_above(last_row))
     rows = power_below(min(most, power_above(height) / down))
-    row_loops = spread(sides.rows, down, rows)
-    row_loops[-1].kind = "rows" if rows > 1 else "each"
-    return [*row_loops, *spread(sides.columns, across, lanes)]
+    *outer, last = spread(sides.rows, down, rows)
+    return [*outer, last._replace(has_rows=True), *spread(sides.columns, across, lanes)]
 
 
 def _reduce(
     stage: Stage, sides: Sides, tile: dict[str, int], threads: int, context: Context
-) -> Loop | Stage:
-    """The loops of one reduction, which stage each factor that has only rows or only columns."""
-    kernel, extents = context.kernel, context.extents(stage.reduced)
+) -> None:
+    """Stage each factor of a reduction that has only rows or only columns."""
+    s, extents = context.s, context.extents(stage.reduced)
     accesses = loads_of(stage.values, stage.bounds())
 
     def merit(axis: str) -> tuple[int, bool]:
         return min(extents[axis], DEPTH), any(access.stride(axis) == 1 for access in accesses)
 
-    copies: list[Loop | Stage] = []
+    staged: list[Term] = []
     deep = max(extents, key=merit, default="")
     layout = [deep, *(a for a in stage.all_axes if a != deep and a not in tile), *tile]
     for factor in dict.fromkeys(factors(stage) or ()):
         used = terms.free_variables([factor])
         has_one_side = used.isdisjoint(sides.rows) != used.isdisjoint(sides.columns)
-        if deep in used and has_one_side and can_stage(factor, kernel):
+        if deep in used and has_one_side and can_stage(factor, s.kernel):
+            staged.append(factor)
+    if staged:
+        steps = s.split(s.loop(stage, deep), DEPTH)
+        s.reorder(*[s.loop(stage, axis) for axis in extents if axis != deep], *steps)
+        for factor in staged:
             blocks = tile | {deep: DEPTH}
-            copies.append(stage_operand(stage, factor, layout, blocks, threads, PAD, kernel))
-    if not copies:
-        return nested([Loop(axis) for axis in extents], [stage])[0]
-    outer = [*(Loop(axis) for axis in extents if axis != deep), Loop(deep, "by", DEPTH)]
-    return nested(outer, [*copies, Loop(deep, body=[stage])])[0]
+            stage_operand(s, Operand(stage, factor), steps[0], layout, blocks, threads, PAD)

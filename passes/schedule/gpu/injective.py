@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import math
 
-from ....dialects.core.sizes import expr
-from ....dialects.scalar import terms
-from ....dialects.scalar.terms import Load
-from ....dialects.targets.target import WARP_THREADS
-from ....dialects.te import Kernel, Loop, Stage
-from ...analysis.accesses import loads_of, stores_of
-from ..cpu.tiling import Context, nested
+from braze.dialects import expr
+from braze.dialects.scalar import terms
+from braze.dialects.scalar.terms import Load
+from braze.dialects.targets import (
+    WARP_THREADS,
+)
+from braze.dialects.te import Kernel, Stage
+from braze.passes.analysis import (
+    loads_of,
+    stores_of,
+)
+from braze.passes.schedule import Operand, Schedule
+
 from .spreading import (
     BLOCK_THREADS,
     MAX_TILE_COST,
     SECTOR_ELEMENTS,
+    Context,
+    bound,
     spread,
     store_order,
     threads_for,
@@ -28,20 +36,20 @@ MAX_TRANSPOSED_LOADS = 4
 MAX_ROWS = 8
 
 
-def injective_loops(stage: Stage, threads: int | None, context: Context) -> list[Loop | Stage]:
-    kernel = context.kernel
+def schedule_injective(stage: Stage, threads: int | None, context: Context) -> None:
+    s, kernel = context.s, context.s.kernel
     extents = store_order(stage, context.extents(stage.axes), kernel)
     if threads is None and (transposed := transposed_loads(stage, kernel)):
-        return _tiled_transpose(stage, extents, transposed, kernel)
+        return _tiled_transpose(s, stage, extents, transposed)
     lanes = vector_lanes([stage], extents, kernel)
     rows = {} if threads else _rows_sharing_a_load(stage, extents, lanes)
     steps = {axis: math.ceil(extent / rows.get(axis, 1)) for axis, extent in extents.items()}
-    loops = spread(
-        steps, threads or threads_for(math.prod(steps.values()) / lanes, stage.axes), lanes
-    )
-    for loop in [loop for loop in loops if loop.axis in rows]:
-        loop.kind, loop.step = "rows", rows[loop.axis]
-    return nested(loops, [stage])
+    threads = threads or threads_for(math.prod(steps.values()) / lanes, stage.axes)
+    shares = [
+        share._replace(step=rows[share.axis], has_rows=True) if share.axis in rows else share
+        for share in spread(steps, threads, lanes)
+    ]
+    s.reorder(*bound(s, stage, shares))
 
 
 def _rows_sharing_a_load(stage: Stage, extents: dict[str, int], lanes: int) -> dict[str, int]:
@@ -72,12 +80,13 @@ def transposed_loads(stage: Stage, kernel: Kernel) -> dict[Load, str]:
 
 
 def _tiled_transpose(
-    stage: Stage, extents: dict[str, int], transposed: dict[Load, str], kernel: Kernel
-) -> list[Loop | Stage]:
+    s: Schedule, stage: Stage, extents: dict[str, int], transposed: dict[Load, str]
+) -> None:
     """A warp reads a row of a square and writes a column. A pad of 1 puts that in all 32 banks."""
-    stored = str(stores_of(stage, kernel)[0].consecutive_axis(list(extents)))
+    stored = str(stores_of(stage, s.kernel)[0].consecutive_axis(list(extents)))
     square = dict.fromkeys((next(iter(transposed.values())), stored), WARP_THREADS)
     layout = [stored, *(axis for axis in extents if axis != stored)]
-    copies = [stage_operand(stage, t, layout, square, BLOCK_THREADS, 1, kernel) for t in transposed]
-    outer = [Loop(axis, "by", WARP_THREADS) if axis in square else Loop(axis) for axis in extents]
-    return nested(outer, [*copies, *nested(spread(square, BLOCK_THREADS), [stage])])
+    outer = s.block(stage, {axis: square.get(axis, 1) for axis in extents})
+    s.reorder(*bound(s, stage, spread(square, BLOCK_THREADS)))
+    for load in transposed:
+        stage_operand(s, Operand(stage, load), outer[-1], layout, square, BLOCK_THREADS, 1)

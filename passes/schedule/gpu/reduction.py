@@ -7,15 +7,20 @@ from __future__ import annotations
 
 import math
 
-from ....dialects.core.sizes import expr
-from ....dialects.targets.target import WARP_THREADS
-from ....dialects.te import Loop, Stage
-from ...analysis.nests import Nest, work
-from ..cpu.panels import sharing_loops
-from ..cpu.tiling import Context, nested
+from braze.dialects import expr
+from braze.dialects.targets import (
+    WARP_THREADS,
+)
+from braze.passes.analysis import (
+    Nest,
+    work,
+)
+
 from .spreading import (
     BLOCK_THREADS,
     SECTOR_ELEMENTS,
+    Context,
+    bound,
     main_load,
     ordered,
     power_above,
@@ -32,8 +37,8 @@ ENOUGH_THREADS = 1 << 15
 MIN_TERMS = 4
 
 
-def reduction_loops(nest: Nest, threads: int | None, context: Context) -> list[Loop | Stage]:
-    kernel, heaviest = context.kernel, max(nest.reductions, key=work)
+def schedule_reduction(nest: Nest, threads: int | None, context: Context) -> None:
+    s, kernel, heaviest = context.s, context.s.kernel, max(nest.reductions, key=work)
     load = main_load(heaviest)
     kept = store_order(nest.head, context.extents(nest.axes), kernel)
     results = math.prod(kept.values())
@@ -53,12 +58,12 @@ def reduction_loops(nest: Nest, threads: int | None, context: Context) -> list[L
         parts = min(power_below(most), power_above(length / MIN_TERMS))
     threads = threads or max(threads_for(results / lanes * parts, nest.axes), parts)
     parts = min(parts, threads) if kept else threads
-    body: list[Loop | Stage] = []
-    for stages in sharing_loops(nest, ()):
+    s.reorder(*bound(s, nest.head, spread(kept, threads // parts, lanes)))
+    for stages in nest.alike_reductions:
         reduced = ordered(context.extents(stages[0].reduced), main_load(stages[0]))
         steps = math.prod(reduced.values()) // parts
         along = 1 if across else vector_lanes(stages, reduced, kernel, min(MIN_TERMS, steps))
-        body += nested(spread(reduced, parts, along), stages)
-    if not nest.head.combiner:
-        body.append(nest.head)
-    return nested(spread(kept, threads // parts, lanes), body)
+        nests = [bound(s, stage, spread(reduced, parts, along)) for stage in stages]
+        for loops in nests:
+            s.reorder(*loops)
+        s.join_nests(nests)

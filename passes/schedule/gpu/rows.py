@@ -5,18 +5,25 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from ....dialects.core.sizes import expr
-from ....dialects.core.sizes.expr import Size
-from ....dialects.targets.target import WARP_THREADS
-from ....dialects.te import Loop, Stage
-from ...analysis.nests import Nest, work
-from ..cpu.tiling import Context, nested
-from .contraction import contraction_loops, sides_of
-from .injective import injective_loops
-from .reduction import MIN_TERMS, reduction_loops
+from braze.dialects import expr
+from braze.dialects.expr import Size
+from braze.dialects.targets import (
+    WARP_THREADS,
+)
+from braze.passes.analysis import (
+    Nest,
+    work,
+)
+
+from .contraction import schedule_contraction, sides_of
+from .injective import schedule_injective
+from .reduction import MIN_TERMS, schedule_reduction
 from .spreading import (
     BLOCK_THREADS,
     SECTOR_ELEMENTS,
+    Context,
+    Share,
+    bound,
     main_load,
     ordered,
     power_above,
@@ -33,23 +40,24 @@ ROW_BLOCK_THREADS = 128
 MAX_BLOCK_ELEMENTS = 10 * 1024
 
 
-def nest_loops(nest: Nest, threads: int | None, context: Context) -> list[Loop | Stage]:
-    """The loops of the nest's family, for a group of `threads` or else for a whole kernel."""
-    if axis := context.kernel.serial_axis(nest.head):
+def schedule_nest(nest: Nest, threads: int | None, context: Context) -> None:
+    """In the way of the nest's family, for a group of `threads` or else for a whole kernel."""
+    s = context.s
+    if axis := s.kernel.serial_axis(nest.head):
         across = context.extents({a: size for a, size in nest.axes.items() if a != axis})
-        return nested([*spread(across, threads or 1), Loop(axis)], [nest.head])
+        return s.reorder(
+            *bound(s, nest.head, spread(across, threads or 1)), s.loop(nest.head, axis)
+        )
     if not nest.reductions:
-        return injective_loops(nest.head, threads, context)
+        return schedule_injective(nest.head, threads, context)
     # Staging takes the whole block.
     has_block = threads is None or any(step > 1 for step in context.blocks.values())
     if has_block and (sides := sides_of(nest, context)):
-        return contraction_loops(nest, sides, threads, context)
-    return reduction_loops(nest, threads, context)
+        return schedule_contraction(nest, sides, threads, context)
+    return schedule_reduction(nest, threads, context)
 
 
-def schedule_rows(
-    nests: list[Nest], shared: dict[str, Size], context: Context
-) -> list[Loop | Stage]:
+def schedule_rows(nests: list[Nest], shared: dict[str, Size], context: Context) -> None:
     extents, blocks = context.extents(shared), dict.fromkeys(shared, 1)
     rows = max(math.prod(extents.values()), 1)
     heaviest = max(nests, key=lambda nest: (nest.has_contraction, nest.work))
@@ -57,20 +65,23 @@ def schedule_rows(
     if tiled := [axis for side in sides or () for axis in side if axis in shared]:
         row = sum(expr.hint(nest.head.size) for nest in nests[:-1]) // rows
         fits = WARP_THREADS * row <= MAX_BLOCK_ELEMENTS
-        blocks[tiled[-1]] = step = WARP_THREADS if fits else WARP_THREADS // 2
-        outer = [Loop(axis, "by", step) if axis == tiled[-1] else Loop(axis) for axis in shared]
-        threads = ROW_BLOCK_THREADS
+        blocks[tiled[-1]] = WARP_THREADS if fits else WARP_THREADS // 2
+        shares, threads = [Share(axis) for axis in shared], ROW_BLOCK_THREADS
     else:
         threads = _threads_of_a_row(nests, shared, context)
         together = min(threads_for(rows * threads, shared), ROW_BLOCK_THREADS)
         load = main_load(max(heaviest.stages, key=work))
-        outer = spread(ordered(extents, load), max(together // threads, 1))
-    context = replace(context, blocks=blocks)
-    return nested(outer, [node for nest in nests for node in nest_loops(nest, threads, context)])
+        shares = spread(ordered(extents, load), max(together // threads, 1))
+    for nest in nests:
+        bound(context.s, nest.head, shares)
+    sizes = {share.axis: blocks[share.axis] for share in shares}
+    context.s.join_nests([context.s.block(nest.head, sizes) for nest in nests])
+    for nest in nests:
+        schedule_nest(nest, threads, replace(context, blocks=blocks))
 
 
 def _threads_of_a_row(nests: list[Nest], shared: dict[str, Size], context: Context) -> int:
-    stages = [s for nest in nests for s in nest.stages if not context.kernel.serial_axis(s)]
+    stages = [s for nest in nests for s in nest.stages if not context.s.kernel.serial_axis(s)]
     if not stages:
         return 1
     heaviest = max(stages, key=work)

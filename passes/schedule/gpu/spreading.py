@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ....dialects.core.sizes import expr
-from ....dialects.core.sizes.bounds import Bounds
-from ....dialects.core.sizes.divisibility import known_divisor
-from ....dialects.core.sizes.expr import Size
-from ....dialects.scalar import terms
-from ....dialects.scalar.terms import Load
-from ....dialects.targets.target import GPU_VECTOR_BYTES, GPU_VECTOR_ELEMENTS, WARP_THREADS
-from ....dialects.te import Kernel, Loop, Stage
-from ...analysis.accesses import Access, loads_of, stores_of
-from ..cpu.injective import in_memory_order
+from braze.dialects import expr
+from braze.dialects.expr import Bounds, Size, known_divisor
+from braze.dialects.scalar import terms
+from braze.dialects.scalar.terms import Load
+from braze.dialects.targets import (
+    GPU_VECTOR_BYTES,
+    GPU_VECTOR_ELEMENTS,
+    WARP_THREADS,
+)
+from braze.dialects.te import Kernel, Loop, Stage
+from braze.passes.analysis import (
+    Access,
+    in_memory_order,
+    loads_of,
+    stores_of,
+)
+from braze.passes.schedule import Schedule
 
 # Blocks shrink, down to two warps, until there is about one for each of a GPU's multiprocessors.
 BLOCK_THREADS, SMALL_BLOCK_THREADS, ENOUGH_BLOCKS = 256, 64, 128
@@ -25,6 +34,39 @@ MAX_LANES = GPU_VECTOR_ELEMENTS
 MAX_TILE_COST = 2048
 # An axis gets fewer threads rather than leave more than this share of them idle.
 MAX_IDLE = 0.25
+
+
+class Share(NamedTuple):
+    """How a loop takes its axis: so many threads side by side, each with `step` indices."""
+
+    axis: str
+    threads: int = 1
+    step: int = 1
+    has_rows: bool = False
+    """Whether a thread's indices are rows of its tile, and not lanes."""
+
+
+@dataclass
+class Context:
+    s: Schedule
+    blocks: dict[str, int] = field(default_factory=dict)
+    """The axes that outer loops have already cut, with their steps. A step of 1 leaves no loop."""
+
+    def extents(self, axes: Mapping[str, Size]) -> dict[str, int]:
+        """How much of each axis is left to walk."""
+        left = [axis for axis in axes if self.blocks.get(axis) != 1]
+        return {axis: self.blocks.get(axis, expr.hint(axes[axis])) for axis in left}
+
+
+def bound(s: Schedule, stage: Stage, shares: Iterable[Share]) -> list[Loop]:
+    """The stage's loops for these shares, with their threads and tiles."""
+    loops: list[Loop] = []
+    for axis, threads, step, has_rows in shares:
+        s.bind(loop := s.loop(stage, axis), threads)
+        if step > 1:
+            (s.unroll_and_jam if has_rows else s.vectorize)(loop, step)
+        loops.append(loop)
+    return loops
 
 
 def power_above(number: float) -> int:
@@ -45,18 +87,18 @@ def threads_for(items: float, axes: Mapping[str, Size]) -> int:
     return min(power_above(items), wanted, BLOCK_THREADS)
 
 
-def spread(extents: Mapping[str, int], threads: int, step: int = 1) -> list[Loop]:
-    """Loops with `threads` in all, the last axis served first. It has lanes if `step` is over 1."""
-    loops: list[Loop] = []
+def spread(extents: Mapping[str, int], threads: int, step: int = 1) -> list[Share]:
+    """Shares of `threads` in all, the last axis served first. It has lanes if `step` is over 1."""
+    shares: list[Share] = []
     for position, (axis, extent) in reversed(list(enumerate(extents.items()))):
         steps = max(math.ceil(extent / step), 1)
         taken = min(power_above(steps), threads) if position else threads
-        least = 1 if loops else WARP_THREADS
+        least = 1 if shares else WARP_THREADS
         while position and taken > least and -steps % taken > MAX_IDLE * steps:
             taken //= 2
-        loops.insert(0, Loop(axis, "lanes" if step > 1 else "each", step, threads=taken))
+        shares.insert(0, Share(axis, taken, step))
         threads, step = threads // taken, 1
-    return loops
+    return shares
 
 
 def ordered(extents: Mapping[str, int], access: Access | None) -> dict[str, int]:

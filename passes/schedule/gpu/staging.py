@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ....dialects.scalar import terms
-from ....dialects.scalar.terms import Term
-from ....dialects.te import Kernel, Loop, Stage
-from ..cpu.packing import add_copy
-from ..cpu.tiling import nested
-from .spreading import MAX_LANES, main_load, ordered, spread, vector_lanes
+from braze.dialects.scalar import terms
+from braze.dialects.scalar.terms import Term
+from braze.dialects.te import Kernel, Loop
+from braze.passes.schedule import Operand, Schedule
+
+from .spreading import MAX_LANES, bound, main_load, ordered, spread, vector_lanes
 
 
 def can_stage(operand: Term, kernel: Kernel) -> bool:
@@ -19,23 +19,18 @@ def can_stage(operand: Term, kernel: Kernel) -> bool:
 
 
 def stage_operand(
-    reader: Stage,
-    operand: Term,
+    s: Schedule,
+    operand: Operand,
+    at: Loop,
     layout: Sequence[str],
     tile: dict[str, int],
     threads: int,
     pad: int,
-    kernel: Kernel,
-) -> Loop:
-    """Add a stage that `reader` reads for `operand`, and return the loops that fill its tile.
-
-    `layout` orders the axes in shared memory, and `tile` has the blocks of those that are cut.
-    """
-    used = terms.free_variables([operand])
-    copy = add_copy(kernel, reader, operand, [axis for axis in layout if axis in used], "tile")
+) -> None:
+    """`layout` orders the axes in shared memory, and `tile` has the steps of those that are cut."""
+    used = terms.free_variables([operand.term])
+    copy = s.pack(operand, at, [axis for axis in layout if axis in used], shared=True, pad=pad)
     extents = ordered({axis: n for axis, n in tile.items() if axis in used}, main_load(copy))
     most = min(MAX_LANES, math.prod(extents.values()) // threads)
-    loops = spread(extents, threads, vector_lanes([copy], extents, kernel, most))
-    loops[0].shared, loops[0].pad = True, pad
-    nested(loops, [copy])
-    return loops[0]
+    lanes = vector_lanes([copy], extents, s.kernel, most)
+    s.reorder(*bound(s, copy, spread(extents, threads, lanes)))

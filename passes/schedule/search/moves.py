@@ -1,17 +1,18 @@
-"""Small random changes to a schedule. One may leave it illegal: the verifier is the judge."""
+"""Small random changes to a schedule. Each is a few primitives, which may refuse."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from random import Random
 
-from ....dialects.core.sizes import expr
-from ....dialects.te import Loop, Stage
-from ....dialects.te.kernel import Path, loops_in, placements
-from ...analysis.nests import factors, work
+from braze.dialects import expr
+from braze.dialects.te import Loop, Stage, loops_in
+from braze.passes.analysis import factors, work
+from braze.passes.schedule import Schedule
+
 from ..cpu.tiling import Context
 
 _VECTORS = (1, 2, 3, 4, 6, 8)
@@ -24,119 +25,115 @@ _MOST_PARALLEL_LOOPS = 3
 class Draft:
     """A schedule with its threads and its packing set aside, so that its loops can move."""
 
-    context: Context
-    body: list[Loop | Stage]
+    s: Schedule
     packed: dict[Stage, set[int]]
     """The operands of each contraction that are copied."""
     parallel_loops: int
     is_balanced: bool
     random: Random
 
-    def choose_stage(self) -> tuple[Stage, Path]:
+    def choose_stage(self) -> Stage:
         """The more work a stage is, the likelier."""
-        placed = list(placements(self.body))
-        return self.random.choices(placed, [work(stage) + 1 for stage, _ in placed])[0]
+        return self.random.choices(self.s.stages, [work(stage) + 1 for stage in self.s.stages])[0]
 
-    def choose_loop(self, *kinds: str) -> tuple[Stage, Path, Loop] | None:
-        stage, path = self.choose_stage()
-        loops = [loop for loop in path if loop.kind in kinds and loop.axis in stage.all_axes]
-        return (stage, path, self.random.choice(loops)) if loops else None
+    def choose_loop(self, *kinds: str) -> tuple[Stage, Loop] | None:
+        stage = self.choose_stage()
+        loops = [o for o in self.s.loops(stage) if o.kind in kinds and o.axis in stage.all_axes]
+        return (stage, self.random.choice(loops)) if loops else None
 
-    def replace(self, path: Path, loop: Loop, nodes: Sequence[Loop | Stage]) -> None:
-        position = path.index(loop)
-        body = path[position - 1].body if position else self.body
-        body[body.index(loop) : body.index(loop) + 1] = nodes
+    def vectors(self, stage: Stage, counts: tuple[int, ...]) -> int:
+        """The lanes of one of these numbers of vectors."""
+        return self.random.choice(counts) * Context(self.s).width(stage)
 
-    def set_step(self, loop: Loop, step: int) -> None:
+    def retile(self, loop: Loop, kind: str, step: int) -> None:
         """Loops that walk the axis alike follow, and blocks stay whole numbers of steps."""
-        old = loop.step
-        for other in [each for each in loops_in(self.body) if each.axis == loop.axis]:
-            if other is loop or (other.step == old and other.kind != "each"):
-                other.step = step
+        s, old = self.s, loop.step
+        for other in [each for each in loops_in(s.body()) if each.axis == loop.axis]:
+            if other.step == old and other.kind != "each":
+                s.resize(other, step)
             elif other.kind == "by" and other.step > old:
-                other.step = max(round(other.step / step), 1) * step
+                s.resize(other, max(round(other.step / step), 1) * step)
+        if kind == "each":
+            s.untile(loop)
+        else:
+            (s.vectorize if kind == "lanes" else s.unroll_and_jam)(loop, step)
 
 
 def _reshape_tile(draft: Draft) -> None:
     """Another tile that about fills the registers. Its sides only gain together."""
-    stage, path = draft.choose_stage()
-    tile = {loop.kind: loop for loop in path if loop.axis in stage.axes}
+    stage = draft.choose_stage()
+    tile = {loop.kind: loop for loop in draft.s.loops(stage) if loop.axis in stage.axes}
     if not factors(stage) or not {"rows", "lanes"} <= tile.keys():
         return _resize_tile(draft)
     vectors = draft.random.choice(_VECTORS[:4])
-    fitting = [n for n in range(1, _MOST_TILE_ROWS) if draft.context.target.fits_tile(n, vectors)]
-    draft.set_step(tile["lanes"], vectors * draft.context.width(stage))
-    draft.set_step(tile["rows"], draft.random.choice(fitting[-2:] or [1]))
+    fitting = [n for n in range(1, _MOST_TILE_ROWS) if draft.s.target.fits_tile(n, vectors)]
+    draft.retile(tile["lanes"], "lanes", draft.vectors(stage, (vectors,)))
+    draft.retile(tile["rows"], "rows", draft.random.choice(fitting[-2:] or [1]))
 
 
 def _resize_tile(draft: Draft) -> None:
     if found := draft.choose_loop("rows", "lanes"):
-        stage, _, loop = found
-        steps = [n * draft.context.width(stage) for n in _VECTORS]
-        step = draft.random.choice(steps if loop.kind == "lanes" else _ROWS)
-        draft.set_step(loop, min(step, _extent(stage, loop)))
+        stage, loop = found
+        is_lanes = loop.kind == "lanes"
+        step = draft.vectors(stage, _VECTORS) if is_lanes else draft.random.choice(_ROWS)
+        draft.retile(loop, loop.kind, min(step, _extent(stage, loop)))
 
 
 def _toggle_rows(draft: Draft) -> None:
     """Along a reduced axis, rows are more accumulators."""
     if found := draft.choose_loop("each", "rows"):
-        _, _, loop = found
+        _, loop = found
         if loop.kind == "rows":
-            loop.kind, loop.step = "each", 1
+            draft.s.untile(loop)
         else:
-            draft.set_step(loop, draft.random.choice(_ROWS))
-            loop.kind = "rows"
+            draft.retile(loop, "rows", draft.random.choice(_ROWS))
 
 
 def _transpose_lanes(draft: Draft) -> None:
     """Another axis gets the lanes, and a contraction packs the operand that has it."""
     if found := draft.choose_loop("each", "rows"):
-        stage, path, loop = found
-        for old in [each for each in path if each.kind == "lanes"]:
-            draft.set_step(old, loop.step)
-            old.kind = loop.kind
-        draft.set_step(loop, draft.random.choice(_VECTORS[:3]) * draft.context.width(stage))
-        loop.kind = "lanes"
+        stage, loop = found
+        for old in [each for each in draft.s.loops(stage) if each.kind == "lanes"]:
+            draft.retile(old, loop.kind, loop.step)
+        draft.retile(loop, "lanes", draft.vectors(stage, _VECTORS[:3]))
         draft.packed[stage] = {1 - operand for operand in draft.packed[stage]}
 
 
 def _add_block(draft: Draft) -> None:
     if found := draft.choose_loop("each", "rows", "lanes"):
-        stage, path, loop = found
-        first = next(each for each in path if each.axis == loop.axis)
-        if loop.axis in stage.axes:
-            inner = draft.random.choice(path[: path.index(first) + 1])
-            block = Loop(loop.axis, "by", _block_step(draft, stage, first), [inner])
-            draft.replace(path, inner, [block])
+        s, (stage, loop) = draft.s, found
+        first = next(each for each in s.loops(stage) if each.axis == loop.axis)
+        blocks, _ = s.split(first, _block_step(draft, stage, first))
+        movable = [blocks]
+        while (outer := s.parent(movable[-1])) and len(outer.body) == 1:
+            movable.append(outer)
+        s.reorder(*dict.fromkeys([blocks, draft.random.choice(movable)]))
 
 
 def _resize_block(draft: Draft) -> None:
     if found := draft.choose_loop("by"):
-        stage, path, loop = found
+        stage, loop = found
+        path = draft.s.loops(stage)
         if inner := [each for each in path[path.index(loop) + 1 :] if each.axis == loop.axis]:
-            loop.step = _block_step(draft, stage, inner[0])
+            draft.s.resize(loop, _block_step(draft, stage, inner[0]))
 
 
 def _remove_block(draft: Draft) -> None:
     if found := draft.choose_loop("by"):
-        _, path, loop = found
-        for inner in loops_in(loop.body):
-            inner.peel = loop.peel if inner.axis == loop.axis else inner.peel
-        draft.replace(path, loop, loop.body)
+        draft.s.unsplit(found[1])
 
 
 def _swap_loops(draft: Draft) -> None:
-    stage, path = draft.choose_stage()
+    """Single steps of a reduction stay innermost, where its accumulators are registers."""
+    stage = draft.choose_stage()
     pairs = [
         (outer, inner)
-        for outer, inner in pairwise(path)
+        for outer, inner in pairwise(draft.s.loops(stage))
         if len(outer.body) == 1 and outer.axis != inner.axis
-        if (outer.axis in stage.reduced) == (inner.axis in stage.reduced)
+        if inner.kind == "by" or (outer.axis in stage.reduced) >= (inner.axis in stage.reduced)
     ]
     if pairs:
-        outer, inner = draft.random.choice(pairs)
-        draft.replace(path, outer, [inner])
-        outer.body, inner.body = inner.body, [outer]
+        draft.s.reorder(*reversed(draft.random.choice(pairs)))
 
 
 def _share_differently(draft: Draft) -> None:

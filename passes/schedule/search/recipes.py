@@ -20,10 +20,11 @@ from ....dialects.core.text import print_ir
 from ....dialects.core.text.parser import BrazeParser, Lines
 from ....dialects.core.text.registry import new_context
 from ....dialects.scalar import terms
+from ....dialects.targets.target import Target, target_of
 from ....errors import BrazeError
 from ...analysis.nests import factors
 from ...rewriting.kernels import call_sites, constant_arguments, unscheduled_kernels
-from ..cpu.packing import add_copy
+from ..primitives import Schedule
 
 _STAGE, _PACK = "stage", "pack"
 
@@ -43,11 +44,12 @@ class Recipe(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """All that a kernel's best schedule depends on, besides the machine."""
+    """All that a kernel's best schedule depends on."""
 
     op: te.KernelOp
     constants: frozenset[int]
     """The positions of the arguments that are known before a run, and so are packed for free."""
+    target: Target
 
     def text(self) -> str:
         """Without the names that the kernel and its values happen to have."""
@@ -70,16 +72,16 @@ class Subject(NamedTuple):
     def scheduled(self, recipe: Recipe) -> te.KernelOp:
         """A new, verified kernel. A recipe that does not fit is a `BrazeError`."""
         kernel = self.read()
-        stages = list(kernel.stages)
+        stages, s = list(kernel.stages), Schedule(kernel, self.target)
         for number, pack in enumerate(recipe.packs):
             operands = factors(stages[pack.stage]) if 0 <= pack.stage < len(stages) else None
             if not operands or pack.operand not in (0, 1):
                 raise BrazeError(f"stage {pack.stage} has no operand {pack.operand} to pack")
-            operand = operands[pack.operand]
-            if sorted(pack.axes) != (axes := sorted(terms.free_variables([operand]))):
+            operand = s.operands(stages[pack.stage])[pack.operand]
+            if sorted(pack.axes) != (axes := sorted(terms.free_variables([operand.term]))):
                 raise BrazeError(f"the axes of pack {number} must be {axes}, in any order")
-            copy = add_copy(kernel, stages[pack.stage], operand, pack.axes)
-            copy.results[0].name = f"{_PACK}{number}"
+            s.pack(operand, None, pack.axes).results[0].name = f"{_PACK}{number}"
+        kernel.schedule = None
         op = te.KernelOp.of(kernel)
         try:
             op.block.add_op(_parse_schedule("\n".join(recipe.loops), op))
@@ -96,7 +98,7 @@ def subjects(module: ModuleOp) -> list[Subject]:
     """The kernels that have no schedule yet."""
     sites, main = call_sites(module), program.main_function(module)
     return [
-        Subject(op, frozenset(constant_arguments(sites[op.symbol_name], main)))
+        Subject(op, frozenset(constant_arguments(sites[op.symbol_name], main)), target_of(module))
         for op in unscheduled_kernels(module)
     ]
 

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from random import Random
 
-from ....dialects.scalar import terms
-from ....dialects.targets.target import Target
-from ....dialects.te import Kernel, Loop, Stage
-from ....dialects.te.kernel import Path, loops_in, placements, without_stages
-from ....dialects.te.legality import check_schedule
-from ....errors import BrazeError
-from ..cpu.packing import pack_operand
+from braze.dialects.scalar import terms
+from braze.dialects.te import Loop, Stage, loops_in, placements
+from braze.passes.schedule import Schedule, ScheduleError
+
+from ..cpu.panels import pack_panel
 from ..cpu.tails import add_tails
 from ..cpu.tiling import Context
 from ..default import schedule_kernel
@@ -21,91 +19,81 @@ from .recipes import Recipe, Subject, copies_in, recipe_of
 _MOVE_COUNTS = (1, 1, 1, 2, 2, 3)
 
 
-def default_recipe(subject: Subject, target: Target) -> Recipe:
+def default_recipe(subject: Subject) -> Recipe:
     kernel = subject.read()
-    schedule_kernel(kernel, target, {kernel.arguments[position] for position in subject.constants})
+    constants = [kernel.arguments[position] for position in subject.constants]
+    schedule_kernel(Schedule(kernel, subject.target, constants))
     return recipe_of(kernel)
 
 
-def vary(subject: Subject, recipe: Recipe, target: Target, random: Random) -> Recipe | None:
+def vary(subject: Subject, recipe: Recipe, random: Random) -> Recipe | None:
     """A legal neighbour of `recipe`, or `None` if the moves led to none."""
-    kernel = subject.scheduled(recipe).read()
-    draft = _take_apart(Context(kernel, target, set()), random)
-    for move in random.choices(list(MOVES), list(MOVES.values()), k=random.choice(_MOVE_COUNTS)):
-        move(draft)
-    _fit_into_blocks(draft.body, {})
-    _make_parallel(draft)
-    _drop_idle_blocks(draft.body)
-    for stage, path in list(placements(draft.body)):
-        for operand in sorted(draft.packed[stage]):
-            _pack(stage, operand, path, draft.context)
-    add_tails(draft.body, draft.context)
-    kernel.schedule = draft.body
-    return recipe_of(kernel) if _is_legal(kernel) else None
+    s = Schedule(subject.scheduled(recipe).read(), subject.target)
+    moves = random.choices(list(MOVES), list(MOVES.values()), k=random.choice(_MOVE_COUNTS))
+    try:
+        with s.together():
+            draft = _take_apart(s, random)
+            for move in moves:
+                move(draft)
+            _fit_into_blocks(s)
+            _make_parallel(draft)
+            _drop_idle_blocks(s)
+            for stage, operands in draft.packed.items():
+                for position in sorted(operands):
+                    _pack(s, stage, position)
+            add_tails(s)
+    except ScheduleError:
+        return None
+    return recipe_of(s.kernel)
 
 
-def _take_apart(context: Context, random: Random) -> Draft:
-    kernel = context.kernel
-    copies = list(copies_in(kernel))
-    body = without_stages(kernel.schedule or [], {copy for copy, _, _ in copies})
-    packed: dict[Stage, set[int]] = {stage: set() for stage, _ in placements(body)}
-    for copy, reader, position in copies:
-        operands = list(reader.values[0].operands)
-        operands[position] = copy.values[0]
-        reader.values = [reader.values[0].with_operands(operands)]
-        kernel.stages.remove(copy)
+def _take_apart(s: Schedule, random: Random) -> Draft:
+    packed: dict[Stage, set[int]] = {stage: set() for stage in s.stages}
+    for copy, reader, position in list(copies_in(s.kernel)):
+        s.inline(copy)
         packed[reader].add(position)
-    parallel = [loop for loop in loops_in(body) if loop.parallel]
-    draft = Draft(context, body, packed, len(parallel), any(p.balanced for p in parallel), random)
-    for loop in loops_in(body):
-        loop.parallel, loop.balanced, loop.tails, loop.work = False, False, (), None
+        del packed[copy]
+    parallel = [loop for loop in loops_in(s.body()) if loop.parallel]
+    draft = Draft(s, packed, len(parallel), any(loop.balanced for loop in parallel), random)
+    for loop in loops_in(s.body()):
+        s.serialize(loop)
+        s.tails(loop, ())
     return draft
 
 
-def _fit_into_blocks(body: list[Loop | Stage], around: dict[str, list[Loop]]) -> None:
-    """A step divides its block, and only the outermost loop over an axis is peeled."""
-    for loop in [node for node in body if isinstance(node, Loop)]:
-        if outer := around.get(loop.axis, []):
-            loop.step = max(n for n in range(1, loop.step + 1) if outer[-1].step % n == 0)
-            outer[0].peel, loop.peel = outer[0].peel or loop.peel, ()
-        _fit_into_blocks(loop.body, around | {loop.axis: [*outer, loop]})
+def _fit_into_blocks(s: Schedule) -> None:
+    """A step must divide its block."""
+    for loop in [each for each in loops_in(s.body()) if each.kind != "each"]:
+        if outer := [each for each in s.around(loop) if each.axis == loop.axis]:
+            s.resize(loop, max(n for n in range(1, loop.step + 1) if outer[-1].step % n == 0))
 
 
 def _make_parallel(draft: Draft) -> None:
-    body, walked = draft.body, set[str]()
-    while len(walked) < draft.parallel_loops and len(body) == 1 and isinstance(body[0], Loop):
+    body, loops = draft.s.body(), dict[str, Loop]()
+    while len(loops) < draft.parallel_loops and len(body) == 1 and isinstance(body[0], Loop):
         loop = body[0]
-        if loop.axis in walked or any(loop.axis in s.reduced for s, _ in placements(loop.body)):
-            return
-        loop.parallel, loop.balanced = True, draft.is_balanced and not walked
-        walked.add(loop.axis)
-        body = loop.body
+        if loop.axis in loops or any(loop.axis in s.reduced for s, _ in placements(loop.body)):
+            break
+        loops[loop.axis], body = loop, loop.body
+    if loops:
+        draft.s.parallel(*loops.values(), balanced=draft.is_balanced)
 
 
-def _drop_idle_blocks(body: list[Loop | Stage]) -> None:
+def _drop_idle_blocks(s: Schedule) -> None:
     """A block directly around the loop that walks it changes nothing, unless it is a task."""
-    for loop in loops_in(body):
-        while len(loop.body) == 1 and isinstance(inner := loop.body[0], Loop):
-            if inner.axis != loop.axis or (loop.parallel and inner.step != loop.step):
-                break
-            loop.kind, loop.step, loop.body = inner.kind, inner.step, inner.body
+    for loop in [each for each in loops_in(s.body()) if len(each.body) == 1]:
+        inner = loop.body[0]
+        if not isinstance(inner, Loop) or inner.axis != loop.axis:
+            continue
+        if not loop.parallel or inner.step == loop.step:
+            s.unsplit(loop)
 
 
-def _pack(stage: Stage, position: int, path: Path, context: Context) -> None:
+def _pack(s: Schedule, stage: Stage, position: int) -> None:
     """The copy is made as far out as it can be: where its part is known, and in one thread."""
-    operand = stage.values[0].operands[position]
-    kept = terms.free_variables([operand]) & stage.axes.keys()
+    operand, path = s.operands(stage)[position], s.loops(stage)
+    kept = terms.free_variables([operand.term]) & stage.axes.keys()
     if own := [loop for loop in path if loop.axis in kept]:
         last = max(reversed(own), key=lambda loop: (loop.kind == "lanes", loop.kind == "rows"))
-        depth = max(n for n, loop in enumerate(path) if loop in own or loop.parallel)
-        body = path[depth].body
-        place = body.index((*path, stage)[depth + 1])
-        body[place:place] = pack_operand(stage, operand, last.axis, context)
-
-
-def _is_legal(kernel: Kernel) -> bool:
-    try:
-        check_schedule(kernel)
-    except BrazeError:
-        return False
-    return True
+        at = [loop for loop in path if loop in own or loop.parallel][-1]
+        pack_panel(operand, last.axis, at, Context(s))

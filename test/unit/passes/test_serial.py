@@ -5,15 +5,14 @@ import random
 
 import numpy as np
 import pytest
-from support.programs import module_of
+from support.programs import module_of, nested
 
 import braze
 from braze.dialects.core.text import parse_module, print_ir
 from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.te import Loop
+from braze.passes.analysis import independent_axes
 from braze.passes.rewriting.kernels import transform_kernels
-from braze.passes.schedule.cpu.serial import independent_axes
-from braze.passes.schedule.cpu.tiling import nested
 
 COMBINE = {
     None: lambda old, new: new, "add": np.add, "mul": np.multiply, "min": np.minimum,

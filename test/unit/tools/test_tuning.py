@@ -134,7 +134,7 @@ def test_what_was_kept_stays_until_it_is_beaten_or_slower(model, log, monkeypatc
 def trial(model, log):
     """Of the kernel that has weights."""
     kernel = [*Tuner(model, log).kernels.values()][1]
-    return kernel.problem._replace(seconds=0), default_recipe(kernel.subject, model.target), 1.0
+    return kernel.problem._replace(seconds=0), default_recipe(kernel.subject), 1.0
 
 
 @pytest.mark.parametrize(("again", "verdict"), [(FASTER, "faster"), (UNCLEAR, "timed")])

@@ -5,16 +5,16 @@ import random
 import numpy as np
 import pytest
 from generators.random_graphs import random_module
-from support.programs import module_of
+from support.programs import module_of, nested
 
 import braze
 from braze.backends.cpu import host_target
 from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.graph import SoftmaxOp
+from braze.dialects.targets.target import set_target
 from braze.dialects.te import Loop
 from braze.passes.analysis.nests import find_nests, shared_axes
 from braze.passes.rewriting.kernels import transform_kernels
-from braze.passes.schedule.cpu.tiling import nested
 from braze.passes.schedule.search import apply_recipes
 from braze.passes.schedule.search.recipes import subjects
 from braze.passes.schedule.search.variations import default_recipe, vary
@@ -69,10 +69,11 @@ def schedule_from_nothing(rng, module):
 def wander_from_default(rng, module):
     """The tuner's moves reach what the above does not: packing, epilogue loops and balancing."""
     recipes = {}
+    set_target(module, host_target())
     for subject in subjects(module):
-        recipe = default_recipe(subject, host_target())
+        recipe = default_recipe(subject)
         for _ in range(6):
-            recipe = vary(subject, recipe, host_target(), rng) or recipe
+            recipe = vary(subject, recipe, rng) or recipe
         recipes[subject.key()] = recipe
     assert apply_recipes(module, recipes) == recipes.keys()
 

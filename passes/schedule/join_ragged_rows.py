@@ -3,22 +3,44 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
-from ....dialects.core.sizes import expr
-from ....dialects.core.sizes.bounds import Bounds, flatten, unflatten
-from ....dialects.core.sizes.expr import Size
-from ....dialects.scalar import terms
-from ....dialects.te import Kernel, Output, Stage
-from ...analysis.accesses import loads_of
-from .injective import MAX_ROWS, transposed_loads
-from .spreading import SECTOR_ELEMENTS, store_order
+from xdsl.dialects.builtin import ModuleOp
+
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.bounds import Bounds, flatten, unflatten
+from ...dialects.core.sizes.expr import Size
+from ...dialects.scalar import terms
+from ...dialects.targets.target import is_for_gpu
+from ...dialects.te import Kernel, Output, Stage
+from ..analysis.accesses import loads_of
+from ..rewriting.base import Pass
+from ..rewriting.kernels import transform_kernels
+from .gpu.injective import MAX_ROWS, transposed_loads
+from .gpu.spreading import SECTOR_ELEMENTS, store_order
 
 
-def join_ragged_rows(kernel: Kernel) -> None:
-    """Make one axis of a lone stage's, or longer rows if they share an operand such as a bias.
+@dataclass(frozen=True)
+class JoinRaggedRows(Pass):
+    """On a GPU, lay a kernel's rows end to end if they would start in the middle of a sector.
 
-    There is then a stage for whole tiles of rows, one for the other rows, and one for the rest.
+        %y = (i < 1024, j < 3) { %x[i, j] + %bias[j] }
+        %y = (i < 128, j < 24) { %x[i * 8 + j floordiv 3, j mod 3] + %bias[j mod 3] }
+
+    They become one axis, or longer rows if they share an operand such as a bias. There is then a
+    stage for whole tiles of rows, one for the other rows, and one for the rest.
     """
+
+    name = "join-ragged-rows"
+
+    def run(self, module: ModuleOp) -> None:
+        if is_for_gpu(module):
+            transform_kernels(module, _join)
+
+
+def _join(kernel: Kernel) -> None:
+    if kernel.serial_outputs():
+        return
     if len(kernel.stages) != 1 or (stage := kernel.stages[0]).combiner or len(stage.axes) < 2:
         return
     order = list(store_order(stage, dict.fromkeys(stage.axes, 0), kernel))

@@ -1,0 +1,40 @@
+"""The steps that make a schedule. `nest.py` says how they work, and the others hold a few each."""
+
+from __future__ import annotations
+
+from . import axes, loops, memory, placement, reductions, threads, tiles
+from .nest import LoopNest
+
+
+class Schedule(LoopNest):
+    """A kernel's loops, and the primitives that change them. None changes what it computes."""
+
+    split = loops.split
+    unsplit = loops.unsplit
+    resize = loops.resize
+    reorder = loops.reorder
+    block = loops.block
+    fuse = axes.fuse
+    join = loops.join
+    join_nests = loops.join_nests
+    fission = loops.fission
+    unroll = loops.unroll
+    peel = loops.peel
+
+    vectorize = tiles.vectorize
+    unroll_and_jam = tiles.unroll_and_jam
+    tile = tiles.tile
+    untile = tiles.untile
+    tails = tiles.tails
+    tensorize = tiles.tensorize
+
+    parallel = threads.parallel
+    bind = threads.bind
+    serialize = threads.serialize
+
+    compute_at = placement.compute_at
+    store_at = placement.store_at
+    inline = placement.inline
+    pack = memory.pack
+    prefetch = memory.prefetch
+    rfactor = reductions.rfactor

@@ -1,0 +1,86 @@
+"""The primitive that lets threads share a reduction."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.bounds import Bounds
+from ....dialects.core.sizes.expr import Size
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Term
+from ....dialects.te import Loop, Stage
+from ....dialects.te.instruction_legality import accumulated
+from ....dialects.te.kernel import loops_in
+from ...analysis.nests import factors
+from .axes import fresh_axis
+from .loops import block_around
+from .nest import LoopNest, Node, plain_nest, primitive, require, stages_in
+
+
+@primitive
+def rfactor(s: LoopNest, blocks: Loop) -> Stage:
+    """Reduce each block of a reduced axis by itself, and then merge these parts in order.
+
+        te.for k by 256 {                    te.for k_part { te.for k { te.run %parts } }
+          te.for k { te.run %z } }           te.for k_part { te.run %z }
+
+    Returns the stage of the parts, which takes over the loops. `blocks` then walks the parts, and
+    can be made parallel: that is split-K. The old stage merges them, in plain loops of its own.
+    """
+    blocks = s._loop(blocks)
+    axis, length = blocks.axis, blocks.step
+    require(blocks.kind == "by", f"expected a loop over blocks: split the loop over {axis} first")
+    require(not (block_around(s, blocks) or blocks.peel), f"{axis} is already cut further out")
+    stage, *others = stages_in(blocks)
+    require(not others, "the loop must hold one stage: use rfactor before compute_at and pack")
+    require(axis in stage.reduced, f"the stage does not reduce {axis}")
+    node: Node = blocks
+    while (loop := s.parent(node)) and len(loop.body) == 1:
+        node = loop
+    is_shared = any(loop.axis in stage.reduced for loop in s.around(node))
+    require(not is_shared, "the stage shares a reduced loop with another: part them with fission")
+    extent, part = stage.reduced[axis], fresh_axis(s, f"{axis}_part")
+    count, index = expr.ceildiv(extent, length), expr.variable(part) * length + expr.variable(axis)
+    axes, reduced = {part: count} | stage.axes, stage.reduced | {axis: length}
+    bounds = Bounds(axes | reduced)
+    values = terms.reindex(accumulated(stage), {axis: expr.minimum(index, extent - 1)}, bounds)
+    if extent % length != 0:
+        values = _masked(stage, values, index, extent)
+    parts = replace(Stage.of(axes, values, "parts"), combiner=stage.combiner, reduced=reduced)
+    parts.location, parts.instruction = stage.location, stage.instruction
+    merging = _merge_into(stage, parts, {part: count})
+    position = s.kernel.stages.index(stage)
+    s.kernel.stages[position : position + 1] = [parts, *merging]
+    s._replace(stage, [parts])
+    around = s.around(node)
+    s._replace(node, [node, *[plain_nest(each, around) for each in merging]])
+    blocks.axis, blocks.kind, blocks.step = part, "each", 1
+    if isinstance(extent, int) and extent % length and extent > length:
+        blocks.peel = (extent // length,)  # Only the last part needs the mask.
+    for loop in loops_in([blocks]):
+        loop.prefetches = []
+    return parts
+
+
+def _masked(stage: Stage, values: list[Term], index: Size, extent: Size) -> list[Term]:
+    """Past the end, the terms are identities. A product stays one, for its instruction."""
+    counts = terms.below(index, extent)
+    if factors(stage):
+        return [values[0].with_operands([terms.select(counts, f, 0) for f in values[0].operands])]
+    pairs = zip(values, stage.merge().identities, strict=True)
+    return [terms.select(counts, value, identity) for value, identity in pairs]
+
+
+def _merge_into(stage: Stage, parts: Stage, over: dict[str, Size]) -> list[Stage]:
+    """Have `stage` merge the parts. Those of a 16-bit sum are f32, and take a stage more."""
+    stage.instruction = None
+    total = replace(stage, values=[result[parts.index] for result in parts.results], reduced=over)
+    total.results = Stage.of(stage.axes, total.values, "total").results
+    if [each.spec for each in total.results] == [each.spec for each in stage.results]:
+        stage.values, stage.reduced = total.values, over
+        return [stage]
+    pairs = zip(total.results, stage.results, strict=True)
+    stage.values = [terms.cast(wide[stage.index], result.spec.dtype) for wide, result in pairs]
+    stage.combiner, stage.reduced = None, {}
+    return [total, stage]
