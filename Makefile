@@ -31,7 +31,7 @@ conformance: .venv/has-runtime
 
 # The manual's pages on the dialects, the passes and ONNX's operators.
 reference: .venv/has-runtime
-	$(BIN)/python -m braze.tools.reference docs
+	$(BIN)/python -m braze.tools.reference docs/reference
 
 # ARGS names a fuzzer, its first seed and the number of seeds: make fuzz ARGS="graphs 0 5000"
 fuzz: .venv/has-test

@@ -1,4 +1,4 @@
-"""Adding to Braze: operations, ONNX operators and plug-ins. `docs/plugins.md` shows how."""
+"""Adding to Braze: operations, ONNX operators and plug-ins. `docs/guide/plugins.md` shows how."""
 
 from .dialects.defined import Element, Elements, Input, operation
 from .driver.plugins import load_plugin, register

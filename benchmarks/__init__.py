@@ -1,1 +1,1 @@
-"""The measurements behind docs/performance.md. They are not installed with Braze."""
+"""The measurements behind docs/guide/performance.md. They are not installed with Braze."""

@@ -1,4 +1,4 @@
-"""Measure Braze, and write the figures into docs/performance.md."""
+"""Measure Braze, and write the figures into docs/guide/performance.md."""
 
 import argparse
 import sys
@@ -85,7 +85,7 @@ def results_to_update(measured: Results, is_partial: bool) -> Results | None:
         return stored
     if is_partial and stored.tables:
         print(
-            f"docs/{report.FIGURES} is from another processor, versions or thread count, so it "
+            f"docs/guide/{report.FIGURES} is from another processor, versions or thread count, so it "
             "stays as it is. To replace it, delete it or run every section."
         )
         return None

@@ -1,4 +1,4 @@
-"""From the results to docs/performance.md and its chart."""
+"""From the results to docs/guide/performance.md and its chart."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ SECTIONS = {
 }
 TABLES = {table.name: table for tables in SECTIONS.values() for table in tables}
 
-DOCS = Path(__file__).resolve().parents[1] / "docs"
+DOCS = Path(__file__).resolve().parents[1] / "docs" / "guide"
 FIGURES, PAGE, CHART = "performance.json", "performance.md", "performance.svg"
 
 TITLE = "Braze's speed over the faster of ONNX Runtime and OpenVINO"

@@ -1,4 +1,4 @@
-"""Passes, and what they are written with. `docs/writing-passes.md` shows how."""
+"""Passes, and what they are written with. `docs/guide/writing-passes.md` shows how."""
 
 from ..dialects.graph import Builder, Tensor
 from .rewriting.base import Pass

@@ -1,4 +1,4 @@
-"""The manual's generated pages. `python -m braze.tools.reference docs` writes them."""
+"""The manual's generated pages. `python -m braze.tools.reference docs/reference` writes them."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ def dialects_page() -> str:
     dialects = {graph: graph.Graph, scalar: scalar.Scalar, te: te.Te, loop: loop.Loop}
     blocks = [
         "# Dialects",
-        f"{_WRITTEN} [The architecture](architecture.md) says how the dialects fit together."
-        " After a name, `...` means any number and `?` that it may be left out.",
+        f"{_WRITTEN} [The architecture](../internals/architecture.md) says how the dialects fit"
+        " together. After a name, `...` means any number and `?` that it may be left out.",
     ]
     for package, dialect in dialects.items():
         blocks += [f"## {dialect.name}", *_prose(package.__doc__), *_operations(dialect)]

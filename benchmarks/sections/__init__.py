@@ -1,1 +1,1 @@
-"""The tables of docs/performance.md: what each measures, and how it is shown."""
+"""The tables of docs/guide/performance.md: what each measures, and how it is shown."""

@@ -1,4 +1,4 @@
-"""Operations that a user defines as one function of indices. `docs/plugins.md` shows how."""
+"""Operations that a user defines as one function of indices. `docs/guide/plugins.md` shows how."""
 
 from .elements import Elements
 from .inputs import Input

@@ -14,7 +14,8 @@ from .table import NEWEST_OPSET, OLDEST_OPSET, Definition, definition
 _INTRODUCTION = """\
 # ONNX operators
 
-`make reference` writes this page from the importer's own table. [ONNX models](onnx.md) says what
+`make reference` writes this page from the importer's own table. [ONNX models](../guide/onnx.md)
+says what
 holds for all of them. An operator is imported by a converter of Braze's, or by expanding the
 function body that ONNX defines it as; that needs each operator in the body.
 """

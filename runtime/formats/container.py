@@ -1,6 +1,6 @@
 """The container of a saved model: a preamble, sections of bytes, and a header in JSON.
 
-`docs/saved-models.md` specifies it. Files that were written once must load for ever.
+`docs/guide/saved-models.md` specifies it. Files that were written once must load for ever.
 """
 
 from __future__ import annotations

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-LESSONS = sorted((Path(__file__).parents[2] / "docs" / "lessons").glob("*.md"))
+LESSONS = sorted((Path(__file__).parents[2] / "docs" / "tutorials").glob("*.md"))
 LISTING = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE

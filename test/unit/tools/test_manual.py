@@ -23,11 +23,12 @@ def unlisted(parser, *pages):
 def test_each_flag_of_a_subcommand_is_listed(name):
     parser = cli.ArgumentParser()
     import_module(f"braze.tools.cli.{name.replace('-', '_')}").add_flags(parser)
-    assert not unlisted(parser, "command.md")
+    assert not unlisted(parser, "reference/command.md")
 
 
 def test_each_flag_of_opt_tool_is_listed():
-    assert not unlisted(Parser(), "opt-tool.md", "testing-passes.md", "plugins.md")
+    pages = ("reference/opt-tool.md", "guide/testing-passes.md", "guide/plugins.md")
+    assert not unlisted(Parser(), *pages)
 
 
 def anchors(page):

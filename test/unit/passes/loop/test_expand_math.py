@@ -23,7 +23,7 @@ EXACT = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "erf": np.vectorize(math.erf),
 }
-# The bounds that docs/numerics.md states.
+# The bounds that docs/guide/numerics.md states.
 ULPS = {"exp": 5.2, "log": 1.2, "tanh": 4.9, "sigmoid": 4.8, "erf": 5.6}
 
 

@@ -19,7 +19,7 @@ from braze.passes.loop.expand_math import ExpandMath
 COUNT = 1024
 TYPES = {"f32": np.float32, "f64": np.float64}
 EXACT = {"pow": mpmath.power, "sigmoid": lambda x: 1 / (1 + mpmath.exp(-x))}
-# The bounds that docs/numerics.md states.
+# The bounds that docs/guide/numerics.md states.
 ULPS = {
     ("exp", "f64"): 1, ("log", "f64"): 0.51, ("tanh", "f64"): 3, ("sigmoid", "f64"): 2.5,
     ("erf", "f64"): 2, ("pow", "f64"): 1, ("sin", "f64"): 1.5, ("cos", "f64"): 1.5,
