@@ -85,8 +85,8 @@ def results_to_update(measured: Results, is_partial: bool) -> Results | None:
         return stored
     if is_partial and stored.tables:
         print(
-            f"docs/guide/{report.FIGURES} is from another processor, versions or thread count, so it "
-            "stays as it is. To replace it, delete it or run every section."
+            f"docs/guide/{report.FIGURES} is from another processor, versions or thread count, "
+            "so it stays as it is. To replace it, delete it or run every section."
         )
         return None
     return Results(measured.setup)

@@ -1,7 +1,7 @@
 """The costly functions of f32, in few instructions and without branches.
 
-benchmarks/fit_polynomials.py fits the coefficients, and docs/guide/numerics.md lists the errors. Every
-product that feeds a sum is an explicit `fma`, so the results are the same on every target.
+benchmarks/fit_polynomials.py fits the coefficients, and docs/guide/numerics.md lists the errors.
+Every product that feeds a sum is an explicit `fma`, so the results are the same on every target.
 """
 
 from __future__ import annotations

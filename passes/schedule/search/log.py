@@ -1,4 +1,4 @@
-"""The file that `braze tune` writes. docs/guide/tuning.md describes it, and every release reads it."""
+"""The file that `braze tune` writes. Every release reads it: see docs/guide/tuning.md."""
 
 from __future__ import annotations
 

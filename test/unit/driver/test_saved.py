@@ -1,4 +1,4 @@
-"""`model.save` and `braze.load`. The file is taken apart here as docs/guide/saved-models.md says."""
+"""`model.save` and `braze.load`. The file is taken apart as docs/guide/saved-models.md says."""
 
 import io
 import json
