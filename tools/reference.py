@@ -17,9 +17,11 @@ from ..dialects.core.extensions import OWN_DIALECTS
 from ..dialects.graph.serial import SerialOp
 from ..driver.atomic import atomic_write
 from ..frontends.onnx.manual import operators_page
+from ..passes import schedule
 from ..passes.pipelines import LEVELS
 from ..passes.registry import find_pass, is_built_in, pass_names
 from ..passes.rewriting.options import describe_type, options_of, value_text
+from ..passes.schedule.primitives.nest import LoopNest
 from .opt.help import field_docstrings
 
 _WRITTEN = "`make reference` writes this page from the source."
@@ -64,11 +66,36 @@ def passes_page() -> str:
     return "\n\n".join(blocks) + "\n"
 
 
+def primitives_page() -> str:
+    blocks = [
+        "# Schedule primitives",
+        f"{_WRITTEN} [Schedules](../guide/schedules.md) says how to use them."
+        " All these names are in `braze.passes.schedule`.",
+    ]
+    for name in schedule.__all__:
+        member = getattr(schedule, name)
+        blocks += [f"## `{_call(name, member) if inspect.isfunction(member) else name}`"]
+        blocks += _prose(member.__doc__)
+    for title, kind in (("Questions", LoopNest), ("Primitives", schedule.Schedule)):
+        blocks.append(f"## {title}")
+        for name, member in vars(kind).items():
+            if not name.startswith("_"):
+                heading = name if isinstance(member, property) else _call(name, member, skipped=1)
+                blocks += [f"### `s.{heading}`", *_prose(member.__doc__)]
+    return "\n\n".join(blocks) + "\n"
+
+
 PAGES: dict[str, Callable[[], str]] = {
     "dialects.md": dialects_page,
     "passes.md": passes_page,
+    "primitives.md": primitives_page,
     "operators.md": operators_page,
 }
+
+
+def _call(name: str, function: Callable[..., object], skipped: int = 0) -> str:
+    parameters = list(inspect.signature(function).parameters.values())[skipped:]
+    return f"{name}{inspect.Signature([p.replace(annotation=p.empty) for p in parameters])}"
 
 
 def _operations(dialect: Dialect) -> Iterator[str]:

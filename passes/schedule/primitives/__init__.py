@@ -7,7 +7,11 @@ from .nest import LoopNest
 
 
 class Schedule(LoopNest):
-    """A kernel's loops, and the primitives that change them. None changes what it computes."""
+    """A kernel's loops, and the primitives that change them. None changes what it computes.
+
+    `s.kernel` is the kernel, `s.target` the processor, and `s.constants` are those of the kernel's
+    arguments that are known before a run. `print(s)` shows the schedule's text.
+    """
 
     split = loops.split
     unsplit = loops.unsplit

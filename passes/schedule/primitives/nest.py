@@ -33,25 +33,29 @@ Node: TypeAlias = Loop | Stage
 
 
 class ScheduleError(BrazeError):
-    """A primitive was refused. The schedule is as it was before the call."""
+    """A primitive was refused, with the reason. The schedule is as it was before the call."""
 
     primitive: str | None = None
     """Its name, unless a `together` block was refused as a whole."""
 
 
 class NoContraction(ScheduleError):
-    """A `kernel_pass` leaves such a kernel to the default scheduler."""
+    """The kernel has no contraction. A `kernel_pass` then leaves it to the default scheduler."""
 
 
 class Operand(NamedTuple):
-    """A part of a stage's value, such as a load or a factor."""
+    """A part of a stage's value, such as a load or a factor: `Operand(stage, term)`."""
 
     stage: Stage
     term: Term
 
 
 class Contraction(NamedTuple):
-    """`stage[i, j] = sum over k of operands[0][i, k] * operands[1][k, j]`, with its loops."""
+    """`stage[i, j] = sum over k of operands[0][i, k] * operands[1][k, j]`, with its loops.
+
+    It has the fields `stage` and `operands`, and the loops `i`, `j` and `k`. A primitive that takes
+    a stage takes a contraction too, or the name of a stage's result.
+    """
 
     stage: Stage
     operands: tuple[Operand, Operand]
@@ -81,7 +85,7 @@ class LoopNest:
 
     @property
     def stages(self) -> list[Stage]:
-        """In the order in which they run."""
+        """The kernel's stages, in the order in which they run."""
         return [stage for stage, _ in placements(self.body())]
 
     def stage(self, stage: StageLike) -> Stage:
@@ -154,7 +158,7 @@ class LoopNest:
     def together(self) -> Iterator[None]:
         """Verify once, after a block of primitives. A refusal undoes the whole block.
 
-        That is faster, and the steps on the way need not be legal.
+        Write `with s.together():`. It is faster, and the steps on the way need not be legal.
         """
         if self._is_deferring:
             yield

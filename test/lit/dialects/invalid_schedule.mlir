@@ -491,3 +491,57 @@ te.kernel @k(%x: tensor<8x8xf32>) -> tensor<8xf32> {
     te.for i { te.for k { te.run %y, using = fma.f32 } }
   }
 }
+
+// -----
+
+te.kernel @k(%x: tensor<8x8xf32>) -> tensor<8xf32>, tensor<8x8xf32> {
+  // expected-error @+1 {{the loop over j would add each term several times}}
+  %y = te.compute (i < 8) reduce add (k < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i, k] : f32
+    te.yield %0
+  }
+  %z = te.compute (j < 8, k < 8) -> tensor<8x8xf32> {
+    %0 = te.load %x[j, k] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.output %z -> 1[j, k]
+  te.schedule {
+    te.for k { te.for j { te.for i { te.run %y } te.run %z } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<8x8xf32>) -> tensor<8xf32> {
+  // expected-error @+1 {{threads can share only the innermost loops of a reduction}}
+  %y = te.compute (i < 8) reduce add (k < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i, k] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for k threads 8 { te.for i { te.run %y } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<10x4xf32>) -> tensor<8xf32> {
+  // expected-error @+1 {{a window that slides needs the loops of its reduction innermost}}
+  %sum = te.compute (m < 10) reduce add (k < 4) -> tensor<10xf32> {
+    %0 = te.load %x[m, k] : f32
+    te.yield %0
+  }
+  %y = te.compute (i < 8) reduce max (l < 3) -> tensor<8xf32> {
+    %0 = te.load %sum[i + l] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    te.for i {
+      te.for k { te.for m sliding { te.run %sum } }
+      te.for l { te.run %y }
+    }
+  }
+}
