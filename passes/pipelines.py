@@ -57,6 +57,7 @@ TE = (
 LOOP = (
     "lower-to-loop",  # obey the schedules; tensors become buffers
     "expand-math",  # exp, tanh and the like become polynomials
+    "assign-spaces",  # on a GPU, small buffers go to shared memory
     "plan-memory",  # buffers get offsets in one arena
     "place-barriers",  # threads wait only where a kernel needs another's result
 )

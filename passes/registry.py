@@ -40,6 +40,7 @@ _BUILT_IN = {
     "form-fmas": "schedule.form_fmas.FormFmas",
     "lower-to-loop": "lowering.to_loop.LowerToLoop",
     "expand-math": "loop.expand_math.ExpandMath",
+    "assign-spaces": "loop.assign_spaces.AssignSpaces",
     "plan-memory": "loop.plan_memory.PlanMemory",
     "place-barriers": "loop.place_barriers.PlaceBarriers",
     "time-calls": "loop.time_calls.TimeCalls",

@@ -9,10 +9,12 @@ from typing import TypeVar
 from xdsl.ir import Operation
 
 from ...dialects import loop
+from ...dialects.core.locations import error_at
 from ...dialects.core.sizes.capacity import upper_bound
 from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.literal import Literal
 from ...dialects.core.types.values import spec_of
+from ...dialects.loop.memory import GLOBAL
 from ...dialects.targets.parallel_work import MIN_BALANCED_WORK, MIN_PARALLEL_WORK
 from ...runtime.cpu.program import Frame
 from ...runtime.cpu.stealing import NEXT, RANGE_BITS
@@ -70,6 +72,8 @@ class CpuEmitter(PollingEmitter):
     def emit_other(self, op: Operation) -> None:
         if not isinstance(op, loop.AllocOp):
             return super().emit_other(op)
+        if op.memory_space != GLOBAL:
+            raise error_at(op, f"a CPU has no {op.memory_space} memory")
         end = planned_offset(op) + spec_of(op.result).nbytes
         self.alloc_ends[upper_bound(end, self.tables.data_sizes)] = None
         self.buffers[op.result] = self.indices().address(self.scratch(), "i8", planned_offset(op))

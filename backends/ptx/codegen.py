@@ -13,6 +13,7 @@ from ...dialects import loop
 from ...dialects.core import program
 from ...dialects.core.locations import error_at
 from ...dialects.core.sizes.expr import Size
+from ...dialects.loop.threads import shared_memory_bytes
 from ...dialects.targets.target import GPU_TARGETS, Target, target_of
 from ...runtime.llvm_startup import initialize_llvm
 from ..llvm.builder import Machine, Unit
@@ -78,7 +79,7 @@ def _emit(module: ModuleOp) -> tuple[str, dict[str, DeviceKernel], list[str]]:
     if program.level_of(module) != "loop":
         raise error_at(module, "PTX needs the loop level; run lower-to-loop first")
     unit = Unit(_MACHINE, "convergent nounwind")
-    shared_bytes = min(target.l1_bytes, known.l1_bytes)
+    shared_bytes = shared_memory_bytes(target)
     tables = Tables(program.definitions(module), argument_alignments(module), shared_bytes)
     kernels: dict[str, DeviceKernel] = {}
     for op in [op for op in module.ops if isinstance(op, loop.KernelOp)]:

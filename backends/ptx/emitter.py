@@ -13,7 +13,7 @@ from ...dialects.core.operation import Definition
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.values import spec_of
-from ...dialects.loop.memory import MemoryOp
+from ...dialects.loop.memory import GLOBAL, SHARED, MemoryOp
 from ...dialects.loop.threads import block_threads
 from ...dialects.targets.target import CACHE_LINE_BYTES, GPU_VECTOR_BYTES, WARP_THREADS
 from ..llvm.builder import Unit
@@ -42,8 +42,7 @@ class Tables:
 class KernelEmitter(Emitter):
     """An entry takes its buffers, the error word, scratch memory, its indices, and its open sizes.
 
-    A buffer of the block's own is in shared memory if its plan ends within that, and otherwise in
-    the block's part of the scratch memory.
+    The scratch memory holds the buffers whose space is `global`, in a part for each block.
     """
 
     def __init__(self, unit: Unit, tables: Tables, op: loop.KernelOp) -> None:
@@ -139,28 +138,26 @@ class KernelEmitter(Emitter):
 
     def _place_allocs(self, kernel: loop.KernelOp) -> Size:
         """Give each its address. Returns the bytes of scratch memory that one block needs."""
-        starts: dict[SSAValue, Size] = {}
-        for op in [op for op in kernel.walk() if isinstance(op, loop.AllocOp)]:
-            starts[op.result] = planned_offset(op)
-            self._alignments[op.result] = alignment_of(op.result)
-        ends = {buffer: start + spec_of(buffer).nbytes for buffer, start in starts.items()}
-        limit = self.tables.shared_bytes
-        shared = {b: end for b, end in ends.items() if isinstance(end, int) and end <= limit}
-        scratch: Size = 0
-        for buffer in [buffer for buffer in ends if buffer not in shared]:
-            scratch = expr.maximum(scratch, ends[buffer])
-        stride = expr.ceildiv(scratch, CACHE_LINE_BYTES) * CACHE_LINE_BYTES
+        allocs = [op for op in kernel.walk() if isinstance(op, loop.AllocOp)]
+        ends: dict[str, Size] = {}
+        for op in allocs:
+            end = planned_offset(op) + spec_of(op.result).nbytes
+            ends[op.memory_space] = expr.maximum(ends.get(op.memory_space, 0), end)
+            if op.memory_space == SHARED:
+                _check_shared(op, end, self.tables.shared_bytes)
+        stride = expr.ceildiv(ends.get(GLOBAL, 0), CACHE_LINE_BYTES) * CACHE_LINE_BYTES
         code, indices, name = self.code, self.indices(), f"{self.entry}_shared"
-        if shared:
-            storage = f"[{max(1, *shared.values())} x i8] undef, align {GPU_VECTOR_BYTES}"
+        if SHARED in ends:
+            storage = f"[{expr.maximum(ends[SHARED], 1)} x i8] undef, align {GPU_VECTOR_BYTES}"
             code.unit.definitions[name] = f"@{name} = internal addrspace(3) global {storage}"
-        for buffer, start in starts.items():
-            if buffer in shared:
+        for op in allocs:
+            if op.memory_space == SHARED:
                 area = code.pure(PTR, f"addrspacecast ptr addrspace(3) @{name} to ptr")
             else:
                 before = code.binary("mul", self._special("ctaid"), indices.scalar(stride))
                 area = code.offset(_SCRATCH, "i8", before)
-            self.buffers[buffer] = indices.address(area, "i8", start)
+            self.buffers[op.result] = indices.address(area, "i8", planned_offset(op))
+            self._alignments[op.result] = alignment_of(op.result)
         return stride
 
     def _special(self, register: str) -> Value:
@@ -185,6 +182,13 @@ class KernelEmitter(Emitter):
         arguments += [constant(I32, distance), constant(I32, WARP_THREADS - 1)]
         word = code.emit(I32, code.declared_call(I32, "llvm.nvvm.shfl.sync.bfly.i32", arguments))
         return code.convert("trunc", word, element)
+
+
+def _check_shared(op: loop.AllocOp, end: Size, limit: int) -> None:
+    if expr.symbols(spec_of(op.result).nbytes):
+        raise error_at(op, "a buffer in shared memory cannot have an open size")
+    if not isinstance(end, int) or end > limit:
+        raise error_at(op, f"it ends at byte {end}, but a block has {limit} bytes of shared memory")
 
 
 def _blocks(kernel: loop.KernelOp) -> Size:

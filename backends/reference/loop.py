@@ -95,8 +95,11 @@ class _Interpreter:
         if not allocs:
             return {}
         starts = {op: number(op.offset.data) for op in allocs if op.offset}
-        ends = [start + number(spec_of(op.result).nbytes) for op, start in starts.items()]
-        arena = Memory(max([0, *ends]))
+        ends: dict[str, int] = {}
+        for op, start in starts.items():
+            end = start + number(spec_of(op.result).nbytes)
+            ends[op.memory_space] = max(ends.get(op.memory_space, 0), end)
+        arenas = {space: Memory(end) for space, end in ends.items()}
         frame: Frame = {}
         for op in allocs:
             size, dtype = number(spec_of(op.result).size), spec_of(op.result).dtype
@@ -105,7 +108,7 @@ class _Interpreter:
             elif starts[op] < 0:
                 raise error_at(op, f"the offset {starts[op]} is outside the arena")
             else:
-                frame[op.result] = Buffer.inside(arena, starts[op], size, dtype)
+                frame[op.result] = Buffer.inside(arenas[op.memory_space], starts[op], size, dtype)
         return frame
 
     def _body(self, block: Block) -> Body:

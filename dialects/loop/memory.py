@@ -6,7 +6,8 @@ from abc import ABC
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-from xdsl.ir import SSAValue
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -18,7 +19,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from ..core.attributes import SizeAttr, Symbol
+from ..core.attributes import SizeAttr, Symbol, Word
 from ..core.operation import Op, require
 from ..core.sizes import expr
 from ..core.sizes.expr import Size
@@ -28,22 +29,42 @@ from ..core.types.literal import LiteralAttr
 from ..core.types.values import BufferType, is_tile, spec_of, tile_shape
 from .indexing import Indexed
 
+SPACES = GLOBAL, SHARED = "global", "shared"
+
 
 @irdl_op_definition
 class AllocOp(Op):
-    """Uninitialised memory: shared by all threads in a function, and one thread's own in a kernel.
+    """Uninitialised memory. In a function all threads share it. In a kernel each thread of a CPU
+    has its own, as does each block of a GPU.
 
-    Memory planning gives it a byte offset, in the arena or in the thread's private area.
+    Its `space` is `global`, the main memory, or `shared`, the small and fast memory of a GPU's
+    block. Without one it lies in main memory, unless `--assign-spaces` moves it. `--plan-memory`
+    gives it an `offset`, in bytes from the start of its function's or kernel's part of that space.
 
     %t = loop.alloc offset = 4096 : !loop.buffer<f32[128, 768]>
+    %tile = loop.alloc space = shared, offset = 0 : !loop.buffer<f32[8, 68]>
     """
 
     name = "loop.alloc"
+    space = opt_prop_def(Word)
     offset = opt_prop_def(SizeAttr)
     result = result_def(BufferType)
 
+    @property
+    def memory_space(self) -> str:
+        return self.space.data if self.space else GLOBAL
+
     def verify_(self) -> None:
+        require(self.memory_space in SPACES, f"the space must be {' or '.join(SPACES)}")
+        if self.memory_space == SHARED:
+            require(not _is_in_function(self), "only a kernel has shared memory")
         require(not (self.offset and expr.variables(self.offset.data)), "an offset is a size")
+
+
+def _is_in_function(op: Operation | None) -> bool:
+    while op is not None and not isinstance(op, FuncOp):
+        op = op.parent_op()
+    return op is not None
 
 
 @irdl_op_definition

@@ -12,9 +12,12 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def
 from ..core.attributes import Int
 from ..core.operation import Op, require
 from ..core.types.values import is_tile
-from ..targets.target import MAX_BLOCK_THREADS, WARP_THREADS
+from ..targets.target import KIB, MAX_BLOCK_THREADS, WARP_THREADS, Target
 from .control import KernelOp
 from .indexing import INDEX_TYPE
+
+# A kernel can declare no more shared memory than this. More would have to be asked for at launch.
+_MAX_STATIC_SHARED_BYTES = 48 * KIB
 
 
 @irdl_op_definition
@@ -74,3 +77,8 @@ def block_threads(op: Operation | None) -> int:
         op = op.parent_op()
     first = op and op.block.first_op
     return first.count.data if isinstance(first, ThreadOp) else 1
+
+
+def shared_memory_bytes(target: Target) -> int:
+    """How much shared memory a block may use."""
+    return min(target.l1_bytes, _MAX_STATIC_SHARED_BYTES)

@@ -34,8 +34,8 @@ class PlanMemory(Pass):
         loop.call @k(%a, %b)
         loop.call @k(%b, %c)
 
-    The threads of a GPU's block drift apart, so its buffers never overlap. The smallest come first,
-    where the area is shared memory.
+    Each memory space is planned by itself, from offset 0. In a kernel with `loop.thread` no two
+    buffers overlap, because one thread may still use the first when another has reached the second.
     """
 
     name = "plan-memory"
@@ -51,17 +51,25 @@ def cache_lines(alloc: loop.AllocOp) -> Size:
     return expr.ceildiv(spec_of(alloc.result).nbytes, CACHE_LINE_BYTES)
 
 
+def smallest_first(allocs: list[loop.AllocOp]) -> list[loop.AllocOp]:
+    """Those of an open size come last."""
+    return sorted(allocs, key=lambda op: (bool(expr.symbols(n := cache_lines(op))), expr.hint(n)))
+
+
 def _plan(block: Block) -> None:
     allocs = [op for op in block.walk() if isinstance(op, loop.AllocOp)]
-    if not allocs:
-        return
+    for space in dict.fromkeys(op.memory_space for op in allocs):
+        _plan_space(block, [op for op in allocs if op.memory_space == space])
+
+
+def _plan_space(block: Block, allocs: list[loop.AllocOp]) -> None:
     if isinstance(block.first_op, loop.ThreadOp):
-        allocs.sort(key=lambda op: (bool(expr.symbols(n := cache_lines(op))), expr.hint(n)))
+        allocs = smallest_first(allocs)
         offsets = accumulate(map(cache_lines, allocs[:-1]), initial=0)
     else:
         clock = _Clock(block)
         requests = [clock.request(alloc) for alloc in allocs]
-        # What the run checks, the call has not: a size may be negative where the run does not go.
+        # A size that only a `loop.stop` guards may be negative, in a branch that is not taken.
         if any(isinstance(op, loop.StopOp) for op in clock.first):
             requests = [each._replace(size=expr.maximum(each.size, 0)) for each in requests]
         offsets = place(requests)
@@ -81,9 +89,10 @@ class _Clock:
             self.last[op] = self.last[end] if end else self.first[op]
 
     def request(self, alloc: loop.AllocOp) -> Request:
-        """A loop that uses a buffer from outside may keep data there, so all of it counts.
+        """A buffer's size and lifetime.
 
-        The iterations of a `loop.parallel` are independent, so what it alone uses is as its own.
+        A loop may keep data in it between iterations, so it lives through any loop that uses it.
+        The exception is a `loop.parallel` that is its only user, whose iterations are independent.
         """
         if not (users := _users(alloc.result)):
             return Request(0, 0, 0)

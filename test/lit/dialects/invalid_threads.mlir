@@ -171,3 +171,18 @@ loop.kernel @k(%x: !loop.buffer<f32[8]>) {
   // expected-error @+1 {{the result type must be i64}}
   %other = loop.exchange %thread, distance = 16 : f32
 }
+
+// -----
+
+loop.kernel @k() {
+  // expected-error @+1 {{the space must be global or shared}}
+  %t = loop.alloc space = local : !loop.buffer<f32[8]>
+}
+
+// -----
+
+func.func @main(%y: !loop.buffer<f32[8]>) attributes {outputs = ["y"]} {
+  // expected-error @+1 {{only a kernel has shared memory}}
+  %t = loop.alloc space = shared : !loop.buffer<f32[8]>
+  func.return
+}

@@ -1,4 +1,4 @@
-// RUN: opt-tool --target=sm_80 --lower-to-loop --plan-memory --split-input-file %s | filecheck %s
+// RUN: opt-tool --target=sm_80 --lower-to-loop --assign-spaces --plan-memory --split-input-file %s | filecheck %s
 
 // The last block has threads to spare. They repeat the last iteration, and store nothing.
 
@@ -28,7 +28,7 @@ te.kernel @spare(%x: tensor<100xf32>) -> tensor<100xf32> {
 // CHECK:         loop.for %k = 0 to 16 carry
 // CHECK:         loop.exchange %{{.*}}, distance = 1 : f32
 // CHECK:         loop.exchange %{{.*}}, distance = 16 : f32
-// CHECK:         %parts = loop.alloc offset = 0 : !loop.buffer<f32[2, 1, 1]>
+// CHECK:         %parts = loop.alloc space = shared, offset = 0 : !loop.buffer<f32[2, 1, 1]>
 // CHECK:         loop.store %parts[(%thread floordiv 32)]
 // CHECK:         loop.sync
 // CHECK-NEXT:    loop.load %parts[0]
@@ -49,7 +49,7 @@ te.kernel @sum(%x: tensor<1024xf32>) -> tensor<f32> {
 // The block fills a shared stage together. It waits before it reads, and before it fills it again.
 
 // CHECK-LABEL: loop.kernel @staged
-// CHECK:         %tile = loop.alloc offset = 0 : !loop.buffer<f32[1, 32, 1]>
+// CHECK:         %tile = loop.alloc space = shared, offset = 0 : !loop.buffer<f32[1, 32, 1]>
 // CHECK:         loop.for %k = 0 to 4 carry
 // CHECK:           loop.store %tile[%thread]
 // CHECK-NEXT:      loop.sync
