@@ -1,7 +1,7 @@
 """IEEE 754's default mode for what Python and numpy compute: folded constants, and evaluators.
 
 A thread's mode may round another way, or flush denormals to zero, as it does after
-`torch.set_flush_denormal(True)`. `cpu/float_mode.py` does the same as this for native code.
+`torch.set_flush_denormal(True)`. `cpu/native/float_mode.ll` does the same for native code.
 """
 
 from __future__ import annotations

@@ -16,8 +16,8 @@ from ...dialects.core.types.literal import Literal
 from ...dialects.core.types.values import spec_of
 from ...dialects.loop.memory import GLOBAL
 from ...dialects.targets.parallel_work import MIN_BALANCED_WORK, MIN_PARALLEL_WORK
+from ...runtime.cpu.native.constants import NEXT, RANGE_BITS
 from ...runtime.cpu.program import Frame
-from ...runtime.cpu.stealing import NEXT, RANGE_BITS
 from ..llvm.builder import Unit
 from ..llvm.emitter import RunRange, planned_offset
 from ..llvm.values import I64, PTR, Type, Value, constant, listed

@@ -18,6 +18,7 @@ from ...dialects.core.types.files import stamp_of
 ROOT = Path(__file__).resolve().parents[2]
 
 _PARTS = ("dialects", "frontends", "passes", "backends", "runtime", "driver")
+_SUFFIXES = (".py", ".ll")
 _LIBRARIES = ("llvmlite", "ml_dtypes", "numpy", "onnx", "tensorflow", "tf2onnx", "torch", "xdsl")
 
 
@@ -45,7 +46,7 @@ def _sources() -> Iterator[str]:
     for part in _PARTS:
         for folder, subfolders, names in os.walk(ROOT / part):
             subfolders[:] = [name for name in subfolders if name != "__pycache__"]
-            yield from (os.path.join(folder, name) for name in names if name.endswith(".py"))
+            yield from (os.path.join(folder, name) for name in names if name.endswith(_SUFFIXES))
 
 
 def _libraries() -> Iterator[str]:

@@ -19,9 +19,10 @@ from ...errors import BrazeError
 from ..capacities import OutOfMemory
 from ..signature import Signature, check_bound
 from . import jit, storage
-from .pool import MAX_THREADS, pool
+from .native.constants import BUSY, MAX_THREADS, UNFIT
+from .pool import pool
 from .program import Entry, Frame, Program, Weights
-from .shim import BUSY, UNFIT, Plan, Slot, launcher
+from .shim import Plan, Slot, launcher
 from .storage import ALIGNMENT, RECYCLED_BYTES, Recycler, address
 
 # Calls with open sizes reuse the plans of this many different sets of shapes. A plan takes about

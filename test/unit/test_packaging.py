@@ -17,6 +17,16 @@ def test_pyproject_lists_every_package():
     assert settings["tool"]["setuptools"]["packages"] == ["braze", *sorted(packages)]
 
 
+def test_the_wheel_has_the_runtimes_llvm_files():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    data = settings["tool"]["setuptools"][
+        "package-data"
+    ]
+    folders = {ROOT.joinpath(*package.split(".")[1:]): globs for package, globs in data.items()}
+    shipped = {file for at, globs in folders.items() for glob in globs for file in at.glob(glob)}
+    assert shipped >= set((ROOT / "runtime").rglob("*.ll")) != set()
+
+
 def test_every_public_name_exists():
     assert all(getattr(braze, name) and name in dir(braze) for name in braze.__all__)
 

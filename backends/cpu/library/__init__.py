@@ -1,7 +1,8 @@
 """A model as a library for C: an object file, its header and its weights.
 
 The object file has the model's code, the thread pool, and routines that do for a C caller what
-`runtime.py` and `growing.py` do for Python. They are LLVM text, so no C compiler is needed.
+`runtime/cpu/runner.py` and `growing.py` do for Python. They are LLVM text, so no C compiler is
+needed.
 """
 
 from __future__ import annotations
@@ -17,8 +18,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ....dialects.core.types.spec import Port
 from ....errors import BrazeError
 from ....runtime.cpu import jit
-from ....runtime.cpu.float_mode import float_mode_text
-from ....runtime.cpu.pool import pool_text
+from ....runtime.cpu.native import float_mode_text, pool_text
 from ....runtime.cpu.runner import initialized
 from ...llvm.builder import Machine, Unit
 from ...llvm.values import listed

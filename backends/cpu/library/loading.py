@@ -6,7 +6,7 @@ import os
 import sys
 import zlib
 
-from ....runtime.cpu.pool import MAX_THREADS
+from ....runtime.cpu.native.constants import MAX_THREADS
 from ....runtime.cpu.program import Entry, Frame, Program
 from ...llvm.builder import Unit
 from ...llvm.values import I32, I64, PTR, VOID, Value, constant

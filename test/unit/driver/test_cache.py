@@ -192,17 +192,18 @@ def test_remarks_are_never_swallowed():
 
 def test_two_processes_at_once_then_a_hit_then_an_edited_compiler(negate, folder, tmp_path):
     copy = tmp_path / "site" / "braze"
-    for part in ("dialects", "frontends", "passes", "backends", "driver"):
+    for part in ("dialects", "frontends", "passes", "backends", "runtime", "driver"):
         shutil.copytree(compiler.ROOT / part, copy / part)
-    for name in ("__init__.py", "errors.py"):
+    for name in ("__init__.py", "_moved.py", "_system.py", "errors.py"):
         shutil.copy(compiler.ROOT / name, copy)
     where = {"first_on_path": [copy.parent]}
     both = [start_python(RUN_NEGATE, negate, **where) for _ in range(2)]
     assert {*map(output_of, both)} <= {HIT, MISS}
     assert in_new_python(RUN_NEGATE, negate, **where) == HIT
-    with (copy / "passes" / "graph" / "cse.py").open("a") as file:
-        file.write("# edited\n")
-    assert in_new_python(RUN_NEGATE, negate, **where) == MISS
+    for edited in ("passes/graph/cse.py", "runtime/cpu/native/pool.ll"):
+        with (copy / edited).open("a") as file:
+            file.write("\n")
+        assert in_new_python(RUN_NEGATE, negate, **where) == MISS
     assert len(os.listdir(folder)) == 1
 
 

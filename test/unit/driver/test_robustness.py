@@ -87,7 +87,7 @@ def test_a_child_forked_while_another_thread_is_in_llvm_loads_models(tmp_path):
     code = """
         import os, signal, sys, threading, time, warnings
         import braze
-        from braze.backends.cpu import jit, pool, processors
+        from braze.runtime.cpu import jit, native, processors
         from support.layer_files import assert_computes, write_layer
 
         function, done = write_layer(sys.argv[1]), threading.Event()
@@ -96,7 +96,7 @@ def test_a_child_forked_while_another_thread_is_in_llvm_loads_models(tmp_path):
         def keep_compiling():
             host = processors.host_processor()
             while not done.is_set():
-                jit.object_code(pool.pool_text(host.arch), host)
+                jit.object_code(native.pool_text(host.arch), host)
 
         (compiler := threading.Thread(target=keep_compiling)).start()
         warnings.simplefilter("ignore", DeprecationWarning)

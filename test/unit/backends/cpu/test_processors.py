@@ -10,9 +10,8 @@ from braze.dialects.targets.target import NAMED_TARGETS
 from braze.driver.model import native_model
 from braze.errors import BrazeError
 from braze.runtime.cpu import jit, processors
-from braze.runtime.cpu.pool import pool_text
+from braze.runtime.cpu.native import pool_text, shim_text
 from braze.runtime.cpu.processors import CPUS, FEATURES, Processor
-from braze.runtime.cpu.shim import shim_text
 
 V3 = NAMED_TARGETS["x86-64-v3"]
 

@@ -187,7 +187,7 @@ def test_the_pool_starts_on_need_wakes_from_sleep_and_survives_a_fork():
         import os, sys, time, warnings
         import numpy as np
         from support.loop_programs import module_of
-        from braze.backends.cpu.pool import pool
+        from braze.runtime.cpu.pool import pool
         from braze.driver.model import native_model
 
         def check():

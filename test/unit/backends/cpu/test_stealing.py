@@ -10,9 +10,9 @@ from support.loop_programs import module_of, one_kernel, run
 from support.processes import in_new_python
 
 from braze.driver.model import native_model
-from braze.runtime.cpu import oversubscription
+from braze.runtime.cpu.native import constants
+from braze.runtime.cpu.native.constants import NEXT, RANGE_BITS
 from braze.runtime.cpu.pool import pool
-from braze.runtime.cpu.stealing import NEXT, RANGE_BITS
 
 # Each step adds 1 to its own row of y. An iteration takes as long as its element of x says.
 STEPS = """
@@ -62,7 +62,7 @@ def count_runs(threads, between):
 
 
 def count_runs_on_all_teams():
-    oversubscription._PATIENCE = 2**60  # Every thread stays, however few the cores are.
+    constants.PATIENCE = 2**60  # Every thread stays, however few the cores are.
     for threads in range(2, 8):
         for between in ("", "loop.barrier"):
             count_runs(threads, between)

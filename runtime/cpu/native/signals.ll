@@ -1,47 +1,18 @@
-"""The part of the shim that runs Python's signal handlers during a long call, in LLVM text.
+; The part of the shim that runs Python's signal handlers during a long call.
+;
+; Every thread of a run polls now and then (see `backends/cpu/polling.py`). In Python's main thread,
+; and a few times a second, a poll takes the GIL and runs the handlers of the signals that have
+; come. If they return, the run goes on from where it was. If one raises, the frame's error word
+; tells every thread to stop. Braze installs no handler of its own, so whatever the program has set
+; up holds.
 
-Every thread of a run calls `poll` now and then (see `polling.py`). In Python's main thread, and a
-few times a second, it takes the GIL and runs the handlers of the signals that have come. If they
-return, the run goes on from where it was. If one raises, the frame's error word tells every thread
-to stop. Braze installs no handler of its own, so whatever the program has set up holds.
-"""
-
-from __future__ import annotations
-
-import ctypes
-import os
-import threading
-from functools import cache
-
-from .clock import MS, clock_text
-from .program import Frame
-
-RAISED = -1
-"""In the frame's error word: a handler raised, and its exception is set."""
-FORKED = -2
-"""In the frame's error word: a handler forked, and this is the child, which has no workers."""
-
-# Getting the GIL from a busy thread takes 5 ms, so asking more often would slow a run down.
-_PERIOD = 200 * MS
-
-
-@cache
-def main_thread() -> ctypes.c_ulong:
-    """The `pthread_t` of the one thread in which Python runs signal handlers."""
-    thread = ctypes.c_ulong(threading.main_thread().ident or 0)
-    os.register_at_fork(after_in_child=lambda: setattr(thread, "value", threading.get_ident()))
-    return thread
-
-
-def signals_text() -> str:
-    return f"""
 ; The thread's state in Python, its floating-point mode, and when to run the handlers next. That is
 ; 0 until the first poll, so that a short call never reads the clock.
-%Caller = type {{ ptr, i64, i64 }}
+%Caller = type { ptr, i64, i64 }
 
-define internal i64 @poll_signals(ptr %frame) nounwind {{
+define internal i64 @poll_signals(ptr %frame) nounwind {
 start:
-  %error_field = getelementptr i64, ptr %frame, i64 {Frame.ERROR:d}
+  %error_field = getelementptr i64, ptr %frame, i64 $FRAME_ERROR
   %error = load atomic i64, ptr %error_field monotonic, align 8
   %is_stopped = icmp slt i64 %error, 0
   br i1 %is_stopped, label %stop, label %identify
@@ -51,7 +22,7 @@ identify:
   %is_main = icmp eq i64 %thread, %main_thread
   br i1 %is_main, label %look_at_clock, label %go_on
 look_at_clock:
-  %caller_field = getelementptr i64, ptr %frame, i64 {Frame.CALLER:d}
+  %caller_field = getelementptr i64, ptr %frame, i64 $FRAME_CALLER
   %caller = load ptr, ptr %caller_field
   %due_field = getelementptr %Caller, ptr %caller, i64 0, i32 2
   %due = load i64, ptr %due_field
@@ -67,7 +38,7 @@ handle:
   br i1 %is_calm, label %schedule, label %flag
 schedule:
   %later = call i64 @now()
-  %next = add i64 %later, {_PERIOD}
+  %next = add i64 %later, $SIGNAL_PERIOD
   store i64 %next, ptr %due_field
   br label %go_on
 go_on:
@@ -77,45 +48,43 @@ flag:
   br label %stop
 stop:
   ret i64 1
-}}
+}
 
 ; Gives 0 if the run can go on, or else its error word.
-define internal i64 @run_handlers(ptr %caller) nounwind {{
+define internal i64 @run_handlers(ptr %caller) nounwind {
   call void @return_to_python(ptr %caller)
   %process = call i32 @getpid()
   %status = call i32 @PyErr_CheckSignals()
   %process_now = call i32 @getpid()
   call void @leave_python(ptr %caller)
   %has_forked = icmp ne i32 %process, %process_now
-  %unless_raised = select i1 %has_forked, i64 {FORKED}, i64 0
+  %unless_raised = select i1 %has_forked, i64 $FORKED, i64 0
   %has_raised = icmp ne i32 %status, 0
-  %outcome = select i1 %has_raised, i64 {RAISED}, i64 %unless_raised
+  %outcome = select i1 %has_raised, i64 $RAISED, i64 %unless_raised
   ret i64 %outcome
-}}
+}
 
-define internal void @leave_python(ptr %caller) nounwind {{
+define internal void @leave_python(ptr %caller) nounwind {
   %state = call ptr @PyEval_SaveThread()
   store ptr %state, ptr %caller
   %mode = call i64 @enter_float_mode()
   %mode_field = getelementptr %Caller, ptr %caller, i64 0, i32 1
   store i64 %mode, ptr %mode_field
   ret void
-}}
+}
 
-define internal void @return_to_python(ptr %caller) nounwind {{
+define internal void @return_to_python(ptr %caller) nounwind {
   %mode_field = getelementptr %Caller, ptr %caller, i64 0, i32 1
   %mode = load i64, ptr %mode_field
   call void @leave_float_mode(i64 %mode)
   %state = load ptr, ptr %caller
   call void @PyEval_RestoreThread(ptr %state)
   ret void
-}}
+}
 
-{clock_text()}
 @main_thread = external global i64
 declare i32 @getpid()
 declare i64 @pthread_self()
 declare i32 @PyErr_CheckSignals()
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
-"""

@@ -1,0 +1,249 @@
+; The way from Python into a model: one built-in function for all models.
+;
+; `launch(plan, inputs)` checks a dict of arrays against a plan, makes the outputs, and runs the
+; entry point without the GIL. It returns the list of outputs, or else a number: $UNFIT, $BUSY, or
+; that of a failed requirement's message. It raises what a signal handler raised meanwhile.
+;
+; `Plan` in `shim.py` writes the table that this reads.
+
+%Object = type { [$BYTES_BEFORE_TYPE x i8], ptr } ; A PyObject, which ends with its type.
+; A numpy array: the object, data, rank, shape, strides, base, dtype and flags.
+%Array = type { %Object, ptr, i32, ptr, ptr, ptr, ptr, i32 }
+; An input or an output: its key, dtype, rank and shape.
+%Slot = type { ptr, ptr, i64, ptr }
+; The entry point, the pool's run or null, threads, lock, the counts of inputs and of outputs.
+%Header = type { ptr, ptr, i64, ptr, i64, i64 }
+; The header, the first words of the frame, and a slot for each input and then each output.
+%Plan = type { %Header, [$FRAME_BUFFERS x i64], [0 x %Slot] }
+
+@name = internal constant [7 x i8] c"launch\00"
+%PyMethodDef = type { ptr, ptr, i32, ptr }
+@method = global %PyMethodDef { ptr @name, ptr @launch, i32 $METH_FASTCALL, ptr null }
+
+define internal ptr @launch(ptr %self, ptr %arguments, i64 %argument_count) nounwind {
+start:
+  %plan_object = load ptr, ptr %arguments
+  %second = getelementptr ptr, ptr %arguments, i64 1
+  %inputs = load ptr, ptr %second
+  %plan = call ptr @PyBytes_AsString(ptr %plan_object)
+  %header = load %Header, ptr %plan
+  %input_count = extractvalue %Header %header, 4
+  %output_count = extractvalue %Header %header, 5
+  %slots = getelementptr %Plan, ptr %plan, i64 0, i32 2
+  %count = add i64 %input_count, %output_count
+  %frame_words = add i64 %count, $FRAME_BUFFERS
+  %frame = alloca i64, i64 %frame_words
+  %arrays = alloca ptr, i64 %count
+  %buffers = getelementptr ptr, ptr %frame, i64 $FRAME_BUFFERS
+  %type_field = getelementptr %Object, ptr %inputs, i64 0, i32 1
+  %type = load ptr, ptr %type_field
+  %is_dict = icmp eq ptr %type, @dict
+  br i1 %is_dict, label %measure, label %decline
+measure:
+  %given = call i64 @PyDict_Size(ptr %inputs)
+  %is_complete = icmp eq i64 %given, %input_count
+  br i1 %is_complete, label %collecting, label %decline
+decline:
+  %unfit = call ptr @PyLong_FromLongLong(i64 $UNFIT)
+  ret ptr %unfit
+
+; Own a reference to every array, since another thread may change the dict during the run.
+collecting:
+  %held = phi i64 [0, %measure], [%more_held, %hold]
+  %slot = getelementptr %Slot, ptr %slots, i64 %held
+  %has_all = icmp eq i64 %held, %count
+  br i1 %has_all, label %lock, label %collect
+collect:
+  %is_input = icmp ult i64 %held, %input_count
+  br i1 %is_input, label %find, label %make
+find:
+  %input = call ptr @find_input(ptr %slot, ptr %inputs)
+  %is_unfit = icmp eq ptr %input, null
+  br i1 %is_unfit, label %fail, label %hold
+make:
+  %output = call ptr @new_output(ptr %slot)
+  %has_raised = icmp eq ptr %output, null
+  br i1 %has_raised, label %finish, label %hold
+hold:
+  %array = phi ptr [%input, %find], [%output, %make]
+  %array_place = getelementptr ptr, ptr %arrays, i64 %held
+  store ptr %array, ptr %array_place
+  %data_field = getelementptr %Array, ptr %array, i64 0, i32 1
+  %data = load ptr, ptr %data_field
+  %buffer = getelementptr ptr, ptr %buffers, i64 %held
+  store ptr %data, ptr %buffer
+  %more_held = add i64 %held, 1
+  br label %collecting
+
+lock:
+  %lock_word = extractvalue %Header %header, 3
+  %was_locked = atomicrmw xchg ptr %lock_word, i64 1 acquire
+  %is_ours = icmp eq i64 %was_locked, 0
+  br i1 %is_ours, label %run, label %busy
+run:
+  %error = call i64 @run_unlocked(ptr %plan, ptr %frame)
+  store atomic i64 0, ptr %lock_word release, align 8
+  switch i64 %error, label %fail [
+    i64 0, label %succeed
+    i64 $RAISED, label %finish
+    i64 $FORKED, label %busy
+  ]
+busy:
+  br label %fail
+fail:
+  %reason = phi i64 [$UNFIT, %find], [$BUSY, %busy], [%error, %run]
+  %number = call ptr @PyLong_FromLongLong(i64 %reason)
+  br label %finish
+succeed:
+  %outputs = getelementptr ptr, ptr %arrays, i64 %input_count
+  %list = call ptr @new_list(ptr %outputs, i64 %output_count)
+  br label %finish
+
+finish:
+  %result = phi ptr [null, %make], [null, %run], [%number, %fail], [%list, %succeed]
+  br label %releasing
+releasing:
+  %released = phi i64 [0, %finish], [%more_released, %release]
+  %is_done = icmp eq i64 %released, %held
+  br i1 %is_done, label %done, label %release
+release:
+  %held_place = getelementptr ptr, ptr %arrays, i64 %released
+  %held_array = load ptr, ptr %held_place
+  call void @Py_DecRef(ptr %held_array)
+  %more_released = add i64 %released, 1
+  br label %releasing
+done:
+  ret ptr %result
+}
+
+; A new reference to the input, or null if it is missing or not exactly what the slot says.
+define internal ptr @find_input(ptr %slot, ptr %inputs) nounwind {
+start:
+  %wanted = load %Slot, ptr %slot
+  %name = extractvalue %Slot %wanted, 0
+  %array = call ptr @PyDict_GetItem(ptr %inputs, ptr %name)
+  %is_missing = icmp eq ptr %array, null
+  br i1 %is_missing, label %unfit, label %check_type
+check_type:
+  %type_field = getelementptr %Object, ptr %array, i64 0, i32 1
+  %type = load ptr, ptr %type_field
+  %is_array = icmp eq ptr %type, @ndarray
+  br i1 %is_array, label %check_layout, label %unfit
+check_layout:
+  %rank_field = getelementptr %Array, ptr %array, i64 0, i32 2
+  %short_rank = load i32, ptr %rank_field
+  %rank = zext i32 %short_rank to i64
+  %wanted_rank = extractvalue %Slot %wanted, 2
+  %has_rank = icmp eq i64 %rank, %wanted_rank
+  %flags_field = getelementptr %Array, ptr %array, i64 0, i32 7
+  %flags = load i32, ptr %flags_field
+  %layout = and i32 %flags, $CONTIGUOUS_AND_ALIGNED
+  %is_plain = icmp eq i32 %layout, $CONTIGUOUS_AND_ALIGNED
+  %has_layout = and i1 %has_rank, %is_plain
+  br i1 %has_layout, label %check_elements, label %unfit
+check_elements:
+  %shape_field = getelementptr %Array, ptr %array, i64 0, i32 3
+  %shape = load ptr, ptr %shape_field
+  %wanted_shape = extractvalue %Slot %wanted, 3
+  %shape_bytes = mul i64 %rank, 8
+  %order = call i32 @memcmp(ptr %shape, ptr %wanted_shape, i64 %shape_bytes)
+  %has_shape = icmp eq i32 %order, 0
+  %dtype_field = getelementptr %Array, ptr %array, i64 0, i32 6
+  %dtype = load ptr, ptr %dtype_field
+  %wanted_dtype = extractvalue %Slot %wanted, 1
+  %equivalence = call i8 @PyArray_EquivTypes(ptr %dtype, ptr %wanted_dtype)
+  %has_dtype = icmp ne i8 %equivalence, 0
+  %fits = and i1 %has_shape, %has_dtype
+  br i1 %fits, label %found, label %unfit
+found:
+  call void @Py_IncRef(ptr %array)
+  ret ptr %array
+unfit:
+  ret ptr null
+}
+
+define internal ptr @new_output(ptr %slot) nounwind {
+  %wanted = load %Slot, ptr %slot
+  %maker = extractvalue %Slot %wanted, 0
+  %is_plain = icmp eq ptr %maker, @None
+  br i1 %is_plain, label %by_numpy, label %by_maker
+by_maker:
+  %made = call ptr @PyObject_CallNoArgs(ptr %maker)
+  ret ptr %made
+by_numpy:
+  %dtype = extractvalue %Slot %wanted, 1
+  %rank = extractvalue %Slot %wanted, 2
+  %short_rank = trunc i64 %rank to i32
+  %shape = extractvalue %Slot %wanted, 3
+  call void @Py_IncRef(ptr %dtype) ; numpy takes this reference.
+  %array = call ptr @PyArray_NewFromDescr(
+    ptr @ndarray, ptr %dtype, i32 %short_rank, ptr %shape, ptr null, ptr null, i32 0, ptr null)
+  ret ptr %array
+}
+
+; Complete the frame, run the entry point without the GIL, and return the frame's error word.
+define internal i64 @run_unlocked(ptr %plan, ptr %frame) nounwind {
+  %caller = alloca %Caller
+  store %Caller zeroinitializer, ptr %caller
+  %header = load %Header, ptr %plan
+  %entry = extractvalue %Header %header, 0
+  %pool = extractvalue %Header %header, 1
+  %threads = extractvalue %Header %header, 2
+  %fixed_field = getelementptr %Plan, ptr %plan, i64 0, i32 1
+  %fixed = load [$FRAME_BUFFERS x i64], ptr %fixed_field
+  store [$FRAME_BUFFERS x i64] %fixed, ptr %frame
+  %poll_field = getelementptr i64, ptr %frame, i64 $FRAME_POLL
+  store ptr @poll_signals, ptr %poll_field
+  %caller_field = getelementptr i64, ptr %frame, i64 $FRAME_CALLER
+  store ptr %caller, ptr %caller_field
+  call void @leave_python(ptr %caller)
+  %is_alone = icmp eq ptr %pool, null
+  br i1 %is_alone, label %alone, label %together
+alone:
+  call void %entry(ptr %frame, i64 0, i64 1)
+  br label %done
+together:
+  call void %pool(ptr %entry, ptr %frame, i64 %threads)
+  br label %done
+done:
+  call void @return_to_python(ptr %caller)
+  %error_field = getelementptr i64, ptr %frame, i64 $FRAME_ERROR
+  %error = load i64, ptr %error_field
+  ret i64 %error
+}
+
+define internal ptr @new_list(ptr %items, i64 %count) nounwind {
+start:
+  %list = call ptr @PyList_New(i64 %count)
+  %has_raised = icmp eq ptr %list, null
+  br i1 %has_raised, label %done, label %filling
+filling:
+  %filled = phi i64 [0, %start], [%more_filled, %fill]
+  %is_full = icmp eq i64 %filled, %count
+  br i1 %is_full, label %done, label %fill
+fill:
+  %place = getelementptr ptr, ptr %items, i64 %filled
+  %item = load ptr, ptr %place
+  call void @Py_IncRef(ptr %item)
+  call i32 @PyList_SetItem(ptr %list, i64 %filled, ptr %item)
+  %more_filled = add i64 %filled, 1
+  br label %filling
+done:
+  ret ptr %list
+}
+
+@None = external global i8
+@dict = external global i8
+@ndarray = external global i8
+declare i32 @memcmp(ptr, ptr, i64)
+declare void @Py_IncRef(ptr)
+declare void @Py_DecRef(ptr)
+declare ptr @PyBytes_AsString(ptr)
+declare i64 @PyDict_Size(ptr)
+declare ptr @PyDict_GetItem(ptr, ptr)
+declare ptr @PyList_New(i64)
+declare i32 @PyList_SetItem(ptr, i64, ptr)
+declare ptr @PyLong_FromLongLong(i64)
+declare ptr @PyObject_CallNoArgs(ptr)
+declare i8 @PyArray_EquivTypes(ptr, ptr)
+declare ptr @PyArray_NewFromDescr(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
