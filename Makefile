@@ -41,7 +41,7 @@ fuzz: .venv/has-test
 gpu: .venv/has-integration
 	$(INSTALL) --editable '.[cuda]'
 	BRAZE_TEST_GPU=cuda $(WITH_PTXAS) $(BIN)/pytest --quiet \
-	  test/unit/backends/ptx test/unit/test_fuzzers.py test/integration/gpu
+	  test/unit/backends/ptx test/unit/runtime/cuda test/unit/test_fuzzers.py test/integration/gpu
 	$(MAKE) conformance ARGS="--target cuda"
 	$(BIN)/python -m benchmarks.gpu
 

@@ -19,9 +19,7 @@ def test_pyproject_lists_every_package():
 
 def test_the_wheel_has_the_runtimes_llvm_files():
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    data = settings["tool"]["setuptools"][
-        "package-data"
-    ]
+    data = settings["tool"]["setuptools"]["package-data"]
     folders = {ROOT.joinpath(*package.split(".")[1:]): globs for package, globs in data.items()}
     shipped = {file for at, globs in folders.items() for glob in globs for file in at.glob(glob)}
     assert shipped >= set((ROOT / "runtime").rglob("*.ll")) != set()
