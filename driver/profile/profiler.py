@@ -27,7 +27,7 @@ class KernelProfile(NamedTuple):
     calls: int
     seconds: float
     work: Work | None
-    """Unknown if the source was at the loop level already, or if a size is open."""
+    """Unknown if the source was at the loop level already, if a size is open, or for a phase."""
     operators: list[str]
     locations: list[str]
     """Of the operators at its first call site."""
@@ -82,5 +82,5 @@ class Profiler(Stopwatch):
             elif isinstance(op, te.KernelOp) and op.is_scheduled:
                 if not mentioned_sizes(op):  # A size that comes from the data is only guessed.
                     self._work[name] = work_of(op.read())
-                if describe(op.location):  # A kernel that was split from another has its location.
-                    self._operators.setdefault(name, self._operators.get(op.location, []))
+            if describe(op.location):  # A part or a phase of a kernel has that one's location.
+                self._operators.setdefault(name, self._operators.get(op.location, []))

@@ -77,7 +77,7 @@ def _attempt(s, name, arguments, options, is_checked):
 # fmt: off
 WEIGHTS = {
     "split": 5, "unsplit": 1, "resize": 1, "reorder": 5, "block": 2, "fuse": 2, "join": 2,
-    "join_nests": 1, "fission": 2, "unroll": 1, "peel": 1, "vectorize": 3, "unroll_and_jam": 2,
+    "join_nests": 3, "fission": 5, "unroll": 1, "peel": 1, "vectorize": 3, "unroll_and_jam": 2,
     "tile": 2, "untile": 1, "tails": 2, "tensorize": 1, "parallel": 3, "bind": 4, "serialize": 1,
     "compute_at": 6, "store_at": 8, "inline": 1, "pack": 3, "prefetch": 1, "rfactor": 6,
 }

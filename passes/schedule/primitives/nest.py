@@ -172,7 +172,7 @@ class LoopNest:
         except BaseException as error:
             restore()
             if isinstance(error, LocatedError):
-                raise refusal(error.reason) from None
+                raise refusal(error.reason.removeprefix("the schedule is illegal here: ")) from None
             raise
         finally:
             self._is_deferring = False

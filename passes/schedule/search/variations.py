@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from random import Random
 
 from braze.dialects.scalar import terms
@@ -17,6 +18,8 @@ from .recipes import Recipe, Subject, copies_in, recipe_of
 
 # Mostly one move, but some gains need two or three at once.
 _MOVE_COUNTS = (1, 1, 1, 2, 2, 3)
+# A larger tile only spills, and can take LLVM minutes.
+_MOST_REGISTER_FILES = 2
 
 
 def default_recipe(subject: Subject) -> Recipe:
@@ -44,7 +47,13 @@ def vary(subject: Subject, recipe: Recipe, random: Random) -> Recipe | None:
             add_tails(s)
     except ScheduleError:
         return None
-    return recipe_of(s.kernel)
+    most = _MOST_REGISTER_FILES * s.target.registers * s.target.lanes
+    return recipe_of(s.kernel) if all(_tile_size(s, stage) <= most for stage in s.stages) else None
+
+
+def _tile_size(s: Schedule, stage: Stage) -> int:
+    tiled = [loop for loop in s.loops(stage) if loop.kind in ("rows", "lanes")]
+    return math.prod(loop.step for loop in tiled if loop.axis in stage.all_axes)
 
 
 def _take_apart(s: Schedule, random: Random) -> Draft:

@@ -223,7 +223,7 @@ REFUSALS = {
     "pack: the loop is not around": lambda s, z: s.pack(z.operands[0], s.loop("y", "i")),
     "rfactor: .* split the loop over k first": lambda s, z: s.rfactor(z.k),
     "tensorize: .* it computes mul.any f64": lambda s, z: s.tensorize(z, "fma.f64"),
-    "vectorize: .* a tile has at most 4096 elements": lambda s, z: s.vectorize(z.j, 8192),
+    "vectorize: a tile has at most 4096 elements": lambda s, z: s.vectorize(z.j, 8192),
 }
 
 
