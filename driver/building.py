@@ -1,4 +1,8 @@
-"""From a request to a program, by way of the cache."""
+"""From a request to a program: what `braze.compile` does.
+
+The cache is asked first. Otherwise the source is imported, the passes run, and the back end for the
+target makes code. `@init` then runs, and the result is stored in the cache.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,7 @@ from .saved import Compiled
 
 
 def build_program(request: Request, threads: int, cache: bool) -> Compiled:
-    """Its `@init` has run, unless it is for a GPU, or a processor that this one is not."""
+    """Compile a request. `@init` is run too, unless the code is for a GPU or cannot run here."""
     entry = CacheEntry.of(request) if cache else None
     if entry and (program := entry.load(threads)):
         return program

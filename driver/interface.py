@@ -24,7 +24,7 @@ class Stats:
     """What a run costs."""
 
     kernels: int
-    """Top-level loop nests and copies, by call site."""
+    """The kernel calls in `@main`, copies included. A call in a loop counts once."""
     scratch_bytes: int
     """Memory for intermediates, all threads together. Open sizes are the latest call's."""
 
@@ -104,8 +104,8 @@ class Model:
 
 
 def accept_extra_inputs(model: Model, find_run: Callable[[], Run]) -> None:
-    """Hand over the calls that give more inputs than the model lists.
+    """Send calls that give more inputs than the model lists to the function from `find_run`.
 
-    `find_run` is pickled with the model, and raises if nothing can take them.
+    `find_run` is pickled with the model, and raises if such calls are impossible.
     """
     model._other_run = find_run

@@ -152,7 +152,7 @@ class Pipeline:
 
 
 def warn_of_skipped(wanted: Iterable[str], run: Collection[str]) -> None:
-    """A pass that was added and never runs would seem to be right, and to change nothing."""
+    """Warn of an added pass that is skipped. Otherwise it would seem to run and change nothing."""
     for name in sorted({*wanted} - {*run, *Pipeline.default().names}):
         message = "warning: the pass %s does not run: its place is outside what is compiled here"
         logging.getLogger("braze").warning(message, name)

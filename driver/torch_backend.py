@@ -108,7 +108,10 @@ def _compile(
 
 
 def _like(example: Any, array: Array) -> Any:
-    """A number, or a tensor with its axes in PyTorch's order, as a later `view` may need."""
+    """A result in the form of `example`: a number, or a tensor with the same order of strides.
+
+    A later `view` may rely on that order.
+    """
     if not isinstance(example, torch.Tensor):
         return array.item()
     result = tensor_of(array)

@@ -1,5 +1,10 @@
-"""ONNX models that are compiled again at a call: for the values of inputs that decide a shape, or
-because the caller overrides an initializer or the seed of random numbers."""
+"""ONNX models that are compiled again at a call.
+
+A model whose shapes depend on an input's value, as in `Reshape(x, shape)`, cannot be compiled until
+that value comes. Each call then looks up a variant by the bytes of those inputs, and compiles one
+if there is none. A call that overrides an initializer, or the seed of random numbers, gets a
+variant in the same way.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +37,7 @@ if TYPE_CHECKING:
 Build: TypeAlias = Callable[[Request], Model]
 Reread: TypeAlias = Callable[[], "OnnxModel"]
 
-# Each holds its own code and may pack the weights anew. A caller usually goes round a few values.
+# Each variant has its own code, and may have its own packed weights. Most callers need a few.
 MAX_VARIANTS = 16
 
 
@@ -53,7 +58,7 @@ def model_with_variants(request: Request, build: Build) -> Model:
 
 
 class _Overrides:
-    """Gives what runs a model with initializers overridden. It reads the source on first need."""
+    """Handles calls that override initializers. It reads the model again at the first such call."""
 
     def __init__(self, reread: Reread, request: Request, build: Build) -> None:
         self._reread, self._request, self._build = reread, replace(request, source=""), build
@@ -87,7 +92,7 @@ class _Variants:
         self._source, self._request, self._build = source, request, build
         self._is_for_gpu = request.target in GPU_NAMES
         self._deciding = frozenset(deciding)
-        """Grows, since one value may be needed to find that another is."""
+        """The inputs whose values decide a shape. Compiling with some may show that more do."""
         self._signatures: dict[frozenset[str], Signature] = {}
         self._models: OrderedDict[Hashable, Model] = OrderedDict()
         self._latest: Model | None = None
@@ -176,10 +181,10 @@ class _Variants:
 
 
 def _reader(request: Request, stamps: Mapping[str, Stamp | None]) -> Reread | None:
-    """How to get the source as it is now, if a call may give more inputs than it lists.
+    """A function that reads the model again, or `None` if no call can override anything.
 
-    A file is not opened to find out: a model that comes from the cache never imports onnx.
-    `stamps` will be those of the files that compiling reads.
+    A file is not opened to find that out, because a model from the cache must not import onnx.
+    Compiling fills `stamps` later, with the versions of the files that it reads.
     """
     if request.filename is not None:
         path = os.path.abspath(request.filename)
@@ -198,7 +203,7 @@ def _reader(request: Request, stamps: Mapping[str, Stamp | None]) -> Reread | No
 def _read_unchanged(
     path: str, stamp: Stamp | None, stamps: Mapping[str, Stamp | None] = {}
 ) -> OnnxModel:
-    """`stamps` has its external data files as they were."""
+    """Read a model again, unless it or its external data has changed since it was compiled."""
     from ..frontends.onnx import OnnxModel
 
     changed = [path]

@@ -26,7 +26,7 @@ def apply(code: Builder, name: str, dtype: DType, *operands: Value) -> Value:
     if name == "select":
         return code.select(*operands)
     if dtype in HALVES:
-        # f32 has enough bits that rounding twice is rounding once, except for an fma.
+        # Computing in f32 and then rounding gives the correctly rounded result, except for an fma.
         wide = DType.F64 if name == "fma" else DType.F32
         result = apply(code, name, wide, *(cast(code, value, dtype, wide) for value in operands))
         return result if FUNCTIONS[name].compares else cast(code, result, wide, dtype)
@@ -69,7 +69,11 @@ def _float_function(code: Builder, name: str, x: Value, *rest: Value) -> Value:
 
 
 def _float_extreme(code: Builder, beats: str, a: Value, b: Value) -> Value:
-    """A compare and a select are one x86 instruction, which gives `b` if either is NaN."""
+    """A min or a max that keeps NaNs.
+
+    x86 has one instruction for the compare and the select, which gives `b` if either is NaN. So
+    only a NaN in `a` needs a second select, and a constant goes there.
+    """
     if _is_number(b):
         a, b = b, a
     result = code.select(code.compare(beats, a, b), a, b)
@@ -115,7 +119,7 @@ def _integer_function(code: Builder, name: str, dtype: DType, x: Value, *rest: V
             most = constant(x.type, dtype.bits - 1)
             return code.binary("ashr", x, code.intrinsic("umin", rest[0], most))
         case "shl" | "shr":
-            # Given a bare count, NVPTX drops the test and then shifts by its low 32 bits alone.
+            # Without this mask, NVPTX drops the range test and shifts by the count's low 32 bits.
             count = code.binary("and", rest[0], 63) if dtype.bits == 64 else rest[0]
             shifted = code.binary("shl" if name == "shl" else "lshr", x, count)
             return code.select(code.compare("icmp uge", rest[0], dtype.bits), 0, shifted)

@@ -1,4 +1,10 @@
-"""Writing LLVM functions as text, which is thirty times faster than building `llvmlite.ir`."""
+"""Writing LLVM functions as text, which is thirty times faster than building `llvmlite.ir`.
+
+A function is a stack of regions: its body, and the loops and branches that are open. Each region
+remembers the text of its pure instructions, so a repeated one is written only once. A pure
+instruction can also be put into an outer region, and so out of a loop. Braze runs none of LLVM's
+optimisation passes, and these two stand in for them.
+"""
 
 from __future__ import annotations
 
@@ -29,13 +35,13 @@ class Machine:
     """What the choice of instructions depends on."""
 
     lanes: int
-    """Of a register. With 1, as on a GPU, every register is a scalar."""
+    """The lanes of one register. With 1, as on a GPU, every register is a scalar."""
     masked_load_bytes: int | None
     """The narrowest element that has a cheap masked load, if any has."""
     masked_store_bytes: int | None
     has_fast_gather: bool
     gather_words: Callable[[Builder, Type, Value, Value], Value] | None
-    """Its own way to read a register of 32-bit elements, given an address and i32 offsets."""
+    """A special way to gather a register of 32-bit elements, from an address and i32 offsets."""
     converts_f16: bool
 
 
@@ -92,7 +98,7 @@ class Builder:
         self._regions[-1].lines.append(f"  {instruction}")
 
     def emit(self, type_: Type, instruction: str) -> Value:
-        """An instruction whose place matters."""
+        """An instruction that must stay here and is never shared, such as a load."""
         return self._append(len(self._regions) - 1, type_, instruction)
 
     def pure(self, type_: Type, instruction: str, depth: int | None = None) -> Value:
@@ -104,7 +110,7 @@ class Builder:
         return value
 
     def once(self, key: str, compute: Callable[[], Value]) -> Value:
-        """What `compute` gave for this key before, if that value is still in reach."""
+        """Call `compute`, unless an enclosing region already has a value for this key."""
         if known := self._known(key):
             return known
         value = compute()
@@ -228,7 +234,7 @@ class Builder:
         *,
         likely: bool = False,
     ) -> list[Value]:
-        """Run one of two regions, and return its values. `likely` moves the second aside."""
+        """Emit an if-else, and return its values. With `likely`, the else is marked as rare."""
         first, second, join = self._label("then"), self._label("else"), self._label("join")
         arms: list[tuple[_Region, Sequence[Value]]] = []
         for label, body in ((first, then), (second, otherwise)):

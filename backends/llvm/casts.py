@@ -86,7 +86,8 @@ def _to_f16(code: Builder, value: Value) -> Value:
     )
     normal = _round_off(code, rebiased, _F16_DROPPED_BITS)
     result = code.intrinsic("umin", normal, constant(normal.type, _F16_INFINITY))
-    # The last place of 0.5 is the least subnormal f16, so the sum's low bits count those.
+    # In f32, the last bit of 0.5 is worth the least subnormal f16. So adding 0.5 leaves the rounded
+    # f16 in the low bits.
     subnormal = code.convert("bitcast", code.binary("fadd", magnitude, 0.5), "i32")
     result = code.select(code.compare("fcmp olt", magnitude, 2.0**-14), subnormal, result)
     result = code.select(code.compare("fcmp uno", value, value), _F16_INFINITY | 0x200, result)
@@ -102,7 +103,10 @@ def _round_off(code: Builder, bits: Value, dropped: int) -> Value:
 
 
 def _to_f32_rounding_to_odd(code: Builder, value: Value, source: DType) -> Value:
-    """Keep any lost bit in the last place, so that a second rounding is still correct."""
+    """Convert to f32, and set the last bit if that was inexact.
+
+    Rounding this to 16 bits gives the same as rounding the original value once.
+    """
     if source is DType.F32 or source.bits <= 16:
         return cast(code, value, source, DType.F32)
     if source.is_integer and source.bits == 64:

@@ -1,4 +1,9 @@
-"""The walk over the body of a kernel or a function."""
+"""The walk over the body of a kernel or a function, which writes LLVM text for each operation.
+
+Each value of loop IR maps to a `Tile`: rows of LLVM registers. An operation on tiles is written
+once for each register. With 8 lanes in a register, a `scalar.add` of `vector<6x16xf32>` is 12
+`fadd`s. A loop's carried tiles become one phi for each register.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +36,10 @@ LoopBody = Callable[..., Sequence[Value]]
 
 
 class Emitter:
-    """Emits what means the same on every processor. A back end adds the first four methods."""
+    """Emits the operations that are alike on every processor.
+
+    A back end derives from it, and supplies `symbol`, `share`, `require` and `emit_other`.
+    """
 
     def __init__(self, unit: Unit) -> None:
         self.code = Builder(unit)
@@ -39,7 +47,7 @@ class Emitter:
         self.tiles: dict[SSAValue, Tile] = {}
 
     def symbol(self, name: str) -> Value:
-        """An open size."""
+        """The value of an open size."""
         raise NotImplementedError
 
     def share(self, op: loop.ParallelOp, start: Value, stop: Value, run: RunRange) -> None:
@@ -89,7 +97,7 @@ class Emitter:
     def count(
         self, op: Counting, start: Value, stop: Value, initial: Sequence[Value], body: LoopBody
     ) -> list[Value]:
-        """The steps of a loop that this thread takes."""
+        """Emit a counted loop. The CPU overrides this, to poll for signals in a long one."""
         return self.code.loop(start, stop, initial, body)
 
     def emit_function(self, op: loop.FunctionOp) -> None:

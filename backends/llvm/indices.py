@@ -1,4 +1,10 @@
-"""Index expressions as instructions."""
+"""Index expressions as instructions.
+
+An expression's terms are added up from the one that changes least often, and each instruction goes
+into the outermost loop that has its operands. For `i * 1536 + row * 256 + k` inside a loop over
+`k`, `i * 1536` is computed before the loop, `k` is added once for the whole tile, and each row only
+adds a constant. Terms with `lane` become vectors, which are constants where possible.
+"""
 
 from __future__ import annotations
 
@@ -117,7 +123,7 @@ class Indices:
         return self._fold("add", parts)
 
     def _fold(self, opcode: str, values: list[Value]) -> Value:
-        """Add or multiply scalars: those that change least first, and all constants as one."""
+        """Add or multiply scalars: those from outer loops first, and all constants as one."""
         neutral = number = int(opcode == "mul")
         for value in values:
             if value.number is not None:
@@ -133,7 +139,7 @@ class Indices:
             return self.symbol(atom.name) if atom.kind == "symbol" else self.variables[atom.name]
         if not atom.is_long:
             return self._applied(atom)
-        # Many operations mention one long size, and only the first walks through it.
+        # Many operations may use the same long size, so its value is computed only once.
         leaves = [self.symbol(name) for name in sorted(atom.symbols)]
         leaves += [self.variables[name] for name in sorted(atom.variables)]
         key = " ".join([atom, *[leaf.text for leaf in leaves]])

@@ -1,4 +1,10 @@
-"""Moving tiles to and from memory. Addresses need only their element's alignment."""
+"""Moving tiles to and from memory. Addresses need only their element's alignment.
+
+A tile moves one register at a time, and only its `active` leading lanes may touch memory. If that
+number is a constant, the last register gets a shorter or a masked access. If it is known only in
+the run, all registers get masks. Where masks are slow, the code first tests whether all lanes are
+active, and then uses plain accesses.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +17,7 @@ from .tiles import Tile, spans
 from .values import I32, I64, Type, Value, constant, constant_vector, memory_element
 
 Extent: TypeAlias = int | Value
-"""The lanes of a register that touch memory: so many leading ones, or those of a mask."""
+"""The lanes of a register that touch memory: a number of leading lanes, or a mask."""
 
 
 class Piece(NamedTuple):

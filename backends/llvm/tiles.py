@@ -1,4 +1,8 @@
-"""Tiles as rows of registers, and the operations that move elements between them."""
+"""Tiles as rows of registers, and the operations that move elements between them.
+
+With 8 lanes in a register, `vector<2x12xf32>` is two rows of two registers. The last four lanes of
+each row's second register are padding, which must never reach memory or a reduction.
+"""
 
 from __future__ import annotations
 
@@ -148,7 +152,10 @@ def _lane(code: Builder, row: Sequence[Value], lane: int) -> Value:
 
 
 def _pick(code: Builder, row: Sequence[Value], picks: Sequence[int]) -> Value:
-    """One register of lanes of a row: one shuffle for two sources, and one for each further."""
+    """One register, filled with the lanes `picks` of a row.
+
+    Lanes from two registers take one shuffle, and each further register takes another.
+    """
     width = code.machine.lanes
     first, *others = dict.fromkeys(pick // width for pick in picks)
     padding = [None] * (width - len(picks))
@@ -190,7 +197,11 @@ def _transpose_square(code: Builder, given: Sequence[Value]) -> list[Value]:
 def _reduce_row(
     code: Builder, combine: Callable[[Value, Value], Value], row: Sequence[Value], lanes: int
 ) -> Value:
-    """Fold in halves. What the last register holds joins in pieces, so no padding enters."""
+    """Reduce a row to a scalar, by combining the two halves of a vector again and again.
+
+    The lanes of a partly filled last register join at the steps where they fit, without its
+    padding.
+    """
     if lanes == 1:
         return row[0]
     width = code.machine.lanes

@@ -37,7 +37,7 @@ I1, I32, I64, PTR, VOID = (Type(name) for name in ("i1", "i32", "i64", "ptr", "v
 
 
 class Value(NamedTuple):
-    """An operand. It prints with its type, and `text` is without."""
+    """An operand. `str` gives it with its type, and `text` without."""
 
     type: Type
     text: str

@@ -22,7 +22,7 @@ T = TypeVar("T", bound=Hashable)
 
 
 class Option(Data[T], ABC):
-    """An attribute with a bare spelling."""
+    """An attribute that an operation writes without the attribute's name, as in `axis = 1`."""
 
     @classmethod
     @abstractmethod

@@ -19,7 +19,7 @@ from .types.spec import Port
 from .types.values import is_buffer, spec_of
 
 FORMAT_VERSION = 1
-"""Of the text. A module without `braze.version` is version 1."""
+"""The version of the IR's text format. A module without `braze.version` is version 1."""
 
 Level = Literal["graph", "te", "loop"]
 

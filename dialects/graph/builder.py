@@ -72,7 +72,7 @@ class Tensor:
     __gt__, __ge__ = _operator("gt"), _operator("ge")
 
     def __eq__(self, other: object) -> bool:
-        """Python's own answer would be False, which the next operator would take for 0."""
+        """Refused: Python's default would give False, which arithmetic would silently take as 0."""
         if isinstance(other, Tensor | Number):
             raise TypeError("compare tensors with Builder.eq or Builder.ne, not with == or !=")
         return NotImplemented

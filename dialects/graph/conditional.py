@@ -170,7 +170,7 @@ class WhileOp(Conditional):
 
     @property
     def steps_name(self) -> str | None:
-        """Of the size that counts the steps, if there is a stack."""
+        """The name of the size that counts the steps, if there is a stack."""
         stacks = _specs(self.sliced(self.results))
         return min(expr.symbols(stacks[0].shape[0])) if stacks else None
 
@@ -179,7 +179,7 @@ class WhileOp(Conditional):
         return self.extents(_specs(self.block.args), _specs(self.carried(values)))
 
     def slice_extents(self) -> dict[str, Size]:
-        """The stacks' defined sizes, but for the steps, from what a step yields."""
+        """The values of the stacks' defined sizes, except the number of steps."""
         return self.extents(self._slices(), _specs(self.sliced(self.terminator.operands)))
 
     def _slices(self) -> list[Spec]:

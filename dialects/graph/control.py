@@ -31,7 +31,10 @@ from .structure import YieldOp
 
 
 class ControlFlow(RegionOp, ABC):
-    """Its regions hold what a function does, and end in `graph.yield`. It is in no kernel."""
+    """A loop or a branch. Its regions are like a function's body, and end in `graph.yield`.
+
+    It is never inside a kernel.
+    """
 
     @staticmethod
     def print_pairs(

@@ -1,6 +1,7 @@
 """Working out, while compiling, the operations whose operands are small and known.
 
-Open sizes take part as expressions, so a model's shape arithmetic folds into `graph.sizes`.
+The operation is run with numpy. An open size takes part as an expression in an array of objects, so
+a model's shape arithmetic folds too: `[@batch, 12] * 2` becomes `graph.sizes [@batch * 2, 24]`.
 Weights are never read, and a tensor full of one number is never written out.
 """
 

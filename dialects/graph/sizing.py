@@ -65,5 +65,5 @@ class RequireOp(Op):
 
 
 def settled_sizes(op: Operation) -> Collection[str]:
-    """Those that it defines or checks. What mentions one of them later may not move before it."""
+    """The sizes that `op` defines or checks. A later use of one may not move before `op`."""
     return expr.symbols(op.value.data) if isinstance(op, RequireOp) else defined_sizes(op)

@@ -1,6 +1,11 @@
 """Sorting, composed of comparisons and gathers, so that all of it runs in vectors and threads.
 
-An element's position breaks ties. No two elements are then equal, and any method is stable.
+There are three methods. A short row is sorted by counting: an element's place is the number of
+elements that precede it, so [30, 10, 20] has the places [2, 0, 1]. A long row goes through a
+bitonic network, a fixed sequence of compare-and-swap steps. If only the first k elements are
+wanted, the row is first cut into chunks, and only the k chunks with the best elements are sorted.
+
+An element's position breaks ties. No two elements are then equal, so every method is stable.
 """
 
 from __future__ import annotations
@@ -28,12 +33,12 @@ from .gathers import GatherElementsOp, GatherOp, wrap_indices
 
 # Up to this length, comparing all pairs in one kernel beats the steps of a network.
 MAX_COUNTED = 192
-# Each round of chunks is a few more kernels to compile, and two leave little of any row.
+# How often chunking is repeated. Each round adds kernels, and two leave little of any row.
 CHUNK_ROUNDS = 2
-# Chunks pay in a row of this length, where they rule out all but one element in so many.
+# Chunks are used in a row of at least this length, if it is this many times longer than k.
 MIN_CHUNKED = 64
 MIN_CHUNK_SAVING = 8
-# For a row of an open length: a vector or two, which suits thousands of elements and up.
+# The chunk width for a row of open length: a vector or two, which suits thousands of elements.
 OPEN_CHUNK_WIDTH = 16
 # A row of an open length is taken to have under 2 ** 40 elements, which is a terabyte at least.
 OPEN_LEVELS = 40
@@ -115,7 +120,7 @@ class _Order:
     descending: bool
 
     def first(self, keys: Tensor, count: Size, widths: Sequence[int]) -> Tensor:
-        """The first few elements lie in the chunks whose best elements are the first few."""
+        """The first `count` elements lie in the `count` best chunks, so only those are sorted."""
         b, (rows, size) = keys.builder, keys.shape
         if not widths:
             return self._arranged(_Items(keys, _positions(b, size, size)), count)
@@ -190,7 +195,7 @@ def _is_at_most(low: Tensor, high: Tensor) -> Tensor:
 
 
 def _chunk_widths(size: Size, count: Size) -> list[int]:
-    """For each round, the power of two that leaves all rounds about as many elements to sort."""
+    """The chunk width of each round: a power of two, so that all rounds sort about as much."""
     if not isinstance(count, int):
         return []
     if not isinstance(size, int):

@@ -1,7 +1,7 @@
-"""What a pipeline will do, as bytes: equal bytes mean equal behaviour.
+"""What a pipeline will do, as bytes for the cache's key: equal bytes mean equal behaviour.
 
-A plug-in's file is no evidence. It may have been edited since it was loaded, and its passes may
-depend on values from anywhere. So this describes the live objects: each pass's options and
+Hashing a plug-in's file would not do. It may have been edited since it was loaded, and its passes
+may depend on values from anywhere. So this describes the live objects: each pass's options and
 bytecode, and all that the bytecode refers to. The result is only ever hashed.
 """
 
@@ -32,7 +32,7 @@ _KNOWN_PACKAGES = {
     *("abc", "builtins", "collections", "copyreg", "dataclasses", "enum", "functools"),
     *("itertools", "math", "operator", "typing", "_functools", "_operator"),
 }
-# The ways out of the process that those packages offer.
+# The names by which those packages can reach outside the process.
 _OUTSIDE_NAMES = {
     *("__import__", "breakpoint", "eval", "exec", "globals", "input", "open", "print"),
     *("fromfile", "genfromtxt", "load", "loadtxt", "memmap", "random"),
@@ -62,13 +62,13 @@ def behaviour_of(pipeline: Pipeline) -> bytes | None:
 
 
 def _extensions() -> object:
-    """A model may use any of them."""
+    """All that plug-ins have added, since a model may use any of it."""
     dialects = [(*each.operations, *each.attributes) for each in extensions.DIALECTS.values()]
     return extensions.OPERATIONS, extensions.ONNX_OPERATORS, dialects, extensions.VERSIONS
 
 
 class _Describer(pickle.Pickler):
-    """Pickle knows how to list an object's state. It only names code, which this spells out."""
+    """A pickler that writes out the code of functions and classes, where pickle only names them."""
 
     def __init__(self, stream: io.BytesIO) -> None:
         super().__init__(stream, _PROTOCOL)

@@ -23,9 +23,9 @@ _LIBRARIES = ("llvmlite", "ml_dtypes", "numpy", "onnx", "tensorflow", "tf2onnx",
 
 
 def compiler_state() -> object | None:
-    """It changes with any edit or upgrade, and finding it imports nothing.
+    """A value that changes with any edit of Braze or upgrade of a library. It imports nothing.
 
-    After a change while this process ran, nobody can say which version is running: then `None`.
+    It is `None` if a file has changed since this process began, as either version may be running.
     """
     stamps = {path: stamp_of(path) for path in (*_sources(), *_libraries())}
     if any(stamp and stamp.changed >= IMPORTED_AT for stamp in stamps.values()):
@@ -50,7 +50,7 @@ def _sources() -> Iterator[str]:
 
 
 def _libraries() -> Iterator[str]:
-    """The first file of each, which every installation writes anew."""
+    """The main file of each library, whose stamp changes with every installation."""
     for name in _LIBRARIES:
         if (spec := PathFinder.find_spec(name)) and spec.origin:
             yield spec.origin

@@ -1,7 +1,8 @@
 """One request's place in the cache.
 
-Its name is a digest of what was asked for. What the answer was made from is in its header: the
-compiler's state and the stamp of every file read. So a new version replaces the old one.
+The file's name is a hash of the request: the model's path, the options and the processor. Its
+header records the versions of Braze and of every file that was read, and it is used only while
+those match. So an edited model replaces its old entry instead of adding one.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ from .notices import repeat_notices
 
 
 class CacheEntry:
-    """No trouble with the disk is an error here: at worst, a model is compiled again."""
+    """A file in the cache. Disk errors are ignored: at worst, the model is compiled again."""
 
     def __init__(self, path: Path, limit: int) -> None:
         self._path = path
@@ -41,7 +42,7 @@ class CacheEntry:
             return None
         behaviour = b""
         if request.pipeline is not None or is_extended():
-            from .behaviour import behaviour_of  # loads xDSL, as either has already
+            from .behaviour import behaviour_of  # This loads xDSL, which is loaded by now anyway.
 
             if (behaviour := behaviour_of(request.passes())) is None:
                 return None
@@ -74,7 +75,7 @@ class CacheEntry:
     def store(
         self, program: Compiled, stamps: Mapping[str, Stamp | None], notices: Sequence[str]
     ) -> None:
-        """`stamps` are those of the files read, from before they were read."""
+        """Save a program. `stamps` are the versions that its files had before they were read."""
         digest = self._origin(stamps)
         nbytes = program.nbytes
         if digest is None or nbytes > self._limit or not all(map(self._is_firm, stamps.values())):
@@ -90,7 +91,7 @@ class CacheEntry:
         return None if state is None else _digest(self._path.name, state, stamps)
 
     def _is_firm(self, stamp: Stamp | None) -> bool:
-        """Whether any later write is sure to change it."""
+        """Whether any later write to the file is sure to change its stamp."""
         if stamp is None:
             return False
         return not stamp.is_coarse or stamp.changed + stamp.tick < self._started

@@ -12,7 +12,7 @@ _LOGGER = logging.getLogger("braze")
 
 @contextmanager
 def collecting_notices() -> Iterator[list[str]]:
-    """Those of this thread, which are logged all the same."""
+    """Collect the warnings that this thread logs. They are still logged as usual."""
     notices: list[str] = []
     thread = threading.get_ident()
 

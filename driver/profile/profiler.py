@@ -30,7 +30,7 @@ class KernelProfile(NamedTuple):
     """Unknown if the source was at the loop level already, if a size is open, or for a phase."""
     operators: list[str]
     locations: list[str]
-    """Of the operators at its first call site."""
+    """The locations of the operators at its first call site."""
 
 
 class Profiler(Stopwatch):
@@ -38,7 +38,7 @@ class Profiler(Stopwatch):
 
     def __init__(self, request: Request, threads: int) -> None:
         self._operators: dict[str | LocationAttr, list[tuple[str, str]]] = {}
-        """Their names and locations, by the name or the location of a kernel."""
+        """The name and location of each operator in a kernel, by the kernel's name or location."""
         self._work: dict[str, Work] = {}
         module = lower(request, self._observe)
         self.target = target_of(module)

@@ -49,6 +49,6 @@ class Stopwatch:
 
 
 def _rate(seconds: Array, ticks: Array) -> float:
-    """Of two clocks, read in pairs. A median, since a thread may be interrupted within a pair."""
+    """The seconds in a tick. It is a median, as a thread may be interrupted between the clocks."""
     apart = max(len(ticks) // 4, 1)
     return float(np.median((seconds[apart:] - seconds[:-apart]) / (ticks[apart:] - ticks[:-apart])))

@@ -12,14 +12,14 @@ from ...dialects.scalar.terms import Apply, Load, Source
 
 
 class Work(NamedTuple):
-    """Of one call."""
+    """The work of one call of a kernel."""
 
     flops: int
     """A function such as `exp` counts as one operation."""
     nbytes: int
     """Each element that is read or written counts once."""
     extents: str
-    """Of the largest stage, as in `128x3072 sum 768`."""
+    """The extents of the largest stage, as in `128x3072 sum 768`."""
 
 
 def work_of(kernel: te.Kernel) -> Work:

@@ -1,4 +1,11 @@
-"""What an importer takes to be true of open sizes, and every call then checks."""
+"""What an importer assumes of open sizes, and every call then checks.
+
+An assumption is a slack: an expression that must be at least 0. Adding tensors of the shapes `[@n]`
+and `[@m]` assumes `@n == @m`, which is the two slacks `@n - @m` and `@m - @n`.
+
+The importer also learns from that. It imports the model again with `@n` in the place of `@m`, so
+that the IR has one name for the size, and passes can see that the shapes are equal.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +23,7 @@ Slacks: TypeAlias = dict[Size, LocationAttr]
 
 
 class Assumptions:
-    """Gathered during an import. One that `learned` anything is repeated, to simpler IR."""
+    """The assumptions of one import. If it has `learned` something, importing again is simpler."""
 
     def __init__(self) -> None:
         self.slacks: Slacks = {}
@@ -24,7 +31,10 @@ class Assumptions:
         """Gives the node that is being imported."""
         self.learned = False
         self.data_sizes: set[str] = set()
-        """The symbols that the data defines. They are often 0, and no input can stand for one."""
+        """The sizes from the data.
+
+        They may well be 0, and are never replaced by an input's size.
+        """
         self._replacements: dict[Size, Size] = {}
         self._granted: set[Size] = set()
 
@@ -32,7 +42,10 @@ class Assumptions:
         self.slacks, self.learned, self.data_sizes = {}, False, set()
 
     def for_region(self) -> Assumptions:
-        """Those of a region that may not run, which say nothing about what is outside it."""
+        """Fresh assumptions for a region that may not run.
+
+        They must not bind the code outside it.
+        """
         inner = Assumptions()
         inner.data_sizes, inner._granted = self.data_sizes, set(self._granted)
         inner.locate = self.locate
@@ -50,7 +63,10 @@ class Assumptions:
         self.require(expr.nonzero_slack(size))
 
     def holds(self, slack: Size) -> bool:
-        """Whether `slack >= 0` can be relied on. It is, if only an empty tensor breaks it."""
+        """Whether to assume `slack >= 0`: yes, if it holds whenever no open size is 0.
+
+        The assumption is then recorded, for each call to check.
+        """
         positive = {name: expr.symbol(name) + 1 for name in expr.symbols(slack) - self.data_sizes}
         shifted = expr.substitute(slack, positive, of_symbols=True)
         if reliable := slack in self._granted or expr.is_nonnegative(shifted):
@@ -90,6 +106,7 @@ class Assumptions:
         return size
 
     def _learn(self, size: Size, equal: Size) -> bool:
+        """Note that `size` equals `equal`. Returns whether that will simplify the next import."""
         atom = expr.as_atom(size)
         if atom and atom.kind == "symbol" and _is_plain(equal):
             self._replacements[size] = equal
@@ -115,7 +132,7 @@ def _flat_maximum(a: Size, b: Size) -> Size:
 
 
 def _is_plain(size: Size) -> bool:
-    """Whether an input's shape can hold it."""
+    """Whether it is a number or a lone symbol, and so can stand in an input's shape."""
     if isinstance(size, int):
         return size >= 0
     atom = expr.as_atom(size)

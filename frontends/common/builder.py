@@ -28,16 +28,19 @@ from .assumptions import Assumptions, Slacks
 from .failures import Refusal
 from .rounding import RoundingBuilder
 
-# A loop's body is imported again when a state turns out to change its shape. Nested, that doubles
-# with each level, so it ends at a number far above what real models need.
+# A loop's body is imported again when a state turns out to change its shape, which doubles the work
+# with each level of nesting. This bound is far above what real models need.
 _MAX_DISCARDED_REGIONS = 2000
 
-# The most that a numpy array holds.
+# The most axes that a numpy array can have.
 MAX_RANK = 64
 
 
 class ImportBuilder(RoundingBuilder):
-    """Builds `@main`. It folds as it goes, and takes open sizes that have to agree as equal."""
+    """Builds `@main`, and folds constants as it goes.
+
+    Where an operation needs two open sizes to be equal, it assumes so instead of refusing.
+    """
 
     def __init__(self, inputs: Sequence[Port], assumptions: Assumptions) -> None:
         self.block = Block(arg_types=[tensor_type(port.spec) for port in inputs])
@@ -46,7 +49,7 @@ class ImportBuilder(RoundingBuilder):
         self.assumptions = assumptions
         assumptions.locate = lambda: self.location
         self._definers: dict[str, Operation] = {}
-        """Of the sizes from the data, in order."""
+        """The operation that defines each size from the data, in order."""
         self._out_of_scope: set[str] = set()
         self._discarded = 0
         taken = expr.symbols(*[size for port in inputs for size in port.spec.shape])
@@ -98,12 +101,12 @@ class ImportBuilder(RoundingBuilder):
         return size
 
     def knows(self, size: Size) -> bool:
-        """Whether it has a meaning here, unlike one that a finished region defined."""
+        """Whether a size can be used here. One that was defined inside a finished region cannot."""
         return self._out_of_scope.isdisjoint(expr.symbols(size))
 
     @contextmanager
     def region(self, block: Block) -> Iterator[Slacks]:
-        """Add to a block that may not run. Afterwards, the mapping has what was assumed in it."""
+        """Build into a block that may not run. The yielded mapping ends up with its assumptions."""
         outer, slacks = (self.place, self.location, self.assumptions), Slacks()
         self.place, self.assumptions = block, self.assumptions.for_region()
         known = len(self._definers)
@@ -121,7 +124,7 @@ class ImportBuilder(RoundingBuilder):
             raise Refusal("too many nested loops have states that change their shapes")
 
     def check_in(self, block: Block, slacks: Slacks) -> None:
-        """Have a block check each slack, as soon as its sizes are known."""
+        """Add a `graph.require` for each slack, at the first place where its sizes are known."""
         order = {name: position for position, name in enumerate(self._definers)}
         for slack in reversed([each for each in slacks if not expr.is_nonnegative(each)]):
             latest = max(expr.symbols(slack) & order.keys(), key=order.__getitem__, default=None)
@@ -134,7 +137,7 @@ class ImportBuilder(RoundingBuilder):
                 Rewriter.insert_op(check, InsertPoint.at_start(block))
 
     def conform(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
-        """`x` with its last axes respelled as `shape`, wherever the two can be equal."""
+        """`x` with the sizes of `shape` on its last axes, wherever they can be assumed equal."""
         sizes = list(x.shape)
         for axis in range(-min(x.rank, len(shape)), 0):
             if self.assumptions.equate(shape[axis], sizes[axis]):
@@ -142,7 +145,7 @@ class ImportBuilder(RoundingBuilder):
         return self.slice(x, [0] * x.rank, sizes)
 
     def conform_broadcast(self, x: Tensor, shape: Shape) -> Tensor:
-        """As `conform`, but for the axes where either size is 1."""
+        """As `conform`, except that it leaves alone the axes where either size is 1."""
         for axis in range(-min(x.rank, len(shape)), 0):
             if self.assumptions.is_from_data(x.shape[axis]) and _is_several(shape[axis]):
                 x = self._stretched(x, x.rank + axis, shape[axis])
@@ -150,7 +153,7 @@ class ImportBuilder(RoundingBuilder):
         return self.conform(x, [own if 1 in (own, size) else size for own, size in pairs][::-1])
 
     def broadcast_shape(self, *shapes: Sequence[Size]) -> Shape:
-        """As `common_shape`, but a size from the data gives way to a fixed one: it may be 1."""
+        """As `common_shape`, but a fixed size wins over one from the data, which may be 1."""
         sizes = list(common_shape(*shapes))
         for axis in range(-len(sizes), 0):
             if self.assumptions.is_from_data(sizes[axis]):
@@ -159,7 +162,7 @@ class ImportBuilder(RoundingBuilder):
         return tuple(sizes)
 
     def _stretched(self, x: Tensor, axis: int, size: Size) -> Tensor:
-        """An axis that turns out to have either this size or 1, with this size."""
+        """Broadcast an axis to `size`. Only the run shows whether its length is 1 or that size."""
         own = x.shape[axis]
         self.assumptions.require(expr.maximum(*[expr.minimum(own - n, n - own) for n in (1, size)]))
         positions = self.min(self.iota(size), self.sizes([own - 1], ()))

@@ -1,4 +1,9 @@
-"""Branches and loops, from functions that import their bodies."""
+"""Branches and loops, built from functions that import their bodies.
+
+The hard part is shapes that change. If one branch gives `[4]` and the other `[6]`, the result gets
+a new open size, which the `graph.if` defines. If a loop's body turns a state of `[1]` into `[2]`,
+that axis gets a new open size and the body is imported again, until it changes no other axis.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +30,7 @@ _Body = Callable[[], Sequence[Tensor]]
 
 
 class Outcome(NamedTuple):
-    """Of one step of a loop."""
+    """What one step of a loop gives."""
 
     goes_on: Tensor
     states: Sequence[Tensor]
@@ -33,7 +38,7 @@ class Outcome(NamedTuple):
 
 
 Step = Callable[[Tensor, list[Tensor]], Outcome]
-"""Gets the number of the step, from 0, and the states."""
+"""Imports a loop's body, given the number of the step, from 0, and the states."""
 
 
 def as_condition(x: Tensor) -> Tensor:
@@ -45,7 +50,10 @@ def as_condition(x: Tensor) -> Tensor:
 def branch(
     b: ImportBuilder, condition: Tensor, then: _Body, otherwise: _Body
 ) -> list[Tensor] | None:
-    """An axis on which the branches differ gets a new size. `None` if they differ in more.
+    """Build a `graph.if`, and return its results.
+
+    An axis on which the branches differ gets a new size. If their ranks or element types differ,
+    the result is `None`.
 
     A branch that raises a `ShapeError` becomes one that ends the run with it.
     """
@@ -83,7 +91,10 @@ def _tried_branch(b: ImportBuilder, body: _Body) -> Block | ShapeError:
 
 
 def _failing_branch(b: ImportBuilder, error: ShapeError, specs: Sequence[Spec]) -> Block:
-    """It never gets to its results, which only give it the types of the other branch."""
+    """A branch that ends the run with `error`.
+
+    It yields zeros, only so that it has the right types.
+    """
     with b.region(block := Block()):
         b.location = error.location
         b.insert(RequireOp.make(value=-1, reason=error.reason))
@@ -141,7 +152,10 @@ def repeat(
 def _counted(
     b: ImportBuilder, steps: Size, states: Sequence[Tensor], block: Block, slacks: Slacks
 ) -> list[Tensor]:
-    """A scan. What its body assumes is checked before it, so a branch skips both if it is empty."""
+    """Build a scan. Its body's assumptions are checked before it starts.
+
+    They must not bind a run of no steps, so if there are any, a branch skips the scan then.
+    """
     stacks = _stacks(steps, _yielded(block)[len(states) :])
 
     def scan() -> list[Tensor]:
@@ -170,16 +184,17 @@ def _has_own_needs(b: ImportBuilder, slacks: Slacks) -> bool:
 
 
 def _or_empty(spec: Spec) -> Spec:
-    """With 0 for each size that may be negative in a run that does not meet a body's needs."""
+    """The type for a loop that takes no step: 0 for each size that could then be negative."""
     return spec._replace(shape=tuple(x if expr.is_nonnegative(x) else 0 for x in spec.shape))
 
 
 def _settled_body(
     b: ImportBuilder, specs: list[Spec], step: Step
 ) -> tuple[Block, Outcome, Slacks, list[Size]]:
-    """Import the body again, with a new size for each axis that it changes, until it keeps to them.
+    """Import the body until its states' shapes are stable. An axis that changes gets a new size.
 
-    Also give what it assumes, and those sizes. The block's last argument counts the steps.
+    Returns the block, its outcome, its assumptions and the new sizes. The block's last argument
+    counts the steps.
     """
     defined: list[Size] = []
     while True:
@@ -207,7 +222,10 @@ def _widened(b: ImportBuilder, state: Spec, following: Spec, defined: list[Size]
 def _common(
     b: ImportBuilder, first: Spec, second: Spec, defined: list[Size], given: Sequence[Size] = ()
 ) -> Spec:
-    """A type for either, outside their region: without its own sizes, or those `given` to it."""
+    """A type that fits both `first` and `second`, outside the regions that made them.
+
+    An axis gets a new size if the two differ, or if its size is the region's own or among `given`.
+    """
 
     def is_shared(size: Size, other: Size) -> bool:
         return size == other and b.knows(size) and not expr.symbols(size) & expr.symbols(*given)

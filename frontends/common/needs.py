@@ -11,7 +11,10 @@ from ...dialects.core.locations import LocatedError
 
 
 class ValuesNeeded(LocatedError):
-    """These inputs decide a shape. Only `braze.compile` and `braze.evaluate` can wait for them."""
+    """The values of these inputs decide a shape.
+
+    `braze.compile` and `braze.evaluate` then wait for a call. To anything else it is an error.
+    """
 
     model: Any
     """The front end's model, to import again once they are known."""

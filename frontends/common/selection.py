@@ -28,7 +28,10 @@ def marked_positions(b: ImportBuilder, mask: Tensor) -> Tensor:
 
 
 def compacted(b: ImportBuilder, mask: Tensor, width: Size) -> Tensor:
-    """The marked positions along the last axis, in rows of `width`. Shorter ones end in zeros."""
+    """The marked positions along the last axis, in rows of `width`. Shorter rows end in zeros.
+
+    A running count gives each its place: the mask [0, 1, 0, 1] scatters 1 to place 0, and 3 to 1.
+    """
     before = b.cumulative("add", b.cast(mask, DType.I64), -1, exclusive=True)
     # What is not marked goes to one spare place at the end.
     places = b.select(mask, before, b.sizes([width], ()))

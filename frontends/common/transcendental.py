@@ -11,14 +11,14 @@ from ...dialects.graph.composites import widened
 from ...errors import BrazeError
 from .arithmetic import sign
 
-# Up to this size, so many terms of the exponential series give every bit.
+# Below this magnitude, this many terms of the exponential series are exact to the last bit.
 _SERIES_LIMIT = 0.75
 _SERIES_TERMS = {DType.F32: 10, DType.F64: 18}
 
 # From here on, `x + 1` is `x` in any type, and the square of an f32 is about to overflow.
 _HUGE = 2.0**60
 
-# From here on, subtracting 2 is exact, and it keeps `exp` finite for as long as its half is.
+# Above this, exp(x) / 2 is computed as exp(x - 2) * (exp(2) / 2), which does not overflow early.
 _LARGE_EXPONENT = 32
 
 

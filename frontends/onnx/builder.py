@@ -33,12 +33,12 @@ from .tensors import dense_literal_of, literal_of
 Integers: TypeAlias = Tensor | Sequence[int]
 """What early opsets pass as an attribute and later ones as an input."""
 
-# Exporters make a shape in a few operations. This many keeps a long chain off Python's stack.
+# The most operations that `_elements` takes apart. Real shapes need a few, and it recurses.
 _MAX_PARTED = 64
 
 
 class NodeBuilder(ImportBuilder):
-    """Reads the tensors that decide shapes and axes."""
+    """The builder for ONNX nodes. It can also read the tensors that decide shapes and axes."""
 
     def __init__(
         self, inputs: Sequence[Port], assumptions: Assumptions, model_path: Path | None
@@ -46,12 +46,12 @@ class NodeBuilder(ImportBuilder):
         super().__init__(inputs, assumptions)
         self.model_path = model_path
         self.output_count = 0
-        """Of the node being imported."""
+        """The number of outputs of the node being imported."""
         self.is_in_loop = False
         self.seed: Tensor | None = None
-        """Of random numbers, if the call gives one."""
+        """The seed of random numbers, if the call gives one."""
         self.streams = itertools.count()
-        """A number for each node that draws some."""
+        """Gives each node that draws random numbers a stream of its own."""
         self._arithmetic = SizeArithmetic()
 
     def insert(self, op: Operation) -> list[Tensor]:
@@ -117,7 +117,10 @@ class NodeBuilder(ImportBuilder):
         return [x if (known := known_value(x.value)) is None else known.item() for x in scalars]
 
     def size_list(self, values: Integers) -> list[Size]:
-        """One that comes from the data is a new open size, and so must not be negative."""
+        """A list of sizes.
+
+        An element from the data becomes a new open size, which is at least 0.
+        """
         elements = self.partly_known(values)
         return [self.size_from(x) if isinstance(x, Tensor) else x for x in elements]
 
@@ -161,7 +164,10 @@ class NodeBuilder(ImportBuilder):
         return self.known(values).reshape(-1).tolist()
 
     def _elements(self, x: Tensor, done: dict[SSAValue, list[Tensor]]) -> list[Tensor]:
-        """A short list as scalars, each computed by itself so that those that can will fold."""
+        """Split a short list into scalars, each computed by itself.
+
+        In `concat(n, [4])` with `n` from the data, the 4 then stays a constant.
+        """
         op, count = x.value.owner, expr.fixed(x.spec.size)
         if x.value in done:
             return done[x.value]

@@ -22,7 +22,7 @@ _MARKS = {"?": _OPTIONS.Optional, "*": _OPTIONS.Variadic}
 def _schema(
     name: str, inputs: str, outputs: str = "y", domain: str = DOMAIN, **attributes: Any
 ) -> OpSchema:
-    """An attribute is its default, or its type if needed."""
+    """A schema. Each keyword gives an attribute's default, or its type if it is required."""
     return OpSchema(
         name,
         domain,

@@ -1,4 +1,8 @@
-"""The elements of a tensor that decides a shape, or which inputs' values they wait for."""
+"""Where a tensor that decides a shape comes from: constants, small inputs or the data.
+
+From constants, it is computed while importing. From small inputs by plain arithmetic, the model is
+compiled for those inputs' values. Otherwise it gives sizes that are found in the run.
+"""
 
 from __future__ import annotations
 
@@ -38,11 +42,11 @@ def sources_of(value: SSAValue) -> tuple[list[Operation], set[SSAValue]]:
 
 
 def is_from_data(value: SSAValue, main: Block) -> bool:
-    """Whether only a run can tell its elements.
+    """Whether its elements must be found during the run.
 
-    If not, it comes from constants, or by plain arithmetic from small inputs. Those are settings,
-    which seldom change, so that the model is best compiled for their values. A list of an open
-    length counts as small only if the value's is open too, since a run could do nothing with that.
+    If not, it comes from constants, or by plain arithmetic from small inputs. Such inputs seldom
+    change, so the model is best compiled for their values. An input list of open length counts as
+    small only if `value` has an open length too, since a run cannot handle a shape of unknown rank.
     """
     if known_value(value) is not None:
         return False
@@ -73,7 +77,7 @@ def check_bindable(inputs: Mapping[str, SSAValue]) -> None:
 
 
 def computed(value: SSAValue, ops: Sequence[Operation]) -> Array:
-    """Run what leads from constants to a value, where that is more than folding does."""
+    """Evaluate `ops` with numpy to get `value`, for constants that are too large for folding."""
     plain = [op for op in ops if isinstance(op, GraphOp) and not has_open_option(op)]
     specs = [spec_of(result) for op in ops for result in op.results]
     if len(plain) < len(ops) or any(expr.symbols(*spec.shape) for spec in specs):

@@ -49,7 +49,10 @@ def standard_body(
 def as_called(
     node: NodeProto, inputs: Sequence[Value | None], attributes: Mapping[str, AttributeProto]
 ) -> NodeProto:
-    """A function's node in one call: it has the caller's attributes, and lacks what that lacks."""
+    """A node of a function's body, as one call sees it.
+
+    It gets the caller's attributes, and lacks the inputs and attributes that the caller left out.
+    """
     names = ["" if value is None else name for name, value in zip(node.input, inputs, strict=True)]
     if names == list(node.input) and not any(each.ref_attr_name for each in node.attribute):
         return node

@@ -1,4 +1,9 @@
-"""From an ONNX model to a module of graph IR."""
+"""From an ONNX model to a module of graph IR.
+
+`resolver.py` first finds what each node means, and reports all unsupported operators at once.
+`scope.py` then goes through the nodes in order, and calls each one's converter from `operators/`.
+If that shows two open sizes to be equal, the import starts again with one name for both.
+"""
 
 from __future__ import annotations
 
@@ -39,16 +44,16 @@ def import_model(source: Path | ModelProto, shapes: _Shapes | None = None) -> Mo
     try:
         return model.module(shapes or {})
     except ValuesNeeded as need:
-        # By the time the values come, the caller may have changed its own message.
+        # The import goes on at a later call, when the caller may have changed its proto.
         need.model = OnnxModel(deepcopy(source)) if isinstance(source, ModelProto) else model
         raise
 
 
 class OnnxModel:
-    """Read and checked once, and imported as often as its calls need."""
+    """An ONNX model that is read and checked once, and imported once for each variant."""
 
     _stamp: Stamp | None = None
-    """Of the model's file, for as long as its tensors are offsets into that."""
+    """The version of the model's file, for as long as its tensors refer to that file."""
 
     def __init__(self, source: Path | ModelProto) -> None:
         self._name = "" if isinstance(source, ModelProto) else str(source)
@@ -59,7 +64,7 @@ class OnnxModel:
             self._graph = checked_graph(self._proto)
 
     def read_weights(self) -> None:
-        """Keep them in memory, so that the files may change and a pickled copy needs none."""
+        """Read the weights into memory, so that the files may change and a pickle needs none."""
         if self._path:
             embed_data(self._proto, self._path)
             self._check_unchanged()
@@ -84,7 +89,7 @@ class OnnxModel:
             return input_ports(self._proto.graph, shapes, given) + seeds
 
     def outputs(self, shapes: _Shapes) -> list[Port]:
-        """As the model declares them."""
+        """The outputs, as the model declares them."""
         with self._naming_the_file():
             return declared_outputs(self._proto, self.inputs(shapes))
 

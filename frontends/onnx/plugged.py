@@ -19,7 +19,7 @@ from .values import Value, described
 class Plugged(NamedTuple):
     converter: Callable[..., Any]
     defaults: Sequence[AttributeProto]
-    """Those of the model's opset, if the operator is one of ONNX's."""
+    """The attributes' defaults in the model's opset, if the operator is one of ONNX's."""
 
     def convert(
         self, b: NodeBuilder, node: NodeProto, inputs: Sequence[Value | None]

@@ -46,7 +46,7 @@ def _draws(nodes: Iterable[NodeProto]) -> bool:
 def input_ports(
     graph: GraphProto, shapes: Mapping[str, Sequence[int]], passed: Collection[str]
 ) -> list[Port]:
-    """One that has an initializer is a constant instead, unless it is among those `passed`."""
+    """The graph's inputs. One that has an initializer is left out, unless it is `passed`."""
     constants = initializers(graph).keys() - passed
     inputs = [info for info in graph.input if info.name not in constants]
     unused = constants & {info.name for info in graph.input}

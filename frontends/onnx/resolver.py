@@ -1,4 +1,4 @@
-"""Finding what each node means, and refusing in one error all that means nothing to Braze."""
+"""Finding what each node means. All unsupported operators are reported in one error."""
 
 from __future__ import annotations
 
@@ -44,7 +44,10 @@ def checked_graph(model: ModelProto) -> Graph:
 
 
 def checked_function(proto: FunctionProto) -> Function:
-    """One of ONNX's own. That of FlexAttention does not say which opset its operators are from."""
+    """Resolve one of ONNX's own function bodies.
+
+    One that names no opset, as FlexAttention's does not, gets the newest.
+    """
     resolver = _Resolver([], {"": NEWEST_OPSET})
     function = resolver.function(proto, depth=0)
     if resolver.unsupported:
@@ -56,7 +59,7 @@ class _Resolver:
     def __init__(self, functions: Iterable[FunctionProto], opsets: dict[str, int]) -> None:
         self.opsets = opsets
         self.unsupported: dict[str, str] = {}
-        """Each such operator, with a node that uses it."""
+        """Each unsupported operator, with a node that uses it."""
         self._protos = {(_domain(f.domain), f.name, f.overload): f for f in functions}
         self._functions: dict[tuple[str, str, str], Function | None] = {}
         """`None` while its body is being resolved."""

@@ -1,8 +1,8 @@
 """Shape arithmetic that leaves i64 on the way, as in `int(ceil(float(n) / 3))`.
 
-Folding stops at a cast, because the cast may round or wrap. Here the exact values are followed
-instead, with the conditions under which the model's own arithmetic is exact too. A result in i64
-then folds after all, and each call checks those conditions.
+Ordinary folding stops at a cast, because the cast may round or wrap. Here each value is followed as
+an exact fraction instead, so the example becomes `(n + 2) floordiv 3`. That equals the model's own
+result only while f32 holds `n` exactly, so each call checks that `n` is at most 2 ** 24.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ from ...errors import BrazeError
 
 # Each type holds every whole number up to this.
 _EXACT_UP_TO = {DType.I32: 2**31 - 1, DType.F32: 2**24, DType.F64: 2**53}
-# A factor must leave room for sizes up to this, or the model is likely to mean its rounding.
+# A product must stay exact for sizes up to this. If not, as for `n * 0.7`, it is left to the run.
 _ROOM = 2**20
 
 _ROUNDINGS = {"floor": expr.floordiv, "ceil": expr.ceildiv}
@@ -42,7 +42,7 @@ class _Undecided(Exception):
 
 
 class _Ratio:
-    """An exact value. It is no tuple, so that numpy takes it for one element."""
+    """The fraction `above / below`. It is not a tuple, so that numpy takes it for one element."""
 
     def __init__(self, above: Size, below: int = 1) -> None:
         common = math.gcd(below, *expr.terms_of(above).values())
@@ -50,18 +50,21 @@ class _Ratio:
 
     @property
     def is_rounded(self) -> bool:
-        """Whether a float is only near it. That is still between the same two whole numbers."""
+        """Whether a float cannot hold it exactly.
+
+        The float still has the same floor and ceiling.
+        """
         return self.below.bit_count() != 1
 
 
 class Followed(NamedTuple):
     ratios: Array
     slacks: frozenset[Size]
-    """They are right if all of these are at least 0."""
+    """The ratios are right if all of these are at least 0."""
 
 
 class SizeArithmetic:
-    """Sees each operation that did not fold, in order."""
+    """Follows exact values through the operations that did not fold, as they are built."""
 
     def __init__(self) -> None:
         self._followed: dict[SSAValue, Followed] = {}
@@ -151,7 +154,7 @@ def _apply(
         case "eq" if isinstance(left - right, int):
             return _Ratio(int(left == right))
         case "eq" if right == -below:
-            # Exporters ask if a size is -1, which stands for another. One that is open never does.
+            # Exporters test whether a size is the placeholder -1. An open size never is.
             assume(left)
             return _Ratio(0)
         case "select" if isinstance(a.above, int):
@@ -161,7 +164,7 @@ def _apply(
 
 
 def _exactness(result: _Ratio, dtype: DType) -> list[Size]:
-    """The slacks within which the type holds the value."""
+    """The conditions, as slacks, under which `dtype` holds the value exactly."""
     limit, terms = _EXACT_UP_TO.get(dtype, 2**63 - 1), expr.terms_of(result.above)
     is_large = any(abs(n) * _ROOM ** bool(monomial) > limit for monomial, n in terms.items())
     if is_large or result.below > limit or is_unwieldy(result.above):

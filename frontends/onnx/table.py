@@ -106,7 +106,7 @@ class Definition(NamedTuple):
         return len(names)
 
     def attributes(self, node: NodeProto) -> dict[str, AttributeProto]:
-        """The node's own, checked, and the opset's defaults."""
+        """The node's own attributes, checked, and the opset's defaults."""
         formals = self.schema.attributes
         given = {attribute.name: attribute for attribute in node.attribute}
         if unknown := sorted(given.keys() - formals.keys()):
@@ -137,7 +137,10 @@ def _formal_inputs(domain: str, name: str, version: int) -> list[tuple[str, bool
 
 
 def _kinds(types: set[str]) -> set[str]:
-    """An optional may be what it holds. A sequence of maps, as ZipMap makes, is a tensor here."""
+    """The kinds of value that these types allow, such as "tensor" or "seq".
+
+    An optional also allows what it holds. A sequence of maps, as ZipMap makes, is a tensor here.
+    """
     plain = {"tensor" if "map(" in each else each.removeprefix("optional(") for each in types}
     return {each.partition("(")[0] for each in (*types, *plain)}
 

@@ -26,7 +26,7 @@ class NarrowTensor:
     """Stored integers of 2 or 4 bits, which the IR holds as bytes."""
 
     code: int
-    """Of ONNX's element type."""
+    """ONNX's number for the element type."""
     widened: Tensor
 
 

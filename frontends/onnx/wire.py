@@ -88,7 +88,7 @@ def _marked(data: mmap, start: int, end: int, message: type, depth: int) -> byte
 
 
 def _tensors(message: Message) -> Iterator[TensorProto]:
-    """Those that the routes lead to."""
+    """The tensors inside a message, found by following `_ROUTES`."""
     if isinstance(message, TensorProto):
         yield message
         return
@@ -106,7 +106,7 @@ def _refer(tensor: TensorProto, offset: int, length: int) -> None:
 
 
 def _fields(data: mmap, start: int, end: int) -> Iterator[_Field]:
-    """A message's own. ONNX has no groups, so the fields inside one belong to something unknown."""
+    """A message's own fields. ONNX uses no protobuf groups, so fields inside one are skipped."""
     open_groups = 0
     while start < end:
         tag, content = _decode_varint(data, start, end)

@@ -22,7 +22,7 @@ class AtenBuilder(ImportBuilder):
     """Knows the type that PyTorch inferred for the node, so no converter infers it again."""
 
     result: Spec
-    """Of the node being imported; the first, if it has several."""
+    """The type of the node being imported, or of its first result."""
 
     @property
     def shape(self) -> Shape:
@@ -55,7 +55,7 @@ class AtenBuilder(ImportBuilder):
         return dim % max(x.rank, 1)
 
     def axes(self, dims: int | Sequence[int] | None, x: Tensor) -> list[int]:
-        """Of a reduction, where naming none means all, and a scalar may name one."""
+        """A reduction's axes. Naming none means all. A scalar has none, whatever is named."""
         named = [dims] if isinstance(dims, int) else dims
         return [dim % x.rank for dim in named] if named and x.rank else list(range(x.rank))
 

@@ -29,7 +29,7 @@ from .mutation import is_functional
 from .sizes import Symbols
 from .tensors import TORCH_DTYPES
 
-# Python's own min and max would compare the examples, and hold every call to that outcome.
+# Python's min and max would compare the example sizes, and require that outcome of every call.
 _FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "floordiv": operator.floordiv,
     "mod": operator.mod,

@@ -29,8 +29,8 @@ _DECLARED_VIEWS = {
     _aten.unsafe_split_with_sizes.default: _aten.split_with_sizes.default,
 }
 
-# An operator made of others may return its argument whatever its schema says, as `dropout` does.
-# These never do.
+# A composite operator may return its own argument whatever its schema says, as `dropout` does.
+# These are known never to.
 _MAKE_NEW_TENSORS = {
     "linear", "matmul", "conv1d", "conv2d", "conv3d", "batch_norm", "layer_norm", "group_norm",
 }  # fmt: skip
@@ -49,10 +49,10 @@ def functionalized(program: ExportedProgram) -> ExportedProgram:
 
 
 def _functionalize(program: ExportedProgram) -> ExportedProgram:
-    """PyTorch believes each schema, so first replace the operators that hide a view from it.
+    """Run PyTorch's functionalization, which trusts each schema to say what is a view.
 
-    Any operator made of others may, as `einsum` does. Those outside the table are decomposed now,
-    as they would be later anyway.
+    So the operators that hide a view are replaced first. Any composite one may, as `einsum` does.
+    Those outside the table are decomposed now, as they would be later anyway.
     """
     module, table = copy.deepcopy(program.graph_module), dict[Any, Any]()
     for part in [each for each in module.modules() if isinstance(each, GraphModule)]:
@@ -93,7 +93,7 @@ def _writes(target: Any) -> bool:
 
 
 def _writes_unseen(node: Node) -> bool:
-    """Whether only this node's own result shows what it wrote."""
+    """Whether nothing can see this node's write, except through the node's own result."""
     if _writes(out_of_place(node.target)) or not isinstance(written := node.args[0], Node):
         return False
     others = [user for user in written.users if user is not node]

@@ -1,4 +1,9 @@
-"""Converting the nodes of an fx graph: by the table, or else by decomposing them."""
+"""Converting the nodes of an fx graph.
+
+A node's converter is looked up in the table of operators. If there is none, PyTorch's decomposition
+of the operator is traced, and that small graph is converted in the same way. A node's "example" is
+the fake tensor that PyTorch recorded for it, which gives its type.
+"""
 
 from __future__ import annotations
 
@@ -54,7 +59,7 @@ class NodeImporter:
         self.examples = examples
         """A value that each open size had during the export."""
         self.decomposing = decomposing
-        """The operators that this graph is a part of."""
+        """The operators whose decompositions led to this graph, so that a cycle is noticed."""
         self.values: dict[Node, Any] = {}
 
     def add(self, node: Node) -> None:
@@ -73,7 +78,7 @@ class NodeImporter:
                 self.values[node] = self._call(node, example)
 
     def add_stand_in(self, node: Node) -> None:
-        """Zeros for a node that was refused, so that the nodes after it can still be judged."""
+        """Use zeros for a node that was refused, so that later nodes can still be checked."""
 
         def zeros(example: Any) -> Tensor | None:
             spec = self._spec(example)
@@ -85,7 +90,7 @@ class NodeImporter:
                 self.values[node] = pytree.tree_map(zeros, example)
 
     def _from_data(self, node: Node) -> Any:
-        """The results of an operator that does not need PyTorch's word for their sizes."""
+        """Convert control flow, or an operator whose results have sizes from the data."""
         name, module = name_of(node.target), node.graph.owning_module
 
         def argument(each: Node) -> Any:
@@ -97,14 +102,14 @@ class NodeImporter:
         return args[0] if name in _ITEMS else (CONTROL_FLOW | SELECTIONS)[name](self.b, *args)
 
     def _subgraph(self, module: GraphModule, *arguments: Any) -> Any:
-        """The sizes that it finds in the data are its own, and new at each import."""
+        """Import a branch or a loop's body. Its sizes from the data are new at each import."""
         symbols = Symbols(dict(self.symbols.meanings))
         inner = NodeImporter(self.b, symbols, self.examples, self.decomposing)
         pairs = zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True)
         return inner._inline(module, [inner._learned(n.meta.get("val"), x) for n, x in pairs])
 
     def _learned(self, example: Any, value: Any) -> Any:
-        """Give the new symbols of an example their meanings, from the value that it stands for."""
+        """Bind PyTorch's new symbols in `example` to our sizes, which `value` gives."""
         meanings, unknown = self.symbols.meanings, self.symbols.unknown(example)
         if isinstance(example, list | tuple):
             return [self._learned(*pair) for pair in zip(example, value, strict=True)]
@@ -116,7 +121,7 @@ class NodeImporter:
                     meanings.setdefault(size.node.expr, extent)
             return self._fitted(value, self._spec(example))
         for symbol in unknown:
-            # No size is negative, so an integer that may be is the difference of two.
+            # A size cannot be negative, so an integer that can be is the difference of two sizes.
             number = self.b.cast(value, DType.I64)
             may_be_negative = example.node.shape_env.bound_sympy(symbol).lower < 0
             below = self.b.size_from(self.b.max(-number, 0)) if may_be_negative else 0
@@ -179,7 +184,7 @@ class NodeImporter:
         return self.symbols.spec(example) if isinstance(example, torch.Tensor) else None
 
     def _fitted(self, result: Tensor | None, spec: Spec | None) -> Tensor | None:
-        """With the type that PyTorch inferred, and its spelling of the open sizes."""
+        """`result` with the element type and the size expressions that PyTorch inferred."""
         if result is None or spec is None:
             return None
         for size in filter(expr.symbols, spec.shape):

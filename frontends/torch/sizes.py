@@ -51,7 +51,7 @@ ROUNDINGS: dict[str, Callable[[Size, Size], Size]] = {
 
 @dataclass(frozen=True)
 class Condition:
-    """That `slack >= 0`. It can be asserted, but an option cannot wait for it."""
+    """The condition `slack >= 0`. A call can check it, but an open one cannot be a Python bool."""
 
     slack: Size
 

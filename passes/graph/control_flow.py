@@ -28,9 +28,10 @@ Control = TypeVar("Control", bound=ControlFlow)
 
 
 def drop_from(op: Control, arguments: Collection[int], results: Collection[int]) -> Control:
-    """Replace control flow by the same without the block arguments and results at these positions.
+    """Replace a loop or a branch by one without the block arguments and results at these positions.
 
-    A carried value is in both. Only the dropped yields may still use a dropped argument.
+    To drop a carried value, name it in both. Nothing may use a dropped argument, except a dropped
+    yield.
     """
     if not arguments and not results:
         return op

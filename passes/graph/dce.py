@@ -1,4 +1,9 @@
-"""Dead code elimination."""
+"""Dead code elimination.
+
+Each block is walked backwards, erasing what nothing uses. Loops need more: a carried value can be
+used only to compute its own next value, and is then dead although it has a user. So a loop's needed
+values are traced back from its used results, and all others are dropped.
+"""
 
 from __future__ import annotations
 
@@ -69,11 +74,11 @@ class Dce(Pass):
 
 
 class _Read(NamedTuple):
-    """What the operations that stay mention by name."""
+    """The globals and the open sizes that the surviving operations use."""
 
     globals: set[str]
     sizes: set[str] | None
-    """Not collected where the data defines none."""
+    """`None` if no size comes from the data, as there is then none to erase."""
 
 
 def _sweep(scope: Operation, read: _Read) -> None:
@@ -106,13 +111,13 @@ def _is_dead(op: Operation, read: _Read) -> bool:
 
 
 def _used_results(op: Operation, read: _Read) -> set[int]:
-    """The positions of those that are used, if only for a size that they define."""
+    """The positions of the results that are used, or that define a size that is used."""
     sizes = (read.sizes or set[str]()).intersection(defined_sizes(op))
     return {r.index for r in op.results if r.first_use or sizes & expr.symbols(*spec_of(r).shape)}
 
 
 def _sweep_loop(loop: AnyLoop, read: _Read) -> Operation:
-    """Sweeping a nested loop may free more of this one's values, so it goes on until none is."""
+    """Drop a loop's dead values. That can make more of them dead, so it repeats until none is."""
     before = None
     while (uses := sum(len(op.operands) for op in loop.walk())) != before:
         before, dead = uses, set(range(len(loop.results))) - _needed_results(loop, read)
@@ -131,7 +136,7 @@ def _sweep_loop(loop: AnyLoop, read: _Read) -> Operation:
 
 
 def _needed_results(loop: AnyLoop, read: _Read) -> set[int]:
-    """The positions of those that are used, and of the carried values that they depend on."""
+    """The positions of a loop's used results, and of the carried values that they depend on."""
     yielded, needed = loop.terminator.operands, _used_results(loop, read)
     if isinstance(loop, WhileOp):  # The condition, and those whose sizes the body may use.
         changing, arguments = set(loop.defined_sizes), loop.block.args

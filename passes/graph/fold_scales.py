@@ -79,7 +79,7 @@ def _merge_numbers(b: Builder, y: Tensor, first: Tensor, second: Tensor) -> Tens
 
 
 def _folded(b: Builder, function: str, y: Tensor, c: Tensor, weights: Weights) -> Tensor | None:
-    """`function(y, c)` as one projection."""
+    """`function(y, c)`, with `c` folded into the weights and the bias of `y`, if possible."""
     if y.dtype not in _WIDE_FLOATS or not y.value.has_one_use():
         return None
     projection = projection_of(y.value, weights)

@@ -1,4 +1,9 @@
-"""Work on weights is done once, when the model is built."""
+"""Work on weights is done once, when the model is built.
+
+A forward walk finds the operations that depend only on weights, and decides which results are worth
+storing: not one that is much larger than its sources, such as a broadcast. A backward walk then
+finds the stored values that `@main` still reads. Those become globals, computed in `@init`.
+"""
 
 from __future__ import annotations
 
@@ -94,7 +99,8 @@ def _worth_storing(ops: list[Operation]) -> dict[Operation, bool]:
         is_free = isinstance(op, ConstantOp | ReshapeOp | BroadcastOp)
         verdicts[op] = not is_free and 0 < sum(sizes) <= _MAX_GROWTH * sources
         for result, size in zip(op.results, sizes, strict=True):
-            # What is recomputed counts its largest source, or a chain would count some twice.
+            # A value that is not stored counts only its largest source. Adding them all up would
+            # count a shared one several times.
             largest = max((footprints[operand] for operand in op.operands), default=sources)
             footprints[result] = size if verdicts[op] else largest
     return verdicts

@@ -69,7 +69,7 @@ def _without_unchanged_carries(loop: AnyLoop) -> AnyLoop:
 
 def _hoist(loop: AnyLoop) -> None:
     varying = set[SSAValue](loop.block.args)
-    # Those that the body defines or checks, so that what mentions them must stay behind that.
+    # The sizes that the body defines or checks. An operation that mentions one must stay in it.
     inner_sizes = set(defined_sizes(loop))
     has_a_step = surely_runs(loop)
     moved: list[Operation] = []

@@ -59,7 +59,10 @@ class MergeProjections(Pass):
 
 
 def _siblings(ops: list[Operation], weights: Weights) -> list[dict[Operation, Projection]]:
-    """Projections that attention reads, by their last operations, grouped by what they project."""
+    """Groups of projections that have the same input, and that only attention reads.
+
+    Each group maps a projection's last operation to the projection.
+    """
     attended: set[Operation] = set()
     for op in reversed(ops):
         users = _users(op)
@@ -84,6 +87,7 @@ def _before_rounding(op: Operation) -> SSAValue:
 
 
 def _is_attention(op: Operation, weights: Weights) -> bool:
+    """Whether it is a matmul of two activations, as attention's products are."""
     return isinstance(op, MatMulOp) and not any(each in weights for each in op.operands)
 
 
@@ -123,7 +127,7 @@ def _merge(siblings: dict[Operation, Projection]) -> None:
 
 
 def _copied(b: Builder, weight: SSAValue, copies: dict[SSAValue, SSAValue]) -> Tensor:
-    """A weight computed anew at the builder's place, for a later sibling's may not exist there."""
+    """Copy the operations behind a weight to the builder's place. The originals may come later."""
     pending = [weight]
     while pending:
         op = pending[-1].owner

@@ -115,13 +115,13 @@ class _Kernels:
 
 
 class _Group:
-    """A fusion on its way out of line."""
+    """One `graph.fusion`, while it is being turned into a kernel and a call."""
 
     def __init__(self, fusion: FusionOp) -> None:
         self.fusion = fusion
         self.builder = Builder(fusion)
         self.viewed: dict[SSAValue, SSAValue] = {}
-        """For each reshape in the group, the value under it and any reshapes in between."""
+        """For each reshape in the group, the value at the start of its chain of reshapes."""
         for inner in list(fusion.block.ops):
             if isinstance(inner, ConstantOp):
                 inner.detach()
@@ -172,7 +172,10 @@ class _Group:
         return block, list(inputs.values())
 
     def inputs_of(self, ops: list[Operation]) -> dict[SSAValue, SSAValue]:
-        """The outside values that are read, each as a view if it is read in one shape only."""
+        """For each outside value that is read, what to pass to the kernel.
+
+        If it is always read in one shape, that is a reshape of it.
+        """
         shapes: dict[SSAValue, set[Shape]] = {}
         for operand in (operand for inner in ops for operand in inner.operands):
             if not self.is_computed(base := self.base(operand)) and splat_value(base) is None:

@@ -19,7 +19,7 @@ class Projection(NamedTuple):
 
 
 def projection_of(value: SSAValue, weights: Weights) -> Projection | None:
-    """What `value` is the result of, if nothing else reads the product before its bias."""
+    """The projection that computes `value`, if any. Only its bias's add may read its product."""
     op = value.owner
     if isinstance(op, ELEMENTWISE_OPS["add"]):
         for product, bias in (op.operands, op.operands[::-1]):

@@ -11,7 +11,7 @@ from ...dialects.graph.folding import has_open_option
 
 
 class Weights:
-    """The values that depend on constants alone. It learns of new operations as it is asked."""
+    """The values that depend on constants alone. Answers are worked out on demand, and kept."""
 
     def __init__(self) -> None:
         self._verdicts: dict[object, bool] = {}

@@ -60,7 +60,7 @@ def as_input(port: Port, value: Any) -> Borrowed | NDArray[Any]:
 
 def _borrow(port: Port, interface: Mapping[str, Any]) -> Borrowed:
     shape, dtype = tuple(map(int, interface["shape"])), port.spec.dtype
-    # By their strings, as bf16 has no code of its own: it is two bytes of no kind.
+    # Types are compared as strings, since bf16 has no code and comes as two opaque bytes.
     if (given := np.dtype(interface["typestr"])).str[1:] != dtype.numpy.str[1:]:
         raise wrong_type(port, given.name)
     check_rank(port, shape)

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from numpy.typing import NDArray
 
 ALIGNMENT = 256
-"""Of every allocation, in bytes, as CUDA promises."""
+"""The alignment of every allocation, in bytes, as CUDA promises."""
 
 Launcher = Callable[[int, int, Sequence[int]], None]
 """Starts a kernel, given its blocks, the threads of a block, and its 64-bit parameters."""

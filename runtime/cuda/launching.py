@@ -25,7 +25,7 @@ class Frame(NamedTuple):
     """One run of a routine."""
 
     addresses: Sequence[int]
-    """Of each buffer."""
+    """The address of each buffer."""
     error: int
     scratch: int
     read: Callable[[int, int], int]

@@ -1,4 +1,9 @@
-"""A GPU program as plain data: its PTX, its buffers, and the launches that the host makes."""
+"""A GPU program as plain data: its PTX, its buffers, and the launches that the host makes.
+
+`@main` and `@init` each become a `Routine`, a list of steps for the host. Most are a `Launch` of
+one kernel. A scan is a `Repeat` around launches, and a branch on the data is a `Read` of the
+condition followed by a `Branch`. Sizes are expressions, which each call evaluates.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +18,7 @@ from ..signature import Signature
 
 @dataclass(frozen=True)
 class Temporary:
-    """A buffer that the memory plan puts in the arena. Both count bytes."""
+    """A buffer that the memory plan puts in the arena. Its offset and size are in bytes."""
 
     offset: Size
     nbytes: Size
@@ -21,7 +26,7 @@ class Temporary:
 
 @dataclass(frozen=True)
 class Pointer:
-    """A byte of a routine's buffer. The offset may depend on variables, such as counters."""
+    """An address in a routine's buffer. The offset may depend on variables, such as counters."""
 
     buffer: int
     offset: Size = 0
@@ -29,7 +34,7 @@ class Pointer:
 
 @dataclass(frozen=True, eq=False)
 class Launch:
-    """Its parameters are the buffers, the error word, the scratch memory and the sizes."""
+    """Start a kernel. Its parameters are the buffers, the error word, the scratch and the sizes."""
 
     kernel: str
     entry: str
@@ -59,7 +64,7 @@ class Read:
 
 @dataclass(frozen=True, eq=False)
 class Branch:
-    """Runs if `margin`, a slack by the name that saved files have, is above 0."""
+    """Runs its body if `margin` is above 0. Saved models hold that name, so it cannot change."""
 
     margin: Size
     body: Sequence[Step]
@@ -67,7 +72,10 @@ class Branch:
 
 @dataclass(frozen=True, eq=False)
 class While:
-    """Runs unless `condition` is 0, until `again` is. The counter ends as the number of steps."""
+    """Runs its body if `condition` is not 0, and repeats it while `again` is not 0.
+
+    The counter ends as the number of steps.
+    """
 
     counter: str
     condition: Size
@@ -92,17 +100,17 @@ Step: TypeAlias = Launch | Repeat | Read | Branch | While | Resize | Stop
 
 @dataclass(frozen=True)
 class Routine:
-    """`@main` or `@init`. Its inputs and outputs are the first buffers, and these are the rest."""
+    """`@main` or `@init`. Its buffers are numbered: inputs and outputs, and then those here."""
 
     steps: Sequence[Step]
     temporaries: Mapping[int, Temporary]
     constants: Mapping[int, int]
-    """The place of each among the plan's constants."""
+    """For each buffer that is a constant, its position in `LaunchPlan.constants`."""
     globals: Mapping[int, str]
 
     @property
     def launches(self) -> list[Launch]:
-        """By call site."""
+        """Each launch in the steps, once, even if it is in a loop."""
         return list(_launches(self.steps))
 
 
@@ -124,7 +132,7 @@ class LaunchPlan:
 
     @property
     def nbytes(self) -> int:
-        """Of its code and weights."""
+        """The size of its code and weights."""
         return len(self.ptx) + sum(block.size for block in self.constants)
 
 

@@ -23,7 +23,7 @@ Place = Callable[[int, int], Allocation]
 """Memory for an output, from its number and its bytes."""
 
 Around = Callable[[Callable[[], None]], object]
-"""Is given the launches of a run, and makes them."""
+"""A function that is given the work of a run and calls it, perhaps to time it."""
 
 
 class Runner:

@@ -38,7 +38,8 @@ def transactions(addresses: Array) -> int:
 
 def bank_conflicts(addresses: Array, size: int, is_load: bool) -> int:
     """`addresses` has a row for each warp."""
-    # Moving every address by whole units only renames the banks, and so loops repeat themselves.
+    # Shifting all addresses alike changes no conflict. Making them relative lets the iterations of
+    # a loop share one remembered answer.
     units = addresses // max(size, BANK_BYTES)
     units = np.where(addresses == ABSENT, ABSENT, units.max() - units)
     count = _remembered if units.size <= _LARGEST_REMEMBERED else _conflicts
@@ -71,7 +72,10 @@ def _in_pairs(units: Array, distance: int) -> Array:
 
 
 def _extra_turns(units: Array, banks: int) -> int:
-    """Each row is served together. Lanes that want the same unit share one turn."""
+    """The turns beyond the first, for rows of lanes that are served together.
+
+    Lanes that want the same address share a turn.
+    """
     units, is_new = _distinct(units)
     places = np.arange(len(units))[:, None] * banks + units % banks
     turns = np.bincount(places[is_new], minlength=len(units) * banks).reshape(-1, banks).max(axis=1)

@@ -57,14 +57,14 @@ _EXCESS: dict[str, Callable[..., Fraction]] = {
     "sqrt": lambda result, a: a - result * result,
     "rcp": lambda result, a: 1 / a - result,
 }
-"""Something with the sign of the exact value less the result."""
+"""Functions whose sign tells whether the exact value is above or below the result."""
 
 _TERMS: dict[str, Callable[..., tuple[Array, Array]]] = {
     "add": lambda a, b: (a, b),
     "sub": lambda a, b: (a, -b),
     "fma": lambda a, b, c: (a * b, c),
 }
-"""The sums. Below f64 their terms are exact, but their result may need more bits than f64 has."""
+"""The two terms of each instruction that is a sum. For narrow floats, f64 holds them exactly."""
 
 _CLASSES: dict[str, Callable[[Array, float], Array]] = {
     "finite": lambda x, tiny: np.isfinite(x),

@@ -1,4 +1,9 @@
-"""Basic blocks, and the order of them that brings diverged threads together again."""
+"""Basic blocks, and the order of them that brings diverged threads together again.
+
+Each block gets a rank, and of the blocks that threads have reached, the lowest runs first. Both
+arms of an if-else rank below the block after it. So the threads that finish the first arm wait
+there until the others have run the second, and then all go on together.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +20,7 @@ from .types import Array
 @dataclass(eq=False)
 class Block:
     steps: list[Step] = field(default_factory=list)
-    """Only the first may have a gate."""
+    """Only the first step may have a gate, which makes threads wait, as at a barrier."""
     successors: list[Block] = field(default_factory=list)
     """With none, the threads exit."""
     choice: Callable[[Threads], Array] | None = None

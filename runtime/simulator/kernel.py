@@ -1,4 +1,10 @@
-"""Decodes an entry once, and runs its launches."""
+"""Decodes a PTX kernel once, and runs its launches.
+
+A launch runs in batches of whole thread blocks. A batch keeps a set of threads for each basic block
+that some have reached, and always runs the one of lowest rank (see `flow.py`). A branch splits a
+set, and sets that reach the same basic block merge. Threads at a barrier wait until all have come.
+If only waiting threads are left, the barrier was divergent.
+"""
 
 from __future__ import annotations
 
@@ -137,7 +143,10 @@ class Kernel:
     def _run_block(
         self, block: Block, threads: Threads, waiting: dict[Block, Threads]
     ) -> Threads | None:
-        """Gives the threads that ran it, and leaves the others waiting."""
+        """Run a basic block.
+
+        Returns the threads that got through it, and puts others in `waiting`.
+        """
         for step in block.steps:
             try:
                 if step.gate and not (may_pass := step.gate(threads)).all():

@@ -1,4 +1,4 @@
-"""Makes one list of instructions of an entry: resolves names, places variables, inlines calls."""
+"""Flattens a PTX kernel to one list of instructions. It resolves names, and inlines calls."""
 
 from __future__ import annotations
 

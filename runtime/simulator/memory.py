@@ -37,7 +37,7 @@ class Layout:
     address: int
     nbytes: int
     owner: Owner = "launch"
-    """Who has a copy of their own."""
+    """Whether there is one copy for the launch, one for each block, or one for each thread."""
 
 
 class Buffer:

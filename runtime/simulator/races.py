@@ -1,8 +1,10 @@
 """Finds accesses to one place, by two threads, that no barrier orders.
 
-An access carries a stamp, which packs the block, the number of barriers that it has passed, and
-the thread. Two accesses are ordered if they are of one thread, or of one block with a barrier
-between. That does not depend on the order in which the simulator happens to run them.
+Each access carries a stamp: its block, the number of barriers that it has passed, and its thread,
+packed into one integer. Two accesses are ordered if they are by one thread, or by one block with a
+barrier between them. So a store by (block 0, 2 barriers, thread 5) races with a load by (0, 2, 6)
+or (1, 3, 5), but not with one by (0, 3, 6). The order in which the simulator happens to run them
+does not matter.
 """
 
 from __future__ import annotations
@@ -21,7 +23,7 @@ _LONGEST_LOG = 1 << 22
 
 
 def stamp(block: Array, thread: Array) -> Array:
-    """It starts from one barrier, to keep 0 for nobody."""
+    """A thread's first stamp. Its count of barriers starts at 1, so that 0 can mean no access."""
     return (block.astype(np.uint64) << _BLOCK_SHIFT) + (thread + BARRIER)
 
 
@@ -30,11 +32,11 @@ def who(stamp: int) -> str:
 
 
 class History:
-    """The accesses of one kind to one buffer.
+    """The accesses of one kind, such as loads, to one buffer.
 
-    Two stamps for each cell are enough to tell whether any access is unordered with a new one:
-    the latest of the highest block and thread, and the latest of the lowest. Most accesses are
-    never asked about, so they wait in a log until one is.
+    A cell of memory keeps only two stamps: the latest of the highest block and thread, and the
+    latest of the lowest. If any earlier access races with a new one, one of these two does. Most
+    accesses are never compared with anything, so they wait in a log until they are needed.
     """
 
     def __init__(self, nbytes: int):

@@ -61,7 +61,7 @@ def narrow(x: Array, type_: str, mode: str = "rn") -> Array:
 
 
 def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
-    """The nearest sum, and exactly what it lacks."""
+    """The rounded sum, and its exact rounding error."""
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)

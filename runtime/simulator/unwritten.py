@@ -18,9 +18,9 @@ from .threads import SPECIAL, STAMP, Register, Threads
 from .types import Array
 
 _FRESH = ("ld", "ldu", "atom", "shfl", "vote", "bar", "barrier")
-"""Their results are not computed from the thread's own operands."""
+"""Instructions whose results do not come from the thread's own operands."""
 _PIECEWISE = ("mov", "and", "or", "prmt", "bfi", "lop3", "shf")
-"""They can keep the wanted bits of one operand and drop the others, so one written one will do."""
+"""Instructions that can drop an operand's bits. Their result is good if any operand is."""
 
 _NOBODY = np.zeros((1, 1), bool)
 

@@ -65,7 +65,7 @@ def open_model(settings: Namespace, shapes: Shapes) -> Model:
         if given := given + [edit.flag for edit in settings.edits]:
             raise BrazeError(f"{given[0]} has no effect on a saved model")
         return api.load(settings.model, threads=settings.threads)
-    # A plug-in that adds nothing can only be changing Braze itself, which the cache cannot see.
+    # A plug-in that adds no pass or operator must be patching Braze, which the cache cannot see.
     adds_passes = settings.pass_pipeline is not None or settings.edits
     is_patched = settings.load_plugin and not (adds_passes or OPERATIONS or ONNX_OPERATORS)
     with Console(stderr=True).status("Compiling"):

@@ -34,7 +34,10 @@ def with_checks(lines: Sequence[str], runs: Sequence[Run]) -> list[str]:
 
 
 def _stretches(output: str, source: Sequence[str]) -> _Stretches:
-    """What the test does not define, such as a new kernel, goes with the next function."""
+    """Cut the output into stretches, each for the line of the test above which it is checked.
+
+    A definition that the test does not have, such as a new kernel, goes with the next function.
+    """
     anchors = _anchors(source)
     found: _Stretches = defaultdict(list)
     pending: list[str] = []
@@ -54,7 +57,7 @@ def _stretches(output: str, source: Sequence[str]) -> _Stretches:
 
 
 def _anchors(source: Sequence[str]) -> list[tuple[str, int]]:
-    """The definitions, but not those in a part that is to fail, which prints nothing."""
+    """The name and line of each definition, except in parts that expect an error and print none."""
     anchors: list[tuple[str, int]] = []
     part, fails = list[tuple[str, int]](), False
     for number, line in enumerate([*source, "// -----"]):

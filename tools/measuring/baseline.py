@@ -67,7 +67,7 @@ def bench_against(
 
 
 def _warm_up(requests: Sequence[Request], threads: int) -> None:
-    """The first time, imports would count as compile time. Notices can wait for the second."""
+    """Compile each once, without warnings, so that imports do not count as compile time."""
     logging.disable(logging.WARNING)
     try:
         if any(isinstance(_Side(each, threads).model, SimulatedModel) for each in requests):
@@ -77,7 +77,7 @@ def _warm_up(requests: Sequence[Request], threads: int) -> None:
 
 
 def _difference(name: str, old: Array, new: Array) -> dict[str, Any]:
-    """The largest is that of the finite elements. The others count in `mismatch`."""
+    """How one output differs. Infinities and NaNs count in `mismatch`, not in the largest gap."""
     largest = None
     if old.shape == new.shape:
         gaps = distance(old, new)

@@ -33,7 +33,7 @@ _MOST_ROUNDS = 40
 
 # Calls are timed in batches this long: far above the clock's cost, and below a time slice.
 _BATCH_SECONDS = 5e-4
-# A shorter call is made once more before a batch, to take the caches back from its rival.
+# A call shorter than this is made once more before a batch, to refill the caches with its data.
 _WARMED_BELOW_SECONDS = 1e-2
 # An interruption can make a short batch many times longer. The median of these survives two.
 _FEWEST_SHORT_PAIRS = 5

@@ -86,7 +86,7 @@ class _Request:
         pipeline = Pipeline.default()
         if self.options:
             fusion = make_pass("fuse-ops", self.options)
-            # As for `braze`, where small groups also leave out the passes that need large ones.
+            # As in `braze`, a small max-depth also leaves out the passes that make large groups.
             pipeline = Pipeline.default(max_depth=vars(fusion)["max_depth"])
             pipeline = pipeline.replace("fuse-ops", fusion)
         return Step(edited(pipeline, edits), self.value)

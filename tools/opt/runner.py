@@ -81,7 +81,10 @@ class Runner:
             return f"// This IR cannot be printed: {error!r}\n"
 
     def _write_reproducer(self, failed: ModulePass, error: Exception) -> str:
-        """The IR before the pass is made anew, so that a run that succeeds keeps no copies."""
+        """Write the IR from before the failed pass.
+
+        It is rebuilt, so a good run keeps no copies.
+        """
         filename = self._settings.crash_reproducer
         try:
             with listening(lambda _: None):

@@ -26,7 +26,7 @@ class Case(NamedTuple):
 
     @property
     def weight(self) -> tuple[int, ...]:
-        """Only a lighter case takes a case's place, so every search ends."""
+        """The case's size, for comparing. Only a smaller one replaces it, so every search ends."""
         ops = list(self.module.walk())
         sizes = [spec_of(value).size for op in ops for value in values_of(op)]
         return (

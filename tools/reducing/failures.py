@@ -32,7 +32,7 @@ _LONGEST_NAME = 1024
 class Failure(NamedTuple):
     culprit: str
     kind: str
-    """Two failures are the same if the culprit and this are."""
+    """Two failures count as the same if they have the same culprit and kind."""
     message: str
 
     @property
@@ -96,7 +96,10 @@ class Compilation:
     def _compile(
         self, case: Case, culprit: str | None, checks: bool, enter: Callable[[str], None]
     ) -> None:
-        """With a culprit, it alone is checked, which is many times faster."""
+        """Compile a case.
+
+        If a culprit is given, only that stage is checked, which is far faster.
+        """
         module = case.module
         enter(_EVALUATOR)
         checker = Checker(module, case.inputs, self.tolerance) if checks else None

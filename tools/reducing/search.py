@@ -1,4 +1,8 @@
-"""Trying the moves until none gives a smaller case that still fails."""
+"""Trying the moves until none gives a smaller case that still fails.
+
+This is greedy, as in delta debugging. A move, such as cutting out half of the operations, gives
+candidates. The first that is valid, smaller and still failing replaces the case.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ from .moves import MOVES
 
 
 def smaller_cases(case: Case, still_fails: Callable[[Case], bool]) -> Iterator[Case]:
-    """Ever smaller cases that fail. No move helps the last."""
+    """Yields smaller and smaller failing cases, until no move improves on the last."""
     tried: set[int] = set()
 
     def improved(candidates: Iterator[Callable[[], Case]]) -> Case | None:

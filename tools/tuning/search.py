@@ -1,4 +1,9 @@
-"""Deciding which kernel and which schedule to try next."""
+"""Deciding which kernel and which schedule to try next.
+
+Each kernel has a hill climb. A candidate is a random variation of one of the fastest schedules so
+far, starting from the default. The next trial goes to the kernel that has had the least search time
+for its share of the model's time.
+"""
 
 from __future__ import annotations
 
@@ -18,14 +23,14 @@ from .workers import Workers
 _PARENTS = 4
 # After this many variations in a row that are illegal or known, a kernel has nothing new.
 _MOST_MISSES = 60
-# Each run of this many misses lets one more of the slower candidates be a parent.
+# After each run of this many misses, one more of the slower candidates may be varied too.
 _MISSES_A_PARENT = 4
 # How often the deadline and the progress bar are looked after while no trial ends.
 _WAKE_SECONDS = 0.5
 
 
 class KernelSearch:
-    """Climbs from the default schedule, and keeps its record up to date."""
+    """The search for one kernel. It keeps the kernel's entry in the log up to date."""
 
     def __init__(self, subject: Subject, problem: Problem, share: float, record: Record) -> None:
         """`share` is the kernel's part of the model's time."""

@@ -34,14 +34,14 @@ from ..measuring.ratios import NEGLIGIBLE, compare
 from ..measuring.rivals import agree, copies_of
 from ..samples import try_inputs
 
-# A glance tells the hopeless from the promising, which are then timed again from the start.
+# A short first timing weeds out hopeless candidates. The others are then timed afresh.
 _GLANCE_SECONDS, _GLANCE_ROUNDS = 0.03, 1
 _RETIMING_SECONDS, _RETIMING_ROUNDS = 0.3, 20
 
 # A trial has hung if it takes this long to compile, and this many runs of the default besides.
 _MOST_COMPILE_SECONDS, _MOST_RUNS = 30, 300
 
-# A search goes round a few costly kernels, and the bench of each holds its weights.
+# How many kernels stay compiled. A search alternates among a few, and each holds its weights.
 _BENCHES_KEPT = 8
 # A trial wants every core, so those of a worker with several threads take turns.
 _TURN = threading.Lock()
@@ -66,7 +66,7 @@ class Problem(NamedTuple):
     target: Target
     machine: Machine
     seconds: float
-    """Of one call in the model."""
+    """The time of one call of the kernel, in the model."""
 
 
 class Outcome(NamedTuple):

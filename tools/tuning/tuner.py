@@ -54,7 +54,7 @@ class Tuner:
         kept, ratio = self._choose(old, new, seconds)
         for key, record in records.items():
             record.kept = kept.get(key)
-            # A leader that has failed here must not bar the way of one that would not.
+            # Forget it: a leader that failed here would block slower ones that might pass.
             record.leader = None
         self._save()
         return ratio
@@ -62,7 +62,10 @@ class Tuner:
     def _choose(
         self, old: dict[str, Choice], new: dict[str, Choice], seconds: float
     ) -> tuple[dict[str, Choice], Ratio | None]:
-        """New schedules must prove a gain. Old ones did, and go only if they now prove a loss."""
+        """Choose between the old and the new schedules, by timing the whole model.
+
+        New ones must be measurably faster than the default. Old ones stay unless measurably slower.
+        """
         rivals = [each for each in ([old] if new == old else [old, new]) if each]
         passed: list[tuple[dict[str, Choice], Ratio]] = []
         for choices in rivals:

@@ -32,7 +32,7 @@ Recipes = Mapping[str, Recipe]
 
 
 class Cost(NamedTuple):
-    """Of one kernel, in one run of the model."""
+    """The time and the calls of one kernel, in one run of the model."""
 
     seconds: float
     calls: int
@@ -40,7 +40,7 @@ class Cost(NamedTuple):
 
 
 class WholeModel:
-    """Kernels go by their keys."""
+    """The model being tuned. Its kernels are identified by their keys in the log."""
 
     def __init__(
         self, request: Request, threads: int, inputs_for: Callable[[Model], dict[str, Array]]
@@ -61,13 +61,13 @@ class WholeModel:
         (self.costs,) = self._profile(self._profiler)
 
     def faster_in_place(self, recipes: Recipes) -> set[str]:
-        """Alone, a kernel finds its weights in the cache. In the model it may not."""
+        """The kernels that these recipes speed up inside the model too, where caches are colder."""
         tuned = Profiler(self._with(recipes), self.threads)
         after, before = self._profile(tuned, self._profiler)
         return {key for key in recipes if after[key].seconds < before[key].seconds}
 
     def compare(self, recipes: Recipes, seconds: float) -> Ratio | None:
-        """Against the default schedules. `None` if the outputs differ by more than rounding."""
+        """The time with these recipes over the default's, or `None` if the outputs differ."""
         tuned, default = [build_program(self._with(r), self.threads, False) for r in (recipes, {})]
         if not agree(*[program_model(p, self.threads).run(self._inputs) for p in (default, tuned)]):
             return None
@@ -80,7 +80,10 @@ class WholeModel:
         return replace(self._request, source=module, shapes={}, outputs=(), pipeline=self._rest)
 
     def _profile(self, *profilers: Profiler) -> list[dict[str, Cost]]:
-        """They take turns, and only the turns count."""
+        """Profile these builds in turns, so that noise hits all alike.
+
+        Earlier runs are forgotten.
+        """
         end, runs = time.perf_counter() + _PROFILE_SECONDS * len(profilers), 0
         for profiler in profilers:
             profiler.forget()

@@ -22,7 +22,7 @@ def assembly_by_kernel(module: ModuleOp) -> dict[str, list[str]]:
         entries = re.finditer(r"^\.visible \.entry (\w+)\(.*?^\}", code.ptx, re.M | re.S)
         texts = {match[1]: match[0] for match in entries}
         return {name: _lines(texts[kernel.entry]) for name, kernel in code.kernels.items()}
-    # Two names may be spelt alike once they are made safe, but the order is the module's.
+    # Two kernels' names may become alike in assembly, so they are told apart by their order.
     functions: dict[str, list[str]] = {}
     for match in _FUNCTION.finditer(code_text(module, "asm")):
         functions.setdefault(match[1], []).append(match[0])

@@ -141,8 +141,11 @@ class Drawing:
             self.edges.append({"from": source, "to": number, "reason": reason})
 
     def _claim(self, op: Operation, number: int) -> None:
-        """Passes hand locations on. Equal ones may be in many groups, so each gets its own copy,
-        whose identity says where a call came from."""
+        """Mark an operation as a part of a node, so that what is made from it can be traced back.
+
+        Passes copy locations to new operations. Each operation gets a location object of its own
+        here, whose identity then names the node.
+        """
         location = op.location = copy(op.location)
         self._owners[id(location)] = location, number
         for inner in op.walk():

@@ -1,4 +1,15 @@
-"""Simplifying indices, given the ranges of their variables."""
+"""Simplifying indices, given the ranges of their variables.
+
+This is interval arithmetic: the least and the greatest value of an expression follow from those of
+its parts. They show when a floordiv, mod, min or max does nothing. With `j < 8`:
+
+    (i * 8 + j) floordiv 8   is i
+    (i * 8 + j) mod 8        is j
+    min(j, 7)                is j
+
+That is what removes the divisions that a reshape puts into an index. The ranges may be too wide, so
+`proves` can fail on something that is true, but never succeeds on something that is false.
+"""
 
 from __future__ import annotations
 
@@ -44,7 +55,10 @@ class Bounds:
         return self.proves(value) and self.proves(extent - 1 - value)
 
     def leaves(self, value: Size, extent: Size) -> bool:
-        """True if `value` is surely out of range somewhere. Only a linear one's range is exact."""
+        """True if `value` is surely outside `0 <= value < extent` for some values of the variables.
+
+        Only a linear expression's range is exact, so any other gives False.
+        """
         is_linear = all(len(monomial) <= 1 for monomial in expr.terms_of(value))
         if not is_linear or any(atom.args for atom in expr.atoms_of(value)):
             return False
@@ -115,7 +129,7 @@ class Bounds:
         for whole in (carry, -1):
             if self.within(rest - whole * divisor, divisor):
                 return quotient + whole, rest - whole * divisor
-        # (16 * j + lane) floordiv 64 is j floordiv 4: digits that are too small cannot carry.
+        # With lane < 16, (16 * j + lane) floordiv 64 is j floordiv 4: the lane cannot change it.
         for unit in _divisors_among_coefficients(rest, divisor):
             high_digits, low_digits = expr.divide(rest, unit)
             if self.within(low_digits, unit):
@@ -126,7 +140,10 @@ class Bounds:
         return floordiv_extent(value, divisor), mod_extent(value, divisor)
 
     def _join_digits(self, value: Size) -> Size:
-        """`(i floordiv 7) * 7 + i mod 7` is `i`: expand each mod that then cancels."""
+        """Turn `(i floordiv 7) * 7 + i mod 7` back into `i`.
+
+        Each `a mod b` is tried as `a - (a floordiv b) * b`, and stays so if divisions then cancel.
+        """
         for monomial, coefficient in expr.terms_of(value).items():
             for atom in monomial:
                 if atom.kind == "mod" and len(expr.terms_of(value)) > 1:
@@ -165,7 +182,10 @@ def _total(values: list[Size | None]) -> Size | None:
 
 
 def _simplest(both: Size | None, first: Size | None, second: Size | None) -> Size | None:
-    """Either argument bounds a min or a max, and a bare one cancels more often than the pair."""
+    """Choose a bound for a min or a max: that from `both` arguments, or from just one.
+
+    A bound that is itself a min or a max seldom cancels later, so one argument's is preferred then.
+    """
     atom = None if both is None else expr.as_atom(both)
     if both is not None and not (atom and atom.kind in ("min", "max")):
         return both
@@ -191,7 +211,7 @@ def _divisors_among_coefficients(value: Size, divisor: Size) -> list[Size]:
 
 
 def _divisions(value: Size) -> int:
-    """How many it would have if it were written out."""
+    """How many floordivs and mods `value` would have if its shared parts were written out."""
 
     def inside(*sizes: Size) -> int:
         return sum(counts[atom] for size in sizes for each in expr.terms_of(size) for atom in each)

@@ -1,7 +1,9 @@
-"""Room for sizes that only the data gives.
+"""How much memory to plan for a tensor whose size is found only during a run.
 
-Such a size, say `@n`, has a capacity, `@"n.capacity"`, which the caller chooses before a run as
-it does any open size. Memory is planned for every value from 0 to the capacity.
+Such a size, say `@n`, has a capacity, `@"n.capacity"`: an ordinary open size that the caller
+chooses before the run. Memory is planned for every value of `@n` from 0 to the capacity. By
+interval arithmetic, `@n * 2 + 1` then needs at most `@"n.capacity" * 2 + 1`, and `10 - @n` at most
+10.
 """
 
 from __future__ import annotations
@@ -20,7 +22,7 @@ def capacity_name(name: str) -> str:
 
 
 def upper_bound(size: Size, data_sizes: Collection[str]) -> Size:
-    """An expression without the data's sizes, which no value of them within capacity exceeds."""
+    """The most that `size` can be, in terms of the capacities instead of the `data_sizes`."""
     return _Intervals(data_sizes).of(size).high
 
 

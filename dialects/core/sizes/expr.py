@@ -1,16 +1,24 @@
 """Integer expressions, for sizes and for indices.
 
-An expression is a polynomial over atoms: symbols (`@batch`, an open size, never negative),
-variables (`i`, a loop axis) and the functions floordiv, mod, min and max. It is always in
-canonical form, and a constant is a plain `int`, so `==` compares meaning in all simple cases.
+An expression is a polynomial whose factors are called atoms. An atom is a symbol (`@batch`, an open
+size, never negative), a variable (`i`, a loop axis), or a floordiv, mod, min or max of two
+expressions. Every operation gives its result in one canonical form, and a constant is a plain
+`int`. So `==` compares meaning in all simple cases:
 
-Division is Python's. An atom's divisor is never negative, which the simplifiers and the back ends
-rely on: `floordiv` and `mod` move the sign of any other into the dividend. Where an open divisor is
-0, as a stride of an empty tensor is, the result is 0. `divisor_slacks` lets a call refuse that.
+    n = symbol("n")
+    (n + 1) * 4 - n * 4 == 4
+    (n * 8 + 3) // 4 == n * 2
 
-An expression is a DAG. `n + n // 2` has `n` twice, so a chain of such steps doubles in length if
-it is written out. A long atom therefore goes by a digest, and prints once, in a `let`. Code that
-recurses into atoms' arguments does so through an `AtomTable`, which visits each atom once.
+Division rounds down, as in Python. The simplifiers and the back ends rely on an atom's divisor
+never being negative, so `floordiv` and `mod` move a divisor's sign into the dividend. Dividing by
+an open size that is 0, such as a stride of an empty tensor, gives 0. Where that should be an error,
+`divisor_slacks` gives the conditions for a call to check. A slack is a condition written as an
+expression that must be at least 0.
+
+Expressions share their parts. `n + n // 2` has `n` twice, so a chain of such steps would double in
+length each time if it were written out. An atom with a long text is therefore identified by a hash,
+and is printed once, in a `let`. Code that recurses into atoms' arguments does so through an
+`AtomTable`, which visits each atom once.
 """
 
 from __future__ import annotations
@@ -41,9 +49,9 @@ _MAX_RECURSION = 12
 
 
 class Atom(str):
-    """A factor that polynomial arithmetic cannot open. It compares and hashes as its text.
+    """A factor of a polynomial. It is a string, so that it compares and hashes quickly.
 
-    That of a long one is `#` and a digest.
+    The string is the atom's text, or for a long atom `#` and a hash of that text.
     """
 
     kind: AtomKind
@@ -135,7 +143,7 @@ class Expr:
         return hash(self.text)
 
     def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
-        """What follows from the terms is worked out again, as older pickles lack some of it."""
+        """Rebuild the other fields from the terms, since older pickles lack some of them."""
         made = total(
             product(from_atom(Atom.of(a.kind, a.name, a.args)) for a in monomial) * factor
             for monomial, factor in state[1]["terms"].items()
@@ -243,7 +251,7 @@ def has_long_atom(value: Size) -> bool:
 
 @_remembered
 def long_atoms(value: Size) -> tuple[Atom, ...]:
-    """Those at any depth, each after the ones inside it."""
+    """The long atoms at any depth, each after the ones inside it."""
     atoms = _inner_first(_factors(value), lambda atom: not atom.has_long)
     return tuple(atom for atom in atoms if atom.is_long)
 
@@ -328,12 +336,12 @@ def mod_extent(value: Size, extent: Size) -> Size:
 
 
 def nonzero_slack(value: Size) -> Size:
-    """What is at least 0 exactly if `value` is not 0."""
+    """An expression that is at least 0 exactly if `value` is not 0."""
     return maximum(value, -value) - 1
 
 
 def divisor_slacks(*values: Size) -> list[Size]:
-    """What must be at least 0 for none of these to divide by 0."""
+    """Expressions that are all at least 0 if none of the `values` divides by 0."""
     atoms = [atom for value in values for atom in atoms_of(value)]
     divisors = [atom.args[1] for atom in atoms if atom.kind in ("floordiv", "mod")]
     return [each - 1 for each in divisors if isinstance(each, Expr) and not each.variables]
@@ -347,7 +355,7 @@ def maximum(a: Size, b: Size) -> Size:
     return b if is_nonnegative(b - a) else a if is_nonnegative(a - b) else _extreme("max", a, b)
 
 
-# These make an atom again from its arguments.
+# For each kind of atom, the function that builds one from its arguments.
 FUNCTIONS: dict[AtomKind, Callable[[Size, Size], Size]] = {
     "floordiv": floordiv_extent,
     "mod": mod_extent,
@@ -382,7 +390,7 @@ def substitute(value: Size, bindings: Mapping[str, Size], *, of_symbols: bool = 
 
 @_remembered
 def _substitute(value: Expr, used: tuple[tuple[str, Size], ...], of_symbols: bool) -> Size:
-    # The sizes of a chain share all but their last few atoms, so long ones share their table.
+    # Long sizes have most of their atoms in common, so they share one table of results.
     table = (_shared_substitution if value.has_long else _substitution)(used, of_symbols)
     return rebuild(value, table.__getitem__)
 
@@ -409,7 +417,7 @@ def evaluate(value: Size, sizes: Mapping[str, int], indices: Mapping[str, Any] =
     if not isinstance(value, Expr):
         return int(value)
     if value.has_long:
-        indices = dict(indices)  # with the long atoms' values too, as no variable begins with #
+        indices = dict(indices)  # Long atoms' values go here too: no variable begins with #.
         for atom in long_atoms(value):
             indices[atom] = _evaluate_atom(atom, sizes, indices)
     return _evaluate(value, sizes, indices)
@@ -481,7 +489,7 @@ def _sign_and_magnitude(divisor: Size) -> tuple[Size, Size]:
 
 
 def _signed_divmod(value: Size, divisor: Size, kind: AtomKind) -> Size:
-    """Negating both keeps the quotient, and negates the remainder."""
+    """Divide by a divisor of any sign: `a // -b` is `-a // b`, and `a % -b` is `-(-a % b)`."""
     if divisor == 0:
         raise BrazeError(f"the size {value} is divided by 0")
     sign, extent = _sign_and_magnitude(divisor)

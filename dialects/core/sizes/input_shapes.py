@@ -32,7 +32,11 @@ def with_sizes(spec: Spec, sizes: Mapping[str, Size]) -> Spec:
 
 
 def solve_sizes(axes: Sequence[tuple[Size, int]]) -> dict[str, int]:
-    """Take each symbol from the first axis where it is the only unknown, and linear."""
+    """Find the open sizes, from pairs of a declared size and the real length of that axis.
+
+    Each is solved from the first axis where it is the only unknown, and linear. If `@n` is 3, an
+    axis `@n + @m` of length 10 gives `@m` = 7.
+    """
     sizes: dict[str, int] = {}
     for size, extent in axes:
         if (name := expr.as_symbol(size)) is not None:

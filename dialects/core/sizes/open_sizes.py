@@ -1,6 +1,7 @@
 """Which open sizes an operation mentions, and which it defines from the data.
 
-A size is no SSA value, so a pass that moves or erases operations asks here for these dependences.
+A size is not an SSA value, so use lists do not show which operations depend on it. A pass that
+moves or erases operations asks here instead.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ def defined_sizes(op: Operation) -> tuple[str, ...]:
 
 
 def data_sizes(scope: Operation) -> tuple[str, ...]:
-    """All that are defined inside, in order."""
+    """The names of all sizes that operations in `scope` define, in order."""
     return tuple(dict.fromkeys(name for op in scope.walk() for name in defined_sizes(op)))
 
 

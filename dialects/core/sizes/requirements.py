@@ -1,4 +1,8 @@
-"""What to tell a user about a size that must be at least 0, and is not."""
+"""Turning a broken condition on open sizes into a message.
+
+Conditions are stored as slacks, expressions that must be at least 0. This recognises the common
+forms, so that `-(@n mod 4)` reads "the model needs @n to be a multiple of 4".
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ from .expr import Size
 
 
 def requirement(slack: Size, reason: str | None = None) -> str:
-    """`reason` is in the words of whoever asked for it."""
+    """The message for a slack that is negative. `reason` is a plug-in's own explanation."""
     needs = f"the model needs {condition(slack)}"
     return f"{reason}; {needs}" if reason else needs
 
@@ -31,7 +35,7 @@ def condition(slack: Size) -> str:
 
 
 def _sides(difference: Size) -> tuple[Size, Size]:
-    """The open sizes and the number that it compares, the former not all negative."""
+    """Write `a - b` as two sides to compare: the open sizes on the left, a number on the right."""
     terms = dict(expr.terms_of(difference))
     number = terms.pop((), 0)
     sign = -1 if terms and max(terms.values()) < 0 else 1

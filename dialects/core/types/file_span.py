@@ -1,8 +1,9 @@
-"""A reference to weights in a file, which gives the bytes that it was made for or an error.
+"""A reference to weights in a file. Reading it gives the original bytes, or an error.
 
-Hashing a large model takes too long for every compilation, so a reference in memory knows its file
-by a stamp. A stamp does not survive a copy, so text has the CRC-32 of the bytes instead. That is
-computed when the reference is printed, and checked when a parsed one is read.
+Hashing a large model takes too long for every compilation. So a reference in memory recognises its
+file by a stamp: the inode, size and times. A copy of the file has another stamp, so IR text holds
+the CRC-32 of the bytes instead. That is computed when the reference is printed, and checked when a
+parsed one is read.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ _CHECKSUMS_KEPT = 2**14
 
 
 class FileSpan(NamedTuple):
-    """Little-endian elements in a file. With no stamp and no CRC, whatever is there will do."""
+    """Little-endian elements in a file. With no stamp and no CRC, the bytes are not checked."""
 
     path: str
     offset: int

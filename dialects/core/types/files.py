@@ -20,7 +20,10 @@ _TICK, _COARSE_TICK = _SECOND // 100, 2 * _SECOND
 
 
 class Stamp(NamedTuple):
-    """A version of a file. A program can set `modified`, but any write moves `changed` on."""
+    """Identifies a version of a file, by its `stat`.
+
+    A program can set the `modified` time back, but every write also updates `changed`.
+    """
 
     inode: int
     size: int

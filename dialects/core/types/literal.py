@@ -52,7 +52,7 @@ class Literal:
 
     @property
     def array(self) -> Array:
-        """The elements. Those in a file are mapped: they may be unaligned, and are not to keep."""
+        """The elements. Those in a file are mapped: they may be unaligned, and must not be kept."""
         if not isinstance(span := self.source, FileSpan):
             return span
         if not span.elements:  # An empty file cannot be mapped.

@@ -86,5 +86,6 @@ class blame:
             return
         if isinstance(error, VerifyException | BrazeError):
             raise error_at(self._op, " ".join(str(error).split())) from None
-        # A verifier takes its neighbours for well formed, and the generic form can spell any IR.
+        # An operation's verifier assumes that those around it are well formed. In the generic form
+        # they need not be, so it can fail with any exception.
         raise error_at(self._op, f"malformed ({type(error).__name__}: {error})") from error

@@ -43,7 +43,7 @@ def check_sizes(
 def _check_block(
     block: Block, outside: Set[str], defined: set[str], kernel_sizes: Mapping[str, Set[str]]
 ) -> None:
-    """Among tensors, a size is defined once, and holds for the rest of its block."""
+    """Before lowering: a size is defined once, and is known for the rest of its block."""
     known = {*outside, *expr.symbols(*_extents(block.args))}
     for op in block.ops:
         new = set(defined_sizes(op))
@@ -59,7 +59,10 @@ def _check_block(
 def _check_lowered(
     function: FuncOp, given: Set[str], defined: Set[str], kernel_sizes: Mapping[str, Set[str]]
 ) -> None:
-    """Among buffers, a size from the data starts as 0. Memory is laid out before any is known."""
+    """At the loop level: a size from the data is known everywhere, as it starts at 0.
+
+    But no buffer's size may use one, because memory is laid out before the run.
+    """
     known = given | defined
     for op in program.statements(function):
         with blame(op):

@@ -68,7 +68,7 @@ def ratio(scale: float) -> tuple[int, int]:
 
 
 def picked(x: Tensor, axis: int, positions: Tensor) -> Tensor:
-    """The elements at whole positions. The first and the last go on for ever."""
+    """The elements at integer positions. A position beyond either end reads the element there."""
     return x.builder.gather(x, clamped_index(positions, x.shape[axis]), axis)
 
 

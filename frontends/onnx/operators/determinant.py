@@ -27,7 +27,10 @@ def det(b: NodeBuilder, x: Tensor) -> Tensor:
 
 
 def _eliminate(b: Builder, carried: Sequence[Tensor], slices: Sequence[Tensor]) -> list[Tensor]:
-    """Rows stay where they are. Each unused one above the pivot's would have been a swap."""
+    """Eliminate one column. Rows are marked as used instead of being swapped.
+
+    Each unused row above the pivot's stands for one swap, and so flips the sign.
+    """
     matrix, unused, product = carried
     rows, row_shape = positions(matrix, matrix.rank - 2), [*product.shape[:-1], matrix.shape[-1]]
     column = b.gather(matrix, b.reshape(slices[0], [1]), -1)

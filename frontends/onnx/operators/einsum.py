@@ -1,4 +1,9 @@
-"""Einsum, as a matmul for each pair of operands that it contracts."""
+"""Einsum, as a matmul for each pair of operands that it contracts.
+
+The pair with the smallest result goes first. In `bik,bkj->bij`, a label that both have and that is
+still needed (`b`) is a batch axis, one that both have and nothing else needs (`k`) is summed, and
+the others are the rows and the columns. Each operand is transposed and reshaped to that order.
+"""
 
 from __future__ import annotations
 

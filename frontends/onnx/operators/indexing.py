@@ -99,7 +99,7 @@ def _first_and_count(
             return high if bound > 0 else low
         return assumptions.from_front(bound, size)
 
-    # The distance leaves out the clamps that matter only if it is negative.
+    # The distance is clamped to 0 below, so clamps that could only make it 0 are left out.
     if step > 0:
         first = most(from_front(start, 0, size), 0)
         distance = least(from_front(end, 0, size), size) - first

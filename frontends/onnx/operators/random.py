@@ -33,7 +33,7 @@ _STEP = 0x9E3779B97F4A7C15
 _ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
 _LAST_SHIFT = 31
 
-# With a half added, an f32 holds this many exactly. So no fraction is 0 or 1.
+# The random bits in a fraction. With a half added, f32 still holds them, so none is 0 or 1.
 _FRACTION_BITS = 23
 
 

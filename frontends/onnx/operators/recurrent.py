@@ -151,7 +151,7 @@ def _activations(
     alphas: Sequence[float],
     betas: Sequence[float],
 ) -> list[tuple[Activation, ...]]:
-    """Those of each direction. Only a function that has an alpha or a beta takes the next one."""
+    """The activations of each direction. Only one that has an alpha or a beta uses one up."""
     each = len(kind.ACTIVATIONS)
     if not names:
         return [kind.ACTIVATIONS] * directions

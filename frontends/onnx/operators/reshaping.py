@@ -33,7 +33,8 @@ def reshape(b: NodeBuilder, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> 
                 raise BrazeError(f"{x.spec} has no axis {axis} to copy into {sizes}")
             sizes[axis] = own
         elif not isinstance(size, int) and size != own:
-            # -1 means something else, and so does 0, unless it would copy a 0.
+            # The open size must not be -1, which means "infer". Nor may it be 0, which means "copy
+            # the input's size", unless that is 0 too.
             b.assumptions.require(size if allowzero or _is_zero_with(own, size) else size - 1)
     return _with_rest_inferred(b, x, _from_data(b, x, sizes))
 
@@ -83,7 +84,7 @@ def squeeze(b: NodeBuilder, x: Tensor, axes: Integers | None = None) -> Tensor:
         dropped = [axis for axis, size in enumerate(x.shape) if size == 1]
         for size in x.shape:
             if not isinstance(size, int):
-                # At 1 the axis would go too.
+                # If the size were 1, the axis would be squeezed too and the rank would change.
                 may_be_empty = b.assumptions.is_from_data(size)
                 b.assumptions.require(expr.maximum(size - 2, -size) if may_be_empty else size - 2)
     for axis in dropped:

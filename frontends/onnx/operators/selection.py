@@ -62,7 +62,7 @@ def _along(b: NodeBuilder, x: Tensor, axis: int | None) -> tuple[Tensor, int]:
 
 
 def _lexical_order(b: NodeBuilder, keys: Tensor) -> Tensor:
-    """Of the columns: a stable sort by each row in turn, from the last."""
+    """The order that sorts the columns: a stable sort by each row in turn, from the last."""
     width, length = keys.shape
     if width == 1:
         return b.sort(b.reshape(keys, [length]))[1]

@@ -17,7 +17,7 @@ from ..table import operator
 def _stretches(
     b: AtenBuilder, x: Tensor, scales: Sequence[float] | None, by_size: bool
 ) -> dict[int, Stretch]:
-    """Of the axes that change. Some modes tell that `by_size` alone, whatever the scale is."""
+    """The stretch of each axis that changes. With `by_size`, one that keeps its size does not."""
     stretches = {axis: Stretch.to(x.shape[axis], b.shape[axis]) for axis in range(2, x.rank)}
     for axis, scale in enumerate(scales or (), 2):
         stretches[axis] = Stretch(x.shape[axis], b.shape[axis], *resizing.ratio(scale))

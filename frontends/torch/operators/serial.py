@@ -126,7 +126,8 @@ def index_put(
             value = x | value if x.dtype is DType.BOOL else x + value
         return b.select(spread, value, x)
     order = axes + [axis for axis in range(x.rank) if axis not in given]
-    # In the value, the axes of adjacent indices stand where those are, and else in front.
+    # As in numpy, the indices' axes replace the indexed ones if those are adjacent, and else come
+    # first.
     start = axes[0] if axes[-1] - axes[0] < len(axes) else 0
     end = start + max(each.rank for each in given.values())
     rank = x.rank - len(axes) + end - start

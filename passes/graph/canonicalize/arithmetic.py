@@ -1,4 +1,4 @@
-"""Identities of elementwise operations that hold for NaN, infinities and both zeros."""
+"""Rewrite rules for elementwise operations. Each is also true of NaN, infinities and both zeros."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _PRECISION = {DType.BF16: 8, DType.F16: 11, DType.F32: 24, DType.F64: 53}
 
 
 def _is_just_x(pattern: OpPattern) -> Rule:
-    """The rule for a pattern that computes its capture `x`, perhaps broadcast."""
+    """A rule that replaces a match by its operand `x`, broadcast if need be, as for `x * 1`."""
 
     def keep_operand(b: Builder, root: GraphOp, x: Tensor) -> Tensor:
         return b.broadcast(x, root.spec.shape)
@@ -82,7 +82,7 @@ def square_root(b: Builder, root: GraphOp, x: Tensor) -> Tensor:
 
 @rule(op("cast", op("cast", "x", name="between"), name="y"))
 def merge_casts(b: Builder, x: Tensor, between: Tensor, y: Tensor) -> Tensor | None:
-    # By way of a float an integer saturates, where a direct cast would wrap.
+    # A cast from a float saturates, but a direct cast between integers would wrap.
     saturates = x.dtype.is_integer and between.dtype.is_float and y.dtype.is_integer
     if not _holds(between.dtype, x.dtype) or (saturates and not _holds(y.dtype, x.dtype)):
         return None

@@ -92,7 +92,7 @@ def merge_broadcasts(b: Builder, x: Tensor, y: Tensor) -> Tensor:
 
 @rule(op((ElementwiseOp, CastOp)))
 def broadcast_last(b: Builder, root: GraphOp) -> Tensor | None:
-    """Compute on what is not yet repeated. Often the operation then does the broadcast itself."""
+    """Compute first and broadcast afterwards, on fewer elements. Often no broadcast is left."""
     operands = [_unrepeated(b, root, value) for value in root.operands]
     if all(new.value is old for new, old in zip(operands, root.operands, strict=True)):
         return None
@@ -159,7 +159,10 @@ def concat_split(b: Builder, root: ConcatOp) -> Tensor | None:
 
 @rule(op("concat"))
 def flatten_concats(b: Builder, root: ConcatOp) -> Tensor | None:
-    """A tree of concats becomes one, without empty pieces. From its top, to stay linear."""
+    """A tree of concats becomes one, without empty pieces.
+
+    Starting at its top keeps this linear.
+    """
     if _is_inner_concat(root.result):
         return None
     pieces: list[SSAValue] = []

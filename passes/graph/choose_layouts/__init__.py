@@ -1,4 +1,10 @@
-"""Layouts are only transposes, and this pass makes them cancel."""
+"""Making transposes cancel. Braze has no layout type, so that is all that choosing a layout means.
+
+Operations such as a relu or a pad work in any order of axes. `regions.py` finds connected sets of
+them, and the order in which each set needs the fewest transposed elements. `permuting.py` then
+rewrites each operation as: transpose, work in that order, transpose back. Between neighbours in the
+set those transposes cancel, and at its border they merge with the model's own.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Connected operations that can change their order of axes together, and what an order costs."""
+"""Connected operations that can change their order of axes together, and what an order costs.
+
+Each transpose at a region's border suggests the order that would make it vanish. Every suggested
+order is priced by the number of elements that would still be transposed, and the cheapest wins. For
+a relu between two convolutions, channels-last removes both transposes, and costs 0.
+"""
 
 from __future__ import annotations
 
@@ -55,14 +60,18 @@ def better_order(region: list[GraphOp], weights: Weights) -> Perm | None:
             votes[read.perm if read.from_inside else inverse(read.perm)] += read.size
     present = tuple(range(len(full_shape(region[0]))))
     orders = [present, *(order for order, _ in votes.most_common(_ORDERS_TRIED))]
-    # On a tie transposes come last, so that the work stays next to the layer that it follows.
+    # On a tie, prefer transposes at the region's exits, so that its work stays next to the layer
+    # before it.
     entries = [read for read in reads if not read.from_inside]
     best = min(orders, key=lambda each: (_moved(reads, each), _moved(entries, each)))
     return None if best == present else best
 
 
 class _Read(NamedTuple):
-    """Something reads `source`, seen as of `shape`, through a transpose by `perm`."""
+    """A read of `source`, which has this `shape`, through a transpose by `perm`.
+
+    `from_inside` and `to_inside` say whether its producer and its reader are in the region.
+    """
 
     source: SSAValue
     shape: Shape
@@ -118,4 +127,5 @@ def _moved(reads: list[_Read], order: Perm) -> int:
 
 
 def _is_whole(op: GraphOp) -> bool:
+    """Whether the result has all its axes, unlike that of a reduction that drops some."""
     return op.spec.shape == full_shape(op)

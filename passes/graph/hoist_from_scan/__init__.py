@@ -1,4 +1,9 @@
-"""What a scan computes from its slices alone is computed for all steps at once, before it."""
+"""What a scan computes from its slices alone is computed for all steps at once, before it.
+
+`analysis.py` finds the values that do not depend on an earlier step, `exposing.py` rewrites the
+body so that there are more of them, and `batching.py` gives their operations an axis for the steps.
+The scan then takes its slices of those results.
+"""
 
 from __future__ import annotations
 
@@ -66,7 +71,10 @@ def _hoist(body: Body) -> None:
 
 
 def _compute_all_steps(body: Body) -> dict[SSAValue, SSAValue]:
-    """Before the scan: a stack for each value that differs by step, and a copy of each other."""
+    """Compute the hoisted values before the scan, and map each to its new value there.
+
+    One that differs from step to step becomes a stack. The others are plain copies.
+    """
     scan = body.scan
     outside = dict(zip(scan.sliced(scan.block.args), scan.sliced(scan.operands), strict=True))
     for op in dependencies(scan.block.ops, body.worth_hoisting):

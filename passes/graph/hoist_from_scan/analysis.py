@@ -31,7 +31,7 @@ class Body:
     def __init__(self, scan: ScanOp) -> None:
         self.scan = scan
         self.worth_hoisting: dict[OpResult, None] = {}
-        """In order."""
+        """The values to compute before the scan, as an ordered set."""
         self._dependences: dict[SSAValue, Dependence] = {
             **dict.fromkeys(scan.carried(scan.block.args), Dependence.CARRIED),
             **dict.fromkeys(scan.sliced(scan.block.args), Dependence.SLICED),
@@ -54,14 +54,14 @@ class Body:
             return Dependence.CARRIED
         dependence = max(map(self.dependence, op.operands), default=Dependence.FIXED)
         if dependence is Dependence.FIXED:
-            # Outside a scan of no steps, it could fail where the body never would.
+            # If the scan has no steps, hoisting it could raise an error that the model would not.
             can_leave = not can_fail(op)
         else:
             can_leave = can_batch(op, self.varying_operands(op))
         return dependence if can_leave else Dependence.CARRIED
 
     def _pays(self, op: Operation) -> bool:
-        """Whether all steps could share one reading of its weights, or it shrinks its operand."""
+        """Whether to hoist it: all steps can share one read of weights, or its result is small."""
         if not isinstance(op, MatMulOp | ConvOp | ReduceOp):
             return False
         if expr.product(op.reduction().extents) == 1:
@@ -70,7 +70,7 @@ class Body:
         return has_weights or _size(op.results[0]) <= max(map(_size, op.operands))
 
     def _comes_along(self, op: Operation) -> bool:
-        """Whether its result can be stored instead of one that is hoisted anyway: a bias, say."""
+        """Whether it can follow a hoisted value at no extra memory, as a bias follows a matmul."""
         return isinstance(op, ElementwiseOp | CastOp | ReshapeOp) and any(
             each in self.worth_hoisting and each.has_one_use() and _size(op.result) <= _size(each)
             for each in op.operands

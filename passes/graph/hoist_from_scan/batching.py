@@ -70,7 +70,7 @@ def batch(
 
 
 def _with_leading_axis(options: dict[str, Any], steps: Size) -> dict[str, Any]:
-    """An option's name says how it refers to axes."""
+    """The same options for tensors with one more axis in front. Each is adjusted by its name."""
     leading = {"shape": steps, "starts": 0, "steps": 1, "low": 0, "high": 0, "perm": 0}
     shifted = dict(options)
     for name, value in options.items():

@@ -1,4 +1,4 @@
-"""Rewrites of a body that part what the slices contribute from what the carried values do."""
+"""Rewrites of a scan's body that separate work on its slices from work on its carried values."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def split_joined_products(body: Body) -> None:
             body.dependence(piece) for piece in concat.operands
         }:
             continue
-        # A vector's product is reshaped. Doing that to each part leaves the sum open to a bias.
+        # If a reshape follows, reshape each part instead, so that a bias can join their sum.
         user = op.result.get_user_of_unique_use()
         last, b = user if isinstance(user, ReshapeOp) else op, Builder(op)
         runs = groupby(concat.operands, lambda piece: body.dependence(piece) is Dependence.CARRIED)

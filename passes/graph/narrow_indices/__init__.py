@@ -1,4 +1,9 @@
-"""Gathers without checks, on 32-bit indices, and fewer of them."""
+"""Gathers without checks, on 32-bit indices, and fewer of them.
+
+A range analysis gives the least and the greatest value of each integer tensor. A gather whose
+indices are then surely in range loses its check, and index arithmetic that fits in i32 is done in
+i32, which doubles the lanes of a vector. Decision forests gain the most.
+"""
 
 from __future__ import annotations
 

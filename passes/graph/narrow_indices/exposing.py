@@ -1,4 +1,7 @@
-"""Rules that bring a gather next to its table and its index, so that the others can see both."""
+"""Rules that move reshapes, broadcasts and casts away from gathers.
+
+The rest of the pass can then see that two gathers use the same index, or read constant tables.
+"""
 
 from __future__ import annotations
 

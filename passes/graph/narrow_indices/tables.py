@@ -1,4 +1,10 @@
-"""Several gathers at one index become one gather from a table that `@init` builds."""
+"""Several gathers at one index become one gather from a table that `@init` builds.
+
+If the elements of `a` fit in 8 bits and those of `b` in 12, then `a[i]` and `b[i]` become
+
+    word = (a + b * 256)[i]
+    word & 255, word >> 8
+"""
 
 from __future__ import annotations
 
@@ -55,7 +61,7 @@ def _bits(field: Range) -> int:
 
 
 def _bias(field: Range) -> int:
-    """What is taken off a field to leave it without a sign."""
+    """The amount to subtract from a field so that it is never negative."""
     return min(field.low, 0)
 
 
@@ -103,7 +109,7 @@ def interleave_tables(
 
 
 def is_outside_fusions(user: Operation) -> bool:
-    """Only there is work on tables hoisted. Inside a group it would be done on every run."""
+    """Whether work on tables here would move to `@init`. In a group it would run in every call."""
     return isinstance(user.parent_op(), FuncOp | ControlFlow)
 
 

@@ -1,4 +1,12 @@
-"""One convolution as three kernels: transform the tiles, multiply, and transform back."""
+"""One convolution as three kernels: transform the tiles, multiply, and transform back.
+
+The result is cut into squares, say of 4x4, each of which reads 6x6 of the input. Sums and
+differences of those 36 values give 36 others (see `transforms.py`). Each is multiplied by a
+transformed weight and summed over the channels, which makes a batch of 36 matmuls. More sums and
+differences then give the 16 results. That is 36 multiplications where the direct way has 16 * 9.
+
+A "place" is one position in a square, and is handled for all squares at once by a strided slice.
+"""
 
 from __future__ import annotations
 
@@ -126,7 +134,10 @@ def _by_place(x: Tensor, tiling: Tiling) -> list[Tensor]:
 
 
 def _rows(x: Tensor, tiling: Tiling, start: int, left: int, width: int) -> Tensor:
-    """Row `start` of each tile, with zeros beyond `x`: `left` of them, and then up to `width`."""
+    """Row `start` of each tile, with zeros for rows outside `x`.
+
+    Each row gets `left` zeros in front, and as many behind as make it `width` long.
+    """
     b, side, (batch, height, columns, channels) = x.builder, tiling.side, x.shape
     indices = range(start, start + tiling.rows * side, side)
     inside = [i for i in indices if 0 <= i < expr.fixed(height)]
@@ -149,7 +160,10 @@ def _columns(x: Tensor, tiling: Tiling, count: int) -> list[Tensor]:
 
 
 def _before_padding(x: Tensor) -> tuple[Tensor, int, int]:
-    """What `x` surrounds with zeros, and the rows above and the columns left of it."""
+    """If `x` is a pad with zeros: its input, and the padding above and to the left.
+
+    Else `x, 0, 0`.
+    """
     pad = x.value.owner
     if isinstance(pad, PadOp) and splat_value(pad.fill) == 0:
         inner, (_, top, left, _) = x.builder.tensor(pad.input), pad.low.data
@@ -160,7 +174,7 @@ def _before_padding(x: Tensor) -> tuple[Tensor, int, int]:
 
 
 def _kernel(b: Builder, build: Callable[[], Tensor]) -> Tensor:
-    """Put what `build` adds into one group. It has more stages than a fusion policy studies."""
+    """Put the operations that `build` adds into one group. Fusion would not find so large a one."""
     first = len(b.created)
     result = build().value
     ops = [op for op in b.created[first:] if not isinstance(op, ConstantOp)]

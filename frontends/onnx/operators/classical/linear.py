@@ -95,7 +95,7 @@ def svm_classifier(
     counts = vectors_per_class
     if len(counts) != len(labels) or min(counts) < 0 or sum(counts) != dual.shape[1]:
         raise BrazeError("vectors_per_class does not fit the labels and the coefficients")
-    # Each pair of classes holds a duel, between the support vectors of the two.
+    # One against one: each pair of classes gets a score, from the support vectors of those two.
     owners = np.repeat(np.arange(len(labels)), counts)
     pairs = np.array(list(combinations(range(len(labels)), 2)))
     first, second = pairs.T

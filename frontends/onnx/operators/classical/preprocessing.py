@@ -127,7 +127,7 @@ def _listed(b: NodeBuilder, attributes: dict[str, Any], side: str) -> Tensor:
 
 
 def _position(b: NodeBuilder, x: Tensor, keys: Tensor) -> Tensor:
-    """Of the last key that equals each element, or -1. A NaN equals a NaN."""
+    """The position of the last key that equals each element, or -1. A NaN equals a NaN."""
     x = b.reshape(x, [*x.shape, 1])
     matches = b.eq(x, keys) | (b.ne(x, x) & b.ne(keys, keys))
     return b.reduce("max", b.select(matches, b.iota(keys.shape[0]), -1), [-1])

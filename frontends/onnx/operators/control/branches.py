@@ -82,7 +82,7 @@ def _fail(error: ShapeError) -> NoReturn:
 
 
 def _empty_stack(b: NodeBuilder, output: ValueInfoProto) -> Tensor:
-    """Of slices as the body declares them. An open size is 0 there, as in ONNX Runtime."""
+    """The stack of a loop that takes no step. Open sizes in it are 0, as in ONNX Runtime."""
     declared = output.type.tensor_type
     shape = (0, *[max(dim.dim_value, 0) for dim in declared.shape.dim])
     return b.constant(0, dtype_of(declared.elem_type), shape)

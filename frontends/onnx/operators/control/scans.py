@@ -33,7 +33,8 @@ def scan_along_axes(
     output_axes = _one_each("scan_output_axes", scan_output_axes, outputs - carries)
     reads_back = _directions("scan_input_directions", scan_input_directions, num_scan_inputs)
     writes_back = _directions("scan_output_directions", scan_output_directions, outputs - carries)
-    # The scan walks as its first input asks, and whatever goes the other way is flipped.
+    # The scan takes the direction of its first input. Inputs and outputs with the other are
+    # flipped.
     reverse = reads_back[0]
     scanned = [
         flipped(_moved(x, axis, 0), [0] if backward != reverse else [])

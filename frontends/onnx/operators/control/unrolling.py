@@ -14,7 +14,7 @@ from ...values import Value
 
 
 def step_inputs(b: NodeBuilder, body: Subgraph, number: Tensor, condition: Tensor) -> list[Tensor]:
-    """A Loop body's first two, as it declares them: without axes, or of the shape [1]."""
+    """A body's step number and condition, as it declares them: scalars, or of the shape [1]."""
     inputs = [number, condition]
     for position, info in enumerate(body.proto.input[:2]):
         if (declared := info.type.tensor_type).HasField("shape"):
@@ -39,7 +39,7 @@ def unrolled(
         if len(results) <= b.output_count or len(tensors) != max(len(results) - carries, 1):
             raise Refusal("its body must give a condition, the states, and a tensor for each stack")
         rows.append(tensors[1:])
-        # A body that only hands its condition on takes every step, so too many show at once.
+        # If the body never changes its condition, all steps will run, so refuse too many at once.
         steps = most if tensors[0].value is goes_on.value else len(rows)
         goes_on, states = tensors[0], results[1 : carries + 1]
         if steps > MAX_SEQUENCE_LENGTH or len(b.created) - before > MAX_UNROLLED:

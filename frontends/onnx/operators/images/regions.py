@@ -75,7 +75,8 @@ def roi_align(
         every = [_counting(b, sampling_ratio, axis, wide.dtype) for axis in _INSIDE_A_BIN]
         y = b.reduce(combiner, sample(every), _INSIDE_A_BIN, keepdims=True)
     else:
-        # Points are over half an element apart, so few of a huge bin's are in or next to the image.
+        # A bin may be far larger than the image. Its points are over half an element apart, so only
+        # a bounded number lie in or next to the image, and the others are skipped.
         most = [number(b, 2 * size + 8, wide.dtype) for size in x.shape[2:]]
         skipped = [
             b.relu(b.min(b.floor((-1 - start) / step) - 1, count - 1))
@@ -114,7 +115,7 @@ def _walk(
     read: Callable[[Sequence[Tensor]], Tensor],
     x: Tensor,
 ) -> Tensor:
-    """Combine what is read at so many rows and columns from each bin's start, or 0 if at none."""
+    """Combine each bin's samples, of which `counts` gives the rows and columns. None give 0."""
     rows, columns = (b.relu(b.reduce("max", b.cast(n, DType.I64), range(_RANK))) for n in counts)
     is_empty = for_all_channels(~((counts[0] > 0) & (counts[1] > 0)))
     neutral = 0 if combiner == "add" else -math.inf

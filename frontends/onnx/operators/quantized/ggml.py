@@ -123,9 +123,9 @@ def _mxfp4(exponent: Tensor, codes: Tensor) -> Tensor:
 
 class _Format(NamedTuple):
     elements: int
-    """In a block."""
+    """The number of elements in a block."""
     fields: tuple[int, ...]
-    """The bytes of each."""
+    """The bytes of each field of a block."""
     decode: Callable[..., Tensor]
 
 

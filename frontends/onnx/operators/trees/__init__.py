@@ -1,4 +1,7 @@
-"""Tree ensembles: `reading` makes a `Forest` of the attributes, and `voting` gathers of that."""
+"""Tree ensembles.
+
+`reading` makes a `Forest` from a node's attributes, and `voting` builds its IR.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
-"""One form for every branch: is `values[row, column] >= threshold`?
+"""Bringing every branch to one form of question: is `values[row, column] >= threshold`?
 
-A NaN never is, so a branch that sends it to the greater side asks about the feature's negative.
-A test for equality or membership gets a column of its own, of zeros and ones.
+A NaN always answers no. So a branch that sends a NaN to its greater side is turned round: it asks
+about the negated feature, and its children are swapped. A test for equality or membership gets a
+column of its own, of zeros and ones.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ class Questions(NamedTuple):
     """`[rows, columns]`"""
     columns: Array
     thresholds: Array
-    """Of each branch. One that nothing reaches is NaN."""
+    """The threshold of each branch. It is NaN if the answer is always no."""
 
 
 def ask(x: Tensor, forest: Forest) -> tuple[Forest, Questions]:
@@ -55,7 +56,7 @@ def ask(x: Tensor, forest: Forest) -> tuple[Forest, Questions]:
 
 
 def _least_that_passes(thresholds: Array, is_strict: Array, dtype: DType) -> Array:
-    """In the features' own type, so that a threshold in f64 splits f32 features exactly."""
+    """The least value of `dtype` that passes each test. So f64 thresholds split f32 exactly."""
     with np.errstate(over="ignore", invalid="ignore"):
         rounded = thresholds.astype(dtype.numpy)
         fails = (rounded < thresholds) | (is_strict & (rounded == thresholds))
@@ -90,15 +91,15 @@ class Ranking:
         columns, thresholds = columns[order], thresholds[order]
         is_new = np.append(True, (np.diff(columns) != 0) | (thresholds[1:] != thresholds[:-1]))
         self.counts = np.bincount(columns[is_new])
-        """Of the thresholds of each column."""
+        """The number of distinct thresholds of each column."""
         self.needed = np.empty(len(order), np.int32)
-        """The rank that passes each branch."""
+        """For each branch, the least rank that answers yes."""
         self.needed[order] = np.cumsum(is_new) - (np.cumsum(self.counts) - self.counts)[columns]
         self.steps = int(self.counts.max()).bit_length()
         self._questions = questions
 
     def ranks(self) -> Tensor:
-        """By binary search, as i32."""
+        """The rank of each value, as i32, by binary search."""
         values, columns, thresholds = self._questions
         b = values.builder
         table = np.full((len(self.counts), 1 << self.steps), np.nan, thresholds.dtype)

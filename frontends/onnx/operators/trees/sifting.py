@@ -1,8 +1,14 @@
 """Finding the leaves of small trees by elimination, after QuickScorer (Lucchese et al., 2015).
 
-A tree's leaves are the bits of a word, those behind a no first. Each yes clears the leaves behind
-its branch's no, and the lowest bit that is left is the row's leaf. What one column clears depends
-only on its rank, so a table has that ready for all trees, and a row needs one line for each column.
+Each leaf of a tree is one bit of a word, and the leaves on a branch's "no" side have the lower
+bits. All bits start set. Each branch that answers "yes" clears the leaves on its "no" side, and the
+lowest bit that is left is the row's leaf:
+
+    x >= 5 ?  no: A,  yes: (x >= 8 ?  no: B,  yes: C)
+    x = 6     the first branch clears A, the second clears nothing, and B is the lowest left
+
+Which bits a column clears depends only on how many of its thresholds the value reaches: its rank.
+So a table holds a mask for each column, rank and tree, and a row ANDs one mask for each column.
 """
 
 from __future__ import annotations
@@ -24,7 +30,7 @@ MAX_COLUMNS = 100
 # The table grows as thresholds times trees, so it needs a bound of its own.
 MAX_TABLE_BYTES = 32 << 20
 
-# De Bruijn's sequences: times a single bit, each has top bits that tell which bit it was.
+# De Bruijn sequences: multiplied by a word with one bit set, the top bits tell which bit it was.
 _SEQUENCES = {DType.U32: 0x077CB531, DType.U64: 0x03F79D71B4CB0A89}
 
 

@@ -1,4 +1,4 @@
-"""From a forest to the aggregate of its leaves, for each row and target."""
+"""From a forest to its result: find each row's leaf in each tree, and combine their weights."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ AGGREGATES = tuple(_COMBINERS)
 
 
 def vote(b: NodeBuilder, x: Tensor, forest: Forest, aggregate: str) -> Tensor:
-    """`[rows, targets]` in f64, where equal votes make a tie in whatever order they are added."""
+    """The result, `[rows, targets]`.
+
+    It is in f64, so that a tie stays one in any order of adding.
+    """
     if aggregate not in _COMBINERS:
         raise BrazeError(f"aggregate_function cannot be {aggregate!r}")
     combiner, trees = _COMBINERS[aggregate], len(forest.roots)
@@ -44,7 +47,7 @@ def vote(b: NodeBuilder, x: Tensor, forest: Forest, aggregate: str) -> Tensor:
     weights = _leaf_weights(forest, combiner, forest.target_count // teams)
     if weights.shape[1] == 1:
         weights = weights[leaves]
-    else:  # one more gather costs less than whole lines of weights for positions that are no leaf
+    else:  # Look up the leaf first. A row of weights for every position would be too large.
         at = taken(b, b.constant(leaves, DType.I32), at)
     votes = b.cast(taken(b, b.constant(weights, x.dtype), at), DType.F64)
     by_team = b.reshape(votes, [rows, teams, trees // teams, weights.shape[1]])
@@ -72,7 +75,10 @@ def _without_lone_leaves(forest: Forest) -> Forest:
 
 
 def _in_teams(forest: Forest) -> tuple[Forest, int]:
-    """Boosting gives each target as many trees of its own. Their leaves then need one weight."""
+    """Sort the trees into a team for each target, if each votes for only one, as in boosting.
+
+    A leaf then needs just one weight. Returns the forest and the number of teams, which is else 1.
+    """
     (leaves, targets, _), count = forest.votes, forest.target_count
     mixed = -1
     of_leaf = np.full(forest.leaf_count, mixed)

@@ -1,7 +1,11 @@
-"""Finding leaves by descent: every row takes one step in every tree, as often as the deepest needs.
+"""Finding leaves by descent. Every row takes as many steps in every tree as the deepest one needs.
 
-A position is an edge: `2 * branch` for a no, and the next for a yes. So the two children of a
-branch lie side by side, and a leaf is an edge that leads to itself.
+A position is an edge: `2 * branch` after a "no", and `2 * branch + 1` after a "yes". Tables give,
+for each edge, the question of the branch that it leads to and the jump to that branch's edges:
+
+    at += jump[at] + (values[row, column[at]] >= threshold[at])
+
+An edge to a leaf has a jump of 0 and a question that is never true, so a finished row stays there.
 """
 
 from __future__ import annotations
@@ -15,7 +19,7 @@ from ....common.selection import taken
 from .forest import Forest
 from .questions import Questions, Ranking
 
-# The descent is a loop over this many levels, so the code does not grow with the depth.
+# The descent is a loop with this many levels in each step, so code does not grow with the depth.
 LEVELS_IN_A_ROUND = 4
 # Ranking pads every column to the one with the most thresholds, which must stay affordable.
 MAX_SEARCHED_THRESHOLDS = 1 << 23
@@ -27,7 +31,8 @@ def walk(forest: Forest, questions: Questions, ranking: Ranking) -> tuple[Tensor
     b, trees = values.builder, len(forest.roots)
     heights = forest.fold(np.zeros(forest.leaf_count, int), lambda *both: np.maximum(*both) + 1)
     depth, never = int(heights[forest.roots].max()), np.nan
-    # A rank is small enough to share a word with the rest of its branch, which saves a gather.
+    # Compare ranks instead of values, if that pays. A rank is small, so `--narrow-indices` can pack
+    # it into one table with the column and the jump, which saves a gather.
     count, steps = len(ranking.counts), ranking.steps
     if count * steps < trees * depth and count << steps <= MAX_SEARCHED_THRESHOLDS:
         values, thresholds, never = ranking.ranks(), ranking.needed, ranking.counts.max() + 1
