@@ -1,4 +1,4 @@
-"""The manual lists every flag, and its links lead somewhere."""
+"""The manual lists every flag and every page, and its links and paths lead somewhere."""
 
 import re
 from importlib import import_module
@@ -11,6 +11,7 @@ from braze.tools.opt.parser import Parser
 
 ROOT = Path(__file__).parents[3]
 DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def unlisted(parser, *pages):
@@ -36,9 +37,48 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+def links(page):
+    """The file and the heading that each link names."""
+    found = re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8"))
+    return [((page.parent / path if path else page).resolve(), anchor) for path, anchor in found]
+
+
 def test_each_link_leads_to_a_file_and_a_heading():
-    for page in (ROOT / "README.md", *DOCS.rglob("*.md")):
-        for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
-            target = page.parent / path if path else page
-            assert target.exists(), f"{page.name}: {path}"
-            assert not anchor or anchor in anchors(target), f"{page.name}: {path}#{anchor}"
+    broken = [
+        f"{page.name}: {target}#{anchor}"
+        for page in PAGES
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert not broken
+
+
+def test_the_index_links_to_each_page():
+    index = DOCS / "README.md"
+    linked = {index.resolve(), *(target for target, _ in links(index))}
+    assert not [page.name for page in PAGES if page.resolve() not in linked]
+
+
+def source_paths(page):
+    """The words in backticks that have a slash, and name a folder or a source file."""
+    prose = re.sub(r"(?ms)^```.*?^```$", "", page.read_text("utf-8"))
+    words = [word for code in re.findall(r"`([^`]+)`", prose) for word in code.split()]
+    path = re.compile(r"(?:\.?\w[\w-]*/)+(?:[\w-]+\.(?:py|ll|c|md|mlir|txt|toml))?")
+    return [word for word in words if path.fullmatch(word)]
+
+
+def missing_paths(page):
+    """A path starts at the root, or in a folder that the page names by its whole path."""
+    paths = source_paths(page)
+    folders = [ROOT, *(ROOT / path for path in paths)]
+    return [path for path in paths if not any((folder / path).exists() for folder in folders)]
+
+
+def test_each_source_path_exists():
+    assert not [f"{page.name}: {path}" for page in PAGES for path in missing_paths(page)]
+
+
+def test_a_path_that_has_moved_is_found(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("In `backends/`: `llvm/emitter.py`, `cpu/jit.py`, `x / 2` and `python a/b.py`.")
+    assert missing_paths(page) == ["cpu/jit.py", "a/b.py"]
