@@ -30,7 +30,8 @@ class CumulativeOp(SerialOp):
     """Each element combined with those before it along an axis, or after it if `reverse`.
 
     The combiner is add, mul, min, max or logaddexp. With `exclusive`, an element leaves itself
-    out, so that the first is the combiner's identity.
+    out, so that the first is the combiner's identity. The total of f32 is kept in f64, and that of
+    a 16-bit float in f32, so that a long one does not drift.
 
     %offsets = graph.cumulative %counts, combiner = add, axis = 0, exclusive = true : tensor<9xi64>
     """

@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from .combiners import Merge
+from ..scalar.merges import Merge
 from .kernel import Kernel, Loop, Output, Stage, loops_in, placements
 from .kernel_op import KernelOp
 from .legality import extent_of

@@ -1,52 +1,12 @@
-"""How a reduction combines its terms.
-
-A reduction has a tuple of states. Each term is such a tuple, and merging two tuples gives a third.
-An argmax has the states (value, position), and merges them by keeping the pair with the greater
-value. `add`, `mul`, `min` and `max` are short for the merges that treat each state on its own.
-"""
+"""The merges that named combiners stand for, and the types that their totals are kept in."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
-from typing import TypeAlias
 
 from ..core.types.dtypes import DType
 from ..scalar import running, terms
-from ..scalar.terms import Term
-
-
-@dataclass(frozen=True)
-class Merge:
-    """It must be associative and commutative, since a schedule merges in any order."""
-
-    identities: tuple[Term, ...]
-    """The states of a reduction over nothing. Merging with them must change no state."""
-    values: tuple[Term, ...]
-    """The merged states, as terms of parameters: those of one tuple, and then of the other."""
-
-    @staticmethod
-    def of(
-        identities: Sequence[Term], merge: Callable[[list[Term], list[Term]], Sequence[Term]]
-    ) -> Merge:
-        count = len(identities)
-        both = [terms.parameter(n, identities[n % count].dtype) for n in range(2 * count)]
-        return Merge(tuple(identities), tuple(merge(both[:count], both[count:])))
-
-    @property
-    def parameters(self) -> list[Term]:
-        return [terms.parameter(n, each.dtype) for n, each in enumerate(self.identities * 2)]
-
-    def __call__(self, first: Sequence[Term], second: Sequence[Term]) -> list[Term]:
-        given = dict(zip(self.parameters, (*first, *second), strict=True))
-        return terms.replaced(self.values, given)
-
-    def __str__(self) -> str:
-        return "merge"
-
-
-Combiner: TypeAlias = str | Merge
+from ..scalar.merges import Combiner, Merge
 
 
 @cache
@@ -61,3 +21,22 @@ def accumulator_type(combiner: Combiner | None, dtype: DType) -> DType:
     """A 16-bit float's sum or product is kept in f32, where it neither stalls nor overflows."""
     is_half = dtype in (DType.F16, DType.BF16)
     return DType.F32 if is_half and combiner in ("add", "mul") else dtype
+
+
+@cache
+def running_merge(name: str, dtype: DType) -> Merge:
+    """The step of a running total, whose one state is wider than the elements.
+
+    Each step rounds the whole total, so in the elements' own type a long one would drift. As in
+    PyTorch, that of f32 is kept in f64, and that of a 16-bit float in f32.
+    """
+    if name in ("min", "max") or not dtype.is_float:
+        return named_merge(name, (dtype,))
+    merge = named_merge(name, (DType.F32 if dtype.is_half else DType.F64,))
+    if name != "logaddexp" or dtype is not DType.F32:
+        return merge
+    # Only the total needs f64. The rise of one step is as good in f32, and takes half the time.
+    a, b = merge.parameters
+    gap = terms.select(terms.apply("eq", a, b), 0, -abs(a - b))  # equal infinities have no gap
+    rise = terms.apply("logaddexp", 0, gap.cast(DType.F32))
+    return Merge(merge.identities, (terms.apply("max", a, b) + rise.cast(DType.F64),))

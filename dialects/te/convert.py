@@ -12,9 +12,9 @@ from .. import scalar
 from ..core.types.values import scalar_type, spec_of, tensor_type
 from ..graph.structure import TensorKernel
 from ..scalar import terms
+from ..scalar.merges import Merge
 from ..scalar.terms import Source, Term
 from . import ops
-from .combiners import Merge
 from .kernel import Kernel, Loop, Output, Serial, Stage
 from .schedule_ops import ForOp, PrefetchOp, RunOp, ScheduleOp
 from .serial_ops import CumulateOp, ScatterOp, SerialOutputOp

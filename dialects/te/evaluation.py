@@ -15,8 +15,8 @@ from ..core.sizes.expr_syntax import slot_names
 from ..core.types.literal import Array
 from ..graph.gathers import wrap_indices
 from ..scalar import functions, running, terms
+from ..scalar.merges import Merge
 from ..scalar.terms import Source, Term
-from .combiners import Merge
 from .kernel import Output, Stage
 
 # A stage is evaluated this many points at a time: a few megabytes a term, whatever its extents.

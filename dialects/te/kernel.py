@@ -14,8 +14,9 @@ from ..core.sizes.bounds import Bounds
 from ..core.sizes.expr import Shape, Size
 from ..core.types.spec import Spec
 from ..scalar import terms
+from ..scalar.merges import Combiner, Merge
 from ..scalar.terms import Load, Source, Term
-from .combiners import Combiner, Merge, accumulator_type, named_merge
+from .combiners import accumulator_type, named_merge
 
 
 @dataclass(eq=False)
@@ -62,6 +63,17 @@ class Stage:
             return self.combiner
         dtypes = tuple(accumulator_type(self.combiner, value.dtype) for value in self.values)
         return named_merge(str(self.combiner), dtypes)
+
+    def merge_terms(self) -> tuple[Term, ...]:
+        """The arithmetic that each term of a `reduce merge` takes beside `values`."""
+        return self.combiner.values if isinstance(self.combiner, Merge) else ()
+
+    def parts(self) -> list[Stage]:
+        """A stage for each result. The states of a merge need each other, and stay together."""
+        if isinstance(self.combiner, Merge):
+            return [self]
+        pairs = zip(self.values, self.results, strict=True)
+        return [replace(self, values=[value], results=[result]) for value, result in pairs]
 
     def rewrite_loads(self, rule: Callable[[Load], Term]) -> None:
         self.values = terms.rewrite(self.values, lambda t: rule(t) if isinstance(t, Load) else t)

@@ -72,6 +72,7 @@ class SerialOutputOp(Op, ABC):
 @irdl_op_definition
 class CumulateOp(SerialOutputOp):
     """As `te.output`, but each element is first combined with those before it along the axis.
+    The total of f32 is kept in f64, and that of a 16-bit float in f32.
 
     te.cumulate %x -> 0[i, k] along k, add
     """

@@ -1,4 +1,4 @@
-"""Scatters and running totals as the front ends' operators spell them."""
+"""Scatters as the front ends' operators spell them."""
 
 from __future__ import annotations
 
@@ -16,18 +16,6 @@ from .builder import ImportBuilder
 # Looking an index up among its axis's positions gives an error that names that axis. The table
 # takes 8 bytes for each position, so an axis that may be longer than this does without.
 _MAX_LOOKED_UP = 1 << 20
-
-
-def running_total(
-    combiner: str, x: Tensor, axis: int, reverse: bool = False, exclusive: bool = False
-) -> Tensor:
-    """The total of f32 is kept in f64, and that of a 16-bit float in f32, as PyTorch does.
-
-    Each step rounds the whole total, so in the elements' own type a long one would drift.
-    """
-    b = x.builder
-    wide = b.cast(x, DType.F64) if x.dtype is DType.F32 else widened(x)
-    return b.cast(b.cumulative(combiner, wide, axis, reverse, exclusive), x.dtype)
 
 
 def scatter(

@@ -7,7 +7,7 @@ from ....dialects.graph.base import replaced
 from ....dialects.graph.composites import positions
 from ....errors import BrazeError
 from ...common.builder import checked_axis
-from ...common.serial import running_total, scatter, scatter_at
+from ...common.serial import scatter, scatter_at
 from ..builder import NodeBuilder
 from ..table import operator
 from .checks import shaped
@@ -79,17 +79,17 @@ def tensor_scatter(
 
 @operator("CumSum")
 def cum_sum(b: NodeBuilder, x: Tensor, axis: Tensor, *, exclusive: int, reverse: int) -> Tensor:
-    return running_total("add", x, _axis(b, axis, x), bool(reverse), bool(exclusive))
+    return b.cumulative("add", x, _axis(b, axis, x), bool(reverse), bool(exclusive))
 
 
 @operator("CumProd")
 def cum_prod(b: NodeBuilder, x: Tensor, axis: Tensor, *, exclusive: int, reverse: int) -> Tensor:
-    return running_total("mul", x, _axis(b, axis, x), bool(reverse), bool(exclusive))
+    return b.cumulative("mul", x, _axis(b, axis, x), bool(reverse), bool(exclusive))
 
 
 @operator("LogCumSumExp")
 def log_cum_sum_exp(b: NodeBuilder, x: Tensor, *, axis: int) -> Tensor:
-    return running_total("logaddexp", x, checked_axis(axis, x.rank))
+    return b.cumulative("logaddexp", x, checked_axis(axis, x.rank))
 
 
 @operator("TopK")

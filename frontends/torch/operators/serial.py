@@ -11,7 +11,7 @@ from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
 from ....dialects.graph.composites import positions
 from ....dialects.scalar.functions import identity
-from ...common.serial import running_total, scatter, scatter_at, scatter_mean
+from ...common.serial import scatter, scatter_at, scatter_mean
 from ..builder import AtenBuilder, Value
 from ..table import operator
 
@@ -23,7 +23,7 @@ _COMBINERS = {
 
 def _cumulative(combiner: str, b: AtenBuilder, x: Tensor, dim: int) -> Tensor:
     x = b.cast(x, b.dtype)
-    return running_total(combiner, x, b.axis(dim, x)) if x.rank else x
+    return b.cumulative(combiner, x, b.axis(dim, x)) if x.rank else x
 
 
 def _cumulative_extreme(combiner: str, b: AtenBuilder, x: Tensor, dim: int) -> list[Tensor]:

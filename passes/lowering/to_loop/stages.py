@@ -19,7 +19,7 @@ from ....dialects.core.types.values import BufferType, spec_of
 from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Load, Source
 from ....dialects.te import Kernel, Loop, Output, Stage
-from ....dialects.te.combiners import accumulator_type, named_merge
+from ....dialects.te.combiners import running_merge
 from ....dialects.te.halos import localized
 from ....dialects.te.instruction_legality import depth_of
 from ....dialects.te.kernel import Path
@@ -128,8 +128,8 @@ class Stages:
         for output, serial in self.kernel.serial_outputs():
             stage = self._producers[output.source]
             if self.storage.paths[stage][-1] is node and not serial.positions:
-                dtype = accumulator_type(serial.combiner, output.source.spec.dtype)
-                merge, shape = named_merge(str(serial.combiner), (dtype,)), self._tile(stage).shape
+                merge = running_merge(str(serial.combiner), output.source.spec.dtype)
+                shape = self._tile(stage).shape
                 self.accumulators[output] = reductions.identities(self.writer, merge, shape)
                 outputs.append(output)
         return outputs
@@ -243,9 +243,10 @@ class Stages:
             positions = self._registers[serial.positions]
             return once(partial(scatter, access, value, positions, size, serial.combiner))
         if serial:
-            (old,), cast = self.accumulators[output], self.writer.cast
-            total = self.writer.apply(str(serial.combiner), old, cast(value, spec_of(old).dtype))
-            self.accumulators[output], value = [total], cast(total, output.source.spec.dtype)
+            dtype, old, cast = output.source.spec.dtype, self.accumulators[output], self.writer.cast
+            merge = running_merge(str(serial.combiner), dtype)
+            new = reductions.merged(self.writer, merge, old, [cast(value, spec_of(old[0]).dtype)])
+            self.accumulators[output], value = new, cast(new[0], dtype)
         once(partial(access.store, value))
 
     def _read(self, reader: Stage, tile: Tile, load: Load, computed: Values) -> SSAValue:

@@ -12,10 +12,12 @@
 // CHECK-NEXT:          te.run %[[X]]
 
 // LOOP-LABEL: loop.kernel @k0(%columns
-// LOOP:         loop.for %k = 0 to 500 carry(%[[TOTAL:.*]] = %{{.*}}) -> vector<1x32xf32> {
+// LOOP:         loop.for %k = 0 to 500 carry(%[[TOTAL:.*]] = %{{.*}}) -> vector<1x32xf64> {
 // LOOP-NEXT:      %[[X:.*]] = loop.load %columns
-// LOOP-NEXT:      %[[NEXT:.*]] = scalar.add %[[TOTAL]], %[[X]]
-// LOOP-NEXT:      loop.store %out[{{.*}}], %[[NEXT]]
+// LOOP-NEXT:      %[[WIDE:.*]] = scalar.cast %[[X]]
+// LOOP-NEXT:      %[[NEXT:.*]] = scalar.add %[[TOTAL]], %[[WIDE]]
+// LOOP-NEXT:      %[[ROUNDED:.*]] = scalar.cast %[[NEXT]] : vector<1x32xf32>
+// LOOP-NEXT:      loop.store %out[{{.*}}], %[[ROUNDED]]
 // LOOP-NEXT:      loop.yield %[[NEXT]]
 func.func @main(%columns: tensor<500x256xf32>) -> tensor<500x256xf32> {
   %y = graph.cumulative %columns, combiner = add, axis = 0 : tensor<500x256xf32>

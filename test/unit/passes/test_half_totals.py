@@ -1,4 +1,7 @@
-"""Totals of 16-bit floats are kept in f32. In their own type, a sum of ones soon stalls."""
+"""Totals of 16-bit floats are kept in f32, and running totals of f32 in f64.
+
+In their own type, a sum of ones soon stalls, and others drift.
+"""
 
 import numpy as np
 import pytest
@@ -28,3 +31,16 @@ def test_products_that_cancel_do_not_overflow():
     inputs = {"x": np.float16([[300, 300, 1]]), "y": np.float16([[300], [-300], [2]])}
     module = module_of(lambda b, x, y: b.matmul(x, y), **inputs)
     assert braze.compile(module)(**inputs).item() == 2
+
+
+@pytest.mark.parametrize("target", ["cpu", TARGET])
+@pytest.mark.parametrize(("combiner", "step"), [("add", 0.1), ("mul", 1.001), ("logaddexp", 3)])
+def test_a_running_total_of_f32_is_one_kernel_and_does_not_drift(combiner, step, target):
+    x = np.full((20_000 if target == "cpu" else 1000, 4), step, np.float32)
+    x[:9, 1], x[5:7, 2], x[9, 3] = -np.inf, np.inf, np.nan
+    module = module_of(lambda b, x: b.cumulative(combiner, x, 0), x=x)
+    model = braze.compile(module, target=target)
+    with np.errstate(invalid="ignore"):
+        exact = getattr(np, combiner.replace("mul", "multiply")).accumulate(x.astype(float))
+    assert model.stats.kernels == 1
+    np.testing.assert_allclose(model(x), exact, rtol=1.5e-7)
