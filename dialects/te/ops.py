@@ -139,7 +139,8 @@ class ComputeOp(RegionOp):
             list(self.result_types) == types, f"the results must be {', '.join(map(str, types))}"
         )
         is_merge = self.options.get("combiner") == MERGE
-        require(len(self.regions) == 1 + 2 * is_merge, "only `merge` has an identity and a merge")
+        has_its_regions = len(self.regions) == 1 + 2 * is_merge
+        require(has_its_regions, "only `merge` has an identity and a merge, and it needs both")
         states = list(self.terminator.operand_types)
         for region, arguments in zip(self.regions[1:], ([], states * 2), strict=False):
             _verify_merging(region.block, arguments, states)

@@ -25,12 +25,12 @@ class Work(NamedTuple):
 def work_of(kernel: te.Kernel) -> Work:
     flops, reads = 0, Counter[Source]()
     for stage in kernel.stages:
-        for term in terms.in_order(stage.values):
+        for term in terms.in_order([*stage.values, *stage.merge_terms()]):
             if isinstance(term, Load):
                 reads[term.source] += _points(stage)
             elif isinstance(term, Apply) and term.dtype.is_float:
                 flops += _points(stage) * (2 if term.data.name == "fma" else 1)
-        if stage.combiner:
+        if isinstance(stage.combiner, str):
             flops += _points(stage) * sum(value.dtype.is_float for value in stage.values)
     # A gather reads only a few rows of its table.
     read = sum(

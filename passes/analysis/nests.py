@@ -106,5 +106,5 @@ def work(stage: Stage) -> int:
 def open_work(stage: Stage) -> expr.Size:
     """The same, in terms of the open sizes."""
     moves = sum(isinstance(term, Load) for term in terms.in_order(stage.values)) + len(stage.values)
-    each = 1 if factors(stage) else terms.cost(stage.values) + moves
+    each = 1 if factors(stage) else terms.cost([*stage.values, *stage.merge_terms()]) + moves
     return expr.product(stage.all_axes.values()) * each

@@ -14,7 +14,7 @@ from ...dialects.core.sizes.bounds import flatten, unflatten
 from ...dialects.core.sizes.expr import Size
 from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Load, Term
-from ...dialects.te import Kernel, Stage
+from ...dialects.te import Kernel, Merge, Stage
 from ..rewriting.base import Pass
 from ..rewriting.kernels import transform_kernels
 from .axis_classes import Axis, axis_classes
@@ -67,8 +67,13 @@ class _Aligner:
         for stage in self.kernel.stages:
             for name in [name for name, size in stage.all_axes.items() if size == 1]:
                 self._regroup(stage, [name], {})
-            if not stage.reduced:
-                stage.combiner = None
+            if stage.reduced:
+                continue
+            # A loop of one step would merge its term with the identity, and so must this. A merge
+            # may put a term into a normal form, as by giving an element of -inf no weight.
+            if isinstance(merge := stage.combiner, Merge):
+                stage.values = merge(merge.identities, stage.values)
+            stage.combiner = None
 
     def split_axes(self, stage: Stage) -> bool:
         splits = dict(chain(self._splits_for_own_indices(stage), self._splits_for_readers(stage)))

@@ -38,6 +38,7 @@ class InlineStages(Pass):
 
     Results of one size become one stage. A reduction stays a stage, but is restated over its
     reader's axes, once for each place that is read: an LSTM cell gets an accumulator for each gate.
+    The states of a merge stay in one stage.
     """
 
     name = "inline-stages"
@@ -50,17 +51,12 @@ def inline_stages(kernel: Kernel) -> None:
     # A serial output names axes and results of its stage, so such a kernel keeps its stores.
     fixed = [s for s in kernel.stages if kernel.outputs_of(s)] if kernel.serial_outputs() else []
     kernel.stages = [
-        part for stage in kernel.stages for part in ([stage] if stage in fixed else _parts(stage))
+        part for stage in kernel.stages for part in ([stage] if stage in fixed else stage.parts())
     ]
     sinks = fixed or add_sinks(kernel)
     kernel.stages = _Inliner(kernel, sinks).kept
     if not fixed:
         remove_needless_sinks(kernel, sinks)
-
-
-def _parts(stage: Stage) -> list[Stage]:
-    pairs = zip(stage.values, stage.results, strict=True)
-    return [replace(stage, values=[value], results=[result]) for value, result in pairs]
 
 
 class _Use(NamedTuple):
@@ -92,8 +88,8 @@ class _Inliner:
         for stage in reversed(kernel.stages):
             if stage in sinks:
                 self._keep(stage)
-            elif uses := list(self.uses[stage.results[0]]):
-                self._decide(stage, uses)
+            elif uses := {use: None for result in stage.results for use in self.uses[result]}:
+                self._decide(stage, list(uses))
         self.kept.reverse()
         for step in reversed(self.steps):
             if isinstance(step, Stage):
@@ -127,10 +123,11 @@ class _Inliner:
         at = [expr.substitute(i, renamed) for i in use.at] + list(map(expr.variable, reduced))
         bindings = dict(zip(stage.all_axes, at, strict=True))
         values = terms.reindex(stage.values, bindings, Bounds(axes | reduced))
-        (old,) = stage.results
-        new = Source(Spec(tuple(axes.values()), old.spec.dtype), old.name)
-        self.copies[old, use] = new[tuple(map(expr.variable, use.axes))]
-        self._keep(replace(stage, axes=axes, reduced=reduced, values=values, results=[new]))
+        shape = tuple(axes.values())
+        results = [Source(Spec(shape, old.spec.dtype), old.name) for old in stage.results]
+        for old, new in zip(stage.results, results, strict=True):
+            self.copies[old, use] = new[tuple(map(expr.variable, use.axes))]
+        self._keep(replace(stage, axes=axes, reduced=reduced, values=values, results=results))
 
     def _note_uses(self, values: list[Term], reader: Stage) -> None:
         for load in terms.loads(values):

@@ -44,11 +44,10 @@ def remove_needless_sinks(kernel: Kernel, sinks: list[Stage]) -> None:
     """Let a stage that was kept store its own result, and compute equal results once."""
     producers = kernel.producers()
     pieces = Counter(output.number for output in kernel.outputs)
-    # A reduction that only a sink reads is better off in that sink's loops, beside its siblings.
     standalone = {
         result
         for stage, reads in kernel.reads().items()
-        if not stage.combiner or len(reads) > 1 or any(len(r.values) == 1 for r, _ in reads)
+        if not _belongs_in_reader(stage, reads)
         for result in stage.results
     }
     first_with_value: dict[tuple[Stage, object], Source] = {}
@@ -66,6 +65,13 @@ def remove_needless_sinks(kernel: Kernel, sinks: list[Stage]) -> None:
         sink.values = [v for v, r in zip(sink.values, sink.results, strict=True) if r in stored]
         sink.results = [result for result in sink.results if result in stored]
     kernel.stages = [stage for stage in kernel.stages if stage.results]
+
+
+def _belongs_in_reader(stage: Stage, reads: list[tuple[Stage, Load]]) -> bool:
+    """A reduction that one stage reads at one place is best in its loops, beside its other work."""
+    if not stage.combiner or len({(reader, load.index) for reader, load in reads}) != 1:
+        return False
+    return reads[0][0].values != [load for _, load in reads]
 
 
 def _inverse(load: Load, producer: Stage, reader: Stage) -> dict[str, Size] | None:

@@ -14,7 +14,7 @@ from ...dialects.core.types.dtypes import DType
 from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Source, Term
 from ...dialects.targets.target import is_for_gpu
-from ...dialects.te import Kernel, Stage
+from ...dialects.te import Kernel, Merge, Stage
 from ..analysis.nests import factors, find_nests, work
 from ..rewriting.base import Pass
 from ..rewriting.kernels import Names, call_sites, unscheduled_kernels
@@ -28,6 +28,8 @@ MAX_GPU_RESULTS, MIN_GPU_EXTENT = 4096, 8192
 MIN_PART_WORK = 1 << 15
 MIN_PARTS = 8
 MAX_PARTS = 256
+# The fewest terms in a part. It ends by folding its lanes, which takes a merge many times over.
+MIN_LENGTH, MIN_MERGE_LENGTH = 64, 1024
 # A sum's error grows with its length. This many equal f32 terms are off by about 2e-5.
 ACCURATE_LENGTH = 2048
 # Neighbouring terms are added in vectors, which makes at least this many separate sums of them.
@@ -44,6 +46,7 @@ class SplitReductions(Pass):
 
     That is done where the results are too few for the threads to share, and where a sum of floats
     is so long that it would drift. Parts of a 16-bit sum are kept in f32.
+    A merge is cut in the same way, and each part has all of its states.
     The parts depend on the extents alone, so the bits do not depend on the number of threads.
     """
 
@@ -86,8 +89,7 @@ def _cut(stage: Stage, axis: str, is_gpu: bool) -> _Cut | None:
     extent = stage.reduced[axis]
     if (count := _part_count(stage, extent, is_gpu)) >= MIN_PARTS:
         return _Cut(count, extent // count, extent % count)
-    is_plain_sum = stage.combiner == "add" and not factors(stage)
-    if not is_plain_sum or not any(value.dtype is DType.F32 for value in stage.values):
+    if factors(stage) or not _adds_f32(stage):
         return None
     is_innermost = any(axis in expr.variables(i) for load in stage.loads() for i in load.index[-1:])
     length = ACCURATE_LENGTH * (SUMS_IN_VECTORS if is_innermost else 1)
@@ -98,6 +100,17 @@ def _cut(stage: Stage, axis: str, is_gpu: bool) -> _Cut | None:
     return _Cut(extent // length, length, extent % length) if may_drift else None
 
 
+def _adds_f32(stage: Stage) -> bool:
+    """Whether it is a sum of f32, or a merge that holds one."""
+    if stage.combiner == "add":
+        return any(value.dtype is DType.F32 for value in stage.values)
+    return any(
+        isinstance(term, terms.Apply) and term.data.name in ("add", "fma")
+        for term in terms.in_order(stage.merge_terms())
+        if term.dtype is DType.F32
+    )
+
+
 def _part_count(stage: Stage, extent: Size, is_gpu: bool) -> int:
     if not isinstance(stage.size, int):
         return 1
@@ -105,7 +118,8 @@ def _part_count(stage: Stage, extent: Size, is_gpu: bool) -> int:
         return MAX_GPU_RESULTS // stage.size if is_gpu and 0 < stage.size <= MAX_RESULTS else 1
     if stage.size > (MAX_GPU_RESULTS if is_gpu and extent >= MIN_GPU_EXTENT else MAX_RESULTS):
         return 1
-    return min(work(stage) // MIN_PART_WORK, extent // MAX_RESULTS, MAX_PARTS)
+    length = MIN_MERGE_LENGTH if isinstance(stage.combiner, Merge) else MIN_LENGTH
+    return min(work(stage) // MIN_PART_WORK, extent // length, MAX_PARTS)
 
 
 def _in_f32(stage: Stage) -> list[Stage]:
@@ -141,10 +155,8 @@ def _split(stage: Stage, axis: str, cut: _Cut) -> list[Stage]:
         return [parts, total]
     rest = _piece(stage, stage.axes, axis, left_over, count * length + k)
     total.results = [Source(result.spec, result.name) for result in stage.results]
-    values = [
-        terms.apply(str(stage.combiner), first[stage.index], second[stage.index])
-        for first, second in zip(total.results, rest.results, strict=True)
-    ]
+    first, second = ([result[stage.index] for result in each.results] for each in (total, rest))
+    values = stage.merge()(first, second)
     return [parts, total, rest, Stage(stage.axes, values, stage.results, location=stage.location)]
 
 

@@ -42,7 +42,7 @@ def choose_lanes(
 ) -> Tiling:
     """The cheapest tile over `axes`. Its cost is that of the whole stage."""
     extents, width = context.extents(axes), context.width(stage)
-    arithmetic = terms.cost(stage.values)
+    arithmetic = terms.cost([*stage.values, *stage.merge_terms()])
     elements = math.prod(context.extents(stage.all_axes).values())
     best = Tiling(cost=elements * (arithmetic + len(accesses)))
     for lanes in _candidates(axes, extents, width, _vectors(stage.values, context)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from braze.dialects.scalar import terms
 from braze.dialects.te import Stage
 from braze.passes.analysis import (
     Access,
@@ -28,11 +29,12 @@ def plan_reduction(nest: Nest, context: Context) -> Plan:
     accesses = loads_of(heaviest.values, heaviest.bounds())
     kept = choose_lanes(heaviest, nest.axes, accesses, context)
     results = math.prod(context.extents(nest.axes).values())
-    along_cost = _along(heaviest, context).cost + results * LANE_REDUCTION_COST
+    along = _along(heaviest, context)
+    along_cost = along.cost + results * _fold_cost(heaviest, along)
     is_along = along_cost < kept.cost
     if is_along:
         kept = Tiling(cost=along_cost)
-    lanes = _along(heaviest, context).lanes if is_along else kept.lanes
+    lanes = along.lanes if is_along else kept.lanes
     order = in_memory_order(nest.axes, stores_of(nest.head, context.s.kernel)[0])
     if not kept.rows:
         kept = replace(kept, rows=_rows(heaviest, order, lanes, accesses, context))
@@ -55,6 +57,12 @@ def reduce_together(stages: list[Stage], tiling: Tiling, context: Context) -> No
 def _along(stage: Stage, context: Context) -> Tiling:
     """Several vectors of lanes are several accumulators."""
     return choose_lanes(stage, stage.reduced, loads_of(stage.values, stage.bounds()), context)
+
+
+def _fold_cost(stage: Stage, along: Tiling) -> float:
+    """Of combining the lanes of one result. Each halving takes a merge once more."""
+    halvings = math.log2(math.prod(along.lanes.values()))
+    return LANE_REDUCTION_COST + halvings * terms.cost(stage.merge_terms())
 
 
 def _rows(

@@ -49,3 +49,37 @@ te.kernel @indices(%table: tensor<?xi64, #braze.sizes<[@n]>>, %ids: tensor<4xi64
   }
   te.output %y -> 0[i]
 }
+
+// A reduction with two states: the greatest element and, of equal ones, the last position.
+// CHECK-LABEL: te.kernel @argmax
+// CHECK-NEXT:    %top, %at = te.compute () reduce merge (k < 64) -> tensor<f32>, tensor<i64> {
+// CHECK:           te.yield %element, %position
+// CHECK-NEXT:    } identity {
+// CHECK-NEXT:      %lowest = scalar.constant f32 -inf : f32
+// CHECK-NEXT:      %none = scalar.constant i64 -1 : i64
+// CHECK-NEXT:      te.yield %lowest, %none
+// CHECK-NEXT:    } merge (%a: f32, %i: i64, %b: f32, %j: i64) {
+// CHECK-NEXT:      %greater = scalar.max %a, %b : f32
+// CHECK:           te.yield %greater, %its_position
+// CHECK-NEXT:    }
+// CHECK-NEXT:    te.output %at -> 0[]
+te.kernel @argmax(%x: tensor<64xf32>) -> tensor<i64> {
+  %top, %at = te.compute () reduce merge (k < 64) -> tensor<f32>, tensor<i64> {
+    %element = te.load %x[k] : f32
+    %position = te.index k : i64
+    te.yield %element, %position
+  } identity {
+    %lowest = scalar.constant f32 -inf : f32
+    %none = scalar.constant i64 -1 : i64
+    te.yield %lowest, %none
+  } merge (%a: f32, %i: i64, %b: f32, %j: i64) {
+    %greater = scalar.max %a, %b : f32
+    %a_loses = scalar.lt %a, %b : i1
+    %b_loses = scalar.lt %b, %a : i1
+    %later = scalar.max %i, %j : i64
+    %unless_a_loses = scalar.select %b_loses, %i, %later : i64
+    %its_position = scalar.select %a_loses, %j, %unless_a_loses : i64
+    te.yield %greater, %its_position
+  }
+  te.output %at -> 0[]
+}
