@@ -20,7 +20,7 @@ from .values import Element, index_of
 
 
 class Input:
-    """An operand of a definition. `x[i, j]` is one of its elements."""
+    """An operand of a definition, or what `e.compute` gives. `x[i, j]` is one of its elements."""
 
     def __init__(self, source: Source, extents: Mapping[str, Size]) -> None:
         self._source, self._extents = source, extents
@@ -49,7 +49,8 @@ class Input:
     __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _refuse_arithmetic
 
     def __repr__(self) -> str:
-        return f"the input {self._source.name} ({self._source.spec})"
+        name = f"the input {self._source.name}" if self._source.name else "the computed tensor"
+        return f"{name} ({self._source.spec})"
 
     def _position(self, given: object, axis: int, doubts: set[Doubt]) -> Size | Term:
         """Both sides of a select are computed, so even a guarded index is clamped."""

@@ -9,10 +9,10 @@ from abc import ABC
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
-from xdsl.ir import Attribute, Region, SSAValue
-from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, result_def, var_operand_def
+from xdsl.ir import Attribute, OpResult, Region, SSAValue
+from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, var_operand_def, var_result_def
 from xdsl.utils.exceptions import VerifyException
 
 from ...errors import BrazeError
@@ -29,31 +29,41 @@ from ..graph import Composite, GraphOp, Point, Primitive, Reduction, Tensor
 from ..scalar import terms
 from ..scalar.terms import Load, Source, Term
 from ..te.evaluation import StageEvaluator
-from .elements import Elements, Trace
+from .elements import Elements, Trace, finished
 from .inputs import Input
 from .options import OPTION_KINDS, complete_options, option_types
 
 # Verifying, fusing and lowering each ask for the same trace.
 _TRACES_KEPT = 1024
 
+T = TypeVar("T")
+
 
 class DefinedOp(GraphOp, ABC):
     """All that it knows comes from calling its definition on symbolic indices.
 
     With one stage it is a primitive. With several it is a composite of its parts, each of which
-    is one stage, and takes the results of the parts before it as further operands:
+    is one stage, and takes the results of the parts before it as further operands. `part` counts
+    those operands:
 
         %sum = demo.normalize %x, part = 0 : tensor<8xf32>
         %y = demo.normalize %x, %sum, part = 1 : tensor<8x64xf32>
+
+    So the only primitive with several results is a merge, whose results are its states.
     """
 
     UNNAMED: ClassVar[tuple[str, ...]] = ()
-    DEFINITION: ClassVar[Callable[..., Trace]]
+    DEFINITION: ClassVar[Callable[..., object]]
     OPTION_TYPES: ClassVar[Mapping[str, type]]
     FORMS: ClassVar[tuple[Any, Any]]
     """Its subclasses: the primitive and the composite."""
     inputs = var_operand_def()
-    result = result_def()
+    outputs = var_result_def()
+
+    @property
+    def result(self) -> OpResult:
+        """The first."""
+        return self.results[0]
 
     @classmethod
     def make(
@@ -78,24 +88,25 @@ class DefinedOp(GraphOp, ABC):
         base: Any = super(DefinedOp, composite if is_clone else primitive)
         op = base.create(**pieces)
         with suppress(VerifyException):  # The verifier says so, with the location.
-            if "part" not in op.options and len(op._trace().stages) > 1:
+            trace = op._trace()
+            if [stage.results for stage in trace.stages] != [trace.results]:
                 op.__class__ = composite
         return op
 
     @classmethod
-    def infer(cls, /, *specs: Spec, **options: Any) -> Spec:
-        return _trace(cls, specs, **options).stages[-1].results[0].spec
+    def infer(cls, /, *specs: Spec, **options: Any) -> Spec | list[Spec]:
+        return _bare_if_one([result.spec for result in _trace(cls, specs, **options).results])
 
-    def numpy(self, /, *arrays: Array, **options: Any) -> Array:
+    def numpy(self, /, *arrays: Array, **options: Any) -> Array | list[Array]:
         specs = tuple(Spec(array.shape, DType.of(array.dtype)) for array in arrays)
         try:
-            sources, stages, *_ = _trace(type(self), specs, **options)
+            sources, stages, results, *_ = _trace(type(self), specs, **options)
         except VerifyException as error:
             raise BrazeError(str(error)) from None
         evaluator = StageEvaluator(dict(zip(sources, arrays, strict=True)), {})
         for stage in stages:
             evaluator.compute(stage)
-        return evaluator.tensors[stages[-1].results[0]]
+        return _bare_if_one([evaluator.tensors[result] for result in results])
 
     def slacks(self) -> Shape:
         """What must be at least 0 for its reads to stay in range."""
@@ -123,7 +134,8 @@ class _OneStage(DefinedOp, Primitive, ABC):
         def read_given(term: Term) -> Term:
             return term.of(given[term.source]) if isinstance(term, Load) else term
 
-        return terms.rewrite(terms.reindex(stage.values, bindings, Bounds({})), read_given)[0]
+        value = terms.reindex([stage.values[at.result]], bindings, Bounds({}))
+        return terms.rewrite(value, read_given)[0]
 
     def reduction(self) -> Reduction | None:
         (stage,) = self._trace().stages
@@ -131,15 +143,22 @@ class _OneStage(DefinedOp, Primitive, ABC):
 
 
 class _SeveralStages(DefinedOp, Composite, ABC):
-    def decompose(self, /, *operands: Tensor, **options: Any) -> Tensor:
-        values = list(operands)
-        for part in range(len(self._trace().stages)):
-            values.append(values[0].builder.build(type(self), *values, part=part, **options))
-        return values[-1]
+    def decompose(self, /, *operands: Tensor, **options: Any) -> Tensor | list[Tensor]:
+        trace, b = self._trace(), operands[0].builder
+        values = dict(zip(trace.sources, operands, strict=True))
+        for stage in trace.stages:
+            part = len(values) - len(operands)
+            results = b.build_many(type(self), *values.values(), part=part, **options)
+            values.update(zip(stage.results, results, strict=True))
+        return _bare_if_one([values[result] for result in trace.results])
 
 
-def operation(name: str) -> Callable[[Callable[..., Trace]], type[DefinedOp]]:
-    """Make a graph operation of a function that returns `e.compute(shape, element)`.
+def _bare_if_one(items: list[T]) -> T | list[T]:
+    return items[0] if len(items) == 1 else items
+
+
+def operation(name: str) -> Callable[[Callable[..., object]], type[DefinedOp]]:
+    """Make a graph operation of a function that returns `e.compute(shape, element)`, or several.
 
     Its first parameter is an `Elements`, the others are its inputs, and those after `*` are its
     options. `name` begins with a dialect of your own, as in "demo.blur".
@@ -149,7 +168,7 @@ def operation(name: str) -> Callable[[Callable[..., Trace]], type[DefinedOp]]:
     if (dialect := name.partition(".")[0]) in OWN_DIALECTS:
         raise BrazeError(f"{name}: the dialect {dialect} is Braze's; choose a name of your own")
 
-    def define(function: Callable[..., Trace]) -> type[DefinedOp]:
+    def define(function: Callable[..., object]) -> type[DefinedOp]:
         types = option_types(name, function)
         members = {"name": name, "__doc__": function.__doc__, "__module__": function.__module__}
         # An option may have the name of a method, so its field has another.
@@ -174,15 +193,17 @@ def _trace(
     whole = _call(kind.DEFINITION, inputs, tuple(complete.items()), repr(complete))
     if part is None:
         return whole
-    sources = [*whole.sources, *(stage.results[0] for stage in whole.stages[:part])]
-    fits = part < len(whole.stages) and specs == tuple(source.spec for source in sources)
-    require(fits, f"its definition has no part {part} with these operands")
-    return whole._replace(sources=sources, stages=[whole.stages[part]])
+    sources = list(whole.sources)
+    for stage in whole.stages:
+        if specs == tuple(source.spec for source in sources):
+            return whole._replace(sources=sources, stages=[stage], results=stage.results)
+        sources += stage.results
+    raise VerifyException(f"its definition has no part {part} with these operands")
 
 
 @lru_cache(_TRACES_KEPT)
 def _call(
-    definition: Callable[..., Trace],
+    definition: Callable[..., object],
     specs: tuple[Spec, ...],
     options: tuple[tuple[str, Any], ...],
     _: str,
@@ -202,7 +223,7 @@ def _call(
     extents: dict[str, Size] = {}
     e, inputs = Elements(sources, extents), [Input(source, extents) for source in sources]
     try:
-        trace = definition(e, *inputs, **dict(options))
+        returned = definition(e, *inputs, **dict(options))
     except (VerifyException, BrazeError) as error:
         has_place = re.search(r":\d+\)$", str(error))
         place = "" if has_place else users_line(traceback.walk_tb(error.__traceback__))
@@ -210,5 +231,4 @@ def _call(
     except Exception as error:
         reason = f"its definition fails for {', '.join(map(str, specs))}"
         raise VerifyException(f"{reason}: {describe_crash(error)}") from None
-    require(isinstance(trace, Trace), "its definition must return e.compute(shape, element)")
-    return trace
+    return finished(e, returned)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from numbers import Integral, Real
@@ -125,6 +125,12 @@ class Element:
 
 
 Operand: TypeAlias = Element | float
+Operands: TypeAlias = Operand | Sequence[Operand]
+
+
+def listed(given: object) -> list[Any]:
+    """The items of a tuple, or else the one thing."""
+    return list(given) if isinstance(given, tuple | list) else [given]
 
 
 def index_of(value: object) -> Size | None:

@@ -19,6 +19,7 @@ from ..core.sizes.expr import Expr, Shape
 from ..core.types.literal import Array
 from ..core.types.spec import Spec
 from ..core.types.values import is_tensor, spec_of, tensor_type
+from ..scalar.merges import Combiner
 from ..scalar.terms import Source, Term
 
 
@@ -32,7 +33,9 @@ class Point:
 
 
 class Reduction(NamedTuple):
-    combiner: str
+    """With a `Merge`, the results of the operation are its states."""
+
+    combiner: Combiner
     extents: Shape
 
 

@@ -133,7 +133,9 @@ class Builder:
 
     def build(self, kind: type[GraphOp], /, *operands: Tensor, **options: Any) -> Tensor:
         """Add any graph operation that has one result."""
-        (result,) = self.build_many(kind, *operands, **options)
+        result, *others = self.build_many(kind, *operands, **options)
+        if others:
+            raise TypeError(f"{kind.name} has several results: use Builder.build_many")
         return result
 
     def constant(
@@ -172,7 +174,12 @@ class Builder:
         if not kinds:
             known = ", ".join(sorted(ELEMENTWISE_OPS))
             raise AttributeError(f"a Builder has no {name!r}; its scalar functions are {known}")
-        return partial(self.build, *kinds.values())
+        return partial(self._build_defined, *kinds.values())
+
+    def _build_defined(self, kind: type[GraphOp], /, *operands: Tensor, **options: Any) -> Any:
+        """Its one result, or a list of several."""
+        results = self.build_many(kind, *operands, **options)
+        return results[0] if len(results) == 1 else results
 
     def cast(self, x: Tensor, dtype: DType) -> Tensor:
         return x if x.dtype is dtype else self.build(CastOp, x, dtype=dtype)

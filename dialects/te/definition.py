@@ -10,6 +10,7 @@ from ..core.sizes.expr import Shape, Size
 from ..core.types.values import spec_of
 from ..graph import Point, Primitive
 from ..scalar import terms
+from ..scalar.merges import Merge
 from ..scalar.terms import Source
 from .kernel import Stage
 
@@ -19,11 +20,15 @@ def numbered_axes(prefix: str, extents: Shape) -> dict[str, Size]:
 
 
 def stage_of(op: Primitive, sources: Sequence[Source], result: int = 0) -> Stage:
-    """One result of `op`, over the axes i0, i1, ... and, if it reduces, k0, k1, ..."""
-    value = op.results[result]
+    """One result of `op`, over the axes i0, i1, ... and, if it reduces, k0, k1, ...
+
+    The states of a merge are computed together, so their stage has all the results.
+    """
     combiner, extents = op.reduction() or (None, ())
-    axes, reduced = numbered_axes("i", spec_of(value).shape), numbered_axes("k", extents)
-    at = Point(tuple(map(expr.variable, axes)), tuple(map(expr.variable, reduced)), result)
-    values = terms.reindex([op.element(at, *sources, **op.options)], {}, Bounds(axes | reduced))
-    results = [Source(spec_of(value), value.name_hint)]
+    given = op.results if isinstance(combiner, Merge) else [op.results[result]]
+    axes, reduced = numbered_axes("i", spec_of(given[0]).shape), numbered_axes("k", extents)
+    index, step = tuple(map(expr.variable, axes)), tuple(map(expr.variable, reduced))
+    values = [op.element(Point(index, step, each.index), *sources, **op.options) for each in given]
+    values = terms.reindex(values, {}, Bounds(axes | reduced))
+    results = [Source(spec_of(each), each.name_hint) for each in given]
     return Stage(axes, values, results, combiner, reduced, op.location)

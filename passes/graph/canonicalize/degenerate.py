@@ -34,7 +34,7 @@ def empty_results(b: Builder, root: GraphOp) -> list[Tensor] | None:
 
 @rule(op("reduce", "x"))
 def reduce_at_most_one(b: Builder, root: ReduceOp, x: Tensor) -> Tensor | None:
-    combiner, extents = root.reduction()
+    combiner, extents = root.combiner.data, root.reduction().extents
     if 0 in extents:
         return b.constant(identity(combiner, x.dtype), x.dtype, root.spec.shape)
     return b.reshape(x, root.spec.shape) if all(extent == 1 for extent in extents) else None

@@ -15,7 +15,8 @@ from ....dialects.core.sizes.expr import Shape
 from ....dialects.core.types.values import spec_of
 from ....dialects.scalar import terms
 from ....dialects.scalar.functions import identity
-from ....dialects.scalar.terms import Source
+from ....dialects.scalar.merges import Combiner, Merge
+from ....dialects.scalar.terms import Source, Term
 from ....dialects.te.definition import numbered_axes, stage_of
 from ...rewriting.base import Pass
 from ...rewriting.kernels import replace_kernel
@@ -57,16 +58,21 @@ class _KernelLowering:
         results = [spec_of(type_) for type_ in op.output_types]
         self.kernel = te.Kernel(op.symbol_name, arguments, results, [], [], None, op.location)
         self.sources: dict[SSAValue, Source] = dict(zip(op.block.args, arguments, strict=True))
-        self.stages: dict[SSAValue, te.Stage] = {}
+        self.computed: dict[SSAValue, Source] = {}
+        """The values that a stage has, and so can store."""
         self.serial_outputs: dict[SSAValue, list[te.Output]] = {}
         for inner in op.block.ops:
             if isinstance(inner, graph.SerialOp) and inner.spec.size != 0:
                 self._add_serial(inner, op)
                 continue
             for result in inner.results:
-                stage = self.stages[result] = self._stage(inner, result)
-                self.sources[result] = stage.results[0]
-                self.kernel.stages.append(stage)
+                if result not in self.computed:  # One stage has all the states of a merge.
+                    stage = self._stage(inner, result)
+                    self.kernel.stages.append(stage)
+                    for value, source in zip(
+                        inner.results[result.index :], stage.results, strict=False
+                    ):
+                        self.sources[value] = self.computed[value] = source
         for number, value in enumerate(op.terminator.operands):
             if value in self.serial_outputs:
                 self.kernel.outputs += [
@@ -89,17 +95,17 @@ class _KernelLowering:
         spec = spec_of(result)
         reduction = op.reduction() if isinstance(op, graph.Primitive) else None
         if isinstance(op, graph.ConstantOp) and op.is_splat:
-            value = op.value.data.array
+            value = terms.constant(op.value.data.array, spec.dtype)
         elif spec.size == 0:
-            value = 0
+            value = terms.constant(0, spec.dtype)
         elif reduction and 0 in reduction.extents:
-            value = identity(reduction.combiner, spec.dtype)
+            value = _identity(reduction.combiner, result)
         elif isinstance(op, graph.Primitive):
             return stage_of(op, [self.sources[operand] for operand in op.operands], result.index)
         else:
             raise error_at(op, "only primitives and single numbers can be lowered in a kernel")
         axes = numbered_axes("i", spec.shape)
-        stage = te.Stage.of(axes, [terms.constant(value, spec.dtype)], result.name_hint)
+        stage = te.Stage.of(axes, [value], result.name_hint)
         stage.location = op.location
         return stage
 
@@ -113,10 +119,17 @@ class _KernelLowering:
                 break
             pieces = earlier
         for value, at in pieces:
-            if value not in self.stages:
-                self.stages[value] = copy_stage(self.sources[value])
-                self.kernel.stages.append(self.stages[value])
-            self.kernel.outputs.append(te.Output(self.stages[value].results[0], number, at))
+            if value not in self.computed:
+                self.kernel.stages.append(copy := copy_stage(self.sources[value]))
+                self.computed[value] = copy.results[0]
+            self.kernel.outputs.append(te.Output(self.computed[value], number, at))
+
+
+def _identity(combiner: Combiner, result: OpResult) -> Term:
+    if isinstance(combiner, Merge):
+        return combiner.identities[result.index]
+    dtype = spec_of(result).dtype
+    return terms.constant(identity(combiner, dtype), dtype)
 
 
 def is_wide_concat(op: object) -> bool:

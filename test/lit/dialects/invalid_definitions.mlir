@@ -155,7 +155,7 @@ func.func @main(%x: tensor<8xf32>) {
 // -----
 
 func.func @main(%x: tensor<8xf32>) {
-  // expected-error @+1 {{a definition calls e.compute once}}
+  // expected-error @+1 {{e.compute cannot be inside an element or a term}}
   %y = wrong.computes_twice %x : tensor<8xf32>
   func.return
 }
@@ -189,5 +189,85 @@ func.func @main(%x: tensor<8xf32>) {
 func.func @main(%x: tensor<8xf32>) {
   // expected-error @+1 {{is a whole tensor: compute with its elements}}
   %y = wrong.doubles_tensor %x : tensor<8xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<8xf32>) {
+  // expected-error @+1 {{not an empty tuple}}
+  %y = wrong.gives_nothing %x : tensor<8xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<8xf32>) {
+  // expected-error @+1 {{add has an identity of its own}}
+  %y = wrong.sum_with_identity %x : tensor<8xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<8xf32>) {
+  // expected-error @+1 {{a merge needs identity=}}
+  %y = wrong.no_identity %x : tensor<8xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<8xf32>) {
+  // expected-error @+1 {{a merge is a function of two arguments}}
+  %y = wrong.merges_one %x : tensor<8xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<8xf32>) {
+  // expected-error @+1 {{the term has 1 state, but the identity has 2}}
+  %y = wrong.two_identities %x : tensor<8xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<8xf32>) {
+  // expected-error @+1 {{state 0 is f32 in the term, but i1 in the merge}}
+  %y = wrong.merge_compares %x : tensor<8xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<8xf32>) {
+  // expected-error @+1 {{the merge cannot read a tensor}}
+  %y = wrong.merge_reads %x : tensor<8xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<8xf32>) {
+  // expected-error @+1 {{the merge cannot use an index or an open size}}
+  %y = wrong.merge_counts %x : tensor<8xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<8xf32>) {
+  // expected-error @+1 {{the arguments of a merge can be used only in its own arithmetic}}
+  %y = wrong.merge_reduces %x : tensor<8xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<8xf32>) {
+  // expected-error @+1 {{the identity must change nothing}}
+  %y = wrong.starts_at_one %x : tensor<8xf32>
   func.return
 }

@@ -13,6 +13,10 @@ def on_vector(element):
     return lambda e, x: e.compute(x.shape, lambda i: element(e, x, i))
 
 
+def merged(e, x, merge, identity=0):
+    return e.reduce(merge, x.shape, lambda k: x[k], identity=identity)
+
+
 define_by_element(
     two_indices=lambda e, x, i: x[i, i],
     float_index=lambda e, x, i: x[x[i]],
@@ -31,6 +35,16 @@ define_by_element(
     reduces_up_to_index=lambda e, x, i: e.reduce("add", i, lambda k: x[k]),
     reduces_without_index=lambda e, x, i: e.reduce("add", 4, lambda: x[i]),
     computes_twice=lambda e, x, i: e.compute(x.shape, lambda j: x[j]),
+    gives_nothing=lambda e, x, i: (),
+    sum_with_identity=lambda e, x, i: e.reduce("add", 8, lambda k: x[k], identity=0),
+    no_identity=lambda e, x, i: merged(e, x, e.add, identity=None),
+    merges_one=lambda e, x, i: merged(e, x, lambda a: a),
+    two_identities=lambda e, x, i: merged(e, x, e.add, identity=(0, 0)),
+    merge_compares=lambda e, x, i: merged(e, x, lambda a, b: a > b),
+    merge_reads=lambda e, x, i: merged(e, x, lambda a, b: a + b * x[0]),
+    merge_counts=lambda e, x, i: merged(e, x, lambda a, b: a + b * i),
+    merge_reduces=lambda e, x, i: merged(e, x, lambda a, b: e.reduce("add", 2, lambda k: a)),
+    starts_at_one=lambda e, x, i: merged(e, x, e.add, identity=1),
     crashes=lambda e, x, i: 1 / 0,
 )
 
