@@ -7,6 +7,7 @@ nothing. Arithmetic is the scalar dialect's.
 from xdsl.ir import Dialect
 
 from ..core.types.values import BufferType
+from .builder import Builder, Value
 from .clock import ClockOp
 from .contract import ContractOp
 from .control import BarrierOp, CallOp, ForOp, IfOp, KernelOp, ParallelOp, RequireOp, YieldOp
@@ -26,6 +27,7 @@ __all__ = [
     "BarrierOp",
     "BroadcastOp",
     "BufferType",
+    "Builder",
     "CallOp",
     "ClockOp",
     "ConstantOp",
@@ -53,6 +55,7 @@ __all__ = [
     "SyncOp",
     "ThreadOp",
     "TransposeOp",
+    "Value",
     "ViewOp",
     "WhileOp",
     "YieldOp",

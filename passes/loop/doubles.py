@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ...dialects.core.types.dtypes import DType
-from .arithmetic import Value, fma, select
+from ...dialects.loop import Value
+from .arithmetic import fma, select
 
 _FRACTION_BITS = 52
 _EXPONENT_BIAS = 1023

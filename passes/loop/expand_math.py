@@ -15,10 +15,10 @@ from ...dialects import loop, scalar
 from ...dialects.core import program
 from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.values import tile_shape
+from ...dialects.loop import Builder, Value
 from ...dialects.targets.target import has_target, target_of
 from ..rewriting.base import Pass
 from . import formulas, formulas_f64, trigonometry
-from .arithmetic import Value
 
 # Each function's formula for f32, and for f64.
 _FORMULAS: dict[str, tuple[Callable[..., Value], Callable[..., Value]]] = {
@@ -78,10 +78,11 @@ class ExpandMath(Pass):
             shares = is_long and isinstance(definition, loop.KernelOp)
             uses = Counter(map(_kind, ops))
             for op in ops:
+                b = Builder(op, checked=False)
                 if shares and uses[_kind(op)] > 1:
-                    _replace(op, [library.call(op, definition)])
+                    b.replace(op, b.insert(library.call(op, definition)))
                 else:
-                    _replace(op, _expansion(op, op.operands))
+                    b.replace(op, [_expanded(b, op, op.operands)])
 
 
 class _Library:
@@ -108,32 +109,18 @@ class _Library:
         self.taken.add(name)
         block = Block(arg_types=op.operand_types)
         block.args[0].name_hint = "x"
-        body = _expansion(op, block.args)
-        block.add_ops([*body, loop.YieldOp.make(body[-1].results)])
+        b = Builder(block, op.location, checked=False)
+        b.build(loop.YieldOp, [_expanded(b, op, block.args)])
         function = loop.FunctionOp.make([], [], [Region(block)], symbol=name)
-        for each in function.walk():
-            each.location = op.location
+        function.location = op.location
         return function
 
 
-def _expansion(op: scalar.FunctionOp, arguments: Sequence[SSAValue]) -> list[Operation]:
-    """Operations of which the last gives `op`'s function of `arguments`."""
-    ops: list[Operation] = []
+def _expanded(b: Builder, op: scalar.FunctionOp, arguments: Sequence[SSAValue]) -> Value:
+    """`op`'s function of `arguments`."""
     for_f32, for_f64 = _FORMULAS[op.FUNCTION.name]
     formula, dtype = (for_f64, DType.F64) if op.dtype is DType.F64 else (for_f32, DType.F32)
-    formula(*[Value(argument, ops).cast(dtype) for argument in arguments]).cast(op.dtype)
-    return ops
-
-
-def _replace(old: scalar.FunctionOp, new: Sequence[Operation]) -> None:
-    block, result = old.parent, new[-1].results[0]
-    assert block is not None
-    for op in new:
-        op.location = old.location
-    block.insert_ops_before(new, old)
-    result.name_hint = old.result.name_hint
-    old.result.replace_all_uses_with(result)
-    block.erase_op(old)
+    return formula(*[b.value(argument).cast(dtype) for argument in arguments]).cast(op.dtype)
 
 
 def _kind(op: scalar.FunctionOp) -> tuple[str, tuple[Attribute, ...]]:

@@ -10,7 +10,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from ...dialects.core.types.dtypes import DType
-from .arithmetic import Value, apply, clamp, equal, fma, polynomial, select
+from ...dialects.loop import Value
+from .arithmetic import apply, clamp, equal, fma, polynomial, select
 
 _LN2 = math.log(2)
 _FRACTION_BITS = 23

@@ -8,7 +8,8 @@ from __future__ import annotations
 import math
 
 from ...dialects.core.types.dtypes import DType
-from .arithmetic import Value, apply, clamp, equal, fma, polynomial, select, with_sign
+from ...dialects.loop import Value
+from .arithmetic import apply, clamp, equal, fma, polynomial, select, with_sign
 from .doubles import exact_product, exact_sum, power_of_two, scaled, split_exponent
 
 # ln 2 in two parts. The first has 32 bits, so its product with an exponent is exact.

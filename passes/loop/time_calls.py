@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import loop
 from ...dialects.core import program
-from ...dialects.core.text import parse_module
 from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.literal import Literal
 from ...dialects.core.types.spec import Spec
 from ...dialects.core.types.values import BufferType
+from ...dialects.loop.indexing import INDEX_TYPE
 from ...errors import BrazeError
 from ..rewriting.base import Pass
 
 _START, _SWITCH = "timer.start", "timer.switch"
+_SITE = Spec((1,), DType.I64)
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,7 @@ class TimeCalls(Pass):
             return
         main, sites = program.main_function(module), call_sites(module)
         block, spec = main.body.block, Spec((len(sites) + 1, 2), DType.I64)
-        for kernel in list(parse_module(_timer_text(len(sites), spec)).ops):
-            kernel.detach()
-            module.body.block.insert_op_before(kernel, main)
+        module.body.block.insert_ops_before(_timer_kernels(spec), main)
         times = _add_output(main, "times", spec)
         Rewriter.insert_op(loop.CallOp.make([times], symbol=_START), InsertPoint.at_start(block))
         *_, end = block.ops
@@ -76,38 +76,34 @@ def _add_output(function: FuncOp, name: str, spec: Spec) -> SSAValue:
 
 
 def _switch_to(number: int, times: SSAValue) -> list[Operation]:
-    type_ = BufferType(Spec((1,), DType.I64))
-    site = loop.ConstantOp.make([], [type_], value=Literal.of(number, DType.I64))
+    site = loop.ConstantOp.make([], [BufferType(_SITE)], value=Literal.of(number, DType.I64))
     site.result.name_hint = f"site{number}"
     return [site, loop.CallOp.make([site.result, times], symbol=_SWITCH)]
 
 
-def _timer_text(sites: int, spec: Spec) -> str:
+def _timer_kernels(spec: Spec) -> list[loop.KernelOp]:
     """During a run, the last row has the clock at the latest switch, and the site that runs."""
-    since, running = 2 * sites, 2 * sites + 1
-    return f"""
-    loop.kernel @{_START}(%times: !loop.buffer<{spec}>) {{
-      %zero = scalar.constant i64 0 : i64
-      loop.for %i = 0 to {spec.size} {{
-        loop.store %times[%i], %zero
-      }}
-      %now = loop.clock : i64
-      loop.store %times[{since}], %now
-    }}
-    loop.kernel @{_SWITCH}(%site: !loop.buffer<i64[1]>, %times: !loop.buffer<{spec}>) {{
-      %now = loop.clock : i64
-      %since = loop.load %times[{since}] : i64
-      %old = loop.load %times[{running}] : i64
-      %ticks = loop.load %times[%old * 2] : i64
-      %lap = scalar.sub %now, %since : i64
-      %more_ticks = scalar.add %ticks, %lap : i64
-      loop.store %times[%old * 2], %more_ticks
-      %new = loop.load %site[0] : i64
-      %calls = loop.load %times[%new * 2 + 1] : i64
-      %one = scalar.constant i64 1 : i64
-      %more_calls = scalar.add %calls, %one : i64
-      loop.store %times[%new * 2 + 1], %more_calls
-      loop.store %times[{since}], %now
-      loop.store %times[{running}], %new
-    }}
-    """
+    since, running = spec.size - 2, spec.size - 1
+
+    def start(b: loop.Builder, times: SSAValue) -> None:
+        b.repeat(0, spec.size, lambda i: b.store(times, i, b.index(0)))
+        b.store(times, since, b.build(loop.ClockOp, [], [INDEX_TYPE])[0])
+
+    def switch(b: loop.Builder, site: SSAValue, times: SSAValue) -> None:
+        (now,) = b.build(loop.ClockOp, [], [INDEX_TYPE])
+        old, new = b.load(times, running), b.load(site, 0)
+        ticks, calls = b.variable(old) * 2, b.variable(new) * 2 + 1
+        b.store(times, ticks, b.load(times, ticks) + (now - b.load(times, since)))
+        b.store(times, calls, b.load(times, calls) + 1)
+        b.store(times, since, now)
+        b.store(times, running, new)
+
+    return [_kernel(_START, start, times=spec), _kernel(_SWITCH, switch, site=_SITE, times=spec)]
+
+
+def _kernel(name: str, body: Callable[..., None], **buffers: Spec) -> loop.KernelOp:
+    block = Block(arg_types=[BufferType(spec) for spec in buffers.values()])
+    for argument, hint in zip(block.args, buffers, strict=True):
+        argument.name_hint = hint
+    body(loop.Builder(block), *block.args)
+    return loop.KernelOp.make([], [], [Region(block)], symbol=name)

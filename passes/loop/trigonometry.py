@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from functools import cache
 
 from ...dialects.core.types.dtypes import DType
-from .arithmetic import Value, apply, equal, fma, polynomial, select, with_sign
+from ...dialects.loop import Value
+from .arithmetic import apply, equal, fma, polynomial, select, with_sign
 from .doubles import exact_product
 
 # The product of a digit and half an f64's bits is exact, and so is the sum of a few.

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Block
 
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.bounds import Bounds, unflatten
 from ....dialects.core.sizes.expr import Size
+from ....dialects.loop.builder import Value, Values
 from ....dialects.te import Loop, Stage
 from ....dialects.te.parallel_legality import encloses_parallel
 from .iteration import Run, Span, first_step, runs_of, step_of, trips_of
 from .joining import Joined, join_reductions
 from .phases import Phases
 from .stages import Stages, Total
-from .writer import Values
 
 Write = Callable[[Size, Values], Values]
 """Writes a loop's body for one step, and gives the carried values after it."""
@@ -44,9 +44,10 @@ class Nest:
             is_outer = isinstance(node, Loop) and self.is_between_phases and encloses_parallel(node)
             if self.phases and self.is_between_phases and not is_outer:
                 self.is_between_phases = False
-                block = self.writer.apart(partial(self.write_body, [node]))
+                with self.writer.at(block := Block()):
+                    self.write_body([node])
                 self.is_between_phases = True
-                self.writer.add(self.phases.outline(block))
+                self.writer.insert(self.phases.outline(block))
             elif isinstance(node, Stage):
                 self.stages.compute(node)
             elif node.parallel and node not in self.shares:
@@ -61,16 +62,16 @@ class Nest:
             loops.append(inner)
         counts = tuple(trips_of(each, self.blocks.get(each.axis)) for each in loops)
 
-        def body(task: SSAValue, _: Values) -> Values:
-            digits = unflatten(self.writer.counter(task), counts)
+        def body(task: Size) -> None:
+            digits = unflatten(task, counts)
             for each, digit, count in zip(loops, digits, counts, strict=True):
                 self.shares[each] = self._named(digit, count, each.axis)
             self._write_loop(outermost)
             self.shares.clear()
-            return []
 
         name = outermost.axis if len(loops) == 1 else "task"
-        self.writer.share(name, expr.product(counts), outermost, body)
+        options = {"balanced": outermost.balanced or None, "work": outermost.work}
+        self.writer.parallel(expr.product(counts), body, name=name, **options)
 
     def _write_loop(self, node: Loop) -> None:
         parts = node.parts if isinstance(node, Joined) else [node]
@@ -106,7 +107,7 @@ class Nest:
             if block.overhangs:
                 stop = self._bounds().simplify(expr.minimum(stop, run.stop))
         if run.is_tail:
-            return self.writer.when(run.first, stop, carried, partial(write, run.first))
+            return self.writer.when(run.first, stop, lambda *old: write(run.first, [*old]), carried)
         if node.sliding:
             first = self._kept_from_before(node)
         return self._repeat(node, (first, stop), run.stop, carried, write)
@@ -133,10 +134,10 @@ class Nest:
         if stop - first == 1:
             return write(first, carried)
 
-        def body(counter: SSAValue, values: Values) -> Values:
-            return write(self.writer.counter(counter, most), values)
+        def body(counter: Size, *values: Value) -> Values:
+            return write(counter, [*values])
 
-        return self.writer.repeat(node.axis, (first, stop), carried, body)
+        return self.writer.repeat(first, stop, body, carried, name=node.axis, extent=most)
 
     def _kept_from_before(self, node: Loop) -> Size:
         """How much of a sliding window the iteration before has computed, if there was one."""
@@ -155,18 +156,18 @@ class Nest:
     ) -> None:
         """The task's iteration, if it is among those of this run."""
 
-        def body(_: Values) -> Values:
+        def body() -> Values:
             step = 0 if run.is_tail else self._named(number, run.length, node.axis)
             return write(run.first + step, [])
 
-        def below_end(_: Values) -> Values:
+        def below_end() -> Values:
             is_certain = self._bounds().proves(run.length - 1 - number)
-            return body([]) if is_certain else self.writer.when(number, run.length, [], body)
+            return body() if is_certain else self.writer.when(number, run.length, body)
 
         if self._bounds().proves(number):
-            below_end([])
+            below_end()
         else:
-            self.writer.when(-1, number, [], below_end)
+            self.writer.when(-1, number, below_end)
 
     def _write_iteration(
         self, node: Loop, run: Run, totals: Sequence[Total], step: Size, carried: Values
@@ -201,8 +202,8 @@ class Nest:
         if count == 1:
             return 0
         index = self.writer.index(value)
-        index.name_hint = name
-        return self.writer.counter(index, count)
+        index.ssa.name_hint = name
+        return self.writer.variable(index, count)
 
     def _bounds(self) -> Bounds:
         return Bounds(self.writer.extents)

@@ -15,7 +15,8 @@ from ....dialects.core.sizes.bounds import flatten
 from ....dialects.core.sizes.expr import Shape, Size
 from ....dialects.core.sizes.expr_syntax import slot, slot_names
 from ....dialects.core.types.spec import Spec
-from ....dialects.core.types.values import BufferType, spec_of
+from ....dialects.core.types.values import BufferType
+from ....dialects.loop.builder import Builder, Value, Values
 from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Load, Source
 from ....dialects.te import Kernel, Loop, Output, Stage
@@ -33,7 +34,6 @@ from .memory import TileAccess
 from .serial import scatter
 from .storage import Storage
 from .tile import Tile, tile_loops
-from .writer import Values, Writer
 
 _TILE_KINDS = ("rows", "lanes")
 
@@ -51,7 +51,7 @@ class Stages:
         self.op.location = kernel.location
         self.halos = localized(kernel)
         self.kernel = kernel = self.halos.kernel
-        self.writer = Writer(block, kernel.location)
+        self.writer = Builder(block, kernel.location, checked=False)
         self.spans: dict[Loop, Span] = {}
         self.accumulators: dict[Total, Values] = {}
         in_phases = has_phases(kernel)
@@ -65,7 +65,7 @@ class Stages:
             for each in register_loops(stage, path):
                 self.reducing[each].append(stage)
         self._flat: dict[Source, Source] = {}
-        self._registers: dict[Source, SSAValue] = {}
+        self._registers: dict[Source, Value] = {}
         self._buffers: dict[Source, SSAValue] = dict(
             zip(kernel.arguments, block.args, strict=False)
         )
@@ -120,7 +120,7 @@ class Stages:
         if stage in self._starts:
             return self._accumulate(stage, tile, totals)
         pairs = zip(totals, stage.values, strict=True)
-        self._publish(stage, tile, [self.writer.cast(total, value.dtype) for total, value in pairs])
+        self._publish(stage, tile, [total.cast(value.dtype) for total, value in pairs])
 
     def start_running_totals(self, node: Loop) -> list[Output]:
         """Those that the loop is the serial axis of."""
@@ -135,7 +135,7 @@ class Stages:
         return outputs
 
     def prefetch(self, source: Source, offset: Size) -> None:
-        self.writer.indexed(loop.PrefetchOp, [self._buffers[source]], offset=offset)
+        self.writer.prefetch(self._buffers[source], offset)
 
     def carried(self, totals: Sequence[Total]) -> Values:
         return [value for total in totals for value in self.accumulators[total]]
@@ -148,8 +148,9 @@ class Stages:
     def _allocate(self) -> None:
         for stage in self.storage.windows:
             for result in stage.results:
-                type_ = BufferType(result.spec._replace(shape=self._buffer_shape(stage)))
-                self._buffers[result] = self.writer.value(loop.AllocOp.make([], [type_]))
+                self._buffers[result] = self.writer.alloc(
+                    self._buffer_shape(stage), result.spec.dtype
+                )
 
     def _buffer_shape(self, stage: Stage) -> Shape:
         return self._kept_shape(stage)
@@ -243,13 +244,13 @@ class Stages:
             positions = self._registers[serial.positions]
             return once(partial(scatter, access, value, positions, size, serial.combiner))
         if serial:
-            dtype, old, cast = output.source.spec.dtype, self.accumulators[output], self.writer.cast
+            dtype, old = output.source.spec.dtype, self.accumulators[output]
             merge = running_merge(str(serial.combiner), dtype)
-            new = reductions.merged(self.writer, merge, old, [cast(value, spec_of(old[0]).dtype)])
-            self.accumulators[output], value = new, cast(new[0], dtype)
+            new = reductions.merged(self.writer, merge, old, [value.cast(old[0].dtype)])
+            self.accumulators[output], value = new, new[0].cast(dtype)
         once(partial(access.store, value))
 
-    def _read(self, reader: Stage, tile: Tile, load: Load, computed: Values) -> SSAValue:
+    def _read(self, reader: Stage, tile: Tile, load: Load, computed: Values) -> Value:
         if (self._producers.get(load.source), reader) in self.storage.in_registers:
             return self._registers[load.source]
         offset = self._offset(load.source, load.index)

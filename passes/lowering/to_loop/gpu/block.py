@@ -8,26 +8,24 @@ from xdsl.ir import SSAValue
 
 from .....dialects import loop
 from .....dialects.core.sizes.expr import Size
-from .....dialects.core.types.spec import Spec
-from .....dialects.core.types.values import BufferType, spec_of, tile_shape
+from .....dialects.loop.builder import Builder, Value, Values
 from .....dialects.loop.indexing import INDEX_TYPE
 from .....dialects.targets.target import WARP_THREADS
 from .....dialects.te import Kernel, Loop, Merge
 from .....dialects.te.kernel import Path, placements
 from .....dialects.te.thread_legality import block_size, threads_of
 from ..reductions import merged
-from ..writer import Values, Writer
 
 
 class ThreadBlock:
     """Each `threads n` loop cuts the group of threads that reaches it into n consecutive groups."""
 
-    def __init__(self, kernel: Kernel, writer: Writer) -> None:
+    def __init__(self, kernel: Kernel, writer: Builder) -> None:
         self.writer = writer
         self.size = block_size(kernel)
-        number = writer.value(loop.ThreadOp.make([], [INDEX_TYPE], count=self.size))
-        number.name_hint = "thread"
-        self.thread = writer.counter(number, self.size)
+        (number,) = writer.build(loop.ThreadOp, [], [INDEX_TYPE], count=self.size)
+        number.ssa.name_hint = "thread"
+        self.thread = writer.variable(number, self.size)
         self.strides = {
             each: self.group(path[: position + 1])
             for _, path in placements(kernel.schedule or [])
@@ -50,14 +48,14 @@ class ThreadBlock:
         return self.place_in(self.strides[node] * node.threads, self.strides[node])
 
     def sync(self) -> None:
-        self.writer.add(loop.SyncOp.make())
+        self.writer.build(loop.SyncOp)
 
     def combine(self, values: Values, merge: Merge, threads: int, stride: int) -> Values:
         """Give each group of `threads` the total of the values that its runs of `stride` hold."""
         writer = self.writer
         while stride < min(threads, WARP_THREADS):
-            others = [loop.ExchangeOp.make([v], [v.type], distance=stride) for v in values]
-            values = merged(writer, merge, values, list(map(writer.value, others)))
+            others = [self._exchanged(value, stride) for value in values]
+            values = merged(writer, merge, values, others)
             stride *= 2
         if stride == threads:
             return values
@@ -72,25 +70,21 @@ class ThreadBlock:
         self.sync()
         return totals
 
-    def _offer(self, value: SSAValue, stride: int) -> SSAValue:
+    def _exchanged(self, value: Value, distance: int) -> Value:
+        return self.writer.build(loop.ExchangeOp, [value], [value.ssa.type], distance=distance)[0]
+
+    def _offer(self, value: Value, stride: int) -> SSAValue:
         """A buffer with the value of each run of `stride` threads."""
-        spec = Spec((self.size // stride, *tile_shape(value)), spec_of(value).dtype)
-        buffer = self.writer.value(loop.AllocOp.make([], [BufferType(spec)]))
+        buffer = self.writer.alloc((self.size // stride, *value.shape), value.dtype)
         buffer.name_hint = "parts"
-
-        def store(_: Values) -> Values:
-            offset = _offset(self.place_in(self.size, stride), value)
-            self.writer.indexed(loop.StoreOp, [buffer, value], offset=offset)
-            return []
-
-        self.writer.when(self.place_in(stride), 1, [], store)
+        offset = _offset(self.place_in(self.size, stride), value)
+        self.writer.when(self.place_in(stride), 1, lambda: self.writer.store(buffer, offset, value))
         return buffer
 
-    def _part(self, buffer: SSAValue, number: Size, like: SSAValue) -> SSAValue:
-        op = self.writer.indexed(loop.LoadOp, [buffer], [like.type], offset=_offset(number, like))
-        return op.results[0]
+    def _part(self, buffer: SSAValue, number: Size, like: Value) -> Value:
+        return self.writer.load(buffer, _offset(number, like), like.shape)
 
 
-def _offset(number: Size, tile: SSAValue) -> Size:
-    rows, lanes = tile_shape(tile)
+def _offset(number: Size, tile: Value) -> Size:
+    rows, lanes = tile.shape
     return (number * rows + (loop.ROW if rows > 1 else 0)) * lanes

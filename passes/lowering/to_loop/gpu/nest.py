@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 from .....dialects.core.sizes import expr
 from .....dialects.core.sizes.expr import Size
+from .....dialects.loop.builder import Values
 from .....dialects.te import Loop, Stage
 from .....dialects.te.kernel import placements
 from ..iteration import Run, Span, first_step, step_of, steps_in
 from ..nest import Nest, Write
-from ..writer import Values
 from .stages import BlockStages
 
 

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from .....dialects.core.sizes import expr
 from .....dialects.core.sizes.bounds import flatten
 from .....dialects.core.sizes.expr import Shape, Size
+from .....dialects.loop.builder import Values
 from .....dialects.te import Kernel, Loop, Stage
 from .....dialects.te.kernel import Path
 from .....dialects.te.thread_legality import threads_of
 from ..stages import Stages
 from ..tile import Tile
-from ..writer import Values
 from .block import ThreadBlock
 
 
@@ -84,10 +84,10 @@ class BlockStages(Stages):
         ]
         below.append((expr.total([*copies, self.block.place_in(self.block.group(path))]), 1))
 
-        def guarded(_: Values) -> Values:
+        def guarded() -> None:
             if below:
-                return self.writer.when(*below.pop(), [], guarded)
-            store()
-            return []
+                self.writer.when(*below.pop(), guarded)
+            else:
+                store()
 
-        guarded([])
+        guarded()
