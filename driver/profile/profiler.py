@@ -79,8 +79,8 @@ class Profiler(Stopwatch):
                     for inner in op.block.ops
                     if not isinstance(inner, graph.ConstantOp | graph.ReshapeOp | graph.YieldOp)
                 ]
-            elif isinstance(op, te.KernelOp) and op.is_scheduled:
-                if not mentioned_sizes(op):  # A size that comes from the data is only guessed.
-                    self._work[name] = work_of(op.read())
+            # A size that comes from the data would only be guessed.
+            elif isinstance(op, te.KernelOp) and op.is_scheduled and not mentioned_sizes(op):
+                self._work[name] = work_of(op.read())
             if describe(op.location):  # A part or a phase of a kernel has that one's location.
                 self._operators.setdefault(name, self._operators.get(op.location, []))

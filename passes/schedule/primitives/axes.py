@@ -38,7 +38,7 @@ def fuse(s: LoopNest, outer: Loop, inner: Loop) -> Loop:
         is_kept = set(pair) <= stage.axes.keys()
         is_alike = is_kept or set(pair) <= stage.reduced.keys()
         require(is_alike, "each stage inside must keep both axes, or reduce both")
-        require(s.kernel.serial_axis(stage) not in pair, "a serial axis cannot be fused")
+        require(not s.kernel.serial_axis(stage), "a running total or a scatter keeps its axes")
         if is_kept:
             _fuse_results(s.kernel, stage, pair)
         stage.axes, stage.reduced = (_fused(a, pair, name) for a in (stage.axes, stage.reduced))
@@ -94,14 +94,9 @@ def _fuse_results(kernel: Kernel, stage: Stage, pair: tuple[str, str]) -> None:
 
     for reader in dict.fromkeys(reader for reader, _ in kernel.reads()[stage]):
         reader.rewrite_loads(moved)
-    for position, (source, _, _, serial) in enumerate(kernel.outputs):
-        if source in new:
-            serial = serial and serial._replace(
-                positions=serial.positions and new[serial.positions]
-            )
-            kernel.outputs[position] = kernel.outputs[position]._replace(
-                source=new[source], serial=serial
-            )
+    kernel.outputs = [
+        each._replace(source=new.get(each.source, each.source)) for each in kernel.outputs
+    ]
     stage.results = list(new.values())
 
 
