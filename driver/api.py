@@ -47,7 +47,7 @@ def compile(
     shapes: input shapes by name. They fix open sizes; without them any size runs.
     outputs: for a TensorFlow .pb file, the tensors to compute. By default, those that none reads.
     target: cpu, x86-64-v3, x86-64-v4, aarch64, cuda, cuda-sim, sm_80, sm_90 or reference.
-        By default the module's own, or cpu.
+        A plug-in may add others. By default the module's own, or cpu.
     threads: at most the cores that this process may use; by default, as its CPU quota allows.
     fuse, max_depth: whether to fuse, and the most operations in a group (by default 256).
     pipeline: the passes to run instead of `Pipeline.default(fuse=..., max_depth=...)`.

@@ -86,11 +86,11 @@ class _Variants:
     def __init__(
         self, source: OnnxModel, request: Request, build: Build, deciding: Collection[str] = ()
     ) -> None:
-        from .targets import GPU_NAMES
+        from .targets import names_gpu
 
         source.read_weights()
         self._source, self._request, self._build = source, request, build
-        self._is_for_gpu = request.target in GPU_NAMES
+        self._is_for_gpu = names_gpu(request.target)
         self._deciding = frozenset(deciding)
         """The inputs whose values decide a shape. Compiling with some may show that more do."""
         self._signatures: dict[frozenset[str], Signature] = {}

@@ -39,6 +39,7 @@ _BUILT_IN = {
     "join-tails": "schedule.join_tails.JoinTails",
     "form-fmas": "schedule.form_fmas.FormFmas",
     "lower-to-loop": "lowering.to_loop.LowerToLoop",
+    "expand-instructions": "loop.expand_instructions.ExpandInstructions",
     "expand-math": "loop.expand_math.ExpandMath",
     "assign-spaces": "loop.assign_spaces.AssignSpaces",
     "plan-memory": "loop.plan_memory.PlanMemory",

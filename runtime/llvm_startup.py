@@ -2,8 +2,17 @@
 
 import os
 from functools import cache
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
+
+
+class TargetNames(NamedTuple):
+    """What LLVM makes a target machine of."""
+
+    triple: str
+    cpu: str
+    features: str
 
 
 @cache

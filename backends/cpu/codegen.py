@@ -15,6 +15,7 @@ from ...dialects.core.locations import error_at
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.open_sizes import data_sizes
 from ...dialects.core.types.literal import Literal
+from ...dialects.targets.instructions import find_instruction
 from ...dialects.targets.target import Target, has_target, target_of
 from ...runtime.cpu import jit
 from ...runtime.cpu.processors import Processor, host_processor
@@ -22,6 +23,7 @@ from ...runtime.cpu.program import Program, Weights
 from ...runtime.cpu.storage import lasting_block, round_up
 from ..llvm.builder import Machine, Unit
 from ..llvm.emitter import Emitter
+from ..llvm.probe import check_instructions
 from ..signatures import signature_of
 from . import avx2
 from .convention import KernelEmitter, Tables
@@ -99,8 +101,10 @@ def _emit(module: ModuleOp) -> _Emitted:
         init = EntryEmitter(unit, tables, function, "braze_init")
         if function.body.block.args or expr.symbols(*init.alloc_ends, *init.private_ends):
             raise error_at(function, "@init runs before any input or open size is known")
+    check_instructions(unit, target, lambda row: jit.target_names(processor.using([row.feature])))
+    needed = processor.using(find_instruction(name).feature for name in unit.instructions)
     text = f'target triple = "{jit.triple(target.arch)}"\n\n{unit}'
-    return _Emitted(text, processor, tables, main, init)
+    return _Emitted(text, needed, tables, main, init)
 
 
 def _machine(target: Target, processor: Processor) -> Machine:

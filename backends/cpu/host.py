@@ -4,29 +4,42 @@ from __future__ import annotations
 
 from functools import cache
 
+from ...dialects.core.features import CPUS, SPECIAL_FEATURES, features_of
 from ...dialects.targets.target import KIB, NAMED_TARGETS, Target
 from ...runtime.cpu.caches import cache_bytes
-from ...runtime.cpu.processors import CPUS, host_processor
+from ...runtime.cpu.processors import Processor, host_processor
 
 
 @cache
 def host_target() -> Target:
     """This processor, as LLVM and the operating system describe it."""
-    arch, cpu, features = host_processor()
+    arch, cpu, features = processor = host_processor()
     if arch == "aarch64":
         family = NAMED_TARGETS["aarch64"]
     else:
         family = NAMED_TARGETS["x86-64-v4" if "avx512vl" in features else "x86-64-v3"]
-    unusual = sorted(features ^ CPUS[arch][cpu])
     return Target(
         arch,
         cpu,
-        ",".join(f"{'+' if name in features else '-'}{name}" for name in unusual),
+        feature_changes(processor),
         family.vector_bits if "avx" in features else 128,
         family.registers,
         _cache_bytes(1) or family.l1_bytes,
         _cache_bytes(2) or family.l2_bytes,
     )
+
+
+def feature_changes(processor: Processor) -> str:
+    """How it differs from what its name implies. Tuning logs hold this, so it says no more."""
+    arch, cpu, features = processor
+
+    def spelt(names: frozenset[str]) -> list[str]:
+        return [f"{'+' if name in features else '-'}{name}" for name in sorted(names)]
+
+    special = SPECIAL_FEATURES[arch]
+    general = spelt((features ^ CPUS[arch][cpu]).difference(special))
+    left = features ^ features_of(arch, cpu, ",".join(general))
+    return ",".join([*general, *spelt(left.intersection(special))])
 
 
 def _cache_bytes(level: int) -> int | None:

@@ -14,6 +14,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 
+from xdsl.dialects.builtin import LocationAttr
+
 from .values import (
     I32,
     PTR,
@@ -53,6 +55,8 @@ class Unit:
         self.attributes = attributes
         self.definitions: dict[str, str] = {}
         self.declarations: dict[str, str] = {}
+        self.instructions: dict[str, LocationAttr] = {}
+        """The machine instructions that it calls, each with the place of its first use."""
         self._names: dict[str, str] = {}
 
     def name_for(self, symbol: str) -> str:

@@ -9,7 +9,7 @@ from ...dialects.targets.instructions import Instruction
 from . import arithmetic, tiles
 from .builder import Builder
 from .tiles import Tile
-from .values import Value
+from .values import Type, Value, listed
 
 # Registers hold these as their bits, but intrinsics take them as floats.
 _HALF_ELEMENTS = {DType.F16: "half", DType.BF16: "bfloat"}
@@ -18,8 +18,8 @@ _HALF_ELEMENTS = {DType.F16: "half", DType.BF16: "bfloat"}
 def contract(code: Builder, row: Instruction, accumulators: Tile, *operands: Tile) -> Tile:
     shape = len(accumulators.rows), accumulators.lanes
     if row.lanes is None:
-        call = partial(_call, code, row)
-        return tiles.elementwise(code, call, [accumulators, *operands], accumulators.dtype, shape)
+        step = partial(call, code, row)
+        return tiles.elementwise(code, step, [accumulators, *operands], accumulators.dtype, shape)
     # The instruction's vectors need not be as wide as a register, so lanes are regrouped around it.
     rows: list[list[Value]] = []
     for number in range(shape[0]):
@@ -30,23 +30,30 @@ def contract(code: Builder, row: Instruction, accumulators: Tile, *operands: Til
                 _vector(code, tile, number, first * row.depth, row.lanes * row.depth)
                 for tile in operands
             ]
-            results.append(_call(code, row, *taken))
+            results.append(call(code, row, *taken))
         rows.append(_registers(code, results, accumulators))
     return Tile(accumulators.dtype, accumulators.lanes, rows)
 
 
-def _call(code: Builder, row: Instruction, accumulators: Value, *operands: Value) -> Value:
-    given = [
-        code.convert("bitcast", value, _HALF_ELEMENTS.get(dtype, value.type.element))
-        for value, dtype in zip(operands, row.operands, strict=True)
-    ]
-    arguments = [accumulators if n is None else given[n] for n in row.arguments]
-    type_ = accumulators.type
-    name = row.intrinsic if row.lanes else f"{row.intrinsic}.{type_.suffix}"
-    result = code.pure(type_, code.declared_call(type_, name, arguments))
+def call(code: Builder, row: Instruction, accumulators: Value, *operands: Value) -> Value:
+    """One step, on values that are as wide as the instruction's."""
+    pairs = zip((accumulators, *operands), (row.term.dtype, *row.operands), strict=True)
+    before, *given = (
+        code.convert("bitcast", v, intrinsic_type(v.type, t).element) for v, t in pairs
+    )
+    arguments, type_ = [before if n is None else given[n] for n in row.arguments], before.type
+    if row.is_built_in and not row.lanes:
+        text = code.declared_call(type_, f"{row.intrinsic}.{type_.suffix}", arguments)
+    else:  # Without a declaration, LLVM checks the name and adds any suffix for the types.
+        text = f"call {type_} @{row.intrinsic}({listed(arguments)})"
+    result = code.convert("bitcast", code.pure(type_, text), accumulators.type.element)
     if None in row.arguments:
         return result
     return arithmetic.apply(code, row.combiner, row.term.dtype, accumulators, result)
+
+
+def intrinsic_type(register: Type, dtype: DType) -> Type:
+    return register.of(_HALF_ELEMENTS.get(dtype, register.element))
 
 
 def _vector(code: Builder, tile: Tile, row: int, first: int, count: int) -> Value:

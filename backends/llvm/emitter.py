@@ -75,6 +75,7 @@ class Emitter:
             case Carrying():
                 self._bind(op.results, self._region(op))
             case loop.ContractOp():
+                self.code.unit.instructions.setdefault(op.using.data, op.location)
                 operands = [self.tiles[operand] for operand in op.operands]
                 self.tiles[op.result] = contract(self.code, op.instruction, *operands)
             case loop.IndexOp():

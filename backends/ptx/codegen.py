@@ -15,8 +15,9 @@ from ...dialects.core.locations import error_at
 from ...dialects.core.sizes.expr import Size
 from ...dialects.loop.threads import shared_memory_bytes
 from ...dialects.targets.target import GPU_TARGETS, Target, target_of
-from ...runtime.llvm_startup import initialize_llvm
+from ...runtime.llvm_startup import TargetNames, initialize_llvm
 from ..llvm.builder import Machine, Unit
+from ..llvm.probe import check_instructions
 from .emitter import KernelEmitter, Tables
 from .memory import argument_alignments
 
@@ -87,6 +88,7 @@ def _emit(module: ModuleOp) -> tuple[str, dict[str, DeviceKernel], list[str]]:
         kernels[op.symbol_name] = DeviceKernel(
             each.entry, each.blocks, each.threads, tuple(each.sizes), each.scratch_bytes
         )
+    check_instructions(unit, target, lambda _: TargetNames(_TRIPLE, target.cpu, target.features))
     layout = _target_machine(target).target_data
     text = f'target datalayout = "{layout}"\ntarget triple = "{_TRIPLE}"\n\n{unit}'
     return text, kernels, list(tables.messages)

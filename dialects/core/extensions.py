@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 import traceback
 from collections.abc import Callable, Iterable
@@ -19,6 +20,7 @@ DIALECTS: dict[str, Dialect] = {}
 ONNX_OPERATORS: dict[tuple[str, str], dict[int, Callable[..., Any]]] = {}
 """By domain and name, each operator's converters, by the first opset that they are right for."""
 INSTRUCTIONS: dict[str, Any] = {}
+TARGETS: dict[str, Any] = {}
 VERSIONS: dict[str, str] = {}
 """For each plug-in that was loaded, a digest of its source."""
 
@@ -26,7 +28,7 @@ _LIBRARIES = {"braze", "numpy", "xdsl", *sys.stdlib_module_names}
 
 
 def is_extended() -> bool:
-    return bool(OPERATIONS or DIALECTS or ONNX_OPERATORS or INSTRUCTIONS or VERSIONS)
+    return bool(OPERATIONS or DIALECTS or ONNX_OPERATORS or INSTRUCTIONS or TARGETS or VERSIONS)
 
 
 def is_foreign(part: Operation | Attribute) -> bool:
@@ -37,6 +39,12 @@ def is_foreign(part: Operation | Attribute) -> bool:
 def describe_crash(error: BaseException) -> str:
     """One line for an exception: its kind, its message, and the user's last line that led to it."""
     return f"{type(error).__name__}: {error}{users_line(traceback.walk_tb(error.__traceback__))}"
+
+
+def callers_line() -> str:
+    """` (file:line)` of the user's call that has led here."""
+    # Given no frame, `walk_stack` would skip the nearest few.
+    return users_line(reversed(list(traceback.walk_stack(inspect.currentframe()))))
 
 
 def users_line(stack: Iterable[tuple[FrameType, int]]) -> str:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from xdsl.utils.exceptions import VerifyException
 
-from ..core.extensions import users_line
+from ..core.extensions import callers_line
 from ..core.operation import require
 from ..core.sizes import expr
 from ..core.sizes.expr import Size
@@ -59,7 +58,7 @@ class Input:
         def is_doubtful(slack: Size) -> bool:
             if proves(self._extents, slack):
                 return False
-            place = users_line(reversed(list(traceback.walk_stack(None))))
+            place = callers_line()
             name = "from the data" if index_of(given) is None else given
             complaint = f"the index {name} can be out of range on axis {axis} of {self}{place}"
             doubts.add(Doubt(slack, tuple(self._extents.items()), complaint))

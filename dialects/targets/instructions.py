@@ -13,8 +13,8 @@ The meaning is the only definition. Schedules are matched against it, the evalua
 from __future__ import annotations
 
 import inspect
+import math
 import re
-import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,12 +22,17 @@ from functools import cached_property
 from xdsl.utils.exceptions import VerifyException
 
 from ...errors import BrazeError
-from ..core.extensions import INSTRUCTIONS, describe_crash, users_line
+from ..core.extensions import INSTRUCTIONS, callers_line, describe_crash
+from ..core.features import FEATURES, GPU_FEATURES
 from ..core.types.dtypes import DType
 from ..scalar import functions, terms
 from ..scalar.terms import Term
 
 ACCUMULATOR = "acc"
+# Of an operand. No processor has a wider one, and code is written out for each lane.
+_MOST_LANES = 256
+_FEATURES = (*FEATURES["x86_64"], *FEATURES["aarch64"], *GPU_FEATURES)
+_NAME = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
 _CALL = re.compile(r"(llvm(?:\.\w+)+)\(\s*(\w+(?:\s*,\s*\w+)*)\s*\)", re.ASCII)
 
 
@@ -50,6 +55,10 @@ class Instruction:
     take those, its result is combined with them."""
     place: str = field(default="", compare=False)
     """The line of Python that defines it, for messages."""
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.name in _BUILT_IN
 
     @cached_property
     def step(self) -> Term:
@@ -86,9 +95,16 @@ def instruction(
 ) -> Callable[[Callable[..., Term]], Instruction]:
     """Make an instruction of a function that gives one term, from an element of each operand.
 
-    `llvm` is the call of an intrinsic, with the function's parameters and `acc` as arguments.
+    name: what `s.tensorize` and the IR call it.
+    operands: the type of each of the function's parameters. The accumulators have its result's.
+    llvm: the call of an intrinsic, with those parameters as its arguments, and `acc` if it takes
+        the accumulators. Otherwise its result is combined with them.
+    lanes: the accumulators of one call, or `None` if LLVM has the intrinsic at every width.
+    depth: how many neighbouring lanes of the operands go into one accumulator.
+    combiner: add, mul, min or max.
+    feature: what a target needs to have it, such as avx2, avx512vnni, dotprod or sm_90.
     """
-    place = users_line(reversed(list(traceback.walk_stack(None))))
+    place = callers_line()
 
     def define(meaning: Callable[..., Term]) -> Instruction:
         try:
@@ -97,7 +113,7 @@ def instruction(
             raise BrazeError(f"the instruction {name}: {error}{place}") from None
         except Exception as error:
             raise BrazeError(f"the instruction {name}: {describe_crash(error)}") from None
-        if name in _BUILT_IN:
+        if row.is_built_in:
             raise BrazeError(f"Braze already has an instruction called {name}{place}")
         INSTRUCTIONS[name] = row
         return row
@@ -105,8 +121,12 @@ def instruction(
     return define
 
 
+def known_instructions() -> dict[str, Instruction]:
+    return _BUILT_IN | INSTRUCTIONS
+
+
 def find_instruction(name: str) -> Instruction:
-    known = _BUILT_IN | INSTRUCTIONS
+    known = known_instructions()
     if name not in known:
         advice = f"expected {', '.join(known)}, or load the plug-in that defines it"
         raise BrazeError(f"there is no instruction {name}; {advice}")
@@ -124,9 +144,13 @@ def _row(
     feature: str | None = None,
     place: str = "",
 ) -> Instruction:
+    is_name = isinstance(name, str) and _NAME.fullmatch(name)
+    _require(is_name, "its name must be letters, digits, _ and ., and start with a letter")
+    types = [str(dtype) for dtype in DType]
+    are_types = isinstance(operands, list | tuple) and all(str(each) in types for each in operands)
+    _require(are_types, f"expected a list of types, from {', '.join(types)}")
     names, dtypes = list(inspect.signature(meaning).parameters), tuple(map(DType, operands))
     parameters = [terms.parameter(n, dtype) for n, dtype in enumerate(dtypes)]
-    _require(isinstance(name, str) and name, "it needs a name")
     _require(len(names) == len(dtypes) > 0, "it needs a type for each parameter of its meaning")
     _require(ACCUMULATOR not in names, "its meaning is one term, without the accumulator")
     _require(isinstance(term := meaning(*parameters), Term), "its meaning must return a term")
@@ -137,7 +161,10 @@ def _row(
     sizes = (depth, 1 if lanes is None else lanes)
     _require(all(type(n) is int and n > 0 for n in sizes), "lanes and depth must be at least 1")
     _require(lanes or depth == 1, "an instruction with a depth needs a number of lanes")
-    call = _CALL.fullmatch(llvm.strip())
+    _require(math.prod(sizes) <= _MOST_LANES, f"lanes times depth must be at most {_MOST_LANES}")
+    is_known = feature is None or feature in _FEATURES
+    _require(is_known, f"unknown feature {feature!r}; expected one of {', '.join(_FEATURES)}")
+    call = _CALL.fullmatch(str(llvm).strip())
     given = re.findall(r"\w+", call[2]) if call else []
     if not call or not {*names} <= {*given} <= {*names, ACCUMULATOR}:
         raise BrazeError(f'expected a call such as "llvm.name({", ".join(names)}, {ACCUMULATOR})"')

@@ -1,4 +1,8 @@
-"""The processor that a module is compiled for. Every machine-dependent constant comes from here."""
+"""The processor that a module is compiled for: its registers, caches and instructions.
+
+The thresholds of the cost model and of the schedulers are no part of it. They are the same for
+every target, and each stands beside the code that uses it.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,8 @@ from xdsl.printer import Printer
 
 from ...errors import BrazeError
 from ..core.attributes import Option
+from ..core.features import GPU_FEATURES, features_of
+from .instructions import Instruction, known_instructions
 
 KIB = 1024
 CACHE_LINE_BYTES = 64
@@ -47,6 +53,28 @@ class Target:
     def lanes(self) -> int:
         """The 32-bit elements of one vector register."""
         return self.vector_bits // 32
+
+    @property
+    def instructions(self) -> list[Instruction]:
+        """Those whose feature it has: Braze's own, and then the plug-ins'."""
+        return [row for row in known_instructions().values() if not self.why_not(row)]
+
+    def has(self, feature: str) -> bool:
+        if self.is_gpu:
+            return feature in GPU_FEATURES.get(self.cpu, ())
+        return feature in features_of(self.arch, self.cpu, self.features)
+
+    def why_not(self, row: Instruction) -> str | None:
+        """The message for an instruction that it lacks."""
+        if row.feature is None or self.has(row.feature):
+            return None
+        return f"{row.name} needs {row.feature}, which the target ({self.arch}, {self.cpu}) lacks"
+
+    def check_sizes(self) -> None:
+        if self.vector_bits not in (128, 256, 512):
+            raise BrazeError("vector_bits must be 128, 256 or 512")
+        if min(self.l1_bytes, self.l2_bytes) < KIB or self.registers < 8:
+            raise BrazeError("a target needs 8 registers and caches of 1024 bytes or more")
 
     def fits_tile(self, rows: int, vectors: int) -> bool:
         """Whether a tile of multiply-adds stays in registers, with one row of its panel."""
@@ -86,10 +114,10 @@ class TargetAttr(Option[Target]):
                 parser.parse_str_literal() if field.type == "str" else parser.parse_integer()
             )
         target = Target(*values)
-        if target.vector_bits not in (128, 256, 512):
-            parser.raise_error("vector_bits must be 128, 256 or 512", start)
-        if min(target.l1_bytes, target.l2_bytes) < KIB or target.registers < 8:
-            parser.raise_error("a target needs 8 registers and caches of 1024 bytes or more", start)
+        try:
+            target.check_sizes()
+        except BrazeError as error:
+            parser.raise_error(str(error), start)
         return target
 
     def print_bare(self, printer: Printer) -> None:

@@ -1,4 +1,13 @@
-"""The rules for a stage whose reduction takes its steps with a machine instruction."""
+"""The rules for a stage whose reduction takes its steps with a machine instruction.
+
+An instruction with a depth of 2 combines pairs of neighbouring lanes, so each pair must belong to
+one result. Two layouts of the lanes have that:
+
+    te.for k lanes 16                         8 partial sums of one result, as in a dot product
+    te.for j lanes 8 { te.for k lanes 2 }     8 results, as in a matmul
+
+Whether the target has the instruction is not asked here, since `--expand-instructions` may follow.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +15,7 @@ from ...errors import BrazeError
 from ..core.locations import LocatedError
 from ..scalar import terms
 from ..scalar.terms import Term
-from ..targets.instructions import find_instruction
+from ..targets.instructions import Instruction, find_instruction
 from .combiners import accumulator_type
 from .kernel import Path, Stage
 
@@ -21,6 +30,11 @@ def accumulated(stage: Stage) -> list[Term]:
         return terms.cast(value, dtype)
 
     return [widened(value) for value in stage.values]
+
+
+def computes(row: Instruction, stage: Stage) -> bool:
+    """Whether the instruction's meaning is the stage's, whatever the loops around that are."""
+    return stage.combiner == row.combiner and all(map(row.match, accumulated(stage)))
 
 
 def depth_of(stage: Stage) -> int:
@@ -53,4 +67,4 @@ def check_instruction(stage: Stage, path: Path) -> None:
         is_long = not isinstance(extent, int) or extent >= lanes[-1].step
         require(is_long, f"the axis {lanes[-1].axis} is shorter than its lanes")
         is_one_group = lanes[-1].step == row.depth and all(o.axis in stage.axes for o in lanes[:-1])
-        require(is_alone or is_one_group, f"{advice}, and the others kept")
+        require(is_alone or is_one_group, f"beside kept lanes, {advice}, and the only reduced ones")

@@ -14,6 +14,7 @@ import io
 import pickle
 import sys
 from collections.abc import Iterator
+from dataclasses import fields
 from functools import _lru_cache_wrapper
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -22,6 +23,7 @@ from xdsl.ir import OpTraits
 
 from ...dialects.core import extensions
 from ...dialects.defined import DefinedOp
+from ...dialects.targets.instructions import Instruction
 from ...passes.graph.fusion import FuseOps
 from ...passes.graph.fusion.policy import policy_named
 from ..pipeline import Pipeline
@@ -64,7 +66,8 @@ def behaviour_of(pipeline: Pipeline) -> bytes | None:
 def _extensions() -> object:
     """All that plug-ins have added, since a model may use any of it."""
     dialects = [(*each.operations, *each.attributes) for each in extensions.DIALECTS.values()]
-    return extensions.OPERATIONS, extensions.ONNX_OPERATORS, dialects, extensions.VERSIONS
+    machines = extensions.INSTRUCTIONS, extensions.TARGETS
+    return extensions.OPERATIONS, extensions.ONNX_OPERATORS, dialects, machines, extensions.VERSIONS
 
 
 class _Describer(pickle.Pickler):
@@ -94,6 +97,8 @@ class _Describer(pickle.Pickler):
                 return type(obj), obj.__wrapped__
             case OpTraits():  # whose state changes at its first use
                 return OpTraits, obj.traits
+            case Instruction():  # which also keeps its line, and what it has worked out
+                return Instruction, [getattr(obj, f.name) for f in fields(obj) if f.compare]
             case property():
                 return property, obj.fget, obj.fset
             case set() | frozenset():

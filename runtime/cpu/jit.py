@@ -8,9 +8,10 @@ from itertools import count
 
 import llvmlite.binding as llvm
 
+from ...dialects.core.features import CPUS
 from ...errors import BrazeError
-from ..llvm_startup import initialize_llvm
-from .processors import CPUS, Processor, host_processor
+from ..llvm_startup import TargetNames, initialize_llvm
+from .processors import Processor, host_processor
 
 # A linker takes 150 KB, and keeps 9 KB of each library that is gone. It goes with its last library.
 _LIBRARIES_PER_LINKER = 16
@@ -54,6 +55,14 @@ def triple(arch: str) -> str:
     return f"{arch}-{llvm.get_process_triple().partition('-')[2]}"
 
 
+def target_names(processor: Processor) -> TargetNames:
+    features = sorted(processor.features)
+    if "avx2" in features:
+        features.append("fast-gather")  # Or a masked gather becomes a branch for every lane.
+    baseline = next(iter(CPUS[processor.arch]))
+    return TargetNames(triple(processor.arch), baseline, ",".join(f"+{name}" for name in features))
+
+
 def load(
     code: bytes, exports: Iterable[str], imports: Mapping[str, int] = {}
 ) -> llvm.ResourceTracker:
@@ -74,7 +83,7 @@ def load_for_good(
     text: str, exports: Iterable[str], imports: Mapping[str, int] = {}
 ) -> llvm.ResourceTracker:
     """Compile and link a part of the runtime. Threads may still be in it when Python exits."""
-    library = load(object_code(text, host_processor()), exports, imports)
+    library = load(object_code(text, host_processor().using()), exports, imports)
     library.detach()
     return library
 
@@ -94,15 +103,9 @@ def _prepare(
 @cache
 def _target_machine(processor: Processor) -> llvm.TargetMachine:
     initialize_llvm()
-    features = sorted(processor.features)
-    if "avx2" in features:
-        features.append("fast-gather")  # Or a masked gather becomes a branch for every lane.
-    return llvm.Target.from_triple(triple(processor.arch)).create_target_machine(
-        cpu=next(iter(CPUS[processor.arch])),
-        features=",".join(f"+{name}" for name in features),
-        opt=2,
-        reloc="pic",
-        codemodel="small",
+    names = target_names(processor)
+    return llvm.Target.from_triple(names.triple).create_target_machine(
+        cpu=names.cpu, features=names.features, opt=2, reloc="pic", codemodel="small"
     )
 
 

@@ -1,58 +1,42 @@
-"""The processors and instructions that code can be made for.
-
-LLVM aborts on some names and combinations, and cannot say what a name implies. So a target's
-strings never reach it unchecked: they select from the tables here.
-"""
+"""The processor that a piece of code needs, and the one that this process runs on."""
 
 from __future__ import annotations
 
+import ctypes
+import sys
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from ...dialects.core.features import (
+    CPUS,
+    FEATURES,
+    SPECIAL_FEATURES,
+    features_of,
+    with_foundations,
+)
 from ...errors import BrazeError
 
-# fmt: off
-_V2 = ("sse3", "ssse3", "sse4.1", "sse4.2", "popcnt")
-_V3 = (*_V2, "avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
-_V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
+_AT_HWCAP, _AT_HWCAP2 = 16, 26
 
-# The extensions that kernels can use, beyond what every processor of the architecture has.
-FEATURES = {"x86_64": _V4, "aarch64": ("neon",)}
 
-# LLVM turns on, with a feature, the one that it builds on.
-_BUILDS_ON = {
-    "ssse3": "sse3", "sse4.1": "ssse3", "sse4.2": "sse4.1", "avx": "sse4.2", "avx2": "avx",
-    "f16c": "avx", "fma": "avx", "avx512f": "avx2", "avx512bw": "avx512f", "avx512cd": "avx512f",
-    "avx512dq": "avx512f", "avx512vl": "avx512f",
+class ArmFlag(NamedTuple):
+    """How to ask for a feature: a bit of one of Linux's `getauxval` words, or macOS's `sysctl`."""
+
+    word: int
+    bit: int
+    sysctl: str
+
+
+ARM_FLAGS = {
+    "fullfp16": ArmFlag(_AT_HWCAP, 10, "hw.optional.arm.FEAT_FP16"),
+    "dotprod": ArmFlag(_AT_HWCAP, 20, "hw.optional.arm.FEAT_DotProd"),
+    "fp16fml": ArmFlag(_AT_HWCAP, 23, "hw.optional.arm.FEAT_FHM"),
+    "i8mm": ArmFlag(_AT_HWCAP2, 13, "hw.optional.arm.FEAT_I8MM"),
+    "bf16": ArmFlag(_AT_HWCAP2, 14, "hw.optional.arm.FEAT_BF16"),
 }
-
-_FAMILIES = {
-    "x86_64": {
-        (): ("x86-64",),
-        _V2: ("x86-64-v2", "nehalem", "westmere", "sandybridge", "ivybridge", "goldmont",
-              "tremont"),
-        _V3: ("x86-64-v3", "haswell", "broadwell", "skylake", "alderlake", "raptorlake",
-              "meteorlake", "arrowlake", "lunarlake", "pantherlake", "sierraforest", "znver1",
-              "znver2", "znver3"),
-        _V4: ("x86-64-v4", "skylake-avx512", "cascadelake", "cooperlake", "icelake-client",
-              "icelake-server", "tigerlake", "rocketlake", "sapphirerapids", "emeraldrapids",
-              "graniterapids", "znver4", "znver5"),
-    },
-    "aarch64": {
-        ("neon",): ("generic", "apple-m1", "apple-m2", "apple-m3", "apple-m4", "cortex-a53",
-                    "cortex-a55", "cortex-a72", "cortex-a76", "cortex-a78", "neoverse-n1",
-                    "neoverse-n2", "neoverse-v1", "neoverse-v2"),
-    },
-}
-# fmt: on
-
-CPUS = {
-    arch: {cpu: frozenset(features) for features, cpus in families.items() for cpu in cpus}
-    for arch, families in _FAMILIES.items()
-}
-"""The features that each name implies. The first name is the architecture's baseline."""
 
 
 class Processor(NamedTuple):
@@ -65,20 +49,12 @@ class Processor(NamedTuple):
     @staticmethod
     def named(arch: str, cpu: str, changes: str = "") -> Processor:
         """`changes` is a list such as `+avx,-fma`."""
-        if arch not in CPUS:
-            raise BrazeError(f"unknown architecture {arch!r}; expected {' or '.join(CPUS)}")
-        if cpu not in CPUS[arch]:
-            raise BrazeError(f"unknown {arch} cpu {cpu!r}; expected one of {', '.join(CPUS[arch])}")
-        features = set(CPUS[arch][cpu])
-        for change in filter(None, changes.split(",")):
-            if change[0] not in "+-" or change[1:] not in FEATURES[arch] or change == "-neon":
-                known = ", ".join(FEATURES[arch])
-                raise BrazeError(f"bad {arch} feature {change!r}; expected + or - before {known}")
-            if change[0] == "+":
-                features |= _with_foundations(change[1:])
-            else:
-                features = {name for name in features if change[1:] not in _with_foundations(name)}
-        return Processor(arch, cpu, frozenset(features))
+        return Processor(arch, cpu, features_of(arch, cpu, changes))
+
+    def using(self, features: Iterable[str | None] = ()) -> Processor:
+        """Without the special features that are not among these."""
+        used = {each for name in features if name for each in with_foundations(name)}
+        return self._replace(features=self.features - ({*SPECIAL_FEATURES[self.arch]} - used))
 
     @property
     def runs_here(self) -> bool:
@@ -93,20 +69,42 @@ class Processor(NamedTuple):
             raise BrazeError(f"code for {self.cpu} cannot run here: this processor lacks {lacking}")
 
 
-def _with_foundations(feature: str) -> set[str]:
-    return {feature} | (_with_foundations(_BUILDS_ON[feature]) if feature in _BUILDS_ON else set())
-
-
 @cache
 def host_processor() -> Processor:
     arch = llvm.get_process_triple().partition("-")[0].replace("arm64", "aarch64")
     if arch not in CPUS:
         raise BrazeError(f"native code needs an {' or '.join(CPUS)} processor, not {arch}")
     # Ask for the features too: a virtual machine may hide some of those that the name implies.
-    present = llvm.get_host_cpu_features() if arch == "x86_64" else {"neon": True}
-    features = frozenset(name for name in FEATURES[arch] if present.get(name))
-    cpu = llvm.get_host_cpu_name()
+    present = llvm.get_host_cpu_features() if arch == "x86_64" else _arm_features()
+    return described(arch, llvm.get_host_cpu_name(), present)
+
+
+def described(arch: str, cpu: str, present: Mapping[str, bool]) -> Processor:
+    """From what LLVM says of it. An unknown name becomes that of its family."""
+    special = SPECIAL_FEATURES[arch]
+    features = frozenset(
+        name
+        for name in FEATURES[arch]
+        if all(map(present.get, with_foundations(name) if name in special else [name]))
+    )
     if cpu not in CPUS[arch]:
-        fitting = (name for name, implied in CPUS[arch].items() if implied <= features)
+        general = features.difference(special)
+        fitting = (name for name, implied in CPUS[arch].items() if implied <= general)
         cpu = max(fitting, key=lambda name: len(CPUS[arch][name]))
     return Processor(arch, cpu, features)
+
+
+def _arm_features() -> dict[str, bool]:
+    """LLVM does not report these."""
+    libc = ctypes.CDLL(None)
+
+    def has(flag: ArmFlag) -> bool:
+        if sys.platform == "darwin":
+            value, size = ctypes.c_int64(0), ctypes.c_size_t(8)
+            answer = ctypes.byref(value), ctypes.byref(size)
+            libc.sysctlbyname(flag.sysctl.encode(), *answer, None, ctypes.c_size_t(0))
+            return bool(value.value)
+        libc.getauxval.restype = ctypes.c_ulong
+        return bool(libc.getauxval(ctypes.c_ulong(flag.word)) >> flag.bit & 1)
+
+    return {"neon": True} | {name: has(flag) for name, flag in ARM_FLAGS.items()}

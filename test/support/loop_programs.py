@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from braze.backends.cpu import assembly, host_target
+from braze.dialects.core.features import CPUS
 from braze.dialects.core.text import parse_module
 from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.targets.target import NAMED_TARGETS, set_target
 from braze.driver.model import native_model
-from braze.runtime.cpu.processors import CPUS
 
 HOST = host_target()
 

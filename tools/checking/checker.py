@@ -15,8 +15,9 @@ from ...passes.rewriting.rules import erase
 from .comparison import Tolerance
 from .function import WatchedFunction
 from .inputs import Inputs
+from .instructions import wrong_meaning
 from .races import RaceWatch
-from .running import can_run
+from .running import can_run, instructions_in
 
 
 class WrongResult(BrazeError):
@@ -30,6 +31,8 @@ class Checker:
         """`inputs` are for the main function, in the place of seeded ones."""
         functions = program.functions(module) if inputs is None else [program.main_function(module)]
         self._text = print_ir(module)
+        self._tolerance, self._tried = tolerance, set[str]()
+        self._check_instructions(module)
         self._functions = {
             name: WatchedFunction(_alone(module, name), inputs, tolerance)
             for function in functions
@@ -48,6 +51,7 @@ class Checker:
                 raise self._wrong(name, f"{culprit} makes a data race: {race}")
         before, self._text = self._text, print_ir(module)
         if self._text != before:
+            self._check_instructions(module)
             self._compare(culprit, module, getattr(ran, "assumes_finite", False))
 
     def check_code(self, module: ModuleOp) -> None:
@@ -64,6 +68,14 @@ class Checker:
         for name, function in self._functions.items():
             function.accept(_alone(module, name))
         self._races = self._watch_races(module)
+
+    def _check_instructions(self, module: ModuleOp) -> None:
+        """Each of a plug-in's, when it first appears."""
+        for row, user in instructions_in(module).items():
+            if not row.is_built_in and row.name not in self._tried:
+                self._tried.add(row.name)
+                if difference := wrong_meaning(row, user, module, self._tolerance):
+                    raise WrongResult(difference)
 
     def _watch_races(self, module: ModuleOp) -> dict[str, RaceWatch]:
         functions = self._functions.items()

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.irdl import irdl_op_definition
 
-from ...backends import reference
+from ...backends import cpu, reference
 from ...dialects import graph, loop, te
 from ...dialects.core import program
 from ...dialects.core.sizes import expr
 from ...dialects.core.types.literal import Array
 from ...dialects.core.types.values import spec_of
+from ...dialects.targets.instructions import Instruction, find_instruction
 from ...dialects.targets.target import has_target, target_of
 from ...driver import api
 from ...driver.interface import Run
@@ -48,16 +50,30 @@ def run_natively(module: ModuleOp, samples: Sequence[Inputs]) -> list[Outcome]:
     if program.level_of(module) == "te" and (_is_for_gpu(module) or not can_run(module)):
         module = _for_this_machine(module)
     target = SIMULATOR if _is_for_gpu(module) else None
-    import_compiler(Pipeline.default())
+    passes = Pipeline.default()
+    if not can_run(module, instructions_in(module)):
+        passes = passes.insert_after("lower-to-loop", "expand-instructions")
+    import_compiler(passes)
+    build = partial(api.compile, module, target=target, pipeline=passes)
     try:
-        return isolated(lambda: _outcomes(api.compile(module, target=target).run, samples))
+        return isolated(lambda: _outcomes(build().run, samples))
     except BrazeError as error:
         return [error for _ in samples]
 
 
-def can_run(module: ModuleOp) -> bool:
-    """Whether this machine, or the simulator, runs its native code."""
-    return not has_target(module) or _is_for_gpu(module) or runs_here(target_of(module))
+def can_run(module: ModuleOp, using: Collection[Instruction] = ()) -> bool:
+    """Whether this machine, or the simulator, runs its native code, with these instructions."""
+    target = target_of(module) if has_target(module) else cpu.host_target()
+    return not any(map(target.why_not, using)) and (target.is_gpu or runs_here(target, using))
+
+
+def instructions_in(module: ModuleOp) -> dict[Instruction, Operation]:
+    """Each with the first operation that names it."""
+    found: dict[str, Operation] = {}
+    for op in module.walk():
+        if isinstance(op, te.RunOp | loop.ContractOp) and op.using:
+            found.setdefault(op.using.data, op)
+    return {find_instruction(name): op for name, op in found.items()}
 
 
 def is_large(module: ModuleOp, sizes: Mapping[str, int]) -> bool:

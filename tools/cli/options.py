@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from ...dialects.core.extensions import ONNX_OPERATORS, OPERATIONS
+from ...dialects.core.extensions import INSTRUCTIONS, ONNX_OPERATORS, OPERATIONS, TARGETS
 from ...driver import api
 from ...driver.arguments import Shapes
 from ...driver.interface import Model
@@ -67,7 +67,8 @@ def open_model(settings: Namespace, shapes: Shapes) -> Model:
         return api.load(settings.model, threads=settings.threads)
     # A plug-in that adds no pass or operator must be patching Braze, which the cache cannot see.
     adds_passes = settings.pass_pipeline is not None or settings.edits
-    is_patched = settings.load_plugin and not (adds_passes or OPERATIONS or ONNX_OPERATORS)
+    adds = adds_passes or OPERATIONS or ONNX_OPERATORS or INSTRUCTIONS or TARGETS
+    is_patched = settings.load_plugin and not adds
     with Console(stderr=True).status("Compiling"):
         return api.compile(
             settings.model,

@@ -10,6 +10,7 @@ from rich.console import Console
 from ...dialects.core import program
 from ...dialects.core.sizes import expr
 from ...dialects.core.types.literal import Array
+from ...dialects.loop import ContractOp
 from ...dialects.targets.target import target_of
 from ...driver.arguments import check_path, choose_threads
 from ...driver.atomic import atomic_write
@@ -91,7 +92,8 @@ def _finish(
         return "counted by the simulator"
     if target_of(module).is_gpu:
         return f"not run: --target={SIMULATOR} counts each kernel's accesses"
-    if not runs_here(target_of(module)):
+    rows = {op.instruction for op in module.walk() if isinstance(op, ContractOp)}
+    if not runs_here(target_of(module), rows):
         return "not run: this processor cannot run the target's code"
     with Console(stderr=True).status("Timing"):
         kernels.add_times(inputs, threads, settings.seconds)

@@ -7,20 +7,21 @@ nest is put back as it was, and the loops that the caller holds are still good.
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from functools import wraps
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
-from ....dialects.core.extensions import users_line
+from ....dialects.core.extensions import callers_line
 from ....dialects.core.locations import LocatedError
 from ....dialects.core.text import print_ir
 from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Source, Term
+from ....dialects.targets.instructions import Instruction
 from ....dialects.targets.target import Target
 from ....dialects.te import Kernel, KernelOp, Loop, Stage
+from ....dialects.te.instruction_legality import computes
 from ....dialects.te.kernel import Path, loops_in, placements, visible
 from ....dialects.te.legality import check_schedule
 from ....dialects.te.target_legality import check_target
@@ -115,6 +116,11 @@ class LoopNest:
         """The two factors of a contraction, or else the stage's loads."""
         stage = self.stage(stage)
         return [Operand(stage, term) for term in factors(stage) or stage.loads()]
+
+    def instructions(self, stage: StageLike) -> list[Instruction]:
+        """The target's instructions that compute a stage's terms, for `tensorize`."""
+        stage = self.stage(stage)
+        return [row for row in self.target.instructions if computes(row, stage)]
 
     def contraction(self) -> Contraction:
         """The heaviest sum of products in which each factor has an axis that the other lacks.
@@ -283,8 +289,7 @@ def require_count(value: int, what: str, least: int = 1) -> None:
 
 
 def refusal(reason: str) -> ScheduleError:
-    line = users_line(reversed(list(traceback.walk_stack(None))))
-    return ScheduleError(f"{reason}{line}")
+    return ScheduleError(f"{reason}{callers_line()}")
 
 
 def plain_nest(stage: Stage, around: Path = (), shared: bool = False) -> Node:

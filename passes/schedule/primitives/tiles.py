@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from ....dialects.core.sizes import expr
-from ....dialects.targets.instructions import Instruction
+from ....dialects.targets.instructions import Instruction, find_instruction
 from ....dialects.te import Loop
+from ....dialects.te.instruction_legality import accumulated
 from ....dialects.te.kernel import LoopKind, loops_in
+from ....errors import BrazeError
 from .loops import block_around, span
-from .nest import LoopNest, StageLike, primitive, require, require_count
+from .nest import LoopNest, Operand, StageLike, primitive, refusal, require, require_count
 
 
 @primitive
@@ -91,16 +93,28 @@ def tails(s: LoopNest, loop: Loop, sizes: Sequence[int], *, joined: bool = False
 
 
 @primitive
-def tensorize(s: LoopNest, stage: StageLike, instruction: Instruction | str) -> None:
+def tensorize(s: LoopNest, stage: StageLike, instruction: Instruction | str) -> list[Operand]:
     """Take each step of a reduction with a machine instruction, whose meaning must be its term.
 
-        te.for k lanes 2 { te.run %z }        te.for k lanes 2 { te.run %z, using = vpmaddwd }
+        te.for k { te.run %z }        te.for k lanes 2 { te.run %z, using = vpmaddwd }
 
-    If the instruction adds up neighbouring terms, vectorize the reduced loop by as many first.
+    If the instruction combines neighbouring terms and no reduced loop has lanes, the innermost one
+    gets as many. Returns the instruction's operands, which are the ones to pack.
     """
     name = instruction.name if isinstance(instruction, Instruction) else instruction
     require(isinstance(name, str), f"expected an instruction or its name, not {name!r}")
-    s.stage(stage).instruction = name
+    try:
+        row = find_instruction(name)
+    except BrazeError as error:
+        raise refusal(str(error)) from None
+    if reason := s.target.why_not(row):
+        raise refusal(reason)
+    stage = s.stage(stage)
+    stage.instruction = name
+    reduced = [loop for loop in s.loops(stage) if loop.axis in stage.reduced]
+    if row.depth > 1 and reduced and all(loop.kind != "lanes" for loop in reduced):
+        _make_tile(reduced[-1], "lanes", row.depth)
+    return [Operand(stage, term) for each in accumulated(stage) for term in row.match(each) or ()]
 
 
 def _make_tile(loop: Loop, kind: LoopKind, step: int) -> None:

@@ -6,12 +6,13 @@ import pytest
 from support.loop_programs import HOST, one_kernel
 
 from braze.backends.cpu import assembly
+from braze.dialects.core.features import CPUS, FEATURES, SPECIAL_FEATURES
 from braze.dialects.targets.target import NAMED_TARGETS
 from braze.driver.model import native_model
 from braze.errors import BrazeError
 from braze.runtime.cpu import jit, processors
 from braze.runtime.cpu.native import pool_text, shim_text
-from braze.runtime.cpu.processors import CPUS, FEATURES, Processor
+from braze.runtime.cpu.processors import Processor
 
 V3 = NAMED_TARGETS["x86-64-v3"]
 
@@ -30,6 +31,8 @@ def test_llvm_knows_every_name(capfd):
             assembly(square(replace(family, cpu=cpu, features="")))
     for feature in FEATURES["x86_64"]:
         assembly(square(replace(V3, cpu="x86-64", features=f"+{feature}")))
+    for arch, features in SPECIAL_FEATURES.items():  # which no code above has turned on
+        jit.object_code("", Processor(arch, next(iter(CPUS[arch])), frozenset(features)))
     assert capfd.readouterr().err == ""
 
 
