@@ -59,7 +59,7 @@ LOOP = (
     "expand-math",  # exp, tanh and the like become polynomials
     "assign-spaces",  # on a GPU, small buffers go to shared memory
     "plan-memory",  # buffers get offsets in one arena
-    "place-barriers",  # threads wait only where a kernel needs another's result
+    "place-barriers",  # threads wait only where one needs another's result
 )
 """The program, which a back end writes out as it stands."""
 

@@ -25,7 +25,7 @@ _ERROR, _SCRATCH = Value(PTR, "%error"), Value(PTR, "%scratch")
 
 # A launch passes at most 4,096 bytes, of which 16 are the error word's and the scratch memory's.
 _MAX_ARGUMENTS = 510
-# Scratch memory grows with the blocks, and this many fill any GPU.
+# Each block needs scratch memory of its own, so their number is capped. This many fill any GPU.
 _MAX_BLOCKS_WITH_SCRATCH = 1024
 
 
@@ -73,7 +73,7 @@ class KernelEmitter(Emitter):
             raise error_at(op, f"a GPU's kernel takes at most {_MAX_ARGUMENTS} buffers and sizes")
         if called := [name for name in unit.declarations if name.isidentifier()]:
             raise error_at(op, f"a GPU has no C library to give {called[0]}; run expand-math first")
-        # One block at a time may have all the registers, so that ptxas never spills to fit more.
+        # Tell ptxas that one block may use all the registers, or it spills to fit in more blocks.
         limits = f'"nvvm.maxntid"="{self.threads}" "nvvm.minctasm"="1"'
         self.code.define(self.entry, parameters, "ptx_kernel void", "void", limits)
 
@@ -106,6 +106,8 @@ class KernelEmitter(Emitter):
     def emit_other(self, op: Operation) -> None:
         match op:
             case loop.ThreadOp():
+                if op.is_lockstep:
+                    raise error_at(op, "threads do not run in lockstep; run place-barriers first")
                 self._bind(op.results, [self._special("tid")])
             case loop.SyncOp():
                 self.code.call("llvm.nvvm.barrier.cta.sync.aligned.all", [constant(I32, 0)])
@@ -130,14 +132,14 @@ class KernelEmitter(Emitter):
             transfer.write(tiles[-1])
 
     def _apply(self, op: loop.ApplyOp) -> None:
-        """In place, because a call passes its registers through memory."""
+        """Inline the function, because a PTX call passes its arguments through memory."""
         function = self.tables.definitions[op.callee]
         self._bind(function.block.args, self._registers(op.operands))
         self.emit_block(function.block)
         self._bind(op.results, self._registers(function.terminator.operands))
 
     def _place_allocs(self, kernel: loop.KernelOp) -> Size:
-        """Give each its address. Returns the bytes of scratch memory that one block needs."""
+        """Give each buffer its address. Returns the bytes of scratch memory for one block."""
         allocs = [op for op in kernel.walk() if isinstance(op, loop.AllocOp)]
         ends: dict[str, Size] = {}
         for op in allocs:
@@ -166,7 +168,7 @@ class KernelEmitter(Emitter):
         return code.pure(I64, f"zext {code.pure(I32, call, depth=0)} to i64", depth=0)
 
     def _exchange(self, value: Value, distance: int) -> Value:
-        """A shuffle moves 32 bits."""
+        """A shuffle moves 32 bits, so a wider value goes in halves."""
         code, element = self.code, value.type.element
         if element in ("float", "double"):
             bits = code.convert("bitcast", value, "i32" if element == "float" else "i64")

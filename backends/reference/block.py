@@ -1,6 +1,7 @@
 """Running a GPU's block of threads: each in turn, up to the next place where they meet.
 
 So a thread that reads another's work without a `loop.sync` finds memory that is not yet written.
+In a kernel that asks for `lockstep`, every load and store is such a place.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from ...dialects.core.locations import error_at
 from ...dialects.core.types.literal import Array
 from ...dialects.core.types.values import is_buffer
 from ...dialects.loop.control import Counting
-from ...dialects.loop.threads import block_threads
+from ...dialects.loop.memory import MemoryOp
 from .frame import Body, Frame, Step
 from .memory import NOBODY
 
@@ -34,9 +35,9 @@ class Interpreter(Protocol):
     def iterations(self, op: loop.IfOp | Counting) -> Callable[[Frame], list[list[Array]]]: ...
 
 
-def thread_block(block: Block, interpreter: Interpreter) -> Body:
-    """The body of a kernel that starts with `loop.thread`."""
-    body, threads = _together(block, interpreter), block_threads(block.first_op)
+def thread_block(block: Block, thread: loop.ThreadOp, interpreter: Interpreter) -> Body:
+    """The body of a kernel that starts with `thread`."""
+    body, threads = _Block(interpreter, thread.is_lockstep).together(block), thread.count.data
 
     def run(frame: Frame, arguments: Sequence[Any]) -> list[Any]:
         frame.update(zip(block.args, arguments, strict=True))
@@ -66,65 +67,81 @@ def private_memory(op: loop.ParallelOp) -> Callable[[Frame], Callable[[], None]]
     return start
 
 
-def _together(block: Block, interpreter: Interpreter) -> Together:
-    ops = [op for op in block.ops if not op.has_trait(IsTerminator)]
-    steps: list[Together] = []
-    for meets, run in groupby(ops, lambda op: any(isinstance(o, _MEETINGS) for o in op.walk())):
-        if meets:
-            steps += [_meeting(op, interpreter) for op in run]
-        else:
-            steps.append(_in_turn(interpreter.sequence(list(run))))
+class _Block:
+    """Turns a kernel's operations into steps that take all its threads along."""
 
-    def run_all(frames: list[Frame]) -> None:
-        for step in steps:
-            step(frames)
+    def __init__(self, interpreter: Interpreter, is_lockstep: bool) -> None:
+        self.interpreter = interpreter
+        self.stops = (*_MEETINGS, MemoryOp) if is_lockstep else _MEETINGS
+        """No thread goes past one of these before all have reached it."""
 
-    return run_all
+    def together(self, block: Block) -> Together:
+        ops = [op for op in block.ops if not op.has_trait(IsTerminator)]
+        steps: list[Together] = []
+        for stops, run in groupby(ops, lambda op: _contains(op, self.stops)):
+            if stops:
+                steps += map(self._stop, run)
+            else:
+                steps.append(self._in_turn(list(run)))
 
+        def run_all(frames: list[Frame]) -> None:
+            for step in steps:
+                step(frames)
 
-def _in_turn(step: Step) -> Together:
-    def run(frames: list[Frame]) -> None:
-        for frame in frames:
-            step(frame)
+        return run_all
 
-    return run
+    def _in_turn(self, ops: Sequence[Operation]) -> Together:
+        step = self.interpreter.sequence(ops)
 
+        def run(frames: list[Frame]) -> None:
+            for frame in frames:
+                step(frame)
 
-def _meeting(op: Operation, interpreter: Interpreter) -> Together:
-    if isinstance(op, loop.IfOp | Counting):
-        return _region(op, interpreter)
+        return run
 
-    def run(frames: list[Frame]) -> None:
-        for thread, frame in enumerate(frames):
-            if isinstance(op, loop.ThreadOp):
-                frame[op.result] = np.array(thread, np.int64)
-            elif isinstance(op, loop.ExchangeOp):
-                frame[op.result] = frames[thread ^ op.distance.data][op.input]
-            elif isinstance(op, loop.AllocOp):
-                frame[op.result].forget()
+    def _stop(self, op: Operation) -> Together:
+        if isinstance(op, loop.IfOp | Counting):
+            return self._region(op)
+        if isinstance(op, MemoryOp):
+            return self._in_turn([op])
 
-    return run
+        def run(frames: list[Frame]) -> None:
+            for thread, frame in enumerate(frames):
+                if isinstance(op, loop.ThreadOp):
+                    frame[op.result] = np.array(thread, np.int64)
+                elif isinstance(op, loop.ExchangeOp):
+                    frame[op.result] = frames[thread ^ op.distance.data][op.input]
+                elif isinstance(op, loop.AllocOp):
+                    frame[op.result].forget()
 
+        return run
 
-def _region(op: loop.IfOp | Counting, interpreter: Interpreter) -> Together:
-    body = _together(op.block, interpreter)
-    forgetting = private_memory(op) if isinstance(op, loop.ParallelOp) else None
+    def _region(self, op: loop.IfOp | Counting) -> Together:
+        body = self.together(op.block)
+        apart = None if _contains(op, _MEETINGS) else self._in_turn([op])
+        forgetting = private_memory(op) if isinstance(op, loop.ParallelOp) else None
 
-    def run(frames: list[Frame]) -> None:
-        # Made for each run, as a size that comes from the data may have changed.
-        trips, *others = map(interpreter.iterations(op), frames)
-        if any(other != trips for other in others):
-            raise error_at(op, "the threads of a block must all take the same way through this")
-        forget = forgetting and forgetting(frames[0])
-        carried: list[list[Any]] = [[frame[value] for value in op.initial] for frame in frames]
-        for counters in trips:
+        def run(frames: list[Frame]) -> None:
+            # Made for each run, as a size that comes from the data may have changed.
+            trips, *others = map(self.interpreter.iterations(op), frames)
+            if any(other != trips for other in others):
+                if apart:
+                    return apart(frames)
+                raise error_at(op, "the threads of a block must all take the same way through this")
+            forget = forgetting and forgetting(frames[0])
+            carried: list[list[Any]] = [[frame[value] for value in op.initial] for frame in frames]
+            for counters in trips:
+                for frame, values in zip(frames, carried, strict=True):
+                    frame.update(zip(op.block.args, counters + values, strict=True))
+                body(frames)
+                carried = [[frame[value] for value in op.yielded] for frame in frames]
+                if forget:
+                    forget()
             for frame, values in zip(frames, carried, strict=True):
-                frame.update(zip(op.block.args, counters + values, strict=True))
-            body(frames)
-            carried = [[frame[value] for value in op.yielded] for frame in frames]
-            if forget:
-                forget()
-        for frame, values in zip(frames, carried, strict=True):
-            frame.update(zip(op.results, values, strict=True))
+                frame.update(zip(op.results, values, strict=True))
 
-    return run
+        return run
+
+
+def _contains(op: Operation, kinds: tuple[type[Operation], ...]) -> bool:
+    return any(isinstance(each, kinds) for each in op.walk())

@@ -65,7 +65,7 @@ def _evaluate(module: ModuleOp, inputs: Sequence[Array], sizes: dict[str, int]) 
 
 class _Interpreter:
     def __init__(self, module: ModuleOp, sizes: dict[str, int], data_sizes: Sequence[str]) -> None:
-        """`sizes` gains those from the data, and follows them as they change."""
+        """The sizes that come from the data are added to `sizes`, and kept up to date there."""
         self.sizes = sizes
         self.data_sizes = set(data_sizes)
         sizes.update(dict.fromkeys(data_sizes, 0))
@@ -82,8 +82,10 @@ class _Interpreter:
     def routine(self, block: Block) -> Callable[[Sequence[Any]], list[Any]]:
         """Runs the body of a function or a kernel, with a frame and an arena of its own."""
         if block not in self.routines:
-            has_threads = isinstance(block.first_op, loop.ThreadOp)
-            body = thread_block(block, self) if has_threads else self._body(block)
+            if isinstance(first := block.first_op, loop.ThreadOp):
+                body = thread_block(block, first, self)
+            else:
+                body = self._body(block)
             allocs = [op for op in block.walk() if isinstance(op, loop.AllocOp)]
             self.routines[block] = lambda arguments: body(self._allocate(allocs), arguments)
         return self.routines[block]

@@ -1,15 +1,15 @@
 """The threads of a GPU's block.
 
-On a GPU, a block stands where a CPU has a thread: the blocks share a `loop.parallel`, and each has
-its own `loop.alloc` buffers. Every thread of a block runs the whole kernel.
+A GPU's block plays the part of a CPU's thread: the blocks share a `loop.parallel`, and each has its
+own `loop.alloc` buffers. Every thread of a block runs the whole kernel.
 """
 
 from __future__ import annotations
 
 from xdsl.ir import Operation
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
 
-from ..core.attributes import Int
+from ..core.attributes import Flag, Int
 from ..core.operation import Op, require
 from ..core.types.values import is_tile
 from ..targets.target import KIB, MAX_BLOCK_THREADS, WARP_THREADS, Target
@@ -24,12 +24,28 @@ _MAX_STATIC_SHARED_BYTES = 48 * KIB
 class ThreadOp(Op):
     """The thread's number in its block of `count`. A kernel without it has blocks of one thread.
 
+    Threads run at their own pace, and wait for each other only at a `loop.sync`. With `lockstep`,
+    the kernel runs as if all threads finished each load or store before any began the next, and
+    `--place-barriers` adds the `loop.sync` that this needs. Lockstep has two limits. It does not
+    hold inside a loop or a condition whose bounds depend on the thread. And it does not order the
+    iterations of a loop that only repeat one address, such as `%a[%thread + %i]`: no two threads
+    may write the same element that way.
+
+    `stores_once` promises that no element of an argument is stored twice, unless the kernel also
+    reads that argument. Such stores then need no barrier between them.
+
     %thread = loop.thread count = 256 : i64
     """
 
     name = "loop.thread"
     count = prop_def(Int)
+    lockstep = opt_prop_def(Flag)
+    stores_once = opt_prop_def(Flag)
     result = result_def()
+
+    @property
+    def is_lockstep(self) -> bool:
+        return bool(self.lockstep and self.lockstep.data)
 
     def verify_(self) -> None:
         is_first = isinstance(self.parent_op(), KernelOp) and self.prev_op is None

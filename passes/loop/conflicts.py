@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
@@ -16,13 +16,13 @@ from ...dialects.loop.views import whole_of
 from ...dialects.targets.target import CACHE_LINE_BYTES
 from .plan_memory import cache_lines
 
-# Each call is compared with the accesses since the last barrier. Beyond this many they count as
+# Each call is compared with the uses since the last barrier. Beyond this many they count as
 # touching everything, which keeps the pass linear and costs one barrier in dozens of kernels.
 _MAX_PENDING = 64
 
 
 class Extent(NamedTuple):
-    """A range of a space, or by default the whole of something that lies apart from all else."""
+    """A range of addresses. A buffer outside the memory plan is a `space` of its own."""
 
     space: Hashable
     start: Size = 0
@@ -55,48 +55,43 @@ class BufferUse(NamedTuple):
         )
 
 
-def accesses_of(call: loop.CallOp, written: Sequence[bool], is_parallel: bool) -> set[BufferUse]:
+def uses_of_call(call: loop.CallOp, written: Sequence[bool], is_parallel: bool) -> set[BufferUse]:
     return {
-        BufferUse(_extent(whole_of(buffer)), _view(buffer), writes, is_parallel)
+        BufferUse(extent_of(whole_of(buffer)), _view(buffer), writes, is_parallel)
         for buffer, writes in zip(call.buffers, written, strict=True)
         if not isinstance(whole_of(buffer).owner, loop.ConstantOp)
     }
 
 
-def access_of_read(read: loop.ReadOp) -> BufferUse:
+def use_of_read(read: loop.ReadOp) -> BufferUse:
     """Every thread reads it."""
-    return BufferUse(_extent(whole_of(read.buffer)), _view(read.buffer), False, True)
+    return BufferUse(extent_of(whole_of(read.buffer)), _view(read.buffer), False, True)
 
 
-def conflict(later: Collection[BufferUse], earlier: Collection[BufferUse]) -> bool:
-    return any(new.conflicts_with(old) for new in later for old in earlier)
-
-
-def across_iterations(accesses: Collection[BufferUse]) -> set[BufferUse]:
-    """In another iteration, a view may be any part of its buffer."""
-    return {access._replace(view=None) for access in accesses}
-
-
-def bounded(accesses: set[BufferUse]) -> set[BufferUse]:
-    if len(accesses) <= _MAX_PENDING:
-        return accesses
-    return {access._replace(extent=_EVERYTHING, view=None) for access in accesses}
+def bounded(uses: set[BufferUse]) -> set[BufferUse]:
+    if len(uses) <= _MAX_PENDING:
+        return uses
+    return {use._replace(extent=_EVERYTHING, view=None) for use in uses}
 
 
 def _view(buffer: SSAValue) -> loop.ViewOp | None:
     return buffer.owner if isinstance(buffer.owner, loop.ViewOp) else None
 
 
-def _extent(buffer: SSAValue) -> Extent:
+def extent_of(buffer: SSAValue) -> Extent:
     owner = buffer.owner
     if isinstance(owner, loop.AllocOp) and owner.offset is not None:
-        start = owner.offset.data
-        return Extent(_ARENA, start, start + cache_lines(owner) * CACHE_LINE_BYTES)
+        arena, start = (_ARENA, owner.memory_space), owner.offset.data
+        return Extent(arena, start, start + cache_lines(owner) * CACHE_LINE_BYTES)
     return Extent(owner.symbol.data if isinstance(owner, loop.GlobalOp) else buffer)
 
 
 def _are_apart(a: loop.ViewOp, b: loop.ViewOp) -> bool:
-    """Even and odd iterations are tried in turn, which tells a carried value's halves apart."""
+    """Whether two views of one buffer never overlap in the same iteration.
+
+    A loop's carried value swaps between two halves of a buffer, so even and odd iterations are
+    checked separately.
+    """
     if tuple(a.operands) != tuple(b.operands) or len(a.indices) > 1:
         return False
     return not any(_part(a, parity).overlaps(_part(b, parity)) for parity in (0, 1))

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation
+from xdsl.ir import Operation
 
 from ...dialects import loop
 from ...dialects.core import program
-from ...dialects.core.sizes import expr
 from ...dialects.targets.target import is_for_gpu
 from ..rewriting.base import Pass
+from . import conflicts
 from .barrier_elision import guard_barriers, single_threaded_loops, unguard_barriers
-from .conflicts import BufferUse, access_of_read, accesses_of, across_iterations, bounded, conflict
+from .barrier_walk import BarrierWalk, Control
+from .block_barriers import place_syncs
+from .conflicts import BufferUse
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,27 @@ class PlaceBarriers(Pass):
     `loop.if` around each barrier asks them. A `loop.read` is a read by all threads, so they agree
     on each condition, and pass the same barriers.
 
-    A GPU needs none, because its launches never overlap.
+    A GPU needs no barrier between calls, because its launches never overlap. But the threads of a
+    block must wait for each other inside a kernel. A kernel that asks for `lockstep` gets a
+    `loop.sync` before each access that may touch what another thread has written, or overwrite what
+    another has read. Any other kernel has its own barriers, and stays as it is.
+
+        %t = loop.thread count = 64, lockstep = true       %t = loop.thread count = 64
+        loop.store %tile[%t], %own                   =>    loop.store %tile[%t], %own
+        %other = loop.load %tile[63 - %t]                  loop.sync
+                                                           %other = loop.load %tile[63 - %t]
     """
 
     name = "place-barriers"
 
     def run(self, module: ModuleOp) -> None:
-        if is_for_gpu(module):
-            return
         definitions = program.definitions(module).items()
         kernels = {name: op for name, op in definitions if isinstance(op, loop.KernelOp)}
-        placer = _Placer(kernels)
+        for kernel in kernels.values():
+            place_syncs(kernel)
+        if is_for_gpu(module):
+            return
+        placer = _BetweenCalls(kernels)
         for function in program.functions(module):
             for block in function.body.blocks:
                 elided = list(single_threaded_loops(block, kernels))
@@ -56,53 +67,26 @@ class PlaceBarriers(Pass):
                     guard_barriers(steps, slack)
 
 
-class _Exposure(NamedTuple):
-    """The accesses of some operations that no barrier among them keeps from their neighbours."""
+class _BetweenCalls(BarrierWalk[BufferUse]):
+    BARRIER = loop.BarrierOp
 
-    first: set[BufferUse]
-    last: set[BufferUse]
-    always_waits: bool
-
-
-class _Placer:
     def __init__(self, kernels: dict[str, loop.KernelOp]) -> None:
+        super().__init__()
         self.kernels = {name: (op.written, op.is_parallel) for name, op in kernels.items()}
-        self.regions: dict[Operation, _Exposure] = {}
 
-    def place(self, block: Block, pending: set[BufferUse]) -> _Exposure:
-        """Add barriers to a block, which `pending` precedes with no barrier in between."""
-        first, last, has_waited = set[BufferUse](), set[BufferUse](), False
-        for op in list(block.ops):
-            own = self._exposure(op)
-            if conflict(own.first, pending) or conflict(own.first, last):
-                barrier = loop.BarrierOp.make()
-                barrier.location = op.location
-                block.insert_op_before(barrier, op)
-                pending, last, has_waited = set(), set(), True
-            if not has_waited:
-                first = bounded(first | own.first)
-            if own.always_waits:
-                pending, last, has_waited = set(), set(), True
-            last = bounded(last | own.last)
-        return _Exposure(first, last, has_waited)
-
-    def _exposure(self, op: Operation) -> _Exposure:
+    def uses(self, op: Operation) -> set[BufferUse] | None:
         if isinstance(op, loop.CallOp):
-            accesses = accesses_of(op, *self.kernels[op.callee])
-            return _Exposure(accesses, accesses, False)
+            return conflicts.uses_of_call(op, *self.kernels[op.callee])
         if isinstance(op, loop.ReadOp):
-            return _Exposure({access_of_read(op)}, {access_of_read(op)}, False)
-        if isinstance(op, loop.ForOp | loop.WhileOp | loop.IfOp):
-            if op not in self.regions:
-                self.regions[op] = self._place_inside(op)
-            return self.regions[op]
-        return _Exposure(set(), set(), isinstance(op, loop.BarrierOp))
+            return {conflicts.use_of_read(op)}
+        return None if op.regions else set()
 
-    def _place_inside(self, op: loop.ForOp | loop.WhileOp | loop.IfOp) -> _Exposure:
-        """First within one iteration, and then against what the earlier ones leave pending."""
-        alone = self.place(op.block, set())
-        if isinstance(op, loop.IfOp):
-            return alone._replace(always_waits=False)
-        first, last, waits = self.place(op.block, across_iterations(alone.last))
-        runs = isinstance(op, loop.ForOp) and expr.is_nonnegative(op.stop.data - op.start.data - 1)
-        return _Exposure(across_iterations(first), across_iterations(last), waits and runs)
+    def conflict(self, later: set[BufferUse], earlier: set[BufferUse]) -> bool:
+        return any(new.conflicts_with(old) for new in later for old in earlier)
+
+    def across_iterations(self, op: Control, uses: set[BufferUse]) -> set[BufferUse]:
+        """In another iteration, a view may be any part of its buffer."""
+        return {use._replace(view=None) for use in uses}
+
+    def bounded(self, uses: set[BufferUse]) -> set[BufferUse]:
+        return conflicts.bounded(uses)

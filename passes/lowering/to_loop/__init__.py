@@ -32,8 +32,9 @@ class LowerToLoop(Pass):
                                            }
                                            %1 = loop.load %x[96] : vector<1x4xf32>
 
-    It decides nothing: tails, masks, gathers, halos, scratch buffers and a block's barriers all
-    follow from the schedule. A kernel whose threads wait for each other becomes several.
+    It decides nothing: tails, masks, gathers, halos and scratch buffers all follow from the
+    schedule. A kernel whose parallel loops wait for each other becomes several. A GPU's kernel is
+    left in `lockstep`, for `--place-barriers`.
     """
 
     name = "lower-to-loop"

@@ -1,4 +1,12 @@
-// RUN: opt-tool --target=sm_80 --lower-to-loop --assign-spaces --plan-memory --split-input-file %s | filecheck %s
+// RUN: opt-tool --target=sm_80 --lower-to-loop --assign-spaces --plan-memory --place-barriers --split-input-file %s | filecheck %s
+// RUN: opt-tool --target=sm_80 --lower-to-loop --split-input-file %s | filecheck %s --check-prefix=ALONE
+
+// Lowering by itself chooses no memory space and places no barrier.
+
+// ALONE-LABEL: loop.kernel @staged
+// ALONE-NEXT:    %thread = loop.thread count = 32, lockstep = true, stores_once = true
+// ALONE-NEXT:    %tile = loop.alloc :
+// ALONE-NOT:     loop.sync
 
 // The last block has threads to spare. They repeat the last iteration, and store nothing.
 
@@ -46,16 +54,16 @@ te.kernel @sum(%x: tensor<1024xf32>) -> tensor<f32> {
 
 // -----
 
-// The block fills a shared stage together. It waits before it reads, and before it fills it again.
+// The block fills a shared stage together. It waits before it fills it, and before it reads it.
 
 // CHECK-LABEL: loop.kernel @staged
 // CHECK:         %tile = loop.alloc space = shared, offset = 0 : !loop.buffer<f32[1, 32, 1]>
 // CHECK:         loop.for %k = 0 to 4 carry
-// CHECK:           loop.store %tile[%thread]
+// CHECK:           loop.sync
+// CHECK-NEXT:      loop.store %tile[%thread]
 // CHECK-NEXT:      loop.sync
 // CHECK:           loop.load %tile
-// CHECK:           loop.sync
-// CHECK-NEXT:      loop.yield
+// CHECK-NOT:       loop.sync
 te.kernel @staged(%x: tensor<128xf32>, %w: tensor<128x64xf32>) -> tensor<64xf32> {
   %tile = te.compute (k < 128) -> tensor<128xf32> {
     %0 = te.load %x[k] : f32

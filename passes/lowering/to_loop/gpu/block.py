@@ -18,12 +18,18 @@ from ..reductions import merged
 
 
 class ThreadBlock:
-    """Each `threads n` loop cuts the group of threads that reaches it into n consecutive groups."""
+    """Each `threads n` loop cuts the group of threads that reaches it into n consecutive groups.
+
+    Take `for i threads 4 { for j threads 8 { ... } }` in a block of 64. Loop i has groups of 16
+    threads, and j has groups of 2. Thread 37 then takes i = 2 and j = 2, and so does thread 36.
+    """
 
     def __init__(self, kernel: Kernel, writer: Builder) -> None:
         self.writer = writer
         self.size = block_size(kernel)
-        (number,) = writer.build(loop.ThreadOp, [], [INDEX_TYPE], count=self.size)
+        scatters = any(serial.positions for _, serial in kernel.serial_outputs())
+        options = {"count": self.size, "lockstep": True, "stores_once": not scatters or None}
+        (number,) = writer.build(loop.ThreadOp, [], [INDEX_TYPE], **options)
         number.ssa.name_hint = "thread"
         self.thread = writer.variable(number, self.size)
         self.strides = {
@@ -47,11 +53,12 @@ class ThreadBlock:
         """Which of the loop's groups this thread is in."""
         return self.place_in(self.strides[node] * node.threads, self.strides[node])
 
-    def sync(self) -> None:
-        self.writer.build(loop.SyncOp)
-
     def combine(self, values: Values, merge: Merge, threads: int, stride: int) -> Values:
-        """Give each group of `threads` the total of the values that its runs of `stride` hold."""
+        """Merge the partial results in each group of `threads`, and give all of them the total.
+
+        Each run of `stride` consecutive threads holds one partial result. Within a warp they meet
+        by shuffles, and between warps in a buffer.
+        """
         writer = self.writer
         while stride < min(threads, WARP_THREADS):
             others = [self._exchanged(value, stride) for value in values]
@@ -60,15 +67,12 @@ class ThreadBlock:
         if stride == threads:
             return values
         buffers = [self._offer(value, stride) for value in values]
-        self.sync()
         first = (self.thread - self.place_in(threads)) // stride if threads < self.size else 0
         parts = [
             [self._part(buffer, first + n, v) for buffer, v in zip(buffers, values, strict=True)]
             for n in range(threads // stride)
         ]
-        totals = reduce(partial(merged, writer, merge), parts)
-        self.sync()
-        return totals
+        return reduce(partial(merged, writer, merge), parts)
 
     def _exchanged(self, value: Value, distance: int) -> Value:
         return self.writer.build(loop.ExchangeOp, [value], [value.ssa.type], distance=distance)[0]

@@ -1,14 +1,13 @@
-"""The walk over a schedule for a block of threads: its share of iterations, and its barriers."""
+"""The walk over a schedule for a block of threads, which gives each its share of a loop."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from .....dialects.core.sizes import expr
 from .....dialects.core.sizes.expr import Size
 from .....dialects.loop.builder import Values
-from .....dialects.te import Loop, Stage
-from .....dialects.te.kernel import placements
+from .....dialects.te import Loop
 from ..iteration import Run, Span, first_step, step_of, steps_in
 from ..nest import Nest, Write
 from .stages import BlockStages
@@ -18,22 +17,6 @@ class BlockNest(Nest):
     def __init__(self, stages: BlockStages, new_name: Callable[[], str]) -> None:
         super().__init__(stages, new_name)
         self.block, self.distributed = stages.block, stages.distributed
-        self.awaited = stages.awaited()
-
-    def write_body(self, body: Sequence[Loop | Stage]) -> None:
-        """Wait before reading what other threads wrote, and before it is written again."""
-        if self.is_between_phases:
-            return super().write_body(body)
-        written, has_waited = set[Stage](), False
-        for node in body:
-            stages = [stage for stage, _ in placements([node])]
-            if any(self.awaited[stage] & written for stage in stages):
-                self.block.sync()
-                written, has_waited = set[Stage](), True
-            super().write_body([node])
-            written.update(stages)
-        if has_waited and self.stages.spans:
-            self.block.sync()
 
     def _write_loop(self, node: Loop) -> None:
         outer = self.blocks
@@ -46,7 +29,7 @@ class BlockNest(Nest):
     def _write_run(
         self, node: Loop, run: Run, block: Span | None, carried: Values, write: Write
     ) -> Values:
-        """A loop in a block counts from 0, so that ptxas sees how often it runs and unrolls it."""
+        """A loop inside a `by` loop counts from 0, so that ptxas knows its trips and unrolls it."""
         first, most, count = 0, run.stop, run.stop
         if block and not block.is_whole and not run.is_tail:
             first = first_step(node, block)
@@ -79,7 +62,11 @@ class BlockNest(Nest):
     def _distribute(
         self, node: Loop, trip: Size, most: Size, count: Size, write: Callable[[Size], Values]
     ) -> Values:
-        """Write this thread's iteration in one trip, of `count` in all, which is up to `most`."""
+        """Write the step that this thread takes in one trip round the loop.
+
+        The loop has `count` steps, and `most` is an upper bound on that. A thread whose step is
+        past the end repeats the last one, and `distributed` keeps it from storing.
+        """
         digit = self.block.digit(node)
         if digit != self.block.thread:
             digit = self._named(digit, node.threads, node.axis)

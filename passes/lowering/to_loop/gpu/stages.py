@@ -1,4 +1,4 @@
-"""Stages in a block of threads: which thread stores what, and where it waits for its readers."""
+"""Stages in a block of threads: which thread stores what, and in which part of a buffer."""
 
 from __future__ import annotations
 
@@ -17,33 +17,15 @@ from .block import ThreadBlock
 
 
 class BlockStages(Stages):
-    """A stage's buffer has a part for each group of threads in the loops that it is kept for."""
+    """If a stage and its readers share `threads` loops, each group has a slice of its buffer."""
 
     block: ThreadBlock
 
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
         self.distributed: dict[Loop, tuple[Size, Size]] = {}
-        """For each open loop that may have threads to spare: this one's step, and the count."""
-
-    def awaited(self) -> dict[Stage, set[Stage]]:
-        """For each stage, those whose stores by other threads it must wait for."""
-        found = {stage: set[Stage]() for stage in self.kernel.stages}
-        for producer, reads in self.kernel.reads().items():
-            for reader, _ in reads:
-                is_buffered = (producer, reader) not in self.storage.in_registers
-                if is_buffered and self.block.group(self.storage.windows[producer].within) > 1:
-                    found[reader].add(producer)
-        for reduction, start in self._starts.items():
-            for stage in [stage for stage, awaits in found.items() if start in awaits]:
-                found[stage].add(reduction)
-        for output, serial in self.kernel.serial_outputs():
-            if serial.positions:
-                earlier = [o for o in self.kernel.outputs if o.number == output.number]
-                found[self._producers[output.source]] |= {
-                    self._producers[o.source] for o in earlier
-                }
-        return found
+        """For each loop around this place that may have more threads than steps left: this thread's
+        step, and the number of steps."""
 
     def _allocate(self) -> None:
         self.block = ThreadBlock(self.kernel, self.writer)

@@ -162,6 +162,15 @@ def test_the_loop_level_can_be_printed_and_evaluated(model, tmp_path):
     assert_close(got, want)
 
 
+@pytest.mark.parametrize("model", [graphs.matmul(9, 11, 10), graphs.softmax(1, 300)])
+def test_a_kernel_can_be_evaluated_before_it_has_barriers(model):
+    module = parse_module(lowered_text(model, "te"))
+    braze.Pipeline("lower-to-loop").run(module)
+    assert "loop.sync" not in str(module)
+    got, want = (braze.evaluate(each, inputs_of(model)) for each in (module, braze.parse(model)))
+    assert_close(got, want)
+
+
 def test_the_evaluator_misses_a_barrier(tmp_path):
     model = graphs.matmul(9, 8, 10)
     (path := tmp_path / "loop.mlir").write_text(lowered_text(model).replace("loop.sync", ""))
