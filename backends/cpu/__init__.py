@@ -1,6 +1,6 @@
-"""The CPU back end: loop IR to object code, and the runtime that runs it.
+"""The CPU back end: loop IR to object code.
 
-Running needs no xDSL, so the names that do are imported on first use.
+Its names are imported on first use, so that asking for the host's target loads no code generator.
 """
 
 from importlib import import_module

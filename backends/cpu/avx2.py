@@ -1,4 +1,4 @@
-"""The gather that AVX2 should have had.
+"""A gather for AVX2 that is made of scalar loads.
 
 On Zen 3 a tree walk takes 1.4 to 1.8 times as long with `vgatherdps` as with scalar loads. But
 given the loads as separate instructions, LLVM takes five times as long to compile a deep walk, and

@@ -33,7 +33,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 @dataclass
 class Tables:
-    """What a module's functions share. The first three number their keys."""
+    """What a module's functions share. The first three fields give each key its number."""
 
     symbols: dict[str, int] = field(default_factory=dict[str, int])
     messages: dict[str, int] = field(default_factory=dict[str, int])
@@ -85,9 +85,11 @@ class CpuEmitter(PollingEmitter):
 
 
 class KernelEmitter(CpuEmitter):
-    """A kernel takes its buffers, its thread's private area, an entry point's arguments, the
-    thread's budget if it is long, its indices, and the sizes from the data that it uses. Those are
-    each thread's own, as one may be a step ahead."""
+    """A kernel is a function. It takes its buffers, its thread's private area, the entry point's
+    arguments, the thread's budget if it polls, its indices, and any sizes that come from the data.
+
+    Those sizes are passed by value, because another thread may be a step ahead and have new ones.
+    """
 
     def __init__(self, unit: Unit, tables: Tables, op: loop.KernelOp) -> None:
         super().__init__(unit, tables)

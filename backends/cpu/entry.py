@@ -113,7 +113,7 @@ class EntryEmitter(CpuEmitter):
                 super().emit_other(op)
 
     def _thread_slacks(self) -> list[Size]:
-        """A size from the data is not known in time, so it may be large."""
+        """See `Entry.thread_slacks`. A size from the data is unknown at the call: assume large."""
         slacks = {slack for kernel in self._called for slack in kernel.thread_slacks}
         is_certain = 0 in slacks or expr.symbols(*slacks) & self._data_sizes.keys()
         return [0] if is_certain else sorted(slacks, key=str)
@@ -155,7 +155,7 @@ class EntryEmitter(CpuEmitter):
             self._leave_if(self.code.compare("icmp sgt", value, self.symbol(capacity_name(name))))
 
     def _set_size(self, name: str, value: Value) -> None:
-        """Every thread keeps it for itself, and the first also tells the caller."""
+        """Each thread keeps its own copy of a size. Thread 0 also writes it for the caller."""
         code, found = self.code, self.read(PTR, FRAME, self._found_word)
         code.do(f"store {value}, {self._data_sizes[name]}")
         word = code.offset(found, "i64", self.tables.data_sizes.index(name))

@@ -1,14 +1,15 @@
 """Code that asks the runtime now and then whether to stop, which is how Ctrl-C ends a run.
 
-Each thread counts its work down from a budget, and calls the frame's `POLL` when that is spent.
-Code is *short* if its work is known to be less than one budget. Short code is emitted as it is,
-and is paid for by the long code around it, so the hot loops count nothing.
+Each thread has a budget of work. It subtracts what it has done, which is called paying, and polls
+the runtime when the budget is spent. Code is *short* if its work is known to be less than one
+budget, and otherwise *long*. Short code is emitted as it is, and the long code around it pays for
+it, so hot loops have no counting code.
 
     a long block                  pays for its short operations at its end, and polls if it must
-    a long loop of short steps    runs in strips of one budget, and pays and polls after each
+    a long loop of short steps    is cut into strips of one budget, and pays and polls after each
 
-An innermost loop along an open axis may start often and take few steps. So it counts nothing
-either, and the strips around it get their length from the open size.
+An innermost loop along an open axis may start often and take few steps. So it does not pay either.
+The loop around it does, with strips whose length is worked out from the open size.
 
 A thread that is told to stop returns at once. It reaches no further barrier, so no other thread
 gets past one either, and nothing reads what it left unfinished. Its budget stays spent, so that
@@ -34,12 +35,12 @@ from .work import Work, most_steps
 
 # From about 0.1 ms of vector code to 50 ms of slow scalar code. A poll takes about 50 ns.
 BUDGET = 1 << 23
-# A loop of no more steps, such as one over a block of rows, starts too often to count by itself.
+# A loop of at most this many steps, such as one over a block of rows, is not cut into strips.
 _FEW_STEPS = 8
 
 FRAME = Value(PTR, "%frame")
 LEFT = Value(PTR, "%budget")
-"""Holds what is left of the thread's budget. An entry point has it, and lends it to kernels."""
+"""Holds what is left of the thread's budget. The entry point passes its address to kernels."""
 
 # With `preserve_most`, the loops around a call keep their counters and addresses in registers.
 _POLL = f"""define internal preserve_mostcc i1 @braze_poll({FRAME}, {LEFT}) #0 cold {{

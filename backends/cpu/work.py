@@ -19,7 +19,7 @@ _BARRIER_WORK = 256
 
 
 class Work:
-    """It is infinite where open sizes or the data decide."""
+    """The bound for blocks and operations. It is infinite where open sizes or the data decide."""
 
     def __init__(self) -> None:
         self._callees: dict[str, Block] = {}
@@ -54,7 +54,7 @@ class Work:
 
 
 def most_steps(start: Size, stop: Size) -> Size | None:
-    """Of a loop, if sizes tell. One from `8 * i` to `min(8 * i + 8, @n)` takes at most 8."""
+    """A bound on a loop's steps, if one is known. From `8 * i` to `min(8 * i + 8, @n)` it is 8."""
     if (last := expr.as_atom(stop)) and last.kind == "min":
         bounds = [most_steps(start, each) for each in last.args]
     elif (first := expr.as_atom(start)) and first.kind == "max":

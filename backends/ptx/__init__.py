@@ -1,1 +1,1 @@
-"""The GPU back end: PTX text, the plan of its launches, and the devices that run them."""
+"""The GPU back end: loop IR to PTX text, and to the plan of its launches."""

@@ -42,7 +42,7 @@ class DeviceKernel:
 
     entry: str
     blocks: Size
-    """Fewer are right too."""
+    """The most that have work. With fewer, each block takes several iterations."""
     threads: int
     sizes: tuple[str, ...]
     scratch_bytes: Size

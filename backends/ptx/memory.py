@@ -25,7 +25,7 @@ _Move = Callable[[int, range], list[Value]]
 
 
 def argument_alignments(module: ModuleOp) -> dict[tuple[str, int], int]:
-    """In bytes, for each kernel and position that is called: what holds at every call."""
+    """The alignment in bytes that holds at every call, by kernel and argument number."""
     found: dict[tuple[str, int], int] = {}
     for function in program.functions(module):
         for call in [op for op in function.walk() if isinstance(op, loop.CallOp)]:
@@ -36,7 +36,7 @@ def argument_alignments(module: ModuleOp) -> dict[tuple[str, int], int]:
 
 
 def alignment_of(buffer: SSAValue) -> int:
-    """In bytes, of a buffer that is no kernel's argument."""
+    """The known alignment in bytes of any buffer but a kernel's argument."""
     op = buffer.owner
     if isinstance(op, loop.ViewOp):
         offset = op.offset.data * spec_of(buffer).dtype.itemsize
@@ -46,7 +46,7 @@ def alignment_of(buffer: SSAValue) -> int:
 
 
 class Transfer:
-    """One load, store, gather or scatter. `offsets` are the tile that the last two have."""
+    """One load, store, gather or scatter. Only a gather or a scatter has `offsets`."""
 
     def __init__(
         self, op: MemoryOp, indices: Indices, buffer: Value, alignment: int, offsets: Tile | None

@@ -30,13 +30,13 @@ from ...errors import BrazeError
 from .footprints import Values
 from .races import Judge, Part, Race, Threads, Touch, accesses_in
 
-# The first and the last so many steps of a loop are taken. Buffers take turns every other step.
+# Only this many steps at each end of a loop are checked, as buffers repeat every second step.
 _END_STEPS = 3
-# Enough for all ways through the latest four decisions.
+# The most states that are kept: enough for all ways through the latest four decisions.
 _MOST_STATES = 16
-# A capacity, over the number that is read. A size may be a sum of several.
+# A capacity is this many times the number that is read, as a size may be a sum of several.
 _ROOM = 16
-# Open sizes decide which loops are shared. Those choices are tried for sizes this many times over.
+# Open sizes decide which loops use threads. That choice is also tried with sizes this much larger.
 _GROWTHS = tuple(4**power for power in range(12))
 
 _STEPPED = (

@@ -64,7 +64,7 @@ class KernelOp(Definition):
 
     @property
     def thread_slacks(self) -> set[Size]:
-        """Threads other than the first take part only in a call where one of these is 0 or more."""
+        """Sizes that tell whether a call uses threads. If all are negative, thread 0 does all."""
         shared = [op for op in self.block.ops if isinstance(op, ParallelOp)]
         if shared and any(not isinstance(op, AllocOp | ParallelOp) for op in self.block.ops):
             return {0}

@@ -72,7 +72,10 @@ def _place_numbers(sizes: Sequence[int], lifetimes: Sequence[Request]) -> list[i
 
 
 def _place_slots(requests: Sequence[Request]) -> list[Size]:
-    """Slots lie end to end. A free one is reused if it, or the request, is plainly the larger."""
+    """Offsets for open sizes, in slots that lie end to end.
+
+    A request reuses a free slot if it is known which of the two is larger, and the slot may grow.
+    """
     sizes: list[Size] = []
     busy_until: list[int] = []
     slots = [0] * len(requests)

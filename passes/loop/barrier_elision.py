@@ -1,4 +1,9 @@
-"""A loop needs no barriers in a call whose sizes leave all its work to thread 0."""
+"""Skipping a loop's barriers in a call whose sizes leave all its work to thread 0.
+
+With open sizes, only the call can tell whether a kernel has enough work for several threads. A
+*slack* is a size that is negative when it has not. If every kernel in a loop has one, each barrier
+in the loop goes inside `loop.if -1 < slack`, and a recurrent model with a small batch never waits.
+"""
 
 from __future__ import annotations
 
@@ -12,14 +17,14 @@ from ...dialects import loop
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Size
 
-# Every thread takes part in these.
+# Every thread runs these, so a loop that has one always needs its barriers.
 _DECIDING = (loop.ReadOp, loop.SizeOp)
 
 
 def single_threaded_loops(
     block: Block, kernels: Mapping[str, loop.KernelOp]
 ) -> Iterator[tuple[loop.ForOp, Size]]:
-    """The outermost of those loops, each with a size that is negative in such a call."""
+    """The outermost loops that thread 0 may run alone, each with its slack."""
     for op in block.ops:
         if isinstance(op, loop.ForOp) and (slack := _slack(op, kernels)) is not None:
             yield op, slack
@@ -29,7 +34,10 @@ def single_threaded_loops(
 
 
 def guard_barriers(steps: loop.ForOp, slack: Size) -> None:
-    """The other threads may then run ahead, so they wait on both sides of the loop."""
+    """Make the loop's barriers conditional.
+
+    Without them the other threads run ahead, so a plain barrier goes on each side of the loop.
+    """
     barriers = [op for op in steps.walk() if isinstance(op, loop.BarrierOp)]
     for barrier in barriers:
         guard = loop.IfOp.make([], [], [Region(Block([barrier.clone()]))], low=-1, high=slack)

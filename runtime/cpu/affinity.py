@@ -41,7 +41,7 @@ def openmp_binding() -> Binding | None:
 
 
 def _openmp_runtimes() -> list[ctypes.CDLL]:
-    """Those that are loaded. LLVM's and Intel's are left alone: a question would start them."""
+    """The loaded copies of GNU's. Asking LLVM's or Intel's runtime anything would start it."""
     runtimes: list[ctypes.CDLL] = []
     with suppress(OSError):  # There may be no /proc.
         maps = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()

@@ -29,7 +29,7 @@ def main_runner(program: Program, threads: int) -> Runner:
 
 
 class _GrowingRunner(Runner):
-    """Gives the code outputs with room to spare, and one more for the sizes that it finds."""
+    """Gives the code outputs with room to spare, and an extra output for the sizes it finds."""
 
     def __init__(self, program: Program, threads: int) -> None:
         names = program.signature.data_sizes

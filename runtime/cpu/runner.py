@@ -98,7 +98,7 @@ class Runner:
         return arena + private * self.threads
 
     def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
-        """A call like the last one needs no more Python than this."""
+        """The fast path: if the inputs fit the last call's plan, the shim does all the work."""
         plan = self._latest
         result = UNFIT if plan is None else self._launch(plan, inputs)
         if type(result) is list:

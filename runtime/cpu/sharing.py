@@ -11,7 +11,7 @@ import numpy as np
 from .program import Program
 from .storage import Block
 
-# Blocks that differ mostly do so at once, and a comparison of this much stays in the cache.
+# Blocks are compared in pieces that fit the cache. Unequal ones mostly differ in the first.
 _COMPARED_BYTES = 2**18
 
 _blocks: WeakValueDictionary[int, Block] = WeakValueDictionary()

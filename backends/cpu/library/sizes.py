@@ -19,7 +19,7 @@ _WORDS = range(-(2**63), 2**63)
 
 
 def size_table(program: Program) -> dict[str, int]:
-    """Each size's word. It begins as the frame's table does, and ends with the data's sizes."""
+    """Each size's place in the table: first those that the code reads, and last those from data."""
     signature = program.signature
     given = sorted(expr.symbols(*(size for _, spec in signature.inputs for size in spec.shape)))
     found = signature.data_sizes

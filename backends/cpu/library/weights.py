@@ -19,7 +19,7 @@ def stored(entry: Entry) -> Block:
 
 
 def preamble(program: Program) -> bytes:
-    """The object file has a copy, so it takes no other weights than these."""
+    """The object file holds a copy of this, and refuses a weights file that begins otherwise."""
     digest = hashlib.sha256()
     for entry in entries(program):
         digest.update(repr(sorted(entry.weights.offsets.items())).encode())
