@@ -19,6 +19,7 @@ from ..errors import BrazeError
 from ..passes.pipelines import DEFAULT_MAX_DEPTH, LEVELS, SIMPLIFY, milestones
 from ..passes.registry import is_built_in, pass_names, suggestion
 from ..passes.rewriting.options import make_pass, parse_passes, pass_text
+from ..passes.rewriting.user_errors import defined_at
 from ..runtime.float_environment import default_float_environment
 from .arguments import check_count, check_flag
 from .garbage import gc_paused
@@ -197,5 +198,6 @@ def _verify_result(ran: ModulePass, module: ModuleOp) -> None:
     try:
         verify_module(module)
     except LocatedError as error:
-        reason = f"the pass {ran.name} left invalid IR: {error.reason}"
+        line = defined_at(getattr(ran, "_function", None))
+        reason = f"the pass {ran.name} left invalid IR: {error.reason}{line}"
         raise LocatedError(error.location, reason) from None

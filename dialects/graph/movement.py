@@ -223,7 +223,8 @@ class ConcatOp(Primitive):
         for source in reversed([each for each in sources if each.shape[axis] != 0] or sources):
             size = source.shape[axis]
             value = source[replaced(at.index, axis, _clamped(position - (end - size), size))]
-            chosen = terms.select(terms.below(position, end), value, chosen) if chosen else value
+            is_here = terms.below(position, end)
+            chosen = value if chosen is None else terms.select(is_here, value, chosen)
             end = end - size
         assert chosen is not None
         return chosen

@@ -58,6 +58,11 @@ class KernelOp(Definition):
     def indices(self) -> Sequence[BlockArgument]:
         return self.block.args[len(self.buffers) :]
 
+    def innermost_loops(self) -> list[ForOp]:
+        """Each `loop.for` that holds no other."""
+        loops = [op for op in self.walk() if isinstance(op, ForOp)]
+        return [op for op in loops if not any(isinstance(each, ForOp) for each in op.body.walk())]
+
     @property
     def is_parallel(self) -> bool:
         return any(isinstance(op, ParallelOp) for op in self.block.ops)
@@ -190,6 +195,10 @@ class Counting(Carrying):
 
     start = prop_def(SizeAttr)
     stop = prop_def(SizeAttr)
+
+    @property
+    def counter(self) -> SSAValue:
+        return self.block.args[0]
 
     def verify_(self) -> None:
         self.verify_carried(counters=1)

@@ -7,21 +7,35 @@ recurses, because a fused chain can be thousands of operations deep.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
+from xdsl.utils.exceptions import VerifyException
+
 from ..core.sizes import expr
 from ..core.sizes.bounds import Bounds
-from ..core.sizes.expr import Shape, Size
+from ..core.sizes.expr import Expr, Shape, Size
 from ..core.sizes.expr_syntax import slot, slot_names
 from ..core.types.dtypes import DType
 from ..core.types.literal import Literal
 from ..core.types.spec import Spec
 from .functions import FUNCTIONS, Function
+from .operators import Operators, typed_operands
+
+__all__ = [
+    "Apply", "Bitcast", "Cast", "Checked", "Constant", "Guard", "Index", "Load", "Parameter",
+    "Source", "Term", "apply", "below", "checked", "constant", "cost", "dependencies",
+    "free_variables", "in_order", "index", "loads", "replaced", "rewrite", "select",
+]  # fmt: skip
 
 T = TypeVar("T", bound="Term")
+
+# Written out, a DAG can double in length with each level.
+_REPR_DEPTH = 6
 
 
 @dataclass(eq=False)
@@ -37,12 +51,17 @@ class Source:
 
     def __getitem__(self, index: Size | Term | Sequence[Size | Term]) -> Term:
         parts = index if isinstance(index, Sequence) else [index]
+        if len(parts) != self.spec.rank or not all(map(_is_index, parts)):
+            raise VerifyException(f"{self} takes {self.spec.rank} indices, not {list(parts)}")
         computed = list(dict.fromkeys(part for part in parts if isinstance(part, Term)))
         slots = [slot(computed.index(p)) if isinstance(p, Term) else p for p in parts]
         return load(self, tuple(slots), tuple(computed))
 
+    def __repr__(self) -> str:
+        return f"%{self.name or 'tensor'}: {self.spec}"
 
-class Term:
+
+class Term(Operators):
     """Make terms with this module's functions and with Python's operators."""
 
     __slots__ = ("__weakref__", "data", "dtype", "operands")
@@ -53,41 +72,22 @@ class Term:
     def with_operands(self, operands: Sequence[Term]) -> Self:
         return _intern(type(self), self.data, self.dtype, tuple(operands))
 
-    def __add__(self, other: Term | float) -> Term:
-        return apply("add", self, other)
-
-    def __sub__(self, other: Term | float) -> Term:
-        return apply("sub", self, other)
-
-    def __mul__(self, other: Term | float) -> Term:
-        return apply("mul", self, other)
-
-    def __truediv__(self, other: Term | float) -> Term:
-        return apply("div", self, other)
-
-    def __rsub__(self, other: float) -> Term:
-        return apply("sub", other, self)
-
-    def __rtruediv__(self, other: float) -> Term:
-        return apply("div", other, self)
-
-    def __neg__(self) -> Term:
-        return apply("neg", self)
-
-    def __abs__(self) -> Term:
-        return apply("abs", self)
-
     def cast(self, dtype: DType | str) -> Term:
         return cast(self, DType(dtype))
 
-    def __repr__(self) -> str:
-        return show(self)
+    def bitcast(self, dtype: DType | str) -> Term:
+        return bitcast(self, DType(dtype))
 
-    __radd__ = __add__
-    __rmul__ = __mul__
+    def _apply(self, name: str, *operands: Term | float) -> Term:
+        return apply(name, *operands)
+
+    def __repr__(self) -> str:
+        return show(self, _REPR_DEPTH, typed=False)
 
 
 class Constant(Term):
+    """One number."""
+
     __slots__ = ()
     data: Literal
 
@@ -121,16 +121,32 @@ class Parameter(Term):
 
 
 class Cast(Term):
+    """Its operand's value in another type."""
+
     __slots__ = ()
 
 
 class Bitcast(Term):
+    """Its operand's bits as another type."""
+
     __slots__ = ()
 
 
 class Apply(Term):
+    """A scalar function of its operands."""
+
     __slots__ = ()
     data: Function
+
+    @property
+    def function(self) -> str:
+        return self.data.name
+
+    def __bool__(self) -> bool:
+        """`if x < 0` would always hold."""
+        if self.data.compares:
+            raise VerifyException("Python cannot decide on what only a run knows: use select")
+        return True
 
 
 class Load(Term):
@@ -152,9 +168,9 @@ class Load(Term):
         return load(source, self.index, self.operands)
 
 
-def constant(value: object, dtype: DType) -> Term:
-    literal = Literal.of(value, dtype)
-    return _intern(Constant, literal, dtype)
+def constant(value: object, dtype: DType | str) -> Term:
+    literal = Literal.of(value, DType(dtype))
+    return _intern(Constant, literal, literal.dtype)
 
 
 def parameter(position: int, dtype: DType) -> Term:
@@ -191,8 +207,7 @@ def load(source: Source, at: Shape, operands: tuple[Term, ...] = ()) -> Load:
 
 def apply(name: str, *operands: Term | float) -> Term:
     """One of the scalar functions. Python numbers take the type of the last term."""
-    dtype = next(each.dtype for each in reversed(operands) if isinstance(each, Term))
-    terms = tuple(each if isinstance(each, Term) else constant(each, dtype) for each in operands)
+    terms = tuple(typed_operands(name, operands, Term, constant))
     function = FUNCTIONS[name]
     return _intern(Apply, function, function.result_dtype([t.dtype for t in terms]), terms)
 
@@ -274,20 +289,26 @@ def is_float_product(term: Term) -> bool:
     return isinstance(term, Apply) and term.data.name == "mul" and term.dtype.is_float
 
 
-def show(term: Term, depth: int = 4) -> str:
+def show(term: Term, depth: int = 4, typed: bool = True) -> str:
     """For messages, as in `mul(exp(%x[i]: f32), 0.5)`. What lies deeper is left out."""
-    operands = [show(each, depth - 1) if depth else "..." for each in term.operands]
+    operands = [show(each, depth - 1, typed) if depth else "..." for each in term.operands]
     match term:
         case Load():
-            return f"%{term.source.name or 'tensor'}{list(term.index)}: {term.dtype}"
+            index = str(list(term.index))
+            if operands:
+                index = re.sub(r"\b_(\d+)\b", lambda slot: operands[int(slot[1])], index)
+            return f"%{term.source.name or 'tensor'}{index}{f': {term.dtype}' * typed}"
         case Parameter():
-            return f"any {term.dtype}"
+            return f"any {term.dtype}" if typed else f"state{term.data}"
         case Constant():
-            return str(term.data.array.item())
+            array = term.data.array
+            return str(array.item() if typed else array[0])
         case Index() | Guard():
             return f"{term.data}{' >= 0' * isinstance(term, Guard)}"
         case Apply():
             return f"{term.data.name}({', '.join(operands)})"
+        case Checked():
+            return f"checked({operands[0]}, {term.data})"
         case _:
             return f"{type(term).__name__.lower()}({operands[0]}, {term.dtype})"
 
@@ -341,6 +362,10 @@ def free_variables(roots: Iterable[Term]) -> frozenset[str]:
 def cost(roots: Iterable[Term]) -> int:
     """Roughly the vector instructions of arithmetic that the terms take."""
     return sum(map(_own_cost, in_order(roots)))
+
+
+def _is_index(part: object) -> bool:
+    return part.dtype.is_integer if isinstance(part, Term) else isinstance(part, Expr | Integral)
 
 
 # A gather moves its lanes one by one.

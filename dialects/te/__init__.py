@@ -2,7 +2,9 @@
 
 from xdsl.ir import Dialect
 
+from ..core.types.spec import Spec
 from ..scalar.merges import Merge
+from ..scalar.terms import Source
 from .kernel import Kernel, Loop, Output, Stage, loops_in, placements
 from .kernel_op import KernelOp
 from .legality import extent_of
@@ -13,7 +15,8 @@ from .serial_ops import CumulateOp, ScatterOp
 __all__ = [
     "CheckOp", "ComputeOp", "CumulateOp", "ForOp", "GuardOp", "IndexOp", "Kernel", "KernelOp",
     "LoadOp", "Loop", "Merge", "Output", "OutputOp", "PrefetchOp", "RunOp", "ScatterOp",
-    "ScheduleOp", "Stage", "Te", "YieldOp", "extent_of", "loops_in", "placements",
+    "ScheduleOp", "Source", "Spec", "Stage", "Te", "YieldOp", "extent_of", "loops_in",
+    "placements",
 ]  # fmt: skip
 
 Te = Dialect(

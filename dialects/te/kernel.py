@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.utils.exceptions import VerifyException
 
 from ..core.sizes import expr
 from ..core.sizes.bounds import Bounds
@@ -33,10 +34,19 @@ class Stage:
     """The name of the one that the schedule takes each step of the reduction with."""
 
     @staticmethod
-    def of(axes: dict[str, Size], values: Sequence[Term], name: str | None = None) -> Stage:
-        """A stage with no reduction, and new results."""
+    def of(
+        axes: dict[str, Size],
+        values: Sequence[Term],
+        name: str | None = None,
+        *,
+        combiner: Combiner | None = None,
+        reduced: dict[str, Size] | None = None,
+    ) -> Stage:
+        """A stage with new results, which are called `name`."""
+        if not isinstance(values, Sequence) or not all(isinstance(v, Term) for v in values):
+            raise VerifyException(f"a stage's values are a list of terms, not {values!r}")
         results = [Source(Spec(tuple(axes.values()), value.dtype), name) for value in values]
-        return Stage(axes, list(values), results)
+        return Stage(axes, list(values), results, combiner, reduced or {})
 
     @property
     def all_axes(self) -> dict[str, Size]:
@@ -78,6 +88,19 @@ class Stage:
     def rewrite_loads(self, rule: Callable[[Load], Term]) -> None:
         self.values = terms.rewrite(self.values, lambda t: rule(t) if isinstance(t, Load) else t)
 
+    def __repr__(self) -> str:
+        """As in `%z[i < 4, j < 8] = add over (k < 16) of mul(%x[i, k], %w[k, j])`."""
+        kept, reduced = (
+            ", ".join(f"{axis} < {size}" for axis, size in axes.items())
+            for axes in (self.axes, self.reduced)
+        )
+        reduction = f"{self.combiner} over ({reduced}) of " if self.combiner else ""
+        return f"{_names(self)}[{kept}] = {reduction}{', '.join(map(repr, self.values))}"
+
+
+def _names(stage: Stage) -> str:
+    return ", ".join(f"%{result.name or 'tensor'}" for result in stage.results)
+
 
 @lru_cache(maxsize=4096)
 def _loads(values: tuple[Term, ...]) -> list[Load]:
@@ -101,6 +124,10 @@ class Output(NamedTuple):
     number: int
     at: Shape
     serial: Serial | None = None
+
+    def __repr__(self) -> str:
+        order = f" along {self.serial.axis}" if self.serial else ""
+        return f"%{self.source.name or 'tensor'} -> {self.number}{list(self.at)}{order}"
 
 
 LoopKind = Literal["each", "by", "rows", "lanes"]
@@ -132,6 +159,16 @@ class Loop:
     def is_concurrent(self) -> bool:
         """Whether different threads take its iterations."""
         return self.parallel or self.threads > 1
+
+    def __repr__(self) -> str:
+        """As in `for i by 8 parallel { for j lanes 16 { %z } }`."""
+        words = ["for", self.axis, *([self.kind, str(self.step)] if self.kind != "each" else [])]
+        plain = Loop(self.axis, self.kind, self.step, self.body, location=self.location)
+        for name, value in vars(self).items():
+            if value != getattr(plain, name):
+                words.append(name if value is True else f"{name}={value}")
+        body = (_names(node) if isinstance(node, Stage) else repr(node) for node in self.body)
+        return f"{' '.join(words)} {{ {'; '.join(body)} }}"
 
 
 Path = tuple[Loop, ...]
@@ -180,6 +217,13 @@ class Kernel:
     outputs: list[Output]
     schedule: list[Loop | Stage] | None = None
     location: LocationAttr = field(default_factory=UnknownLoc)
+
+    def __repr__(self) -> str:
+        """A line for each stage, output and outermost loop."""
+        arguments, results = ", ".join(map(repr, self.arguments)), ", ".join(map(str, self.results))
+        loops = [node for node in self.schedule or [] if isinstance(node, Loop)]
+        lines = "".join(f"\n  {part!r}" for part in (*self.stages, *self.outputs, *loops))
+        return f"kernel @{self.name}({arguments}) -> {results}{lines}"
 
     def copy(self) -> Kernel:
         """With stages and loops of its own."""

@@ -43,6 +43,12 @@ class KernelOp(TensorKernel):
         """A copy to analyse or change. `KernelOp.of` turns it back."""
         return read_kernel(self)
 
+    def write(self, kernel: Kernel) -> None:
+        """Take the stages and the schedule of a kernel with the same arguments and results."""
+        self.body.detach_block(old := self.block)
+        old.drop_all_references()
+        self.body.add_block(write_block(kernel))
+
     @property
     def is_scheduled(self) -> bool:
         return isinstance(self.block.last_op, ScheduleOp)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -19,6 +20,8 @@ class Pass(ModulePass):
     """If so, a module that names no target is given one first."""
     assumes_finite: ClassVar[bool] = False
     """If so, `--check-each` lets it change what comes of an infinity or a NaN in the inputs."""
+    _function: ClassVar[Callable[..., object] | None] = None
+    """What a decorator made the pass of. A message about the pass gives its line."""
 
     @abstractmethod
     def run(self, module: ModuleOp) -> None:

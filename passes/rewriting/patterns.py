@@ -1,9 +1,10 @@
-"""Patterns that match small DAGs of graph operations.
+"""Patterns that match small DAGs of operations, at any level.
 
     op("add", op("mul", "a", "b", single_use=True), "c")      a * b + c, in either order
     op("mul", "x", constant(1))                               x * 1, or 1 * x
     op("sub", "x", "x")                                       one value twice
     op("reduce", "x", combiner="max", name="peak")            an option, and a captured result
+    op("scalar.exp", "x", dtype="f32")                        in a stage, or in a loop kernel
 
 A string captures a value under that name, `"_"` is any value, and a number is a `constant`.
 """
@@ -18,21 +19,29 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias, TypeVar
 
-from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.ir import Operation
 from xdsl.irdl import VariadicDef
 
+from ...dialects import loop, scalar, te
 from ...dialects.core.extensions import OPERATIONS
+from ...dialects.core.operation import Op
+from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.literal import Array
-from ...dialects.graph import ConstantOp, ElementwiseOp, Graph, GraphOp, Tensor
-from ...dialects.graph.folding import splat_value
+from ...dialects.graph import ElementwiseOp, Graph, GraphOp, Tensor
+from ...dialects.loop.memory import MemoryOp
+from ...dialects.scalar.terms import Term
 from ...errors import BrazeError
 from ..registry import suggestion
+from .views import STAGE_OPERATIONS, BlockView, TermView, View
 
-Captures: TypeAlias = Mapping[str, SSAValue]
+Captures: TypeAlias = Mapping[str, Any]
+"""SSA values, or terms."""
 Kinds: TypeAlias = "str | type[Operation] | tuple[str | type[Operation], ...]"
 OpT = TypeVar("OpT", bound=Operation)
 
 _GRAPH_OPS = {kind.name.removeprefix("graph."): kind for kind in Graph.operations}
+_LOWER_OPS = {kind.name: kind for kind in (*STAGE_OPERATIONS, *loop.Loop.operations)}
+_FUNCTIONS = (ElementwiseOp, scalar.FunctionOp)
 
 
 @dataclass(frozen=True)
@@ -49,20 +58,23 @@ class Pattern(ABC):
         """The operations on the longest path that it looks at."""
         return 0
 
-    def _capture(self, value: SSAValue, found: Captures) -> Iterator[Captures]:
+    def counts_uses(self) -> bool:
+        return False
+
+    def _capture(self, value: Any, found: Captures) -> Iterator[Captures]:
         if self.name is None:
             yield found
         elif found.get(self.name, value) is value:
             yield {**found, self.name: value}
 
     @abstractmethod
-    def matches(self, value: SSAValue, block: Block | None, found: Captures) -> Iterator[Captures]:
-        """Each way to extend `found`. Only operations in `block` are looked into."""
+    def matches(self, value: Any, view: View, found: Captures) -> Iterator[Captures]:
+        """Each way to extend `found`."""
 
 
 @dataclass(frozen=True)
 class _Anything(Pattern):
-    def matches(self, value: SSAValue, block: Block | None, found: Captures) -> Iterator[Captures]:
+    def matches(self, value: Any, view: View, found: Captures) -> Iterator[Captures]:
         return self._capture(value, found)
 
 
@@ -70,9 +82,8 @@ class _Anything(Pattern):
 class _Constant(Pattern):
     wanted: float | Callable[[Any], object] | None
 
-    def matches(self, value: SSAValue, block: Block | None, found: Captures) -> Iterator[Captures]:
-        # A constant computes nothing, so it may stand outside the block.
-        if isinstance(value.owner, ConstantOp) and self._accepts(splat_value(value)):
+    def matches(self, value: Any, view: View, found: Captures) -> Iterator[Captures]:
+        if view.is_constant(value) and self._accepts(view.number(value)):
             yield from self._capture(value, found)
 
     def _accepts(self, splat: Array | None) -> bool:
@@ -99,32 +110,26 @@ class OpPattern(Pattern):
     def depth(self) -> int:
         return 1 + max((operand.depth() for operand in self.operands), default=0)
 
-    def matches(self, value: SSAValue, block: Block | None, found: Captures) -> Iterator[Captures]:
-        if isinstance(value, OpResult) and value.op.parent is block:
-            if self.single_use and not value.has_one_use():
-                return
-            for captures in self._capture(value, found):
-                yield from self._match_operation(value.op, captures)
+    def counts_uses(self) -> bool:
+        return self.single_use or any(operand.counts_uses() for operand in self.operands)
 
-    def match_root(self, root: Operation) -> Iterator[Captures]:
-        """Each way in which the pattern fits `root`."""
-        return self.matches(root.results[0], root.parent, {})
-
-    def _match_operation(self, candidate: Operation, found: Captures) -> Iterator[Captures]:
-        if not isinstance(candidate, self.kinds) or not self._has_options(candidate):
+    def matches(self, value: Any, view: View, found: Captures) -> Iterator[Captures]:
+        if (kind := view.kind(value)) is None or not issubclass(kind, self.kinds):
             return
-        values = tuple(candidate.operands)
-        if not self.operands:
-            yield found
-        elif len(values) == len(self.operands):
-            yield from _match_each(self.operands, values, candidate.parent, found)
-            if isinstance(candidate, ElementwiseOp) and candidate.FUNCTION.commutative:
-                yield from _match_each(self.operands, values[::-1], candidate.parent, found)
+        if self.single_use and not view.has_one_use(value):
+            return
+        if self.options and not self._has_options(view.options(value)):
+            return
+        values = view.operands(value)
+        for captures in self._capture(value, found):
+            if not self.operands:
+                yield captures
+            elif len(values) == len(self.operands):
+                yield from _match_each(self.operands, values, view, captures)
+                if issubclass(kind, _FUNCTIONS) and kind.FUNCTION.commutative:
+                    yield from _match_each(self.operands, values[::-1], view, captures)
 
-    def _has_options(self, candidate: Operation) -> bool:
-        if not self.options:
-            return True
-        options = candidate.options if isinstance(candidate, GraphOp) else {}
+    def _has_options(self, options: Mapping[str, Any]) -> bool:
         return all(
             name in options
             and (wanted(options[name]) if callable(wanted) else wanted == options[name])
@@ -140,8 +145,9 @@ def op(
     single_use: bool = False,
     **options: Any,
 ) -> OpPattern:
-    """A result of an operation of this kind: a name such as `"add"`, a class, or a tuple of them.
+    """A result of an operation of this kind: a name, a class, or a tuple of them.
 
+    A name such as `"add"` is the graph's. Any other has its dialect, as `"scalar.add"` has.
     Without operands, any will do. Those of a commutative operation match in either order. An
     option is a value or a predicate. `name` captures the result, and `single_use` asks that
     nothing else reads it.
@@ -150,6 +156,8 @@ def op(
     for each in kinds:
         _check_possible(each, len(operands), options)
     wanted = {key: tuple(v) if isinstance(v, list) else v for key, v in options.items()}
+    if isinstance(dtype := wanted.get("dtype"), str):
+        wanted["dtype"] = _dtype_named(dtype)
     return OpPattern(name, kinds, tuple(map(_as_pattern, operands)), wanted, single_use)
 
 
@@ -165,28 +173,41 @@ def constant(
     return _Constant(name, value)
 
 
-def producer(tensor: Tensor, kind: type[OpT]) -> OpT:
+def producer(tensor: Tensor | loop.Value, kind: type[OpT]) -> OpT:
     """The operation behind a captured value, for reading its options."""
-    if not isinstance(owner := tensor.value.owner, kind):
+    if isinstance(tensor, Term):
+        raise BrazeError("a term has no operation behind it: read its own fields")
+    value = tensor.ssa if isinstance(tensor, loop.Value) else tensor.value
+    if not isinstance(value.owner, kind):
         raise BrazeError(f"{tensor} is not the result of a {kind.__name__}")
-    return owner
+    return value.owner
 
 
-def number(tensor: Tensor) -> float:
+def number(tensor: Tensor | Term | loop.Value) -> float:
     """The one number that fills a captured constant."""
-    if (splat := splat_value(tensor.value)) is None:
+    if isinstance(tensor, Term):
+        splat = TermView({}).number(tensor)
+    else:
+        splat = BlockView(None).number(tensor.value if isinstance(tensor, Tensor) else tensor.ssa)
+    if splat is None:
         raise BrazeError(f"{tensor} is not a constant full of one number")
     return splat.item()
 
 
 def _match_each(
-    patterns: Sequence[Pattern], values: Sequence[SSAValue], block: Block | None, found: Captures
+    patterns: Sequence[Pattern], values: Sequence[Any], view: View, found: Captures
 ) -> Iterator[Captures]:
     if not patterns:
         yield found
         return
-    for captures in patterns[0].matches(values[0], block, found):
-        yield from _match_each(patterns[1:], values[1:], block, captures)
+    for captures in patterns[0].matches(values[0], view, found):
+        yield from _match_each(patterns[1:], values[1:], view, captures)
+
+
+def _dtype_named(name: str) -> DType:
+    if name not in (names := [dtype.value for dtype in DType]):
+        raise BrazeError(f"there is no element type {name}: expected {', '.join(names)}")
+    return DType(name)
 
 
 def _as_pattern(operand: Pattern | str | float) -> Pattern:
@@ -205,18 +226,32 @@ def _is_number(value: object) -> bool:
 
 def _check_possible(kind: type[Operation], count: int, options: Mapping[str, Any]) -> None:
     """A pattern that could never match is a mistake, and a silent one if it is not refused."""
-    if not issubclass(kind, GraphOp) or kind not in (*_GRAPH_OPS.values(), *OPERATIONS.values()):
+    if issubclass(kind, Op) and kind in _LOWER_OPS.values():
+        known = _lower_options(kind)
+    elif issubclass(kind, GraphOp) and kind in (*_GRAPH_OPS.values(), *OPERATIONS.values()):
+        known = {*inspect.signature(kind.infer).parameters, *kind.get_irdl_definition().properties}
+    else:
         return
-    known = {*inspect.signature(kind.infer).parameters, *kind.get_irdl_definition().properties}
     if unknown := sorted(options.keys() - known):
         raise BrazeError(f"{kind.name} has no option {unknown[0]}")
     if count and (arity := _arity(kind)) not in (None, count):
         raise BrazeError(f"{kind.name} has {arity} operands, but the pattern gives {count}")
 
 
-def _arity(kind: type[GraphOp]) -> int | None:
-    if issubclass(kind, ElementwiseOp):
+def _lower_options(kind: type[Op]) -> set[str]:
+    definition = kind.get_irdl_definition()
+    if not definition.results or isinstance(definition.results[0][1], VariadicDef):
+        raise BrazeError(f"a pattern matches one value, so {kind.name} needs a @loop_pass")
+    if kind in STAGE_OPERATIONS:
+        return {"dtype", "index"} if kind is te.LoadOp else {"dtype"}
+    return {"dtype", *definition.properties}
+
+
+def _arity(kind: type[Op]) -> int | None:
+    if issubclass(kind, _FUNCTIONS):
         return kind.FUNCTION.arity
+    if issubclass(kind, MemoryOp):
+        return 1 + kind.TILES
     operands = kind.get_irdl_definition().operands
     return None if any(isinstance(each, VariadicDef) for _, each in operands) else len(operands)
 
@@ -224,8 +259,8 @@ def _arity(kind: type[GraphOp]) -> int | None:
 def _operation_class(kind: str | type[Operation]) -> type[Operation]:
     if isinstance(kind, type):
         return kind
-    known = _GRAPH_OPS | OPERATIONS
+    known = _GRAPH_OPS | _LOWER_OPS | OPERATIONS
     if (found := known.get(str(kind).removeprefix("graph."))) is None:
-        problem = f"a pattern names {kind!r}, which is no operation of the graph dialect"
+        problem = f"a pattern names {kind!r}, which is no operation that it can match"
         raise BrazeError(problem + suggestion(str(kind), known))
     return found

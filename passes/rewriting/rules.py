@@ -1,86 +1,33 @@
-"""Rules, and the driver that applies them until none fits."""
+"""Applying rules until none fits: to operations here, and to terms in `term_rules.py`."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.traits import Pure
 
-from ...dialects.core.locations import error_at
+from ...dialects import loop, te
 from ...dialects.core.operation import used_values
 from ...dialects.core.sizes.open_sizes import defined_sizes
+from ...dialects.core.types.values import is_buffer, tile_shape
+from ...dialects.core.verification.placement import blame
 from ...dialects.graph import Builder, Tensor
+from ...dialects.te.well_formed import check_kernel
 from ...errors import BrazeError
 from .base import Pass
-from .patterns import OpPattern
 from .reporting import count
+from .rule import ENDLESS, REWRITES_PER_OPERAND, Rule, rule
+from .term_rules import rewrite_kernel
+from .views import STAGE_OPERATIONS, BlockView
 
-Replacement: TypeAlias = Tensor | Sequence[Tensor] | None
-
-# Rules that make progress need a few rewrites for each operation, and one for each operand where
-# they take a wide operation apart. Only rules that undo each other reach this limit.
-_REWRITES_PER_OPERAND = 32
-
-
-class Rule:
-    """A pattern, and a function that builds what replaces a match. `rule` makes one."""
-
-    def __init__(self, pattern: OpPattern, build: Callable[..., Replacement]) -> None:
-        self.pattern = pattern
-        self.build = build
-        self.name = build.__name__
-        self.__doc__ = build.__doc__
-        parameters = list(inspect.signature(build).parameters)
-        if not parameters or parameters[0] in {"root", *pattern.names()}:
-            raise BrazeError(f"the rule {self.name} must take a builder first, then its captures")
-        self._parameters = parameters[1:]
-        for name in self._parameters:
-            if name != "root" and name not in pattern.names():
-                raise BrazeError(f"the rule {self.name} takes {name!r}, which its pattern lacks")
-
-    def try_on(self, root: Operation) -> tuple[list[SSAValue], list[Operation]] | None:
-        """The values that replace `root`'s results, and the new operations, which precede it."""
-        for captures in self.pattern.match_root(root):
-            builder = Builder(root)
-            arguments: dict[str, Any] = {
-                name: root if name == "root" else builder.tensor(captures[name])
-                for name in self._parameters
-            }
-            if (replacement := self.build(builder, **arguments)) is not None:
-                return self._checked(root, replacement, builder.created), builder.created
-            for unwanted in reversed(builder.created):
-                erase(unwanted)
-        return None
-
-    def _checked(
-        self, root: Operation, replacement: object, new: list[Operation]
-    ) -> list[SSAValue]:
-        given = replacement if isinstance(replacement, Sequence) else [replacement]
-        values = [each.value for each in given if isinstance(each, Tensor)]
-        if len(values) != len(given):
-            raise error_at(root, f"the rule {self.name} gave {replacement!r}, not tensors or None")
-        if (types := tuple(value.type for value in values)) != tuple(root.result_types):
-            have, want = (", ".join(map(str, each)) for each in (types, root.result_types))
-            raise error_at(root, f"the rule {self.name} gave {have or 'nothing'} for {want}")
-        if root in _producers([*values, *(operand for op in new for operand in op.operands)]):
-            raise error_at(root, f"the rule {self.name} uses the result that it replaces")
-        return values
-
-
-def rule(pattern: OpPattern) -> Callable[[Callable[..., Replacement]], Rule]:
-    """Make a rule of a function that returns the replacement of a match, or None to leave it.
-
-    Its first parameter is a `Builder`. The others are the captures that it wants, as `Tensor`s,
-    and `root`, the operation that is replaced.
-    """
-    if not isinstance(pattern, OpPattern):
-        raise BrazeError('a rule starts from an operation, as in @rule(op("neg", "x"))')
-    return lambda build: Rule(pattern, build)
+__all__ = [
+    "Rule", "dependencies", "erase", "erase_if_unused", "is_unused", "replace", "rewrite",
+    "rewrite_pass", "rule",
+]  # fmt: skip
 
 
 def rewrite_pass(name: str, *rules: Rule) -> type[Pass]:
@@ -97,18 +44,31 @@ def rewrite_pass(name: str, *rules: Rule) -> type[Pass]:
         "run": run,
         "__doc__": rules[0].__doc__ or "Apply rewrite rules.",
         "__module__": rules[0].build.__module__,
+        "_function": staticmethod(rules[0].build) if len(rules) == 1 else None,
     }
     return dataclass(frozen=True)(type(name.title().replace("-", ""), (Pass,), members))
 
 
-def rewrite(scope: Operation, rules: Sequence[Rule]) -> None:
+def rewrite(scope: Operation | te.Kernel, rules: Sequence[Rule]) -> None:
     """Apply rules to everything inside `scope` until none fits. Earlier rules are tried first.
 
     Operands are rewritten before their users, and what a rewrite leaves unused is erased. A match
-    never reaches into or out of a fusion, and its replacement stays where the root was.
+    never reaches into or out of a fusion, a stage or a loop, and its replacement stays where the
+    root was.
     """
     _check_rules("rewrite", rules)
+    on_terms = [r for r in rules if any(issubclass(k, r.pattern.kinds) for k in STAGE_OPERATIONS)]
+    if isinstance(scope, te.Kernel):
+        rewrite_kernel(scope, on_terms)
+        return
+    if not isinstance(scope, Operation):
+        raise BrazeError(f"rewrite needs a module, an operation or a te Kernel, not {scope!r}")
     _Driver(scope, rules).run()
+    for op in [op for op in scope.walk() if isinstance(op, te.KernelOp)] if on_terms else ():
+        if rewrite_kernel(kernel := op.read(), on_terms):
+            with blame(op):
+                check_kernel(kernel)
+            op.write(kernel)
 
 
 def replace(op: Operation, values: Sequence[SSAValue]) -> None:
@@ -165,7 +125,7 @@ class _Driver:
         self.sweep = list(scope.walk())
         self.ahead = set(self.sweep)
         self.revisits: dict[Operation, None] = {}
-        self.rewrites_left = _REWRITES_PER_OPERAND * sum(1 + len(op.operands) for op in self.sweep)
+        self.rewrites_left = REWRITES_PER_OPERAND * sum(1 + len(op.operands) for op in self.sweep)
 
     def run(self) -> None:
         for op in self.sweep:
@@ -179,12 +139,13 @@ class _Driver:
             return
         if (kind := type(op)) not in self.rules_by_kind:
             self.rules_by_kind[kind] = [r for r in self.rules if issubclass(kind, r.pattern.kinds)]
+        if not self.rules_by_kind[kind] or isinstance(op.parent_op(), te.ComputeOp):
+            return
         for each in self.rules_by_kind[kind]:
-            if outcome := each.try_on(op):
+            if outcome := _try(each, op):
                 self.rewrites_left -= 1
                 if self.rewrites_left < 0:
-                    reason = "never stops applying: it matches what it, or another rule, builds"
-                    raise error_at(op, f"the rule {each.name} {reason}")
+                    raise each.fault(op.location, op.name, ENDLESS)
                 count(each.name)
                 return self.commit(op, *outcome)
 
@@ -204,6 +165,54 @@ class _Driver:
             roots += behind
             changed = _users(behind)
         return roots
+
+
+def _try(by: Rule, root: Operation) -> tuple[list[SSAValue], list[Operation]] | None:
+    """The values that replace `root`'s results, and the new operations, which precede it."""
+    for captures in by.pattern.matches(root.results[0], BlockView(root.parent), {}):
+        b = loop.Builder(root) if root.dialect_name() in ("scalar", "loop") else Builder(root)
+        replacement = by.call(b, root, partial(_capture, b, captures), root.location)
+        if replacement is not None:
+            return _checked(by, root, replacement, b), b.created
+        for unwanted in reversed(b.created):
+            if unwanted.parent is not None:  # or it has gone with a loop around it
+                erase(unwanted)
+    return None
+
+
+def _capture(b: Builder | loop.Builder, captures: Mapping[str, SSAValue], name: str) -> object:
+    if isinstance(b, Builder):
+        return b.tensor(captures[name])
+    return captures[name] if is_buffer(captures[name]) else b.value(captures[name])
+
+
+def _checked(
+    by: Rule, root: Operation, replacement: object, b: Builder | loop.Builder
+) -> list[SSAValue]:
+    fault = partial(by.fault, root.location, root.name)
+    given = replacement if isinstance(replacement, Sequence) else [replacement]
+    if isinstance(b, Builder):
+        values, wanted = [each.value for each in given if isinstance(each, Tensor)], "tensors"
+    else:
+        tiles = [each for each in given if isinstance(each, loop.Value)]
+        values, wanted = [_spread(b, each, root) for each in tiles], "values"
+    if len(values) != len(given):
+        raise fault(f"gave {replacement!r}, not {wanted} or None")
+    if (types := tuple(value.type for value in values)) != tuple(root.result_types):
+        have, want = (", ".join(map(str, each)) for each in (types, root.result_types))
+        raise fault(f"gave {have or 'nothing'} for {want}")
+    if root in _producers([*values, *(operand for op in b.created for operand in op.operands)]):
+        raise fault("uses the result that it replaces")
+    return values
+
+
+def _spread(b: loop.Builder, tile: loop.Value, root: Operation) -> SSAValue:
+    """A scalar, a row or a column can stand for a whole tile, as it can among operands."""
+    if len(root.results) != 1 or is_buffer(root.results[0]):
+        return tile.ssa
+    shape = tile_shape(root.results[0])
+    fits = all(own in (1, size) for own, size in zip(tile.shape, shape, strict=True))
+    return b.broadcast(tile, shape).ssa if fits else tile.ssa
 
 
 def _check_rules(user: str, rules: object) -> None:

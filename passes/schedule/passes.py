@@ -2,58 +2,93 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterator
-from dataclasses import MISSING, field, make_dataclass
-from typing import Any, get_type_hints
+from copy import copy
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.exceptions import VerifyException
 
 from ...dialects import te
 from ...dialects.core import program
 from ...dialects.core.locations import error_at
+from ...dialects.core.operation import require
 from ...dialects.targets.target import target_of
-from ...errors import BrazeError
+from ...dialects.te.well_formed import check_kernel
 from ..rewriting.base import Pass
+from ..rewriting.functions import Function, pass_of, require_name
 from ..rewriting.kernels import call_sites, constant_arguments, replace_kernel
+from ..rewriting.user_errors import defined_at, is_misuse, misuse
 from .primitives import Schedule
 from .primitives.nest import NoContraction, ScheduleError
 
 
-def kernel_pass(
-    name: str, *, scheduled: bool = False
-) -> Callable[[Callable[..., object]], type[Pass]]:
+def kernel_pass(name: str, *, scheduled: bool = False) -> Callable[[Function], type[Pass]]:
     """Make a pass of a function that takes a `Schedule`. Its other parameters become options.
 
     It gets each kernel that has no schedule yet, in plain loops, or with `scheduled` each kernel
-    that has one. A kernel to which it applies no primitive is left to the passes after it, and so
-    is one in which it asks for a contraction that is not there.
+    that has one. A kernel to which it applies no primitive is left to the passes after it, with
+    any change that it made to the stages in `s.kernel`. One in which it asks for a contraction
+    that is not there is left as it was.
     """
-    if not isinstance(name, str):
-        raise BrazeError('a kernel pass needs a name, as in @kernel_pass("my-schedule")')
+    require_name(name, "kernel_pass")
 
-    def define(function: Callable[..., object]) -> type[Pass]:
+    def define(function: Function) -> type[Pass]:
         def run(self: Pass, module: ModuleOp) -> None:
             for op, s in _kernels(module, scheduled):
+                who, before = f"{name}, in @{op.symbol_name}", _Snapshot(s.kernel)
                 try:
                     function(s, **vars(self))
                 except NoContraction:
                     continue
                 except ScheduleError as error:
-                    raise error_at(op, f"{name}, in @{op.symbol_name}: {error}") from None
-                if not scheduled and not s.is_changed:
-                    s.kernel.schedule = None
-                if not scheduled or s.is_changed:
-                    replace_kernel(op, [s.kernel])
+                    raise error_at(op, f"{who}: {error}") from None
+                except Exception as error:
+                    if is_misuse(error, function):
+                        raise misuse(error, op.location, f"{op.name}: {who}") from None
+                    raise
+                try:
+                    _keep_changes(op, s, before, is_checked=bool(defined_at(function)))
+                except VerifyException as error:
+                    raise error_at(op, f"{who}: {error}{defined_at(function)}") from None
 
-        members = {"name": name, "needs_target": True, "run": run}
-        kind = make_dataclass(
-            function.__name__, _options(function), bases=(Pass,), namespace=members, frozen=True
-        )
-        kind.__doc__, kind.__module__ = function.__doc__ or "Change kernels.", function.__module__
-        return kind
+        return pass_of(function, name=name, needs_target=True, run=run)
 
     return define
+
+
+class _Snapshot:
+    """The fields of a kernel's parts, to see afterwards what was assigned to them."""
+
+    def __init__(self, kernel: te.Kernel) -> None:
+        self.kernel = kernel
+        self.parts = {part: _fields(part) for part in (kernel, *kernel.stages)}
+        self.loops = {loop: _fields(loop) for loop in te.loops_in(kernel.schedule or [])}
+
+    def has_new_stages(self, kernel: te.Kernel) -> bool:
+        return kernel is not self.kernel or any(_fields(p) != old for p, old in self.parts.items())
+
+    def has_new_loops(self) -> bool:
+        return any(_fields(loop) != old for loop, old in self.loops.items())
+
+
+def _fields(part: object) -> dict[str, object]:
+    # A rule that makes a stage needless takes it out of these.
+    follow_stages = ("schedule", "body", "prefetches")
+    kept = {name: value for name, value in vars(part).items() if name not in follow_stages}
+    return {name: copy(v) if isinstance(v, list | dict) else v for name, v in kept.items()}
+
+
+def _keep_changes(op: te.KernelOp, s: Schedule, before: _Snapshot, is_checked: bool) -> None:
+    require(isinstance(s.kernel, te.Kernel), "s.kernel must be a Kernel")
+    if not s.is_changed:
+        require(not before.has_new_loops(), "only a primitive, such as s.parallel, changes a loop")
+        if not before.has_new_stages(s.kernel):
+            return
+        if not op.is_scheduled:
+            s.kernel.schedule = None
+    if is_checked:
+        check_kernel(s.kernel)
+    replace_kernel(op, [s.kernel])
 
 
 def _kernels(module: ModuleOp, scheduled: bool) -> Iterator[tuple[te.KernelOp, Schedule]]:
@@ -63,20 +98,3 @@ def _kernels(module: ModuleOp, scheduled: bool) -> Iterator[tuple[te.KernelOp, S
             kernel, calls = op.read(), sites[op.symbol_name]
             known = constant_arguments(calls, program.main_function(module)) if calls else ()
             yield op, Schedule(kernel, target, [kernel.arguments[position] for position in known])
-
-
-def _options(function: Callable[..., object]) -> list[tuple[str, Any, Any]]:
-    """An option without an annotation has the type of its default."""
-    parameters = list(inspect.signature(function).parameters.values())
-    if not parameters:
-        raise BrazeError(f"the kernel pass {function.__name__} must take a schedule")
-    types, options = get_type_hints(function), list[tuple[str, Any, Any]]()
-    for each in parameters[1:]:
-        default: Any = MISSING if each.default is each.empty else each.default
-        if default is MISSING and each.name not in types:
-            raise BrazeError(
-                f"{function.__name__}: give the option {each.name} a type or a default"
-            )
-        option = field(default=default, kw_only=True)
-        options.append((each.name, types.get(each.name, type(default)), option))
-    return options
