@@ -82,3 +82,12 @@ def test_a_path_that_has_moved_is_found(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("In `backends/`: `llvm/emitter.py`, `cpu/jit.py`, `x / 2` and `python a/b.py`.")
     assert missing_paths(page) == ["cpu/jit.py", "a/b.py"]
+
+
+@pytest.mark.parametrize("name", ["expr", "scalar.terms", "te", "loop"])
+def test_each_public_name_below_the_graph_is_listed(name):
+    """The operations are in the generated page, and a dialect is named after its module."""
+    text = (DOCS / "reference" / "kernels.md").read_text("utf-8")
+    listed = {word for code in re.findall(r"`([^`]+)`", text) for word in re.findall(r"\w+", code)}
+    names = {each for each in import_module(f"braze.dialects.{name}").__all__ if each[-2:] != "Op"}
+    assert not names - listed - {name.title(), "BufferType"}
