@@ -1,10 +1,9 @@
 """The processors that a module can be compiled for, and their instructions."""
 
 from .instructions import Instruction
-from .parallel_work import MIN_BALANCED_WORK, MIN_PARALLEL_WORK
 from .target import CACHE_LINE_BYTES, GPU_VECTOR_BYTES, GPU_VECTOR_ELEMENTS, WARP_THREADS, Target
 
 __all__ = [
-    "CACHE_LINE_BYTES", "GPU_VECTOR_BYTES", "GPU_VECTOR_ELEMENTS", "MIN_BALANCED_WORK",
-    "MIN_PARALLEL_WORK", "WARP_THREADS", "Instruction", "Target",
+    "CACHE_LINE_BYTES", "GPU_VECTOR_BYTES", "GPU_VECTOR_ELEMENTS", "WARP_THREADS", "Instruction",
+    "Target",
 ]  # fmt: skip

@@ -1,7 +1,7 @@
 """The processor that a module is compiled for: its registers, caches and instructions.
 
-The thresholds of the cost model and of the schedulers are no part of it. They are the same for
-every target, and each stands beside the code that uses it.
+The thresholds of the cost model and of the schedulers are no part of it. passes/analysis/cost
+derives its numbers from the target, and each scheduler's own stand beside the code that uses them.
 """
 
 from __future__ import annotations

@@ -26,7 +26,7 @@ class Access:
     """A load or a store."""
 
     offset: Size
-    """Without the clamps that peeling removes."""
+    """In elements. A clamp, as at a padded edge, is left out: peeling the loop removes it."""
     scattered: frozenset[str] = frozenset()
     """The axes along which a data-dependent index changes."""
 

@@ -1,4 +1,10 @@
-"""Which stages of an aligned kernel share loops."""
+"""Which stages of a kernel share loops, once `--align-axes` has named their axes.
+
+A nest is a stage with the reductions that it alone reads, such as a matmul with its bias. The axes
+that several nests all have, and read each other along, are their shared axes. A slice is what one
+index of those selects. In a softmax of `x[i, j]` along `j`, the maximum, the exponentials, their
+sum and the quotients are four nests. They share `i`, and each `x[i, :]` is a slice.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +13,7 @@ from dataclasses import dataclass
 
 from ...dialects.core.sizes import expr
 from ...dialects.scalar import terms
-from ...dialects.scalar.terms import Load, Term
+from ...dialects.scalar.terms import Load, Source, Term
 from ...dialects.te import Kernel, Stage
 from ...dialects.te.serial_legality import line_axes
 
@@ -41,6 +47,15 @@ class Nest:
     @property
     def has_contraction(self) -> bool:
         return any(map(factors, self.stages))
+
+    @property
+    def sources(self) -> set[Source]:
+        """What its stages load, the results of its own reductions included."""
+        return {load.source for stage in self.stages for load in stage.loads()}
+
+    @property
+    def nbytes(self) -> expr.Size:
+        return expr.total(result.spec.nbytes for result in self.head.results)
 
     @property
     def work(self) -> int:

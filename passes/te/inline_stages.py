@@ -17,13 +17,12 @@ from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Load, Source, Term
 from ...dialects.te import Kernel, Stage
 from ...dialects.te.definition import numbered_axes
+from ..analysis.cost import CHEAP
 from ..analysis.nests import factors
 from ..rewriting.base import Pass
 from ..rewriting.kernels import transform_kernels
 from .sinks import add_sinks, remove_needless_sinks
 
-# Work of about this many instructions costs no more to repeat than to store and load again.
-CHEAP = 4
 # Bounds on the copies of a stage and on the length of an index keep the code linear in the graph.
 MAX_COPIES = 16
 MAX_INDEX_TEXT = 400

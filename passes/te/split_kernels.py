@@ -1,4 +1,4 @@
-"""Keeping the promise that a kernel is one parallel loop nest with small intermediates."""
+"""Cutting a kernel until each part is one parallel loop nest with small intermediates."""
 
 from __future__ import annotations
 
@@ -11,25 +11,17 @@ from xdsl.rewriter import Rewriter
 from ...dialects import graph
 from ...dialects.core.sizes import expr
 from ...dialects.scalar.terms import Source
-from ...dialects.targets.target import is_for_gpu
 from ...dialects.te import Kernel, Output, Stage
-from ..analysis.nests import Nest, find_nests, shared_axes
+from ..analysis.cost import CostModel, objection_to_merging, sketch_of
+from ..analysis.nests import Nest, find_nests
 from ..rewriting.base import Pass
 from ..rewriting.kernels import Names, call_before, call_sites, replace_kernel, unscheduled_kernels
 from .align_axes import align_axes
 
-# These are the last resort for groups from any source, so they are looser than what the default
-# fusion policy asks of its own.
-
-# The most elements that a thread keeps for one row of one stage: 1 MiB of f32, about an L2 cache.
-MAX_ROW_ELEMENTS = 1 << 18
-# Work of up to this many scalar instructions takes about as long as waking a thread.
-SERIAL_WORK = 1 << 16
-# A contraction needs a few register tiles of rows to reuse its other operand and to share out.
-MIN_CONTRACTION_ROWS = 16
-# On a GPU, a block takes up to 32 of those rows, and fewer blocks than this leave most of it idle.
-MIN_GPU_CONTRACTION_ROWS = 32 * 32
-# Each stage is checked against those before it, so this bounds the time for a huge group.
+# A kernel is cut only if it would take this many times as long as its parts. Whoever made the
+# group may know better than the cost model, and the default fusion policy has already asked it.
+SLACK = 2
+# Each nest is checked against those before it, so this bounds the time for a huge group.
 MAX_NESTS = 32
 
 
@@ -40,17 +32,18 @@ class SplitKernels(Pass):
         te.kernel @k { %sum = (j) reduce (i) ...        te.kernel @k_0 { %sum = ... }
                        %y = (i, j) { ... %sum[i] } }    te.kernel @k_1(%sum) { %y = ... }
 
-    This is why any group lowers correctly, a hand-written one too.
+    This is why any group lowers correctly, a hand-written one too. A kernel is also cut where the
+    cost model finds it more than twice as slow as its parts. One that is too small for threads
+    stays whole.
     """
 
     name = "split-kernels"
 
     def run(self, module: ModuleOp) -> None:
-        sites, names = call_sites(module), Names(module)
-        min_rows = MIN_GPU_CONTRACTION_ROWS if is_for_gpu(module) else MIN_CONTRACTION_ROWS
+        sites, names, costs = call_sites(module), Names(module), CostModel.of(module)
         for op in unscheduled_kernels(module):
             kernel = op.read()
-            groups = _keep_writers_together(kernel, _partition(find_nests(kernel), min_rows))
+            groups = _keep_writers_together(kernel, _partition(find_nests(kernel), costs))
             if len(groups) > 1 and not kernel.serial_outputs():
                 split_kernel(op, kernel, groups, sites[kernel.name], names)
 
@@ -82,7 +75,11 @@ def split_kernel(
 
 
 class _Part:
-    """Some stages as a kernel. It gives the whole kernel's results by number, and stages' too."""
+    """Some stages as a kernel.
+
+    `takes` has its arguments. `gives` has its results: the number of a result of the whole kernel,
+    or a stage's result that a later part reads.
+    """
 
     def __init__(self, whole: Kernel, stages: list[Stage], needed: list[Source], name: str) -> None:
         own = {result: stage for stage in stages for result in stage.results}
@@ -101,23 +98,26 @@ class _Part:
         )
 
 
-def _partition(nests: list[Nest], min_rows: int) -> list[list[Stage]]:
+def _partition(nests: list[Nest], costs: CostModel) -> list[list[Stage]]:
     """Add each nest to the last group if they still make one kernel."""
-    produced = {result for nest in nests for stage in nest.stages for result in stage.results}
-    shared_by_heaviest = max(nests, key=lambda nest: nest.work).axes.keys() if nests else set()
+    produced = _made_by(nests)
+    heaviest_axes = max(nests, key=lambda nest: nest.work).axes.keys() if nests else set()
 
     def is_side_input(nest: Nest) -> bool:
-        inner = {result for stage in nest.stages for result in stage.results}
-        sources = {load.source for stage in nest.stages for load in stage.loads()}
-        return sources & produced <= inner and not nest.axes.keys() >= shared_by_heaviest
+        is_first = nest.sources & produced <= _made_by([nest])
+        return is_first and not nest.axes.keys() >= heaviest_axes
 
     groups: list[list[Nest]] = []
-    # A small side input in the middle would cut a run of nests that belong together.
+    # A nest that reads no other and has fewer axes, such as a computed bias, goes first. In the
+    # middle it would part nests that belong together.
     for nest in sorted(nests, key=lambda nest: not is_side_input(nest)):
-        if groups and _is_one_kernel([*groups[-1], nest], min_rows):
+        if groups and _is_one_kernel([groups[-1], [nest]], costs):
             groups[-1].append(nest)
         else:
             groups.append([nest])
+    # The first few nests may be a poor kernel although all of them are a good one.
+    if len(groups) > 2 and _is_one_kernel(groups, costs):
+        groups = [nests]
     return [[stage for nest in group for stage in nest.stages] for group in groups]
 
 
@@ -135,18 +135,26 @@ def _keep_writers_together(kernel: Kernel, groups: list[list[Stage]]) -> list[li
     return joined
 
 
-def _is_one_kernel(nests: list[Nest], min_contraction_rows: int) -> bool:
+def _is_one_kernel(parts: list[list[Nest]], costs: CostModel) -> bool:
+    nests = [nest for part in parts for nest in part]
     if len(nests) > MAX_NESTS:
         return False
-    sizes = [size for nest in nests for stage in nest.stages for size in stage.all_axes.values()]
-    if sum(nest.work for nest in nests) <= SERIAL_WORK and not expr.symbols(*sizes):
+    together = sketch_of(nests)
+    work = expr.total(step.work for step in together.steps)
+    if isinstance(work, int) and not costs.is_worth_threads(work):
         return True
-    rows = expr.hint(expr.product(shared_axes(nests).values()))
-    row = max(expr.hint(nest.head.size) for nest in nests[:-1]) // max(rows, 1)
-    if any(nest.has_contraction for nest in nests):
-        return rows >= min_contraction_rows and row <= MAX_ROW_ELEMENTS
-    if rows > 1:
-        return row <= MAX_ROW_ELEMENTS
-    # A single row is as serial as its reduction, and is better off staying in the cache.
-    is_reduced_whole = any(nest.reductions and not nest.axes for nest in nests)
-    return is_reduced_whole and all(expr.hint(n.head.size) <= MAX_ROW_ELEMENTS for n in nests)
+    # With no shared axis, only the nests around a reduction of a whole tensor stay together. That
+    # reduction runs on one thread anyway, and the tensor then stays in its cache.
+    if together.slices == 1 and not any(nest.reductions and not nest.axes for nest in nests):
+        return False
+    read = {each for part in parts for each in _read_by(part) - _made_by(part)}
+    passed = expr.total(source.spec.nbytes for source in read & _made_by(nests))
+    return not objection_to_merging(costs, together, map(sketch_of, parts), passed, SLACK)
+
+
+def _read_by(nests: list[Nest]) -> set[Source]:
+    return {source for nest in nests for source in nest.sources}
+
+
+def _made_by(nests: list[Nest]) -> set[Source]:
+    return {result for nest in nests for stage in nest.stages for result in stage.results}

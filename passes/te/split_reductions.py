@@ -13,23 +13,15 @@ from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.dtypes import DType
 from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Source, Term
-from ...dialects.targets.target import is_for_gpu
 from ...dialects.te import Kernel, Merge, Stage
-from ..analysis.nests import factors, find_nests, work
+from ..analysis.cost.model import MAX_RESULTS, MIN_LENGTH, MIN_PARTS, CostModel
+from ..analysis.nests import factors, find_nests, open_work
 from ..rewriting.base import Pass
 from ..rewriting.kernels import Names, call_sites, unscheduled_kernels
 from .split_kernels import split_kernel
 
-# More results than this give the threads enough to share as they are.
-MAX_RESULTS = 64
-# A GPU needs many more. A second launch pays from about this length on.
-MAX_GPU_RESULTS, MIN_GPU_EXTENT = 4096, 8192
-# In scalar instructions: each part must be worth a task, and all of them a second kernel.
-MIN_PART_WORK = 1 << 15
-MIN_PARTS = 8
-MAX_PARTS = 256
-# The fewest terms in a part. It ends by folding its lanes, which takes a merge many times over.
-MIN_LENGTH, MIN_MERGE_LENGTH = 64, 1024
+# The fewest terms in a merge's part. It ends by folding its lanes, which merges many times over.
+MIN_MERGE_LENGTH = 1024
 # A sum's error grows with its length. This many equal f32 terms are off by about 2e-5.
 ACCURATE_LENGTH = 2048
 # Neighbouring terms are added in vectors, which makes at least this many separate sums of them.
@@ -53,10 +45,10 @@ class SplitReductions(Pass):
     name = "split-reductions"
 
     def run(self, module: ModuleOp) -> None:
-        sites, names = call_sites(module), Names(module)
+        sites, names, costs = call_sites(module), Names(module), CostModel.of(module)
         for op in unscheduled_kernels(module):
             kernel = op.read()
-            if len(find_nests(kernel)) == 1 and (parts := _split_all(kernel, is_for_gpu(module))):
+            if len(find_nests(kernel)) == 1 and (parts := _split_all(kernel, costs)):
                 rest = [stage for stage in kernel.stages if stage not in parts]
                 split_kernel(
                     op, kernel, [*([each] for each in parts), rest], sites[kernel.name], names
@@ -71,12 +63,12 @@ class _Cut(NamedTuple):
     left_over: Size
 
 
-def _split_all(kernel: Kernel, is_gpu: bool) -> list[Stage]:
+def _split_all(kernel: Kernel, costs: CostModel) -> list[Stage]:
     """Split the stages that gain by it, and return those that compute the parts."""
     parts = []
     for stage in [stage for stage in kernel.stages if stage.reduced]:
         axis, _ = max(stage.reduced.items(), key=lambda item: expr.hint(item[1]))
-        if cut := _cut(stage, axis, is_gpu):
+        if cut := _cut(stage, axis, costs):
             wide, *rounding = _in_f32(stage)
             stages = [*_split(wide, axis, cut), *rounding]
             position = kernel.stages.index(stage)
@@ -85,9 +77,10 @@ def _split_all(kernel: Kernel, is_gpu: bool) -> list[Stage]:
     return parts
 
 
-def _cut(stage: Stage, axis: str, is_gpu: bool) -> _Cut | None:
+def _cut(stage: Stage, axis: str, costs: CostModel) -> _Cut | None:
     extent = stage.reduced[axis]
-    if (count := _part_count(stage, extent, is_gpu)) >= MIN_PARTS:
+    shortest = MIN_MERGE_LENGTH if isinstance(stage.combiner, Merge) else MIN_LENGTH
+    if (count := costs.reduction_parts(stage.size, extent, open_work(stage), shortest)) > 1:
         return _Cut(count, extent // count, extent % count)
     if factors(stage) or not _adds_f32(stage):
         return None
@@ -109,17 +102,6 @@ def _adds_f32(stage: Stage) -> bool:
         for term in terms.in_order(stage.merge_terms())
         if term.dtype is DType.F32
     )
-
-
-def _part_count(stage: Stage, extent: Size, is_gpu: bool) -> int:
-    if not isinstance(stage.size, int):
-        return 1
-    if not isinstance(extent, int):  # It may be long, and one block is a small share of a GPU.
-        return MAX_GPU_RESULTS // stage.size if is_gpu and 0 < stage.size <= MAX_RESULTS else 1
-    if stage.size > (MAX_GPU_RESULTS if is_gpu and extent >= MIN_GPU_EXTENT else MAX_RESULTS):
-        return 1
-    length = MIN_MERGE_LENGTH if isinstance(stage.combiner, Merge) else MIN_LENGTH
-    return min(work(stage) // MIN_PART_WORK, extent // length, MAX_PARTS)
 
 
 def _in_f32(stage: Stage) -> list[Stage]:

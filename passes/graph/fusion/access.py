@@ -1,4 +1,8 @@
-"""How an operation reads its operands, found from its definition and never from its name."""
+"""How an operation reads its operands, found from its definition and never from its name.
+
+The definition gives one element of the result in terms of loads. `y[i, j] = x[j]` is a view that
+reads `x` repeatedly, and its axis `j` is a link: it passes whole from the operand to the result.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
 from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Shape, Size
 from ....dialects.core.types.values import spec_of
 from ....dialects.graph import Primitive
 from ....dialects.scalar import terms
@@ -42,17 +47,17 @@ class Reading(Enum):
 class Link(NamedTuple):
     """An axis that passes whole from an operand to the result, with its stride in each."""
 
-    extent: int
-    operand_stride: int
-    result_stride: int
+    extent: Size
+    operand_stride: Size
+    result_stride: Size
 
 
 class Read(NamedTuple):
-    """One operand, as one result reads it. Open sizes count as their hints."""
+    """One operand, as one result reads it."""
 
     how: Reading
     elements: int
-    """How many are read, repeats included."""
+    """How many are read, repeats included. Open sizes count as their hints."""
     links: tuple[Link, ...]
     slides: bool = False
     """Whether one index moves with several axes, as under a convolution's window."""
@@ -71,7 +76,9 @@ class Behaviour(NamedTuple):
     reads: tuple[tuple[Read, ...], ...]
     """For each result, for each operand."""
     is_store_map: bool
-    """Whether it can be done by storing its operands in other places."""
+    """Whether it can be done by storing its operands in other places, as a concat can."""
+    reduced: Shape
+    """The extents of the axes that it reduces."""
 
     @property
     def is_reshape(self) -> bool:
@@ -81,20 +88,22 @@ class Behaviour(NamedTuple):
 
 def study(op: Primitive) -> Behaviour:
     sources = [Source(spec_of(operand)) for operand in op.operands]
-    # The pieces of a wide split mostly look alike, and one of each shape tells enough.
+    # A split may have thousands of results, so only one of each shape is studied.
     samples = {spec_of(result): result.index for result in op.results}
     stages = {spec: stage_of(op, sources, result) for spec, result in samples.items()}
     reads = {spec: _reads(stage, sources) for spec, stage in stages.items()}
     kind = max(map(_kind, stages.values()))
     cost = max(terms.cost(stage.values) for stage in stages.values()) if kind > Kind.JOIN else 0
     is_store_map = bool(sources) and op.destination(0, (0,) * sources[0].spec.rank) is not None
-    return Behaviour(kind, cost, tuple(reads[spec_of(each)] for each in op.results), is_store_map)
+    by_result = tuple(reads[spec_of(each)] for each in op.results)
+    reduced = tuple(next(iter(stages.values())).reduced.values())
+    return Behaviour(kind, cost, by_result, is_store_map, reduced)
 
 
 def _kind(stage: Stage) -> Kind:
     loads = stage.loads()
     if stage.combiner:
-        # What is read once for the whole reduction, as a row's maximum is, does not count.
+        # What is read once for the whole reduction, as a softmax's maximum is, does not count.
         moving = [x for x in loads if not terms.free_variables([x]).isdisjoint(stage.reduced)]
         return Kind.CONTRACTION if len(moving or loads) > 1 else Kind.REDUCTION
     if any(load.operands for load in loads):
@@ -135,10 +144,10 @@ def _read(stage: Stage, load: Load, guarded: frozenset[str]) -> Read:
     if load.operands:
         return Read(Reading.INDIRECT, steps, ())
     if _is_in_place(stage, load):
-        return Read(Reading.IN_PLACE, size, (Link(size, 1, 1),))
+        return Read(Reading.IN_PLACE, size, (Link(load.source.spec.size, 1, 1),))
     if not size or not steps:
         return Read(Reading.ONCE, 0, ())
-    # Along a guarded axis an operand is read for its own stretch only, however short that is.
+    # A guarded axis repeats nothing: a concat reads each piece only along its part of the axis.
     moving = expr.variables(*load.index) | guarded
     if any(axis not in moving and extent != 1 for axis, extent in stage.all_axes.items()):
         slides = any(len(expr.variables(index)) > 1 for index in load.index)
@@ -158,7 +167,7 @@ def _links(stage: Stage, load: Load) -> tuple[Link, ...]:
     result_strides = dict(zip(stage.axes, expr.strides(tuple(stage.axes.values())), strict=True))
     shape = load.source.shape
     return tuple(
-        Link(expr.hint(extent), expr.hint(stride), expr.hint(result_strides[axis]))
+        Link(extent, stride, result_strides[axis])
         for index, extent, stride in zip(load.index, shape, expr.strides(shape), strict=True)
         if (axis := expr.as_variable(index)) and stage.axes.get(axis) == extent
     )

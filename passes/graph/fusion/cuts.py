@@ -1,4 +1,9 @@
-"""Cutting a region that exceeds the limits into groups, where few values are live."""
+"""Cutting a region that exceeds the limits into groups, where few values are live.
+
+The region is put in depth-first order and cut into stretches that each fit. A value that is live
+across a cut must be stored, so each cut goes where the fewest are. With a limit of 15, a chain of
+diamonds of 11 operations is cut between the diamonds, where one value is live, and not inside one.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +40,7 @@ def cut_to_fit(region: list[Node], limits: Limits) -> Iterator[list[Node]]:
 
 
 def _longest_fit(nodes: list[Node], start: int, limits: Limits) -> int:
-    """Where the longest stretch from `start` ends, of which every beginning is within limits."""
+    """How far a group that begins at `start` can grow before it first exceeds a limit."""
     end = min(start + (limits.operations or len(nodes)), len(nodes))
     if limits.arguments:
         inside: set[Node] = set()

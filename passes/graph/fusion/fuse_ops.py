@@ -1,4 +1,4 @@
-"""The pass: a policy decides within the legal, and the rewrite records the decision."""
+"""The pass: a policy chooses among the legal groups, and each becomes a `graph.fusion`."""
 
 from __future__ import annotations
 
@@ -11,14 +11,15 @@ from xdsl.ir import Block, Operation
 from ....dialects.core.program import functions
 from ....dialects.graph import FusionOp
 from ....errors import BrazeError
+from ...analysis.cost import CostModel
 from ...pipelines import DEFAULT_MAX_DEPTH
 from ...rewriting.base import Pass
 from . import report
 from .dataflow import nodes_of
+from .default_policy import SharedRows
 from .partition import Limits, Partition
 from .policy import policy_named
 from .rewrite import wrap_groups
-from .shared_rows import SharedRows
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,9 @@ class FuseOps(Pass):
 
     def decisions(self, module: ModuleOp) -> Iterator[tuple[Block, Partition]]:
         """The groups of each block. Deciding them changes nothing."""
-        policy = policy_named(self.policy)
+        policy, costs = policy_named(self.policy), CostModel.of(module)
         for block in [each for function in functions(module) for each in _blocks(function)]:
-            partition = Partition(nodes_of(block), Limits(self.max_depth, self.max_args))
+            partition = Partition(nodes_of(block), Limits(self.max_depth, self.max_args), costs)
             policy.decide(partition)
             yield block, partition
 

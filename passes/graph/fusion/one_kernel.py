@@ -1,7 +1,13 @@
-"""Whether some stages would make one good kernel.
+"""Whether some stages can be one kernel, and what that kernel would be like.
 
-Lowering inlines a stage into its readers if that recomputes nothing or little. It keeps any other
-in a buffer for a few rows at a time, which works only if the stages from there on share rows.
+Lowering inlines a stage into its readers if that repeats little or no work. Any other stage is
+kept: it is computed into a buffer, a few slices at a time, which needs the stages from there on to
+share axes. In `e = exp(x); e / sum(e, axis=1)`, `e` is costly and read twice, so it is kept, and
+all three share axis 0. In `e + transpose(e)` it is kept too, but no axis is shared.
+
+This file foresees that much, because lowering every group that is tried would take far longer. It
+rules out the shapes that lowering has no good form for, whatever their sizes. For the rest it makes
+a `Sketch`, and the cost model decides.
 """
 
 from __future__ import annotations
@@ -9,19 +15,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from enum import IntEnum, auto
+from functools import cached_property
 from operator import attrgetter
 
-from ...te.inline_stages import CHEAP
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
+from ...analysis.cost import CHEAP, CostModel, Factor, Sketch, Step, objection_to_merging
 from .access import Kind, Reading
-from .rows import Row, Tie, backwards, carried, shared_rows
+from .shared_axes import Axis, Use, backwards, carried, shared_axes
 from .stages import Stage
-
-# What a thread reads for every block of rows must stay in its second-level cache.
-CACHE_BYTES = 256 * 1024
-# Fewer rows than this do not keep several threads busy.
-ROWS_FOR_THREADS = 8
-# A contraction needs a register tile of rows for each of several threads.
-ROWS_FOR_CONTRACTIONS = 32
 
 
 class Work(IntEnum):
@@ -37,10 +39,14 @@ class Work(IntEnum):
 _OWN_WORK = {Kind.VIEW: Work.VIEW, Kind.JOIN: Work.MOVEMENT}
 
 
-def objection(stages: Iterable[Stage]) -> str | None:
-    """Why the stages should not be one group, if there is a reason."""
-    draft = _Draft(stages)
-    return next(draft.operand_objections(), None) or next(draft.row_objections(), None)
+def objection(producers: list[Stage], consumers: list[Stage], costs: CostModel) -> str | None:
+    """Why two groups of stages should not become one, if there is a reason."""
+    draft = _Draft(producers + consumers)
+    if (reason := next(draft.objections(), None)) or not draft.looped:
+        return reason
+    apart = (_Draft(stages).sketch() for stages in (producers, consumers))
+    passed = expr.total(each.nbytes for each in producers if not each.readers.isdisjoint(consumers))
+    return objection_to_merging(costs, draft.sketch(), apart, passed)
 
 
 class _Draft:
@@ -48,26 +54,35 @@ class _Draft:
 
     def __init__(self, stages: Iterable[Stage]) -> None:
         ordered = sorted(stages, key=attrgetter("position"))
-        self.inputs: dict[Stage, list[Tie]] = {stage: [] for stage in ordered}
-        self.uses: dict[Stage, list[Tie]] = {stage: [] for stage in ordered}
+        self.inputs: dict[Stage, list[Use]] = {stage: [] for stage in ordered}
+        self.uses: dict[Stage, list[Use]] = {stage: [] for stage in ordered}
         """Without the movement at the end, which only changes where results are stored."""
         for stage in reversed(ordered):
             if stage.is_store_map and not self.uses[stage]:
                 continue
             inside = stage.sources.keys() & self.inputs.keys()
             for source in sorted(inside, key=attrgetter("position")):
-                ties = [Tie(source, stage, read) for read in stage.sources[source]]
-                self.inputs[stage] += ties
-                self.uses[source] += ties
+                uses = [Use(source, stage, read) for read in stage.sources[source]]
+                self.inputs[stage] += uses
+                self.uses[source] += uses
         self.work: dict[Stage, Work] = {}
         self.cost: dict[Stage, float] = {}
-        """Of computing an element again, which is out of the question after a reduction."""
+        """Of computing an element again. It is infinite after a reduction."""
         self.kept: list[Stage] = []
         for stage in ordered:
             self._add(stage)
+        self.looped = self.kept or [
+            stage
+            for stage, uses in self.uses.items()
+            if any(use.reader.reduces for use in uses) and self._is_stored(stage)
+        ]
+        """The stages with loops of their own, which meet their readers' only in the shared axes."""
+
+    def _is_stored(self, stage: Stage) -> bool:
+        return len({use.reader for use in self.uses[stage]}) < len(stage.readers)
 
     def _add(self, stage: Stage) -> None:
-        sources = [tie.source for tie in self.inputs[stage]]
+        sources = [use.source for use in self.inputs[stage]]
         own = _OWN_WORK.get(stage.kind, Work.ARITHMETIC)
         work = max([own, *(self.work[source] for source in sources)])
         if stage.kind is Kind.CONTRACTION:
@@ -80,20 +95,35 @@ class _Draft:
         if stage.size == 1 and cost < math.inf:
             cost = 0  # Lowering always inlines it, and it then moves out of the loops.
         self.cost[stage] = cost
-        is_reread = sum(tie.read.elements for tie in self.uses[stage]) > stage.size
-        is_nested = cost == math.inf and any(tie.reader.reduces for tie in self.uses[stage])
+        is_reread = sum(use.read.elements for use in self.uses[stage]) > expr.hint(stage.size)
+        is_nested = cost == math.inf and any(use.reader.reduces for use in self.uses[stage])
         if is_nested or (is_reread and cost > CHEAP):
             self.kept.append(stage)
 
-    def operand_objections(self) -> Iterator[str]:
-        for source, ties in self.uses.items():
-            is_stored = len({tie.reader for tie in ties}) < len(source.readers)
-            for tie in ties:
-                if reason := self._objection_to_read(tie, is_stored):
+    def objections(self) -> Iterator[str]:
+        for source, uses in self.uses.items():
+            is_stored = self._is_stored(source)
+            for use in uses:
+                if reason := self._objection_to_use(use, is_stored):
                     yield reason
+        if not self.kept:
+            return
+        slices = math.prod(expr.hint(axis.extent) for axis in self.axes)
+        for stage in self.kept:
+            is_statistic = self.cost[stage] == math.inf and expr.hint(stage.size) > slices
+            if is_statistic and any(map(_broadcasts, self.uses[stage])):
+                yield "a reduction's result is broadcast along an axis that the rest would share"
+        reducing = [stage for stage in self.uses if stage.reduces]
+        if not self.axes and not any(stage.size == 1 for stage in (*reducing, *self.kept)):
+            yield "the stages share no axis, so a whole tensor would be stored between them"
+        for stage in reducing:
+            if stage.kind is Kind.CONTRACTION and self.axes:
+                innermost = min(expr.hint(axis.strides[stage]) for axis in self.axes)
+                if innermost * slices != expr.hint(stage.size):
+                    yield "the shared axes are not the contraction's outer axes"
 
-    def _objection_to_read(self, tie: Tie, is_stored: bool) -> str | None:
-        source, reader, read = tie
+    def _objection_to_use(self, use: Use, is_stored: bool) -> str | None:
+        source, reader, read = use
         work, is_reduced = self.work[source], self.cost[source] == math.inf
         if read.how is Reading.INDIRECT and work > Work.VIEW:
             return "a gather needs its whole table in memory"
@@ -109,43 +139,23 @@ class _Draft:
             return None
         if source not in self.kept:
             return "the broadcast value is needed outside the group too" if is_stored else None
-        # Repeats along the innermost axes alone come from one computation for each row.
-        repeats = read.elements // source.size
-        if any(link.result_stride < repeats for link in read.links):
+        # A value that is repeated only along the innermost axes is computed once for each slice.
+        repeats = read.elements // expr.hint(source.size)
+        if any(expr.hint(link.result_stride) < repeats for link in read.links):
             return "a costly producer would be recomputed under a broadcast"
         return None
 
-    def row_objections(self) -> Iterator[str]:
-        if not self.kept:
-            return
-        rows = self._rows()
-        count = math.prod(row.extent for row in rows)
-        reducing = [stage for stage in self.uses if stage.reduces]
-        for stage in self.kept:
-            is_statistic = self.cost[stage] == math.inf
-            if is_statistic and stage.size > count and any(map(_broadcasts, self.uses[stage])):
-                yield "a statistic is broadcast across the rows that the rest of the group keeps"
-        if not rows and not any(stage.size == 1 for stage in (*reducing, *self.kept)):
-            yield "the stages share no rows, so a whole tensor would be stored between them"
-        largest = max(
-            each.nbytes for stage in reducing + self.kept for each in (stage, *stage.sources)
-        )
-        if count < ROWS_FOR_THREADS and largest > count * CACHE_BYTES:
-            yield "the rows are too few and too long to share among threads"
-        for stage in reducing:
-            if stage.kind is Kind.CONTRACTION:
-                yield from _contraction_objections(stage, rows, count)
-
-    def _rows(self) -> list[Row]:
-        """The rows of the reductions, the kept stages and all that follows from them."""
-        bound = dict.fromkeys(self.kept)
-        ties: list[Tie] = []
+    @cached_property
+    def axes(self) -> list[Axis]:
+        """Those shared by the reductions, the looped stages and all that follows from them."""
+        bound = dict.fromkeys(self.looped)
+        uses: list[Use] = []
         for stage, inputs in self.inputs.items():
-            tied = [tie for tie in inputs if tie.source in bound]
-            ties += tied
-            if tied or stage.reduces:
+            following = [use for use in inputs if use.source in bound]
+            uses += following
+            if following or stage.reduces:
                 bound[stage] = None
-        # A statistic of a tensor belongs to the same row wherever else that tensor is read.
+        # Stages that read the tensor that another reduces, as `x - max(x)` does, keep in step.
         reduced = {
             source: stage
             for stage in bound
@@ -156,23 +166,45 @@ class _Draft:
             for stage in bound:
                 for read in stage.sources.get(source, ()):
                     if stage.kind is Kind.REDUCTION or read.how is Reading.IN_PLACE:
-                        ties.append(Tie(source, stage, read))
-        return shared_rows(list(bound), ties)
+                        uses.append(Use(source, stage, read))
+        return shared_axes(list(bound), uses) if self.looped else []
+
+    def sketch(self) -> Sketch:
+        steps: list[Step] = []
+        inlined: dict[Stage, Size] = {}  # the work that a stage adds to each of its readers
+        for stage, uses in self.uses.items():
+            if stage.is_store_map and not uses and not stage.sources.keys().isdisjoint(self.uses):
+                continue
+            factors = tuple(self._factors(stage))
+            each = 1 if factors else stage.cost + len(stage.sources.keys() - inlined.keys())
+            work = stage.size * expr.product(stage.reduced) * each
+            work += expr.total(inlined[source] for source in stage.sources if source in inlined)
+            is_buffered = self._is_buffered(stage)
+            if uses and not (stage.reduces or is_buffered or self._is_stored(stage)):
+                inlined[stage] = work
+            else:
+                reduced = max(stage.reduced, key=expr.hint, default=1)
+                work += stage.size  # the stores
+                steps.append(Step(work, stage.size, stage.nbytes, is_buffered, reduced, factors))
+        slices = expr.product(axis.extent for axis in self.axes)
+        return Sketch(tuple(steps), slices if self.looped else None)
+
+    def _is_buffered(self, stage: Stage) -> bool:
+        """Of a reduction and cheap work on its result, such as `x - mean`, only the first is."""
+        readers = [use.reader for use in self.uses[stage]]
+        if stage.reduces:
+            return any(each in self.kept for each in (stage, *readers))
+        is_factor = any(reader.kind is Kind.CONTRACTION for reader in readers)
+        return stage in self.kept and (is_factor or stage.cost > CHEAP)
+
+    def _factors(self, stage: Stage) -> Iterator[Factor]:
+        reads = [(source, read) for source, reads in stage.sources.items() for read in reads]
+        if stage.kind is Kind.CONTRACTION and any(r.how is Reading.REPEATED for _, r in reads):
+            for source, read in reads:
+                links = backwards(read.links)
+                own = [a.extent for a in self.axes if carried(links, a.strides[stage], a.extent)]
+                yield Factor(source.nbytes, expr.product(own))
 
 
-def _broadcasts(tie: Tie) -> bool:
-    return tie.read.how is Reading.REPEATED and not tie.reader.reduces
-
-
-def _contraction_objections(stage: Stage, rows: list[Row], count: int) -> Iterator[str]:
-    """A contraction shares a kernel with other stored stages one block of rows at a time."""
-    if count < ROWS_FOR_CONTRACTIONS:
-        yield "the contraction has too few rows to share among threads in blocks"
-    elif min(row.strides[stage] for row in rows) * count != stage.size:
-        yield "the shared rows are not the contraction's outer axes"
-    for source, reads in stage.sources.items():
-        for read in reads:
-            links = backwards(read.links)
-            own = [row.extent for row in rows if carried(links, row.strides[stage], row.extent)]
-            if source.nbytes > math.prod(own) * CACHE_BYTES:
-                yield "the contraction's operand would not stay in cache between blocks of rows"
+def _broadcasts(use: Use) -> bool:
+    return use.read.how is Reading.REPEATED and not use.reader.reduces

@@ -1,4 +1,9 @@
-"""Legality: which nodes may share a group. No policy can get past these rules."""
+"""Legality: which nodes may share a group. No policy can get past these rules.
+
+A merge must keep the limits and make no cycle. With `a -> b -> c` and `a -> c`, the group `{a, c}`
+would both feed `b` and wait for it. To find such a path quickly, each group has a level that never
+falls along an edge, so only groups between the levels of those being merged need to be searched.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +13,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import NamedTuple
 
+from ...analysis.cost import CostModel
 from .dataflow import Edge, Node, arguments_of
 
 # The edges that a search for a cycle may follow for each group merged. It keeps fusion linear.
@@ -28,7 +34,6 @@ class Group:
     nodes: list[Node]
     last: Node
     level: int
-    """No edge leads to a lower level, so a search for a cycle can stay between two levels."""
     producers: dict[Group, list[Edge]] = field(default_factory=dict, repr=False)
     consumers: dict[Group, list[Edge]] = field(default_factory=dict, repr=False)
 
@@ -46,9 +51,11 @@ class _Placement(NamedTuple):
 class Partition:
     """The nodes of a block in groups, each alone at first, that never form a cycle."""
 
-    def __init__(self, nodes: list[Node], limits: Limits) -> None:
+    def __init__(self, nodes: list[Node], limits: Limits, costs: CostModel | None = None) -> None:
         self.nodes = nodes
         self.limits = limits
+        self.costs = costs or CostModel()
+        """The cost model of the module's target, for a policy to ask."""
         self.reasons: dict[Edge, str] = {}
         """Why a policy left an edge unfused, for the remarks."""
         self._groups = [Group([node], node, node.position) for node in nodes]
@@ -80,7 +87,7 @@ class Partition:
         outcome = self._place(groups)
         if isinstance(outcome, str):
             return False
-        # Union by size: a node changes its group only when that at least doubles in weight.
+        # Union by size: the smaller groups move, so no node moves more than log n times.
         kept = max(groups, key=_weight)
         for group in groups:
             if group is not kept:
@@ -121,7 +128,7 @@ class Partition:
             count = len(arguments_of([node for group in groups for node in group.nodes]))
             if count > most_arguments:
                 return f"the group would have {count} arguments, and max-args is {most_arguments}"
-        # Either search settles it, and one may have far fewer edges to follow than the other.
+        # Either search finds a cycle if there is one. They take turns, as one may end far sooner.
         backward = _search(groups, attrgetter("producers"), -1)
         forward = _search(groups, attrgetter("consumers"), 1)
         for _ in range(SEARCH_BUDGET * len(groups)):

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
 
 from xdsl.ir import SSAValue
 
-from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Shape, Size
 from ....dialects.core.types.values import is_tensor, spec_of
 from .access import UNREAD, Kind, Read
 from .dataflow import Node
@@ -18,10 +21,11 @@ class Stage:
     """Tensors of one size that are computed together, element by element."""
 
     position: int
-    size: int
-    nbytes: int
+    size: Size
+    nbytes: Size
     kind: Kind = Kind.VIEW
     cost: int = 0
+    reduced: Shape = ()
     is_store_map: bool = True
     sources: dict[Stage, list[Read]] = field(default_factory=dict, repr=False)
     readers: set[Stage | None] = field(default_factory=set, repr=False)
@@ -31,6 +35,25 @@ class Stage:
     def reduces(self) -> bool:
         return self.kind >= Kind.REDUCTION
 
+    @cached_property
+    def traits(self) -> Hashable:
+        reads = [(source.size, source.nbytes, *reads) for source, reads in self.sources.items()]
+        own = self.size, self.nbytes, self.kind, self.cost, self.reduced, self.is_store_map
+        return *own, len(self.readers), *reads
+
+
+def outline_of(stages: list[Stage]) -> Hashable:
+    """All that decides whether they are one kernel. It is equal for equal layers of a model."""
+    numbers = {stage: at for at, stage in enumerate(sorted(stages, key=attrgetter("position")))}
+    return tuple(
+        (
+            numbers[stage],
+            stage.traits,
+            *[numbers.setdefault(s, len(numbers)) for s in stage.sources],
+        )
+        for stage in stages
+    )
+
 
 def stages_of(partition: Partition) -> dict[Group, list[Stage]]:
     """The stages of groups that are single primitives, or whose edges are all in place."""
@@ -39,7 +62,7 @@ def stages_of(partition: Partition) -> dict[Group, list[Stage]]:
     def holder(value: SSAValue) -> Stage:
         if value not in holders:
             spec = spec_of(value)
-            holders[value] = Stage(len(holders), expr.hint(spec.size), expr.hint(spec.nbytes))
+            holders[value] = Stage(len(holders), spec.size, spec.nbytes)
         return holders[value]
 
     stages: dict[Group, list[Stage]] = {}
@@ -62,6 +85,7 @@ def _add_node(stage: Stage, node: Node, result: int, sources: list[Stage]) -> No
     assert node.access
     stage.kind = max(stage.kind, node.access.kind)
     stage.cost += node.access.cost
+    stage.reduced += node.access.reduced
     stage.is_store_map &= node.access.is_store_map
     for source, read in zip(sources, node.access.reads[result], strict=True):
         if source is not stage and read is not UNREAD:

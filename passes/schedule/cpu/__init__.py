@@ -8,8 +8,8 @@ to one of four families, which chooses a register tile and the loops around it.
     contraction.py   sums of products, with their loops in panels.py
     serial.py        running totals and scatters
 
-Nests that share rows then share a loop over them (rows.py), the outer loops go to the threads
-(threads.py), and open axes get smaller tiles for their ends (tails.py).
+Several nests run in one loop over their shared axes (shared_loops.py), the outer loops go to the
+threads (threads.py), and open axes get smaller tiles for their ends (tails.py).
 """
 
 from __future__ import annotations
@@ -18,8 +18,8 @@ from braze.dialects import expr
 from braze.passes.analysis import find_nests, open_work
 from braze.passes.schedule import Schedule
 
-from .rows import schedule_nests
 from .serial import schedule_serial
+from .shared_loops import schedule_nests
 from .tails import add_tails
 from .threads import share_among_threads
 from .tiling import Context

@@ -1,4 +1,9 @@
-"""The contraction family: the register tile of multiply-adds that costs least."""
+"""The contraction family: the register tile of multiply-adds that costs least.
+
+In `z[i, j] = sum(a[i, k] * b[k, j])`, a tile of 6 rows along `i` by 2 vectors along `j` has 12
+accumulators, and a step of `k` makes 12 multiply-adds from 8 loads. Every choice of lanes, rows and
+shape that fits the registers is costed, with its tails, its packing and its stores.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +14,7 @@ from itertools import product
 from braze.dialects import expr
 from braze.dialects.scalar import terms
 from braze.dialects.scalar.terms import Term
-from braze.dialects.targets import (
-    CACHE_LINE_BYTES,
-)
+from braze.dialects.targets import CACHE_LINE_BYTES
 from braze.dialects.te import Stage
 from braze.passes.analysis import (
     TRANSPOSE_COST,
@@ -66,8 +69,10 @@ def plan_contraction(nest: Nest, context: Context) -> Plan | None:
 
 
 def _row_axes(axes: list[str], stage: Stage, operand: Term) -> list[str]:
-    """In order of preference. Of open axes, the one that is outermost in the operand comes last:
-    that is where models put the batch, which is the likeliest to be 1."""
+    """The axes that could be the tile's rows, the best first.
+
+    Of open axes, the operand's outermost comes last: it is usually the batch, which is often 1.
+    """
     accesses = loads_of([operand], stage.bounds())
     if accesses and all(not isinstance(stage.axes[axis], int) for axis in axes):
         axes = in_memory_order({axis: stage.axes[axis] for axis in axes}, accesses[-1])
@@ -92,7 +97,8 @@ def _best_tile(
         if context.s.target.fits_tile(rows, across)
     ]
     if row_axis and not isinstance(stage.axes[row_axis], int) and len(nest.reductions) > 1:
-        # A tail of one row streams all the panels at once, a quarter faster by whole cache lines.
+        # The open axis may be 1. All the panels are then read side by side, which is a quarter
+        # faster if a step takes whole cache lines of each.
         line = max(CACHE_LINE_BYTES * 8 // context.s.target.vector_bits, 1)
         shapes = [shape for shape in shapes if shape[1] % line == 0] or shapes
     rows, across = min(shapes, key=lambda shape: _step_cost(height, vectors, *shape, context))

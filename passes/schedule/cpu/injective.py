@@ -1,4 +1,8 @@
-"""The injective family: each element on its own, as many at once as the registers hold."""
+"""The injective family: each element on its own, as many at once as the registers hold.
+
+Each axis is tried as the lanes, and the one whose loads and stores cost least wins. Where an access
+runs across the lanes, as in a transpose, the tile becomes a square that is transposed in registers.
+"""
 
 from __future__ import annotations
 
@@ -9,14 +13,7 @@ from braze.dialects import expr
 from braze.dialects.scalar import terms
 from braze.dialects.scalar.terms import Term
 from braze.dialects.te import Stage
-from braze.passes.analysis import (
-    TRANSPOSE_COST,
-    Access,
-    Nest,
-    in_memory_order,
-    loads_of,
-    stores_of,
-)
+from braze.passes.analysis import TRANSPOSE_COST, Access, Nest, in_memory_order, loads_of, stores_of
 
 from .tiling import Context, Plan, Tiling, arrange
 

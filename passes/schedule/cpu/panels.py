@@ -1,7 +1,14 @@
 """The loops of a contraction around its register tile.
 
-The lanes run along an axis of one operand, the panel. Each element of the other is broadcast to a
-row of the tile. A panel is used for a whole block of rows before the next is touched.
+In `z[i, j] = sum(a[i, k] * b[k, j])` with lanes along `j`, a panel is the strip of `b` that is one
+tile wide. Each element of `a` is broadcast to a row of the tile. A panel is packed, unless it can
+be read where it lies, and serves a whole block of rows while it is in cache:
+
+    for each block of rows
+      for each panel
+        pack it
+        for each tile of the block
+          for k: multiply and add
 """
 
 from __future__ import annotations
@@ -13,14 +20,7 @@ from braze.dialects import expr
 from braze.dialects.scalar import terms
 from braze.dialects.scalar.terms import Term
 from braze.dialects.te import Loop, Stage
-from braze.passes.analysis import (
-    Nest,
-    factors,
-    in_memory_order,
-    loads_of,
-    stores_of,
-    work,
-)
+from braze.passes.analysis import Nest, factors, in_memory_order, loads_of, stores_of, work
 from braze.passes.schedule import Operand
 
 from .reduction import reduce_together
@@ -28,13 +28,13 @@ from .tiling import Context, Tiling
 
 # It pays to copy a panel, or to bring it from the second cache to the first, for this many tiles.
 MIN_PANEL_USES = 8
-# The least rows in a block, for each lane of a panel that is not in cache.
+# Each block fetches or packs a panel again. To pay for that it has this many rows for each lane.
 ROWS_FOR_A_FETCH = 8
 ROWS_FOR_A_PACK = 32
 # A costlier epilogue gets a loop over the tile's rows, as its code would be long and spill.
 MAX_UNROLLED_EPILOGUE = 8
-# With fewer panels than this the threads also share the rows: the first where that is free, and
-# the second where each share has to pack the panel again.
+# With fewer panels than this, the rows are divided among the threads too. The second is for panels
+# that are packed at run time, as each task then packs its own again.
 ENOUGH_PANELS = 64
 ENOUGH_PANELS_TO_PACK = 16
 
@@ -49,13 +49,16 @@ def is_direct(panel: Term, stage: Stage, axis: str) -> bool:
 
 
 def sharing_loops(nest: Nest, rows: Collection[str]) -> list[list[Stage]]:
-    """The reductions that run in one loop. A tile with rows needs all the registers for itself,
-    but a single row is short of accumulators, and waits less for several streams than for one."""
+    """The nest's reductions, in groups that each run in one loop.
+
+    A tile with rows fills the registers, so each reduction runs alone. A single row has too few
+    accumulators to hide a multiply-add's latency, so its reductions run side by side.
+    """
     return [[stage] for stage in nest.reductions] if rows else nest.alike_reductions
 
 
 def pack_panel(operand: Operand, axis: str, at: Loop, context: Context) -> None:
-    """Copy an operand so that `axis` is its last. One that lies the other way goes in squares."""
+    """Copy an operand so that `axis` is its last. A transposing copy works in square tiles."""
     stage, used = operand.stage, terms.free_variables([operand.term])
     accesses = [a for a in loads_of([operand.term], stage.bounds()) if a.stride(axis) != 1]
     copy = context.s.pack(operand, at, [*(a for a in stage.all_axes if a in used - {axis}), axis])
@@ -84,7 +87,7 @@ class PanelLoops:
             outer, inner = self._blocked(outer, inner)
         s.reorder(*outer, *inner)
         groups = sharing_loops(self.nest, self.tiling.rows)
-        for stages in groups:  # First, so that all the copies go before the loops that they share.
+        for stages in groups:  # Joined before packing, so that every copy precedes the shared loop.
             s.join_nests([[s.loop(stage, axis) for axis in stage.reduced] for stage in stages])
         for stage in self.packed:
             pack_panel(Operand(stage, self.panels[stage]), self.axis, outer[-1], context)
@@ -102,7 +105,7 @@ class PanelLoops:
 
     def _blocked(self, outer: list[Loop], inner: list[Loop]) -> tuple[list[Loop], list[Loop]]:
         """Cut the rows into blocks that stay in cache, or that give the threads enough tasks."""
-        target, stage = self.context.s.target, max(self.nest.reductions, key=work)
+        costs, stage = self.context.costs, max(self.nest.reductions, key=work)
         row_bytes = (
             max(expr.hint(expr.product(stage.reduced.values())), 1) * stage.values[0].dtype.itemsize
         )
@@ -112,10 +115,10 @@ class PanelLoops:
         )
         least = MIN_PANEL_USES * inner[-1].step
         repacks = any(not is_constant(self.panels[each], self.context) for each in self.packed)
-        cached = target.l2_bytes // 2 // row_bytes
+        cached = costs.cache_bytes(2) // row_bytes
         if not repacks and columns <= min(cached, rows):
             # Every panel stays in cache, so the rows can stream through once.
-            cached = max(target.l1_bytes // 2 // row_bytes, least)
+            cached = max(costs.cache_bytes(1) // row_bytes, least)
         else:
             # Each block fetches or packs every panel again, which few rows do not pay for.
             cached = max(cached, self.lanes * (ROWS_FOR_A_PACK if repacks else ROWS_FOR_A_FETCH))
@@ -146,6 +149,6 @@ class PanelLoops:
             return True
         access = loads_of([panel], stage.bounds())[-1]  # after those of its indices
         reach = sum(abs(access.stride(a) or 0) * expr.hint(n) for a, n in stage.reduced.items())
-        fits = reach * panel.dtype.itemsize <= self.context.s.target.l1_bytes // 2
+        fits = reach * panel.dtype.itemsize <= self.context.costs.cache_bytes(1)
         uses = math.prod(self.extents[axis] // rows for axis, rows in self.tiling.rows.items())
         return uses >= MIN_PANEL_USES // 2 and not fits and self.extents[self.axis] > self.lanes

@@ -1,4 +1,8 @@
-"""The reduction family: lanes along the reduced axis or across it, whichever moves less."""
+"""The reduction family: lanes along the reduced axis or across it, whichever moves less.
+
+For `y[i] = sum(x[i, k])` the lanes run along `k`, and are added together at the end. For
+`y[j] = sum(x[k, j])` they run along `j`, and each lane is a result of its own.
+"""
 
 from __future__ import annotations
 
@@ -7,20 +11,14 @@ from dataclasses import replace
 
 from braze.dialects.scalar import terms
 from braze.dialects.te import Stage
-from braze.passes.analysis import (
-    Access,
-    Nest,
-    in_memory_order,
-    loads_of,
-    stores_of,
-    work,
-)
+from braze.passes.analysis import Access, Nest, in_memory_order, loads_of, stores_of, work
 
 from .injective import choose_lanes
 from .tiling import Context, Plan, Tiling, arrange
 
 # The shuffles and additions that combine the lanes of a tile, and their waiting for each other.
 LANE_REDUCTION_COST = 12
+# Further rows save few loads, and each needs accumulators of its own.
 MAX_ROWS = 4
 
 
@@ -55,7 +53,7 @@ def reduce_together(stages: list[Stage], tiling: Tiling, context: Context) -> No
 
 
 def _along(stage: Stage, context: Context) -> Tiling:
-    """Several vectors of lanes are several accumulators."""
+    """The tile with its lanes along the reduced axes. Each vector of it is an accumulator."""
     return choose_lanes(stage, stage.reduced, loads_of(stage.values, stage.bounds()), context)
 
 
@@ -74,7 +72,7 @@ def _rows(
     rows = min(MAX_ROWS, context.s.target.registers // 2 // vectors)
     vectors_read = [a for a in accesses if a.varies_along(lanes)]
     for axis in reversed([axis for axis in order if axis in extents and axis not in lanes]):
-        # Rows that begin where the data says would be gathered, while one alone is a plain load.
+        # If the data gives each row's address, several rows need a gather, and one only a load.
         if any(axis in a.scattered and a.scattered.isdisjoint(lanes) for a in vectors_read):
             continue
         if rows > 1 and any(a.stride(axis) == 0 for a in vectors_read):

@@ -1,4 +1,7 @@
-"""The serial family: lanes and threads across the lines, and a plain loop along each."""
+"""The serial family: lanes and threads across the lines, and a plain loop along each.
+
+A line is the elements that must be computed in order: one column, in a running total down a matrix.
+"""
 
 from __future__ import annotations
 
@@ -7,13 +10,7 @@ from dataclasses import replace
 from braze.dialects import expr
 from braze.dialects.scalar import terms
 from braze.dialects.te import Stage
-from braze.passes.analysis import (
-    Access,
-    Nest,
-    independent_axes,
-    loads_of,
-    open_work,
-)
+from braze.passes.analysis import Access, Nest, independent_axes, loads_of, open_work
 
 from .injective import VECTORS_IN_FLIGHT, choose_lanes, plan_injective
 from .reduction import plan_reduction

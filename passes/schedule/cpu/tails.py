@@ -1,4 +1,7 @@
-"""Smaller tiles for the end of an open axis, which may be all there is of it."""
+"""Smaller tiles for the end of an open axis, which may be shorter than one tile.
+
+A loop with 6 rows gets tails of 1, 2 and 4 rows, so that a batch of 1 does not compute six.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ def add_tails(s: Schedule) -> None:
 
 
 def _tails(loop: Loop, context: Context, is_inner: bool) -> tuple[int, ...]:
-    """They double in size. Only a tail that is long to compute, or is met often, is worth it."""
+    """The sizes of a loop's tails. It gets them only around a reduction or inside other loops."""
     stages = [stage for stage, _ in placements(loop.body)]
     reduces = any(stage.combiner for stage in stages)
     if any(loop.axis in stage.reduced for stage in stages):

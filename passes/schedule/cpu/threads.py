@@ -1,4 +1,9 @@
-"""Sharing a loop nest among threads, however many there will be."""
+"""Sharing a loop nest among threads, however many there will be.
+
+Each iteration of the parallel loops is a task. Loops become parallel from the outside in until the
+tasks are enough. A loop whose iterations are too short is split first, so that a task has several:
+a million additions become about a thousand tasks of a thousand.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +11,8 @@ import math
 
 from braze.dialects import expr
 from braze.dialects.expr import Size
-from braze.dialects.targets import (
-    MIN_BALANCED_WORK,
-    MIN_PARALLEL_WORK,
-)
 from braze.dialects.te import Loop, extent_of, placements
+from braze.passes.analysis import CostModel
 from braze.passes.schedule import Schedule
 
 # In vector instructions. A task must outweigh the arithmetic that finds its indices.
@@ -23,17 +25,21 @@ MAX_TASKS = 4 * ENOUGH_TASKS
 def share_among_threads(
     s: Schedule, scalar_work: Size, lanes: int, depth: float = math.inf
 ) -> None:
-    """`lanes` is how much of the work one instruction does. Each call weighs open work again."""
-    work, is_open = expr.hint(scalar_work) / lanes, not isinstance(scalar_work, int)
-    if loops := _tasks(s, work, depth):
-        is_long = is_open or work >= MIN_BALANCED_WORK
+    """`lanes` is how much of the work one instruction does.
+
+    Work of an open size stays in the schedule, and each call decides whether it is worth threads.
+    """
+    costs, work = CostModel(s.target), expr.hint(scalar_work)
+    if costs.is_worth_threads(work, lanes) and (loops := _tasks(s, work / lanes, depth)):
+        is_open = not isinstance(scalar_work, int)
+        is_long = is_open or costs.is_worth_balancing(work, lanes)
         s.parallel(*loops, balanced=is_long, work=scalar_work // lanes if is_open else None)
 
 
 def _tasks(s: Schedule, work: float, depth: float) -> list[Loop]:
-    """The outermost loops, as many up to `depth` as give enough tasks that are worth one."""
+    """The outer loops to make parallel, at most `depth`. `work` is in vector instructions."""
     tasks, chosen, body = 1, list[Loop](), s.body()
-    while work >= (2 * MIN_TASK_WORK if chosen else MIN_PARALLEL_WORK) and tasks < ENOUGH_TASKS:
+    while work >= 2 * MIN_TASK_WORK and tasks < ENOUGH_TASKS:
         loop = body[0] if len(body) == 1 and len(chosen) < depth else None
         if not isinstance(loop, Loop) or not _is_kept_by_all(loop):
             break
@@ -55,5 +61,5 @@ def _tasks(s: Schedule, work: float, depth: float) -> list[Loop]:
 
 
 def _is_kept_by_all(loop: Loop) -> bool:
-    """Stages that pack an operand may lack the axis. Those that reduce it rule it out."""
+    """Whether no stage reduces its axis. A stage that packs an operand may lack the axis."""
     return not any(loop.axis in stage.reduced for stage, _ in placements(loop.body))

@@ -1,4 +1,9 @@
-"""What the families decide, and what they decide it from."""
+"""What every family uses: register tiles, and peeling the loops around them.
+
+A register tile is the elements that one iteration computes together. Its lanes lie along a vector,
+and its rows are further vectors. A guard, as for padding, would be tested for each element, so a
+loop is peeled where the guard changes: with a pad of 1, `i < 10` runs as 0, then 1 to 8, then 9.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +16,7 @@ from braze.dialects import expr
 from braze.dialects.expr import Bounds, Shape, Size
 from braze.dialects.scalar import terms
 from braze.dialects.te import Loop, Stage
+from braze.passes.analysis import CostModel
 from braze.passes.schedule import Schedule
 
 # Each peeled range is a copy of the loop's body.
@@ -23,6 +29,10 @@ class Context:
     s: Schedule
     blocks: dict[str, int] = field(default_factory=dict)
     """The axes that outer loops have already cut, with their steps. A step of 1 leaves no loop."""
+
+    @property
+    def costs(self) -> CostModel:
+        return CostModel(self.s.target)
 
     def extents(self, axes: Mapping[str, Size]) -> dict[str, int]:
         """How much of each axis is left to walk."""
@@ -66,7 +76,7 @@ class Tiling:
 
 
 class Plan(NamedTuple):
-    """A family's offer for a nest."""
+    """How a family would schedule a nest. Nothing changes until `apply` is called."""
 
     tiling: Tiling
     apply: Callable[[], None]

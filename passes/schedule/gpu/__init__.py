@@ -10,7 +10,7 @@ from braze.dialects.te import Loop, Stage, placements
 from braze.passes.analysis import Nest, find_nests, independent_axes, shared_axes
 from braze.passes.schedule import Schedule
 
-from .rows import schedule_nest, schedule_rows
+from .shared_loops import schedule_nest, schedule_shared_loops
 from .spreading import Context
 
 __all__ = ["schedule_for_gpu"]
@@ -26,7 +26,7 @@ def schedule_for_gpu(s: Schedule) -> None:
                 s.compute_at(stage, nest.head)
         if is_serial or (len(nests) > 1 and any(reads[n.head] or not n.axes for n in nests)):
             shared = independent_axes(kernel) if is_serial else shared_axes(nests)
-            schedule_rows(nests, shared, Context(s))
+            schedule_shared_loops(nests, shared, Context(s))
             grids = s.body() if len(s.body()) == 1 else []
         else:
             # Nests that need nothing of each other, like the pieces of a concat, have a grid each.

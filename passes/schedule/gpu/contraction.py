@@ -1,5 +1,9 @@
-"""The contraction family: a tile for the block, a register tile for each thread, and the operands
-in shared memory, a few steps of the reduction at a time."""
+"""The contraction family: tiles of the operands pass through shared memory.
+
+A block of 16 by 16 threads, each with a register tile of 4 by 4, computes 64 by 64 results. For
+every 8 steps of the reduction it copies 64 by 8 elements of each operand to shared memory, where
+16 threads read each of them.
+"""
 
 from __future__ import annotations
 
@@ -9,21 +13,13 @@ from typing import NamedTuple
 from braze.dialects import expr
 from braze.dialects.scalar import terms
 from braze.dialects.scalar.terms import Term
-from braze.dialects.targets import (
-    WARP_THREADS,
-)
+from braze.dialects.targets import WARP_THREADS
 from braze.dialects.te import Stage
-from braze.passes.analysis import (
-    Nest,
-    factors,
-    loads_of,
-    work,
-)
+from braze.passes.analysis import Nest, factors, loads_of, work
 from braze.passes.schedule import Operand
 
 from .spreading import (
     BLOCK_THREADS,
-    ENOUGH_BLOCKS,
     MAX_LANES,
     MAX_TILE_COST,
     SECTOR_ELEMENTS,
@@ -74,6 +70,16 @@ def sides_of(nest: Nest, context: Context) -> Sides | None:
     return Sides(*sorted(sides, key=lambda side: list(kept).index(list(side)[-1])))
 
 
+def has_enough_blocks(nest: Nest, sides: Sides, context: Context) -> bool:
+    """Whether tiles for a whole kernel would keep enough of the GPU busy. An open size may."""
+    if not isinstance(nest.head.size, int):
+        return True
+    tile = {share.axis: share.step * share.threads for share in _shares(nest, sides, None, context)}
+    blocks = math.prod(math.ceil(n / tile.get(a, 1)) for a, n in context.extents(nest.axes).items())
+    itemsize = max(stage.values[0].dtype.itemsize for stage in nest.reductions)
+    return context.costs.is_worth_staging(sum(map(work, nest.reductions)), max(blocks, 1), itemsize)
+
+
 def schedule_contraction(nest: Nest, sides: Sides, threads: int | None, context: Context) -> None:
     s, shares = context.s, _shares(nest, sides, threads, context)
     tile = {share.axis: share.step * share.threads for share in shares if share.threads > 1}
@@ -96,7 +102,7 @@ def _shares(nest: Nest, sides: Sides, threads: int | None, context: Context) -> 
     across = min(COLUMN_THREADS, power_above(width / lanes))
     threads = threads or min(max(power_above(height / ROWS) * across, WARP_THREADS), BLOCK_THREADS)
     down = threads // across
-    is_large = expr.hint(nest.head.size) >= ENOUGH_BLOCKS * threads * TALL_ROWS * lanes
+    is_large = expr.hint(nest.head.size) >= context.costs.workers * threads * TALL_ROWS * lanes
     most = min(TALL_ROWS if is_large else ROWS, elements // lanes, power_above(last_row))
     rows = power_below(min(most, power_above(height) / down))
     *outer, last = spread(sides.rows, down, rows)

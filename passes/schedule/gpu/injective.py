@@ -7,14 +7,9 @@ import math
 from braze.dialects import expr
 from braze.dialects.scalar import terms
 from braze.dialects.scalar.terms import Load
-from braze.dialects.targets import (
-    WARP_THREADS,
-)
+from braze.dialects.targets import WARP_THREADS
 from braze.dialects.te import Kernel, Stage
-from braze.passes.analysis import (
-    loads_of,
-    stores_of,
-)
+from braze.passes.analysis import loads_of, stores_of
 from braze.passes.schedule import Operand, Schedule
 
 from .spreading import (
@@ -30,7 +25,7 @@ from .spreading import (
 )
 from .staging import stage_operand
 
-# A tile of each takes 4 KiB of shared memory, or 8 of f64.
+# Each transposed load takes 4 KiB of shared memory, or 8 of f64.
 MAX_TRANSPOSED_LOADS = 4
 # With this many rows for a thread, a bias adds a sixteenth to the transactions.
 MAX_ROWS = 8
@@ -44,7 +39,7 @@ def schedule_injective(stage: Stage, threads: int | None, context: Context) -> N
     lanes = vector_lanes([stage], extents, kernel)
     rows = {} if threads else _rows_sharing_a_load(stage, extents, lanes)
     steps = {axis: math.ceil(extent / rows.get(axis, 1)) for axis, extent in extents.items()}
-    threads = threads or threads_for(math.prod(steps.values()) / lanes, stage.axes)
+    threads = threads or threads_for(math.prod(steps.values()) / lanes, stage.axes, context)
     shares = [
         share._replace(step=rows[share.axis], has_rows=True) if share.axis in rows else share
         for share in spread(steps, threads, lanes)
@@ -82,7 +77,10 @@ def transposed_loads(stage: Stage, kernel: Kernel) -> dict[Load, str]:
 def _tiled_transpose(
     s: Schedule, stage: Stage, extents: dict[str, int], transposed: dict[Load, str]
 ) -> None:
-    """A warp reads a row of a square and writes a column. A pad of 1 puts that in all 32 banks."""
+    """A warp reads along one side of a square in shared memory, and writes along the other.
+
+    A pad of 1 puts both in all 32 banks.
+    """
     stored = str(stores_of(stage, s.kernel)[0].consecutive_axis(list(extents)))
     square = dict.fromkeys((next(iter(transposed.values())), stored), WARP_THREADS)
     layout = [stored, *(axis for axis in extents if axis != stored)]

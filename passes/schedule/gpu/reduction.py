@@ -1,5 +1,7 @@
-"""The reduction family: several threads for each result, as many as follow memory and find work.
+"""The reduction family: several threads add up parts of each result, and then combine them.
 
+For `y[i] = sum(x[i, k])`, a warp's threads lie along `k`. For `y[j] = sum(x[k, j])` they lie along
+`j`, and `k` is cut into parts only if the results are too few to keep the GPU busy.
 A matrix times a vector is one of these, whichever way the matrix lies.
 """
 
@@ -8,13 +10,8 @@ from __future__ import annotations
 import math
 
 from braze.dialects import expr
-from braze.dialects.targets import (
-    WARP_THREADS,
-)
-from braze.passes.analysis import (
-    Nest,
-    work,
-)
+from braze.dialects.targets import WARP_THREADS
+from braze.passes.analysis import Nest, work
 
 from .spreading import (
     BLOCK_THREADS,
@@ -31,8 +28,6 @@ from .spreading import (
     vector_lanes,
 )
 
-# With about this many threads in all, a GPU is busy, and no reduction is cut further to find more.
-ENOUGH_THREADS = 1 << 15
 # A thread takes at least this many terms, which outweigh the combining of its part.
 MIN_TERMS = 4
 
@@ -40,11 +35,12 @@ MIN_TERMS = 4
 def schedule_reduction(nest: Nest, threads: int | None, context: Context) -> None:
     s, kernel, heaviest = context.s, context.s.kernel, max(nest.reductions, key=work)
     load = main_load(heaviest)
+    enough = context.costs.workers * BLOCK_THREADS  # No reduction is cut further to find more.
     kept = store_order(nest.head, context.extents(nest.axes), kernel)
     results = math.prod(kept.values())
     length = math.prod(context.extents(heaviest.reduced).values())
     if expr.symbols(*heaviest.reduced.values()) and not expr.symbols(*nest.axes.values()):
-        length = ENOUGH_THREADS * MIN_TERMS  # Whatever work there is lies along the open length.
+        length = enough * MIN_TERMS  # With fixed results, only a long reduction's time matters.
     across = load and load.consecutive_axis([a for a, n in kept.items() if n >= SECTOR_ELEMENTS])
     lanes = 1
     if across:
@@ -52,11 +48,11 @@ def schedule_reduction(nest: Nest, threads: int | None, context: Context) -> Non
         lanes = vector_lanes(nest.stages, kept, kernel)
         # The parts of a result are neighbours in a warp, which must still cover whole sectors.
         most = WARP_THREADS * lanes // SECTOR_ELEMENTS
-        parts = power_below(min(most, length / MIN_TERMS, ENOUGH_THREADS * lanes / max(results, 1)))
+        parts = power_below(min(most, length / MIN_TERMS, enough * lanes / max(results, 1)))
     else:
-        most = min(max(ENOUGH_THREADS // max(results, 1), WARP_THREADS), BLOCK_THREADS)
+        most = min(max(enough // max(results, 1), WARP_THREADS), BLOCK_THREADS)
         parts = min(power_below(most), power_above(length / MIN_TERMS))
-    threads = threads or max(threads_for(results / lanes * parts, nest.axes), parts)
+    threads = threads or max(threads_for(results / lanes * parts, nest.axes, context), parts)
     parts = min(parts, threads) if kept else threads
     s.reorder(*bound(s, nest.head, spread(kept, threads // parts, lanes)))
     for stages in nest.alike_reductions:

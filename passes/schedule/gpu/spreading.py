@@ -1,4 +1,8 @@
-"""Spreading axes over threads so that a warp's accesses fall into few transactions."""
+"""Spreading axes over threads so that a warp's accesses fall into few transactions.
+
+Threads go first to the axis that is last in memory, and those left over to the axes before it. With
+256 threads, 4 lanes and extents of 100 by 64, the last axis gets 16 threads and the first 16.
+"""
 
 from __future__ import annotations
 
@@ -11,26 +15,17 @@ from braze.dialects import expr
 from braze.dialects.expr import Bounds, Size, known_divisor
 from braze.dialects.scalar import terms
 from braze.dialects.scalar.terms import Load
-from braze.dialects.targets import (
-    GPU_VECTOR_BYTES,
-    GPU_VECTOR_ELEMENTS,
-    WARP_THREADS,
-)
+from braze.dialects.targets import GPU_VECTOR_BYTES, GPU_VECTOR_ELEMENTS, WARP_THREADS
 from braze.dialects.te import Kernel, Loop, Stage
-from braze.passes.analysis import (
-    Access,
-    in_memory_order,
-    loads_of,
-    stores_of,
-)
+from braze.passes.analysis import Access, CostModel, in_memory_order, loads_of, stores_of
 from braze.passes.schedule import Schedule
 
 # Blocks shrink, down to two warps, until there is about one for each of a GPU's multiprocessors.
-BLOCK_THREADS, SMALL_BLOCK_THREADS, ENOUGH_BLOCKS = 256, 64, 128
+BLOCK_THREADS, SMALL_BLOCK_THREADS = 256, 64
 # Global memory moves in sectors of 32 bytes, which is this many f32.
 SECTOR_ELEMENTS = 8
 MAX_LANES = GPU_VECTOR_ELEMENTS
-# In instructions for a thread's whole tile. Longer code is slow to compile, and waits for no load.
+# In instructions for a thread's whole tile. More is slow to compile, and hides no more latency.
 MAX_TILE_COST = 2048
 # An axis gets fewer threads rather than leave more than this share of them idle.
 MAX_IDLE = 0.25
@@ -51,6 +46,10 @@ class Context:
     s: Schedule
     blocks: dict[str, int] = field(default_factory=dict)
     """The axes that outer loops have already cut, with their steps. A step of 1 leaves no loop."""
+
+    @property
+    def costs(self) -> CostModel:
+        return CostModel(self.s.target)
 
     def extents(self, axes: Mapping[str, Size]) -> dict[str, int]:
         """How much of each axis is left to walk."""
@@ -79,16 +78,16 @@ def power_below(number: float) -> int:
     return 1 << max(int(number), 1).bit_length() - 1
 
 
-def threads_for(items: float, axes: Mapping[str, Size]) -> int:
-    """The size of a block that is free to choose it. An open size may be large."""
+def threads_for(items: float, axes: Mapping[str, Size], context: Context) -> int:
+    """The threads of a block, for a kernel with work for `items`. An open size may be large."""
     if expr.symbols(*axes.values()):
         return BLOCK_THREADS
-    wanted = max(power_below(items / ENOUGH_BLOCKS), SMALL_BLOCK_THREADS)
+    wanted = max(power_below(items / context.costs.workers), SMALL_BLOCK_THREADS)
     return min(power_above(items), wanted, BLOCK_THREADS)
 
 
 def spread(extents: Mapping[str, int], threads: int, step: int = 1) -> list[Share]:
-    """Shares of `threads` in all, the last axis served first. It has lanes if `step` is over 1."""
+    """Divide `threads` among the axes, from the last. That one also gets `step` lanes."""
     shares: list[Share] = []
     for position, (axis, extent) in reversed(list(enumerate(extents.items()))):
         steps = max(math.ceil(extent / step), 1)

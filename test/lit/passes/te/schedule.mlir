@@ -71,7 +71,7 @@ func.func @main(%rows: tensor<64x256xf32>, %columns: tensor<64x256xf32>)
 
 // -----
 
-// Stages that share rows run in turn inside one loop over them.
+// Stages that share an axis run in turn inside one loop over it.
 
 // CHECK-LABEL: te.kernel @k0(%scores
 // CHECK:         te.schedule {

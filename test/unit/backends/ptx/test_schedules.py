@@ -144,6 +144,13 @@ def test_joined_rows_leave_no_element_out(rows, tried):
         assert_close([model(normal(n, 5), normal(5))], [normal(n, 5) + normal(5)])
 
 
+def test_a_long_contraction_with_few_results_is_not_left_to_one_block():
+    model = graphs.matmul(16, 2048, 32)
+    assert "shared" not in lowered_text(model, "te")
+    assert "shared" in lowered_text(graphs.matmul(1024, 2048, 32), "te")
+    check(model, inputs_of(model))
+
+
 def test_a_matmul_uses_its_operands_again_from_shared_memory():
     counts = counts_of(graphs.matmul(256, 256, 256))
     one_thread_for_each_output = 256**3 * 2 * 4

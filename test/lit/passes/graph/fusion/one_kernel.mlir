@@ -22,8 +22,8 @@ func.func @main(%x: tensor<64xf32>) -> (tensor<64xf32>, tensor<64xf32>) {
   func.return %s, %c : tensor<64xf32>, tensor<64xf32>
 }
 
-// reduce -> broadcast -> reduce. Both reductions keep the same rows, although one keeps its axis
-// and the other has it put back by a reshape.
+// reduce -> broadcast -> reduce. All stages share axis 0, although one reduction keeps its reduced
+// axis and the other has it put back by a reshape.
 // CHECK-LABEL: func.func @softmax
 // CHECK-NEXT:    graph.fusion
 // CHECK-NOT:     graph.fusion
@@ -53,7 +53,7 @@ func.func @heads(%x: tensor<128x384xf32>, %w: tensor<384x384xf32>, %bias: tensor
   func.return %y : tensor<12x128x32xf32>
 }
 
-// contraction -> row work -> contraction: a head's keys and values stay in cache while blocks of
+// contraction -> softmax -> contraction: a head's keys and values stay in cache while blocks of
 // its queries pass.
 // CHECK-LABEL: func.func @attention
 // CHECK-NEXT:    graph.fusion

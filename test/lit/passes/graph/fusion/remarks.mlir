@@ -51,15 +51,15 @@ func.func @padding(%x: tensor<64x64xf32>) -> tensor<66x64xf32> {
 }
 
 // This looks like a softmax's first step, but each row needs the peaks of all rows.
-// CHECK-NEXT: %peaks is not fused into graph.sub %y: a statistic is broadcast across the rows that the rest of the group keeps
+// CHECK-NEXT: %peaks is not fused into graph.sub %y: a reduction's result is broadcast along an axis that the rest would share
 func.func @look_alike(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
   %peaks = graph.reduce %x, combiner = max, axes = [1], keepdims = false : tensor<64xf32>
   %y = graph.sub %x, %peaks : tensor<64x64xf32>
   func.return %y : tensor<64x64xf32>
 }
 
-// CHECK-NEXT: %e is not fused into graph.transpose %mirrored: the stages share no rows, so a whole tensor would be stored between them
-// CHECK-NEXT: %e is not fused into graph.add %y: the stages share no rows
+// CHECK-NEXT: %e is not fused into graph.transpose %mirrored: the stages share no axis, so a whole tensor would be stored between them
+// CHECK-NEXT: %e is not fused into graph.add %y: the stages share no axis
 func.func @symmetric(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
   %e = graph.exp %x : tensor<64x64xf32>
   %mirrored = graph.transpose %e, perm = [1, 0] : tensor<64x64xf32>
@@ -67,29 +67,30 @@ func.func @symmetric(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
   func.return %y : tensor<64x64xf32>
 }
 
-// CHECK-NEXT: %total is not fused into graph.div %y: the rows are too few and too long to share among threads
+// CHECK-NEXT: %total is not fused into graph.div %y: the slices are too few to keep the threads busy
 func.func @one_long_row(%x: tensor<1000000xf32>) -> tensor<1000000xf32> {
   %total = graph.reduce %x, combiner = add, axes = [0], keepdims = true : tensor<1xf32>
   %y = graph.div %x, %total : tensor<1000000xf32>
   func.return %y : tensor<1000000xf32>
 }
 
-// Each block of rows would stream all 4 MiB of the weights.
-// CHECK-NEXT: %product is not fused into graph.reduce %y: the contraction's operand would not stay in cache between blocks of rows
+// Each block of slices would stream all 4 MiB of the weights.
+// CHECK-NEXT: %product is not fused into graph.reduce %y: the contraction's operand would be fetched again for each block of slices
 func.func @large_weights(%x: tensor<128x1024xf32>, %w: tensor<1024x1024xf32>) -> tensor<128xf32> {
   %product = graph.matmul %x, %w : tensor<128x1024xf32>
   %y = graph.reduce %product, combiner = add, axes = [1], keepdims = false : tensor<128xf32>
   func.return %y : tensor<128xf32>
 }
 
-// CHECK-NEXT: %product is not fused into graph.reduce %y: the contraction has too few rows to share among threads in blocks
-func.func @few_rows(%x: tensor<4x64xf32>, %w: tensor<64x64xf32>) -> tensor<4xf32> {
-  %product = graph.matmul %x, %w : tensor<4x64xf32>
+// Four slices are one register tile, and so one thread's.
+// CHECK-NEXT: %product is not fused into graph.reduce %y: the slices are too few to keep the threads busy
+func.func @few_slices(%x: tensor<4x256xf32>, %w: tensor<256x256xf32>) -> tensor<4xf32> {
+  %product = graph.matmul %x, %w : tensor<4x256xf32>
   %y = graph.reduce %product, combiner = add, axes = [1], keepdims = false : tensor<4xf32>
   func.return %y : tensor<4xf32>
 }
 
-// CHECK-NEXT: %product is not fused into graph.reduce %y: the shared rows are not the contraction's outer axes
+// CHECK-NEXT: %product is not fused into graph.reduce %y: the shared axes are not the contraction's outer axes
 func.func @column_sums(%x: tensor<64x64xf32>) -> tensor<64xf32> {
   %product = graph.matmul %x, %x : tensor<64x64xf32>
   %y = graph.reduce %product, combiner = add, axes = [0], keepdims = false : tensor<64xf32>

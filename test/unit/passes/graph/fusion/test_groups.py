@@ -139,7 +139,7 @@ def test_the_baseline_ends_a_group_at_each_reduction():
     assert len(groups(softmax, (64, 64), policy="post-dominator")) == 4
 
 
-def test_rows_are_followed_through_reshapes():
+def test_shared_axes_are_followed_through_reshapes():
     def group_norm(b, x, scale):
         return b.reshape(layer_norm(b, b.reshape(x, (2, 4, 75))), x.shape) * scale
 
@@ -175,6 +175,13 @@ def test_a_large_product_stores_only_what_its_norm_reads():
     first, second = groups(lambda b, x, w: rms_norm(b, x @ w + x), (128, 768), (768, 768))
     assert first == ["matmul", "add"]
     assert second[:2] == ["mul", "reduce"]
+
+
+def test_layers_that_differ_only_in_size_are_decided_apart():
+    def build(b, *inputs):
+        return [softmax(b, x) for x in inputs]
+
+    assert sizes(build, (1, 100), (1, 10**6), (1, 100)).count(5) == 2
 
 
 def test_a_reshape_stays_a_view_rather_than_being_stored():

@@ -1,4 +1,9 @@
-"""Several nests in turn, by a group of threads for each of the rows that they share."""
+"""Several nests in one loop over their shared axes.
+
+A group of threads takes a slice through each nest in turn, and what passes between them stays in
+shared memory. In a softmax of `x[i, j]` along `j`, a warp takes each `x[i, :]`. In attention, a
+whole block takes 16 or 32 queries together, which are then the rows of its contractions' tiles.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +12,10 @@ from dataclasses import replace
 
 from braze.dialects import expr
 from braze.dialects.expr import Size
-from braze.dialects.targets import (
-    WARP_THREADS,
-)
-from braze.passes.analysis import (
-    Nest,
-    work,
-)
+from braze.dialects.targets import WARP_THREADS
+from braze.passes.analysis import Nest, work
 
-from .contraction import schedule_contraction, sides_of
+from .contraction import has_enough_blocks, schedule_contraction, sides_of
 from .injective import schedule_injective
 from .reduction import MIN_TERMS, schedule_reduction
 from .spreading import (
@@ -31,17 +31,14 @@ from .spreading import (
     threads_for,
 )
 
-# A row of up to this many elements is one warp's, which needs no shared memory to reduce it.
-MAX_WARP_ROW = 1024
-# Smaller blocks than usual, as each row keeps its stages in shared memory.
-ROW_BLOCK_THREADS = 128
-# A block of contractions takes a warp's worth of rows, or half as many if they would have more
-# elements than this, and so leave the tiles no shared memory.
-MAX_BLOCK_ELEMENTS = 10 * 1024
+# A slice of up to this many elements is one warp's, which needs no shared memory to reduce it.
+MAX_WARP_SLICE = 1024
+# Smaller blocks than usual, as each slice keeps its stages in shared memory.
+SLICE_BLOCK_THREADS = 128
 
 
 def schedule_nest(nest: Nest, threads: int | None, context: Context) -> None:
-    """In the way of the nest's family, for a group of `threads` or else for a whole kernel."""
+    """Hand a nest to its family, with the `threads` of one slice, or `None` for a whole grid."""
     s = context.s
     if axis := s.kernel.serial_axis(nest.head):
         across = context.extents({a: size for a, size in nest.axes.items() if a != axis})
@@ -50,26 +47,26 @@ def schedule_nest(nest: Nest, threads: int | None, context: Context) -> None:
         )
     if not nest.reductions:
         return schedule_injective(nest.head, threads, context)
-    # Staging takes the whole block.
+    # Copying operands to shared memory needs all the threads of a block.
     has_block = threads is None or any(step > 1 for step in context.blocks.values())
-    if has_block and (sides := sides_of(nest, context)):
+    sides = sides_of(nest, context) if has_block else None
+    if sides and (threads or has_enough_blocks(nest, sides, context)):
         return schedule_contraction(nest, sides, threads, context)
     return schedule_reduction(nest, threads, context)
 
 
-def schedule_rows(nests: list[Nest], shared: dict[str, Size], context: Context) -> None:
+def schedule_shared_loops(nests: list[Nest], shared: dict[str, Size], context: Context) -> None:
     extents, blocks = context.extents(shared), dict.fromkeys(shared, 1)
-    rows = max(math.prod(extents.values()), 1)
+    slices = max(math.prod(extents.values()), 1)
     heaviest = max(nests, key=lambda nest: (nest.has_contraction, nest.work))
     sides = sides_of(heaviest, context)
     if tiled := [axis for side in sides or () for axis in side if axis in shared]:
-        row = sum(expr.hint(nest.head.size) for nest in nests[:-1]) // rows
-        fits = WARP_THREADS * row <= MAX_BLOCK_ELEMENTS
-        blocks[tiled[-1]] = WARP_THREADS if fits else WARP_THREADS // 2
-        shares, threads = [Share(axis) for axis in shared], ROW_BLOCK_THREADS
+        buffers = [expr.hint(nest.nbytes) for nest in nests]
+        blocks[tiled[-1]] = context.costs.slices_per_block(slices, buffers)
+        shares, threads = [Share(axis) for axis in shared], SLICE_BLOCK_THREADS
     else:
-        threads = _threads_of_a_row(nests, shared, context)
-        together = min(threads_for(rows * threads, shared), ROW_BLOCK_THREADS)
+        threads = _threads_of_a_slice(nests, shared, context)
+        together = min(threads_for(slices * threads, shared, context), SLICE_BLOCK_THREADS)
         load = main_load(max(heaviest.stages, key=work))
         shares = spread(ordered(extents, load), max(together // threads, 1))
     for nest in nests:
@@ -80,17 +77,17 @@ def schedule_rows(nests: list[Nest], shared: dict[str, Size], context: Context) 
         schedule_nest(nest, threads, replace(context, blocks=blocks))
 
 
-def _threads_of_a_row(nests: list[Nest], shared: dict[str, Size], context: Context) -> int:
+def _threads_of_a_slice(nests: list[Nest], shared: dict[str, Size], context: Context) -> int:
     stages = [s for nest in nests for s in nest.stages if not context.s.kernel.serial_axis(s)]
     if not stages:
         return 1
     heaviest = max(stages, key=work)
-    row = expr.product([size for axis, size in heaviest.all_axes.items() if axis not in shared])
-    threads = power_above(expr.hint(row) / MIN_TERMS)
+    length = expr.product([size for axis, size in heaviest.all_axes.items() if axis not in shared])
+    threads = power_above(expr.hint(length) / MIN_TERMS)
     long = [axis for axis, size in shared.items() if expr.hint(size) >= SECTOR_ELEMENTS]
     if (load := main_load(heaviest)) and load.consecutive_axis(long):
         return min(threads, WARP_THREADS // SECTOR_ELEMENTS)
-    if not shared and expr.symbols(row):
+    if not shared and expr.symbols(length):
         return BLOCK_THREADS
-    is_short = shared and expr.hint(row) <= MAX_WARP_ROW
+    is_short = shared and expr.hint(length) <= MAX_WARP_SLICE
     return min(threads, WARP_THREADS if is_short else BLOCK_THREADS)

@@ -1,8 +1,16 @@
-"""The default policy: the largest groups that are still one good kernel."""
+"""The default policy: the largest groups that are still one good kernel.
+
+It first joins elementwise neighbours, which always pays. It then tries every other edge in order,
+and merges the regions at its ends unless one_kernel.py objects. Regions grow without regard to
+`--max-depth` and `--max-args`, and cuts.py cuts them to fit at the end.
+
+In `softmax(tanh(x) @ w)`, the `tanh` stays alone, as a contraction's operand. The softmax becomes
+one region, and joins the matmul if the cost model finds that faster for these sizes.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 
 from xdsl.ir import SSAValue
 
@@ -13,7 +21,7 @@ from .dataflow import Edge, Node, is_stored
 from .one_kernel import objection
 from .partition import Group, Limits, Partition
 from .policy import Policy
-from .stages import stages_of
+from .stages import outline_of, stages_of
 
 # Each merge studies all the stages of a region again, so a bound keeps the time linear.
 MAX_STAGES_STUDIED = 64
@@ -27,7 +35,7 @@ class SharedRows(Policy):
     name = "shared-rows"
 
     def decide(self, partition: Partition) -> None:
-        regions = Partition(partition.nodes, Limits())
+        regions = Partition(partition.nodes, Limits(), partition.costs)
         summands = [node for node in regions.nodes if _is_summand(node)]
         _join_elementwise(regions, apart=set(summands))
         growth = _Growth(regions)
@@ -46,11 +54,14 @@ class SharedRows(Policy):
 
 
 def _open_edges(regions: Partition) -> Iterator[tuple[Node, Edge]]:
-    """The edges between groups. So that movement joins its producer, early consumers go first."""
+    """The edges between groups, in the order of their consumers.
+
+    So a transpose between two matmuls is offered to the first before the second.
+    """
     for consumer in regions.nodes:
         if consumer.access:
             edges = [(edge.producer, edge) for edge in consumer.inputs if edge.producer]
-            # An earlier producer may feed a later one, and then can only join after it.
+            # Latest first: an earlier producer may feed it, and joining that would make a cycle.
             for producer, edge in sorted(edges, key=lambda pair: -pair[0].position):
                 if producer.access and regions.group_of(producer) is not regions.group_of(consumer):
                     yield producer, edge
@@ -62,7 +73,7 @@ def _is_elementwise(node: Node) -> bool:
 
 
 def _is_summand(node: Node) -> bool:
-    """Like the square in a norm: its operands are needed elsewhere, and it only by a reduction.
+    """Whether only a reduction reads it, while others read its operands too: `x * x` in a norm.
 
     It belongs with the reduction, or else a kernel might store both it and its operands.
     """
@@ -93,8 +104,9 @@ class _Growth:
         self.regions = regions
         self.stages = stages_of(regions)
         self.trees = {group for group, stages in self.stages.items() if not stages[0].reduces}
-        """Groups that neither reduce nor read anything of their own twice."""
+        """Groups with no reduction and no value that is read twice. Chaining two needs no study."""
         self.refusals: dict[tuple[Group, int, Group, int], str] = {}
+        self.objections: dict[Hashable, str | None] = {}
 
     def try_edge(self, producer: Node, edge: Edge) -> None:
         if is_wide_concat(producer.op) or is_wide_concat(edge.consumer.op):
@@ -134,7 +146,10 @@ class _Growth:
     def _objection(self, first: Group, second: Group) -> str | None:
         if len(self.stages[first]) + len(self.stages[second]) > MAX_STAGES_STUDIED:
             return f"the kernel would have more than {MAX_STAGES_STUDIED} stages"
-        return objection(self.stages[first] + self.stages[second])
+        producers, consumers = self.stages[first], self.stages[second]
+        if (key := (len(producers), outline_of(producers + consumers))) not in self.objections:
+            self.objections[key] = objection(producers, consumers, self.regions.costs)
+        return self.objections[key]
 
     def _merge(self, first: Group, second: Group, is_tree: bool) -> bool:
         if not self.regions.merge(first.last, second.last):
@@ -147,7 +162,7 @@ class _Growth:
 
 
 def _with_views_at_their_readers(regions: Partition, partition: Partition) -> Iterator[list[Node]]:
-    """The regions. A view of what is stored anyway moves to its reader, and is not stored too."""
+    """The regions, with each view of a stored tensor moved to its reader, which saves a copy."""
     members = {region: dict.fromkeys(region.nodes) for region in regions.in_order()}
     for region, nodes in members.items():
         stored = _stored(nodes)

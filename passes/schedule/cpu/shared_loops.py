@@ -1,4 +1,11 @@
-"""Several nests under one loop over the rows that they share."""
+"""Several nests in one loop over their shared axes.
+
+The loop takes a block of slices at a time, and each nest in turn does its part of that block, so
+what passes between them stays in cache. A softmax of `x[i, j]` along `j` becomes
+
+    for each block of i
+      the maxima, then the exponentials, then their sums, then the quotients
+"""
 
 from __future__ import annotations
 
@@ -6,23 +13,16 @@ import math
 from dataclasses import replace
 
 from braze.dialects import expr
-from braze.passes.analysis import (
-    Nest,
-    shared_axes,
-)
+from braze.passes.analysis import Nest, shared_axes
 
 from .contraction import plan_contraction
 from .injective import plan_injective
 from .reduction import plan_reduction
 from .tiling import Context, Plan
 
-# Short rows are taken in blocks of about this many elements. Their statistics then fill a vector,
-# and one row's reduction need not finish before the next one's starts.
+# Short slices are taken in blocks of about this many elements. Their reductions' results then fill
+# a vector, and one slice's reduction need not finish before the next one's starts.
 BLOCK_ELEMENTS = 2048
-# A contraction reads its whole other operand for each block, so its blocks are this many tiles.
-CONTRACTION_BLOCK_TILES = 12
-# Blocks shrink until there are this many for the threads to share.
-MIN_BLOCKS = 8
 
 
 def schedule_nests(nests: list[Nest], context: Context) -> None:
@@ -50,21 +50,22 @@ def _plan(nest: Nest, context: Context) -> Plan:
 
 
 def _blocks(nests: list[Nest], shared: dict[str, expr.Size], context: Context) -> dict[str, int]:
-    """The step of each shared axis, the outermost first. They suit the nest with the most work."""
+    """The step of each shared axis, the outermost first.
+
+    A block is a whole number of the register tiles of the nest that has the most work.
+    """
     heaviest = max(nests, key=lambda nest: (nest.has_contraction, nest.work))
     tiling, extents = _plan(heaviest, context).tiling, context.extents(shared)
     tiled = {axis: n for axis, n in (tiling.rows | tiling.lanes).items() if axis in shared}
-    rows = max(math.prod(extents.values()), 1)
-    row = max(expr.hint(nest.head.size) for nest in nests) // rows
+    slices, costs = max(math.prod(extents.values()), 1), context.costs
     if heaviest.has_contraction and len(tiled) == 1 and tiled.keys() == tiling.rows.keys():
         ((axis, step),) = tiled.items()
-        cached = (
-            context.s.target.l2_bytes // 4 // max(row * heaviest.head.values[0].dtype.itemsize, 1)
-        )
-        most = max(min(CONTRACTION_BLOCK_TILES, cached // step, rows // step // MIN_BLOCKS), 1)
-        tiles = math.ceil(extents[axis] / step)
+        buffers = [expr.hint(nest.nbytes) for nest in nests]
+        most = costs.slices_per_block(slices, buffers, step) // step
+        tiles = math.ceil(extents[axis] / step)  # They go into blocks of about equal size.
         tiled[axis] = step * max(math.ceil(tiles / max(math.ceil(tiles / most), 1)), 1)
     elif not tiled:
-        most = min(context.s.target.lanes, BLOCK_ELEMENTS // max(row, 1), rows // MIN_BLOCKS)
+        length = max(max(expr.hint(nest.head.size) for nest in nests) // slices, 1)
+        most = min(context.s.target.lanes, BLOCK_ELEMENTS // length, slices // costs.workers)
         tiled = {list(shared)[-1]: 1 << max(most, 1).bit_length() - 1}
     return {axis: 1 for axis in shared if axis not in tiled} | tiled

@@ -1,0 +1,162 @@
+"""A target's numbers, and how work is shared among its threads.
+
+Work is counted in scalar instructions. Time is counted in ticks: one vector instruction of a CPU's
+core, or one cycle of a GPU. A worker is a CPU's thread or a GPU's multiprocessor.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
+from ....dialects.targets.parallel_work import MIN_BALANCED_WORK, MIN_PARALLEL_WORK
+from ....dialects.targets.target import (
+    KIB,
+    NAMED_TARGETS,
+    WARP_THREADS,
+    Target,
+    has_target,
+    target_of,
+)
+
+DEFAULT_TARGET = NAMED_TARGETS["x86-64-v3"]
+# Work of about this many instructions costs no more to repeat than to store and load again.
+CHEAP = 4
+# A contraction reads its whole other operand for each block, so a block has up to this many tiles.
+MAX_BLOCK_TILES = 12
+# One block of a GPU does less work than this in a fraction of a launch.
+MIN_GPU_PARALLEL_WORK = 1 << 16
+# The part of a GPU block's shared memory that is left for a contraction's operands.
+STAGING_BYTES = 8 * KIB
+# A reduction with more results than this gives the threads enough to share as it is.
+MAX_RESULTS = 64
+# A GPU needs many more. A second launch pays from about this length on.
+MAX_GPU_RESULTS, MIN_GPU_EXTENT = 4096, 8192
+# Each part of a reduction must be worth a task, and all of them a second kernel.
+MIN_PART_WORK, MIN_PARTS, MAX_PARTS = 1 << 15, 8, 256
+# A part has at least this many terms, which outweigh the folding of its lanes at the end.
+MIN_LENGTH = 64
+
+
+class Machine(NamedTuple):
+    """What the estimates assume of a target. Rates are for one worker in one tick."""
+
+    workers: int
+    work_rate: int
+    memory_rate: int
+    """Bytes of a tensor that one kernel stores and another loads."""
+    refetch_rate: int
+    """Bytes from the cache that all the workers share."""
+    spill_rate: int
+    """Bytes of a buffer that does not fit the worker's own memory."""
+    launch: int
+    """The ticks to start a kernel on several workers and to wait for them."""
+    serial_launch: int
+    """The same on one worker."""
+    private_bytes: int
+    """The room that a worker has to itself: in its cache, or in shared memory."""
+    tile_rows: int
+    tile_columns: int
+    """The smallest tile of a contraction that is worth a worker."""
+
+
+def _cpu(target: Target) -> Machine:
+    return Machine(
+        workers=8,  # Code never depends on the number of threads, so this is a usual one.
+        work_rate=target.lanes,
+        memory_rate=4,
+        refetch_rate=4,  # It is no faster than memory, as operands are often packed again too.
+        spill_rate=8,  # Each block uses the same buffer again, so it stays in the third level.
+        launch=MIN_PARALLEL_WORK // 2,  # Two threads then break even at MIN_PARALLEL_WORK.
+        serial_launch=100,
+        # Other data streams through half of the cache. A small one has a fast third level behind.
+        private_bytes=max(target.l2_bytes // 2, DEFAULT_TARGET.l2_bytes),
+        tile_rows=4,
+        tile_columns=target.lanes,
+    )
+
+
+def _gpu(target: Target) -> Machine:
+    return Machine(
+        workers=128,  # An A100 has 108 multiprocessors, and an H100 132.
+        work_rate=64,  # Half of an H100's peak, which is what a large matmul reaches.
+        memory_rate=16,
+        refetch_rate=32,
+        spill_rate=16,  # It lies in global memory.
+        launch=8192,  # About 5 microseconds, as between launches in a stream.
+        serial_launch=8192,
+        private_bytes=target.l1_bytes,
+        tile_rows=WARP_THREADS // 2,
+        tile_columns=WARP_THREADS,
+    )
+
+
+class CostModel:
+    """Estimates for one target. They are rough, and serve only to choose."""
+
+    def __init__(self, target: Target = DEFAULT_TARGET) -> None:
+        self.target = target
+        self.machine = _gpu(target) if target.is_gpu else _cpu(target)
+        self.workers = self.machine.workers
+        """A kernel needs this many independent blocks to keep the machine busy."""
+
+    @staticmethod
+    def of(module: ModuleOp) -> CostModel:
+        """The model of the module's target, or of x86-64-v3 if it has none yet."""
+        return CostModel(target_of(module) if has_target(module) else DEFAULT_TARGET)
+
+    def is_worth_threads(self, work: int, lanes: int | None = None) -> bool:
+        """Whether so much work pays for starting the threads, if it is done `lanes` at a time."""
+        if self.target.is_gpu:
+            return work >= MIN_GPU_PARALLEL_WORK
+        return work >= MIN_PARALLEL_WORK * (lanes or self.target.lanes)
+
+    def is_worth_balancing(self, work: int, lanes: int | None = None) -> bool:
+        """Whether it lasts long enough for a CPU's idle threads to take tasks from busy ones."""
+        return work >= MIN_BALANCED_WORK * (lanes or self.target.lanes)
+
+    def is_worth_staging(self, work: int, blocks: int, itemsize: int) -> bool:
+        """Whether a GPU's contraction should pass through shared memory in so few blocks.
+
+        The other way keeps every worker busy, but fetches both factors of each product. It is
+        chosen where it saves more than the time of a launch.
+        """
+        machine = self.machine
+        staged = work / machine.work_rate / min(blocks, self.workers)
+        return staged <= 2 * work * itemsize / machine.refetch_rate / self.workers + machine.launch
+
+    def cache_bytes(self, level: Literal[1, 2]) -> int:
+        """How much of one operand stays in a CPU's cache while the others stream through."""
+        return (self.target.l1_bytes if level == 1 else self.target.l2_bytes) // 2
+
+    def slices_per_block(self, slices: int, buffers: list[int], tile_rows: int = 1) -> int:
+        """How many slices a worker takes at a time, where a contraction shares a loop over them.
+
+        `buffers` has the bytes that each nest computes for all the slices. On a CPU the answer is
+        a multiple of `tile_rows`.
+        """
+        if self.target.is_gpu:
+            slice_bytes = sum(buffers[:-1]) // slices  # The last nest's go to global memory.
+            fits = WARP_THREADS * slice_bytes <= self.machine.private_bytes - STAGING_BYTES
+            return WARP_THREADS if fits else WARP_THREADS // 2
+        # A nest reads one buffer and writes another.
+        cached = self.cache_bytes(2) // 2 // max(max(buffers) // slices, 1)
+        tiles = min(cached, slices // self.workers) // tile_rows
+        return tile_rows * max(min(tiles, MAX_BLOCK_TILES), 1)
+
+    def reduction_parts(
+        self, results: Size, extent: Size, work: Size, shortest: int = MIN_LENGTH
+    ) -> int:
+        """Into how many parts to cut a reduced axis, so that few results keep the workers busy."""
+        is_gpu = self.target.is_gpu
+        if not isinstance(results, int):
+            return 1
+        if not isinstance(extent, int):  # It may be long, and one block is a small share of a GPU.
+            return MAX_GPU_RESULTS // results if is_gpu and 0 < results <= MAX_RESULTS else 1
+        if results > (MAX_GPU_RESULTS if is_gpu and extent >= MIN_GPU_EXTENT else MAX_RESULTS):
+            return 1
+        parts = min(expr.hint(work) // MIN_PART_WORK, extent // shortest, MAX_PARTS)
+        return parts if parts >= MIN_PARTS else 1
