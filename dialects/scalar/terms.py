@@ -52,7 +52,7 @@ class Source:
     def __getitem__(self, index: Size | Term | Sequence[Size | Term]) -> Term:
         parts = index if isinstance(index, Sequence) else [index]
         if len(parts) != self.spec.rank or not all(map(_is_index, parts)):
-            raise VerifyException(f"{self} takes {self.spec.rank} indices, not {list(parts)}")
+            raise VerifyException(f"{self} needs an index for each axis, not {list(parts)}")
         computed = list(dict.fromkeys(part for part in parts if isinstance(part, Term)))
         slots = [slot(computed.index(p)) if isinstance(p, Term) else p for p in parts]
         return load(self, tuple(slots), tuple(computed))

@@ -12,6 +12,7 @@ from ...dialects.core.locations import LocatedError
 from ...errors import BrazeError
 from .patterns import OpPattern
 from .user_errors import defined_at, is_misuse, misuse
+from .views import STAGE_CLASSES
 
 # Rules that make progress need a few rewrites for each operation, and one for each operand where
 # they take a wide operation apart. Only rules that undo each other reach this limit.
@@ -28,6 +29,7 @@ class Rule:
         self.build = build
         self.name = build.__name__
         self.__doc__ = build.__doc__
+        self.fits_terms = not STAGE_CLASSES.isdisjoint(pattern.kinds)
         parameters = list(inspect.signature(build).parameters)
         if not parameters or parameters[0] in {"root", *pattern.names()}:
             raise BrazeError(f"the rule {self.name} must take a builder first, then its captures")

@@ -22,7 +22,7 @@ from .base import Pass
 from .reporting import count
 from .rule import ENDLESS, REWRITES_PER_OPERAND, Rule, rule
 from .term_rules import rewrite_kernel
-from .views import STAGE_OPERATIONS, BlockView
+from .views import BlockView
 
 __all__ = [
     "Rule", "dependencies", "erase", "erase_if_unused", "is_unused", "replace", "rewrite",
@@ -57,7 +57,7 @@ def rewrite(scope: Operation | te.Kernel, rules: Sequence[Rule]) -> None:
     root was.
     """
     _check_rules("rewrite", rules)
-    on_terms = [r for r in rules if any(issubclass(k, r.pattern.kinds) for k in STAGE_OPERATIONS)]
+    on_terms = [each for each in rules if each.fits_terms]
     if isinstance(scope, te.Kernel):
         rewrite_kernel(scope, on_terms)
         return

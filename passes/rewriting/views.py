@@ -28,6 +28,8 @@ _KINDS_OF_TERMS: dict[type[Term], type[Operation]] = {
 }
 STAGE_OPERATIONS = (*FUNCTION_OPS.values(), *_KINDS_OF_TERMS.values())
 """The operations that terms stand for."""
+STAGE_CLASSES = frozenset(base for kind in STAGE_OPERATIONS for base in kind.__mro__)
+"""With their base classes, which a pattern may name too."""
 
 
 class View(Protocol):
@@ -55,8 +57,9 @@ class BlockView:
         self.block = block
 
     def kind(self, value: SSAValue) -> type[Operation] | None:
-        is_here = isinstance(value, OpResult) and value.op.parent is self.block
-        return type(value.op) if isinstance(value, OpResult) and is_here else None
+        if isinstance(value, OpResult) and value.op.parent is self.block:
+            return type(value.op)
+        return None
 
     def operands(self, value: OpResult) -> Sequence[SSAValue]:
         """Without those that stand for variables in index expressions."""
