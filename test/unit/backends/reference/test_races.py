@@ -15,6 +15,7 @@ from braze.dialects import loop
 from braze.dialects.core import program
 from braze.dialects.core.text import parse_module
 from braze.driver.targets import choose_target
+from braze.passes.analysis.cost import model as cost_model
 from braze.passes.lowering.constraints import call_constraints
 from braze.passes.schedule.cpu import threads
 from braze.tools.checking.races import RaceWatch
@@ -188,7 +189,7 @@ def test_random_calls_against_every_number_of_threads(seed):
     ids=["graphs", "scans", "control"],
 )
 def test_the_default_pipeline_has_no_race_but_would_without_barriers(make, monkeypatch):
-    monkeypatch.setattr(threads, "MIN_PARALLEL_WORK", 1)  # Small kernels take threads too.
+    monkeypatch.setattr(cost_model, "MIN_PARALLEL_WORK", 1)  # Small kernels take threads too.
     monkeypatch.setattr(threads, "MIN_TASK_WORK", 1)
     found = []
     for module in map(make, range(3)):
