@@ -42,15 +42,10 @@ def check_primitives(seed, target="cpu"):
 
     braze.Pipeline(at_random).run(module)
     module = parse_module(print_ir(module))
-    try:
-        if target == "cpu":
-            run = guarded_model(module, at_end=seed % 2)
-        else:
-            run = braze.compile(module, target=target).run
-    except braze.BrazeError as error:
-        if "shared memory" not in str(error):  # Its size is known only once memory is planned.
-            raise
-        return Counter({("(the whole schedule)", "refused"): counts.total()})
+    if target == "cpu":
+        run = guarded_model(module, at_end=seed % 2)
+    else:
+        run = braze.compile(module, target=target).run
     for actual, expected in zip(run(inputs), want, strict=True):
         np.testing.assert_allclose(actual, expected, rtol=2e-4, atol=2e-4, strict=True)
     return counts
