@@ -57,7 +57,7 @@ class Value(Operators):
 
     def constant(self, number: float) -> Value:
         """A scalar of this value's element type."""
-        return self.builder.constant(as_number(number, self.dtype), self.dtype)
+        return self.builder.constant(number, self.dtype)
 
     def cast(self, dtype: DType | str) -> Value:
         return self.builder.cast(self, dtype)
@@ -195,7 +195,8 @@ class Builder(FunctionMethods[Value]):
     # Arithmetic.
 
     def constant(self, value: object, dtype: DType | str) -> Value:
-        return self.insert(scalar.ConstantOp.of(value, DType(dtype)))[0]
+        number = as_number(value, DType(dtype)) if isinstance(value, float) else value
+        return self.insert(scalar.ConstantOp.of(number, DType(dtype)))[0]
 
     def apply(self, function: str, *operands: Value | float) -> Value:
         """A scalar function by name. Python numbers take the type of the values beside them."""

@@ -24,7 +24,7 @@ from ..core.types.dtypes import DType
 from ..core.types.literal import Literal
 from ..core.types.spec import Spec
 from .functions import FUNCTIONS, Function
-from .operators import Operators, typed_operands
+from .operators import Operators, as_number, typed_operands
 
 __all__ = [
     "Apply", "Bitcast", "Cast", "Checked", "Constant", "Guard", "Index", "Load", "Parameter",
@@ -169,7 +169,8 @@ class Load(Term):
 
 
 def constant(value: object, dtype: DType | str) -> Term:
-    literal = Literal.of(value, DType(dtype))
+    number = as_number(value, DType(dtype)) if isinstance(value, float) else value
+    literal = Literal.of(number, DType(dtype))
     return _intern(Constant, literal, literal.dtype)
 
 

@@ -16,12 +16,12 @@ from .tile import Tile
 class Elements:
     """Writes terms over a stage's axes. A value is as small a tile as it can be."""
 
-    def __init__(self, writer: Builder, tile: Tile, read: Callable[[Load, Values], Value]) -> None:
-        self.writer, self.tile, self.read = writer, tile, read
+    def __init__(self, builder: Builder, tile: Tile, read: Callable[[Load, Values], Value]) -> None:
+        self.builder, self.tile, self.read = builder, tile, read
 
     def write(self, roots: Sequence[Term]) -> Values:
         roots = terms.reindex(roots, self.tile.at, self.tile.bounds)
-        return self.writer.compute(roots, other=self._write_term)
+        return self.builder.compute(roots, other=self._write_term)
 
     def holds(self, slack: Size) -> Value:
         """Where an index expression is at least 0."""
@@ -43,17 +43,17 @@ class Elements:
                 return self._checked(operands[0], term.data)
 
     def _index(self, value: Size, dtype: DType) -> Value:
-        return self.writer.index(self.tile.place(value), self.tile.shape, dtype)
+        return self.builder.index(self.tile.place(value), self.tile.shape, dtype)
 
     def _checked(self, index: Value, size: Size) -> Value:
         """A bad index flags the run and reads element 0, so that every thread goes on."""
-        writer = self.writer
-        zero, end = index.constant(0), writer.index(size, dtype=index.dtype)
-        index = writer.select(index < zero, index + end, index)
+        builder = self.builder
+        zero, end = index.constant(0), builder.index(size, dtype=index.dtype)
+        index = builder.select(index < zero, index + end, index)
         is_inside = excused = (index >= zero) & (index < end)
         if self.tile.active is not None:
-            lane = writer.index(loop.LANE - self.tile.active, self.tile.shape)
+            lane = builder.index(loop.LANE - self.tile.active, self.tile.shape)
             excused = is_inside | (lane >= 0)
         message = f"an index is out of range for a size of {size}"
-        writer.build(loop.RequireOp, [excused], message=message)
-        return writer.select(is_inside, index, zero)
+        builder.build(loop.RequireOp, [excused], message=message)
+        return builder.select(is_inside, index, zero)

@@ -24,8 +24,8 @@ MAX_SHUFFLED_SPAN = 4
 class TileAccess:
     """One tile's worth of a buffer, at a flat offset in the tile's variables."""
 
-    def __init__(self, writer: Builder, tile: Tile, buffer: SSAValue, offset: Size) -> None:
-        self.writer, self.tile, self.buffer = writer, tile, buffer
+    def __init__(self, builder: Builder, tile: Tile, buffer: SSAValue, offset: Size) -> None:
+        self.builder, self.tile, self.buffer = builder, tile, buffer
         self.offset = tile.bounds.simplify(offset)
         self.is_filled: Size = 1
         """0 where the buffer is empty, so that not even a clamped index may be read."""
@@ -51,31 +51,31 @@ class TileAccess:
             if is_dense and not isinstance(active, expr.Expr):
                 wide = self._read(base + first, (rows, span))
                 picks = [pick - first for pick in picks] + [0] * (lanes - len(picks))
-                return self.writer.shuffle(wide, picks)
+                return self.builder.shuffle(wide, picks)
         if not tiles and self.is_filled == 1 and (start := self._transposed_start()) is not None:
-            return self.writer.transpose(self.writer.load(self.buffer, start, (lanes, rows)))
+            return self.builder.transpose(self.builder.load(self.buffer, start, (lanes, rows)))
         offsets = self._offsets(along, tiles)
-        offsets = self.writer.broadcast(offsets, (max(rows, offsets.shape[0]), offsets.shape[1]))
+        offsets = self.builder.broadcast(offsets, (max(rows, offsets.shape[0]), offsets.shape[1]))
         active = self._active(active, offsets.shape)
-        return self.writer.gather(self.buffer, self.tile.place(base), offsets, active)
+        return self.builder.gather(self.buffer, self.tile.place(base), offsets, active)
 
     def store(self, value: Value, computed: Sequence[Value] = ()) -> None:
         tiles = self._fill_slots(computed)
         rows, lanes = self.tile.shape
-        value = self.writer.broadcast(value, (rows, lanes))
+        value = self.builder.broadcast(value, (rows, lanes))
         base, along = _separate(self.offset, {*self.tile.lanes, *tiles})
         picks = self._lane_offsets(along)
         if picks and sorted(picks) == list(range(min(picks), min(picks) + len(picks))):
             if picks == sorted(picks):
                 return self._write(base + picks[0], value)
             if self.tile.active is None:
-                value = self.writer.shuffle(value, np.argsort(picks).tolist())
+                value = self.builder.shuffle(value, np.argsort(picks).tolist())
                 return self._write(base + min(picks), value)
         if not tiles and (start := self._transposed_start()) is not None:
-            self.writer.store(self.buffer, start, self.writer.transpose(value))
+            self.builder.store(self.buffer, start, self.builder.transpose(value))
         else:
-            offsets = self.writer.broadcast(self._offsets(along, tiles), (rows, lanes))
-            self.writer.scatter(
+            offsets = self.builder.broadcast(self._offsets(along, tiles), (rows, lanes))
+            self.builder.scatter(
                 self.buffer, self.tile.place(base), offsets, value, self.tile.active
             )
 
@@ -86,7 +86,7 @@ class TileAccess:
             if name not in expr.variables(self.offset):
                 continue
             if value.shape == (1, 1):
-                counter = self.writer.variable(value.cast(DType.I64))
+                counter = self.builder.variable(value.cast(DType.I64))
                 self.offset = expr.substitute(self.offset, {name: counter})
             else:
                 tiles[name] = value
@@ -111,7 +111,7 @@ class TileAccess:
 
     def _offsets(self, value: Size, tiles: dict[str, Value], dtype: DType | None = None) -> Value:
         """An expression as a tile, where some of its variables are tiles themselves."""
-        writer, dtype = self.writer, dtype or self.offset_type
+        builder, dtype = self.builder, dtype or self.offset_type
 
         def of_atom(atom: Atom) -> Value:
             if atom.name in tiles and not atom.args:
@@ -121,29 +121,29 @@ class TileAccess:
             # What is divided may be far larger than the buffer, as along a broadcast axis.
             a, b = (self._offsets(arg, tiles, DType.I64) for arg in atom.args)
             if atom.kind in ("min", "max"):
-                return writer.apply(atom.kind, a, b).cast(dtype)
-            return _floored(writer, atom.kind, a, b).cast(dtype)
+                return builder.apply(atom.kind, a, b).cast(dtype)
+            return _floored(builder, atom.kind, a, b).cast(dtype)
 
         plain, mixed = _separate(value, set(tiles))
         parts = []
         if plain != 0 or mixed == 0:
-            parts.append(writer.index(self.tile.place(plain), self.tile.shape, dtype))
+            parts.append(builder.index(self.tile.place(plain), self.tile.shape, dtype))
         for monomial, coefficient in expr.terms_of(mixed).items():
             factors = [of_atom(atom) for atom in monomial]
-            factors += [writer.constant(coefficient, dtype)] if coefficient != 1 else []
+            factors += [builder.constant(coefficient, dtype)] if coefficient != 1 else []
             parts.append(reduce(operator.mul, factors))
         return reduce(operator.add, parts)
 
     def _read(self, base: Size, shape: TileShape, active: Size | None = None) -> Value:
         active = self._active(active, shape)
-        return self.writer.load(self.buffer, self.tile.place(base), shape, active)
+        return self.builder.load(self.buffer, self.tile.place(base), shape, active)
 
     def _active(self, active: Size | None, shape: TileShape) -> Size | None:
         active = active if shape[1] > 1 else None
         return active if self.is_filled == 1 else self.is_filled * (active or shape[1])
 
     def _write(self, base: Size, value: Value) -> None:
-        self.writer.store(self.buffer, self.tile.place(base), value, self.tile.active)
+        self.builder.store(self.buffer, self.tile.place(base), value, self.tile.active)
 
 
 def _separate(value: Size, names: set[str]) -> tuple[Size, Size]:
@@ -154,8 +154,8 @@ def _separate(value: Size, names: set[str]) -> tuple[Size, Size]:
     return value - having, having
 
 
-def _floored(writer: Builder, kind: str, a: Value, b: Value) -> Value:
+def _floored(builder: Builder, kind: str, a: Value, b: Value) -> Value:
     """floordiv or mod. `div` truncates, so for a negative `a` it takes `~(~a / b)`."""
     sign = a >> 63
     quotient = ((a ^ sign) / b) ^ sign
-    return quotient if kind == "floordiv" else (a - quotient * b) * writer.min(b, 1)
+    return quotient if kind == "floordiv" else (a - quotient * b) * builder.min(b, 1)

@@ -25,7 +25,7 @@ Write = Callable[[Size, Values], Values]
 class Nest:
     def __init__(self, stages: Stages, new_name: Callable[[], str]) -> None:
         self.stages = stages
-        self.writer = stages.writer
+        self.builder = stages.builder
         self.phases = None
         if stages.storage.in_phases:
             self.phases = Phases(stages.op, stages.private_buffers, new_name)
@@ -44,10 +44,10 @@ class Nest:
             is_outer = isinstance(node, Loop) and self.is_between_phases and encloses_parallel(node)
             if self.phases and self.is_between_phases and not is_outer:
                 self.is_between_phases = False
-                with self.writer.at(block := Block()):
+                with self.builder.at(block := Block()):
                     self.write_body([node])
                 self.is_between_phases = True
-                self.writer.insert(self.phases.outline(block))
+                self.builder.insert(self.phases.outline(block))
             elif isinstance(node, Stage):
                 self.stages.compute(node)
             elif node.parallel and node not in self.shares:
@@ -71,7 +71,7 @@ class Nest:
 
         name = outermost.axis if len(loops) == 1 else "task"
         options = {"balanced": outermost.balanced or None, "work": outermost.work}
-        self.writer.parallel(expr.product(counts), body, name=name, **options)
+        self.builder.parallel(expr.product(counts), body, name=name, **options)
 
     def _write_loop(self, node: Loop) -> None:
         parts = node.parts if isinstance(node, Joined) else [node]
@@ -107,7 +107,9 @@ class Nest:
             if block.overhangs:
                 stop = self._bounds().simplify(expr.minimum(stop, run.stop))
         if run.is_tail:
-            return self.writer.when(run.first, stop, lambda *old: write(run.first, [*old]), carried)
+            return self.builder.when(
+                run.first, stop, lambda *old: write(run.first, [*old]), carried
+            )
         if node.sliding:
             first = self._kept_from_before(node)
         return self._repeat(node, (first, stop), run.stop, carried, write)
@@ -137,7 +139,7 @@ class Nest:
         def body(counter: Size, *values: Value) -> Values:
             return write(counter, [*values])
 
-        return self.writer.repeat(first, stop, body, carried, name=node.axis, extent=most)
+        return self.builder.repeat(first, stop, body, carried, name=node.axis, extent=most)
 
     def _kept_from_before(self, node: Loop) -> Size:
         """How much of a sliding window the iteration before has computed, if there was one."""
@@ -162,12 +164,12 @@ class Nest:
 
         def below_end() -> Values:
             is_certain = self._bounds().proves(run.length - 1 - number)
-            return body() if is_certain else self.writer.when(number, run.length, body)
+            return body() if is_certain else self.builder.when(number, run.length, body)
 
         if self._bounds().proves(number):
             below_end()
         else:
-            self.writer.when(-1, number, below_end)
+            self.builder.when(-1, number, below_end)
 
     def _write_iteration(
         self, node: Loop, run: Run, totals: Sequence[Total], step: Size, carried: Values
@@ -201,9 +203,9 @@ class Nest:
         """A counter for a value that is known to be below `count`."""
         if count == 1:
             return 0
-        index = self.writer.index(value)
+        index = self.builder.index(value)
         index.ssa.name_hint = name
-        return self.writer.variable(index, count)
+        return self.builder.variable(index, count)
 
     def _bounds(self) -> Bounds:
-        return Bounds(self.writer.extents)
+        return Bounds(self.builder.extents)

@@ -13,20 +13,20 @@ from ....dialects.te.instruction_legality import accumulated
 from .elements import Elements
 
 
-def identities(writer: Builder, merge: Merge, shape: TileShape) -> Values:
-    return [writer.broadcast(start, shape) for start in writer.compute(merge.identities)]
+def identities(builder: Builder, merge: Merge, shape: TileShape) -> Values:
+    return [builder.broadcast(start, shape) for start in builder.compute(merge.identities)]
 
 
-def merged(writer: Builder, merge: Merge, first: Values, second: Values) -> Values:
+def merged(builder: Builder, merge: Merge, first: Values, second: Values) -> Values:
     """Every state keeps the shape of the tiles in `first`."""
     given = dict(zip(merge.parameters, (*first, *second), strict=True))
-    pairs = zip(writer.compute(merge.values, given), first, strict=True)
-    return [writer.broadcast(new, old.shape) for new, old in pairs]
+    pairs = zip(builder.compute(merge.values, given), first, strict=True)
+    return [builder.broadcast(new, old.shape) for new, old in pairs]
 
 
 def step(stage: Stage, elements: Elements, old: Values) -> Values:
     """The accumulators, with the terms of the tile that `elements` stands for."""
-    writer, slacks, values = elements.writer, elements.tile.slacks, accumulated(stage)
+    builder, slacks, values = elements.builder, elements.tile.slacks, accumulated(stage)
     row = find_instruction(stage.instruction) if stage.instruction else None
     if row and row.depth > 1 and slacks:
         return _ragged_step(stage.merge(), values, elements, old, row.depth)
@@ -35,51 +35,53 @@ def step(stage: Stage, elements: Elements, old: Values) -> Values:
         for value, accumulators in zip(values, old, strict=True):
             operands = elements.write(row.match(value) or [])
             types = [accumulators.ssa.type]
-            new += writer.build(loop.ContractOp, [accumulators, *operands], types, using=row.name)
+            new += builder.build(loop.ContractOp, [accumulators, *operands], types, using=row.name)
     else:
-        new = merged(writer, stage.merge(), old, elements.write(values))
+        new = merged(builder, stage.merge(), old, elements.write(values))
     for slack in slacks:
         counts = elements.holds(slack)
-        new = [writer.select(counts, a, b) for a, b in zip(new, old, strict=True)]
+        new = [builder.select(counts, a, b) for a, b in zip(new, old, strict=True)]
     return new
 
 
-def folded(writer: Builder, stage: Stage, values: Values, axis: int) -> Values:
+def folded(builder: Builder, stage: Stage, values: Values, axis: int) -> Values:
     """Merge the rows (axis 0) or the lanes (axis 1) of the accumulators."""
     if not isinstance(stage.combiner, Merge):
-        return [writer.reduce(str(stage.combiner), value, axis) for value in values]
+        return [builder.reduce(str(stage.combiner), value, axis) for value in values]
     if axis == 0:
-        across = folded(writer, stage, list(map(writer.transpose, values)), 1)
-        return list(map(writer.transpose, across))
-    return _halved(writer, stage.combiner, values, values[0].shape[1])
+        across = folded(builder, stage, list(map(builder.transpose, values)), 1)
+        return list(map(builder.transpose, across))
+    return _halved(builder, stage.combiner, values, values[0].shape[1])
 
 
-def _halved(writer: Builder, merge: Merge, values: Values, lanes: int) -> Values:
+def _halved(builder: Builder, merge: Merge, values: Values, lanes: int) -> Values:
     """Fold in halves. An odd lane joins at the end."""
     if lanes == 1:
         return values
     half = lanes // 2
-    low, high = (_lanes(writer, values, range(start, start + half)) for start in (0, half))
-    total = _halved(writer, merge, merged(writer, merge, low, high), half)
-    return merged(writer, merge, total, _lanes(writer, values, [lanes - 1])) if lanes % 2 else total
+    low, high = (_lanes(builder, values, range(start, start + half)) for start in (0, half))
+    total = _halved(builder, merge, merged(builder, merge, low, high), half)
+    return (
+        merged(builder, merge, total, _lanes(builder, values, [lanes - 1])) if lanes % 2 else total
+    )
 
 
 def _ragged_step(
     merge: Merge, values: Sequence[Term], elements: Elements, old: Values, depth: int
 ) -> Values:
     """Only some lanes of a group may count, which no instruction can be told."""
-    writer, shape = elements.writer, elements.tile.shape
-    new = [writer.broadcast(value, shape) for value in elements.write(values)]
+    builder, shape = elements.builder, elements.tile.shape
+    new = [builder.broadcast(value, shape) for value in elements.write(values)]
     for slack in elements.tile.slacks:
         counts, pairs = (
             elements.holds(slack),
-            zip(new, writer.compute(merge.identities), strict=True),
+            zip(new, builder.compute(merge.identities), strict=True),
         )
-        new = [writer.select(counts, value, start) for value, start in pairs]
+        new = [builder.select(counts, value, start) for value, start in pairs]
     for first in range(depth):
-        old = merged(writer, merge, old, _lanes(writer, new, range(first, shape[1], depth)))
+        old = merged(builder, merge, old, _lanes(builder, new, range(first, shape[1], depth)))
     return old
 
 
-def _lanes(writer: Builder, values: Values, picks: Sequence[int]) -> Values:
-    return [writer.shuffle(value, picks) for value in values]
+def _lanes(builder: Builder, values: Values, picks: Sequence[int]) -> Values:
+    return [builder.shuffle(value, picks) for value in values]

@@ -13,7 +13,7 @@ def scatter(
     """`size` is that of the axis which the positions index. An empty one has no element 0."""
 
     def update() -> None:
-        new = access.writer.apply(combiner, access.load([positions]), value) if combiner else value
+        new = access.builder.apply(combiner, access.load([positions]), value) if combiner else value
         access.store(new, [positions])
 
-    access.writer.when(0, size, update)
+    access.builder.when(0, size, update)

@@ -51,7 +51,7 @@ class Stages:
         self.op.location = kernel.location
         self.halos = localized(kernel)
         self.kernel = kernel = self.halos.kernel
-        self.writer = Builder(block, kernel.location, checked=False)
+        self.builder = Builder(block, kernel.location, checked=False)
         self.spans: dict[Loop, Span] = {}
         self.accumulators: dict[Total, Values] = {}
         in_phases = has_phases(kernel)
@@ -98,9 +98,9 @@ class Stages:
             self.start_reduction(stage)
             self.compute(stage)
             return self.finish_reduction(stage)
-        self.writer.location = stage.location
+        self.builder.location = stage.location
         tile = self._tile(stage)
-        elements = Elements(self.writer, tile, partial(self._read, stage, tile))
+        elements = Elements(self.builder, tile, partial(self._read, stage, tile))
         if stage.combiner:
             self.accumulators[stage] = reductions.step(stage, elements, self.accumulators[stage])
         else:
@@ -108,12 +108,12 @@ class Stages:
 
     def start_reduction(self, stage: Stage) -> None:
         """An accumulator has the stage's kept tile, times the tile of its reduced loops."""
-        self.writer.location = stage.location
+        self.builder.location = stage.location
         rows, lanes = (
             size * self._reduced_size(stage, kind)
             for size, kind in zip(self._kept_tile(stage).shape, _TILE_KINDS, strict=True)
         )
-        self.accumulators[stage] = reductions.identities(self.writer, stage.merge(), (rows, lanes))
+        self.accumulators[stage] = reductions.identities(self.builder, stage.merge(), (rows, lanes))
 
     def finish_reduction(self, stage: Stage) -> None:
         totals, tile = self._total(stage), self._kept_tile(stage)
@@ -130,12 +130,12 @@ class Stages:
             if self.storage.paths[stage][-1] is node and not serial.positions:
                 merge = running_merge(str(serial.combiner), output.source.spec.dtype)
                 shape = self._tile(stage).shape
-                self.accumulators[output] = reductions.identities(self.writer, merge, shape)
+                self.accumulators[output] = reductions.identities(self.builder, merge, shape)
                 outputs.append(output)
         return outputs
 
     def prefetch(self, source: Source, offset: Size) -> None:
-        self.writer.prefetch(self._buffers[source], offset)
+        self.builder.prefetch(self._buffers[source], offset)
 
     def carried(self, totals: Sequence[Total]) -> Values:
         return [value for total in totals for value in self.accumulators[total]]
@@ -148,7 +148,7 @@ class Stages:
     def _allocate(self) -> None:
         for stage in self.storage.windows:
             for result in stage.results:
-                self._buffers[result] = self.writer.alloc(
+                self._buffers[result] = self.builder.alloc(
                     self._buffer_shape(stage), result.spec.dtype
                 )
 
@@ -172,7 +172,7 @@ class Stages:
         values = self.accumulators.pop(stage)
         for axis, kind in enumerate(_TILE_KINDS):
             if self._reduced_size(stage, kind) > 1:
-                values = reductions.folded(self.writer, stage, values, axis)
+                values = reductions.folded(self.builder, stage, values, axis)
         return values
 
     def _flattened(self, stage: Stage, load: Load) -> Load:
@@ -194,7 +194,7 @@ class Stages:
         return self._tile_in(stage, tuple(each for each in path if each.axis in stage.axes))
 
     def _tile_in(self, stage: Stage, path: Path) -> Tile:
-        tile = Tile(stage, path, self.spans, self.writer.extents)
+        tile = Tile(stage, path, self.spans, self.builder.extents)
         tile.at.update(self.halo_starts())
         return tile
 
@@ -220,7 +220,7 @@ class Stages:
         places = places or [self._in_window(result, tile) for result in start.results]
 
         def update() -> None:
-            new = reductions.merged(self.writer, stage.merge(), totals, [p.load() for p in places])
+            new = reductions.merged(self.builder, stage.merge(), totals, [p.load() for p in places])
             for place, value in zip(places, new, strict=True):
                 place.store(value)
 
@@ -228,13 +228,13 @@ class Stages:
 
     def _in_window(self, result: Source, tile: Tile) -> TileAccess:
         index = tuple(tile.at[axis] for axis in self._producers[result].axes)
-        return TileAccess(self.writer, tile, self._buffers[result], self._offset(result, index))
+        return TileAccess(self.builder, tile, self._buffers[result], self._offset(result, index))
 
     def _in_output(self, output: Output, tile: Tile) -> TileAccess:
         bounds = self._producers[output.source].bounds()
         offset = bounds.flatten(output.at, self.kernel.results[output.number].shape)
         offset = expr.substitute(offset, tile.at)
-        return TileAccess(self.writer, tile, self._outputs[output.number], offset)
+        return TileAccess(self.builder, tile, self._outputs[output.number], offset)
 
     def _store(self, output: Output, access: TileAccess) -> None:
         value, serial = self._registers[output.source], output.serial
@@ -246,7 +246,7 @@ class Stages:
         if serial:
             dtype, old = output.source.spec.dtype, self.accumulators[output]
             merge = running_merge(str(serial.combiner), dtype)
-            new = reductions.merged(self.writer, merge, old, [value.cast(old[0].dtype)])
+            new = reductions.merged(self.builder, merge, old, [value.cast(old[0].dtype)])
             self.accumulators[output], value = new, new[0].cast(dtype)
         once(partial(access.store, value))
 
@@ -254,7 +254,7 @@ class Stages:
         if (self._producers.get(load.source), reader) in self.storage.in_registers:
             return self._registers[load.source]
         offset = self._offset(load.source, load.index)
-        access = TileAccess(self.writer, tile, self._buffers[load.source], offset)
+        access = TileAccess(self.builder, tile, self._buffers[load.source], offset)
         if producer := self._producers.get(load.source):
             access.has_gaps = any(each.pad for each in self.storage.paths[producer])
         for index, size in zip(load.index, load.source.shape, strict=True):

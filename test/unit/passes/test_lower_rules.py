@@ -226,6 +226,7 @@ def test_a_scalar_stands_for_a_tile_and_a_refusal_leaves_nothing():
         (lambda b, x: b.abs(b.exp(x)), "never stops applying"),
         (lambda b, x: x + x.cast("i32"), "failed: the element types differ: f32 and i32"),
         (lambda b, x: x.cast("i32") * 0.5, "failed: 0.5 is not a value of i32"),
+        (lambda b, x: b.constant(0.5, "i32"), "failed: 0.5 is not a value of i32"),
         (lambda b, x: x * (x == 0), "failed: False is not a value of f32; to compare, use eq"),
         (lambda b, x: b.select(x == 0, x, 1), "failed: the condition must be computed"),
         (lambda b, x: x if x < 0 else -x, "failed: Python cannot decide"),

@@ -24,14 +24,14 @@ class ThreadBlock:
     threads, and j has groups of 2. Thread 37 then takes i = 2 and j = 2, and so does thread 36.
     """
 
-    def __init__(self, kernel: Kernel, writer: Builder) -> None:
-        self.writer = writer
+    def __init__(self, kernel: Kernel, builder: Builder) -> None:
+        self.builder = builder
         self.size = block_size(kernel)
         scatters = any(serial.positions for _, serial in kernel.serial_outputs())
         options = {"count": self.size, "lockstep": True, "stores_once": not scatters or None}
-        (number,) = writer.build(loop.ThreadOp, [], [INDEX_TYPE], **options)
+        (number,) = builder.build(loop.ThreadOp, [], [INDEX_TYPE], **options)
         number.ssa.name_hint = "thread"
-        self.thread = writer.variable(number, self.size)
+        self.thread = builder.variable(number, self.size)
         self.strides = {
             each: self.group(path[: position + 1])
             for _, path in placements(kernel.schedule or [])
@@ -59,10 +59,10 @@ class ThreadBlock:
         Each run of `stride` consecutive threads holds one partial result. Within a warp they meet
         by shuffles, and between warps in a buffer.
         """
-        writer = self.writer
+        builder = self.builder
         while stride < min(threads, WARP_THREADS):
             others = [self._exchanged(value, stride) for value in values]
-            values = merged(writer, merge, values, others)
+            values = merged(builder, merge, values, others)
             stride *= 2
         if stride == threads:
             return values
@@ -72,21 +72,23 @@ class ThreadBlock:
             [self._part(buffer, first + n, v) for buffer, v in zip(buffers, values, strict=True)]
             for n in range(threads // stride)
         ]
-        return reduce(partial(merged, writer, merge), parts)
+        return reduce(partial(merged, builder, merge), parts)
 
     def _exchanged(self, value: Value, distance: int) -> Value:
-        return self.writer.build(loop.ExchangeOp, [value], [value.ssa.type], distance=distance)[0]
+        return self.builder.build(loop.ExchangeOp, [value], [value.ssa.type], distance=distance)[0]
 
     def _offer(self, value: Value, stride: int) -> SSAValue:
         """A buffer with the value of each run of `stride` threads."""
-        buffer = self.writer.alloc((self.size // stride, *value.shape), value.dtype)
+        buffer = self.builder.alloc((self.size // stride, *value.shape), value.dtype)
         buffer.name_hint = "parts"
         offset = _offset(self.place_in(self.size, stride), value)
-        self.writer.when(self.place_in(stride), 1, lambda: self.writer.store(buffer, offset, value))
+        self.builder.when(
+            self.place_in(stride), 1, lambda: self.builder.store(buffer, offset, value)
+        )
         return buffer
 
     def _part(self, buffer: SSAValue, number: Size, like: Value) -> Value:
-        return self.writer.load(buffer, _offset(number, like), like.shape)
+        return self.builder.load(buffer, _offset(number, like), like.shape)
 
 
 def _offset(number: Size, tile: Value) -> Size:

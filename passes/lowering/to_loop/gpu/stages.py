@@ -28,7 +28,7 @@ class BlockStages(Stages):
         step, and the number of steps."""
 
     def _allocate(self) -> None:
-        self.block = ThreadBlock(self.kernel, self.writer)
+        self.block = ThreadBlock(self.kernel, self.builder)
         super()._allocate()
 
     def _buffer_shape(self, stage: Stage) -> Shape:
@@ -68,7 +68,7 @@ class BlockStages(Stages):
 
         def guarded() -> None:
             if below:
-                self.writer.when(*below.pop(), guarded)
+                self.builder.when(*below.pop(), guarded)
             else:
                 store()
 
