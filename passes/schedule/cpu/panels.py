@@ -44,8 +44,10 @@ def is_constant(operand: Term, context: Context) -> bool:
 
 
 def is_direct(panel: Term, stage: Stage, axis: str) -> bool:
-    """Whether whole vectors of the panel can be loaded from where it is."""
-    return isinstance(panel, terms.Load) and loads_of([panel], stage.bounds())[-1].stride(axis) == 1
+    """Whether whole vectors of the panel can be loaded from where it is, and widened there."""
+    is_widened = isinstance(panel, terms.Cast) and panel.operands[0].dtype.is_half
+    load = panel.operands[0] if is_widened else panel
+    return isinstance(load, terms.Load) and loads_of([panel], stage.bounds())[-1].stride(axis) == 1
 
 
 def sharing_loops(nest: Nest, rows: Collection[str]) -> list[list[Stage]]:
