@@ -14,7 +14,7 @@
 
 // One kernel, whose ring has room for the three rows that are in use, rounded up to a power of two.
 // LOOP:     loop.kernel
-// LOOP:       %across = loop.alloc : !loop.buffer<f32[4, 128]
+// LOOP:       %across = loop.alloc offset = 0 : !loop.buffer<f32[4, 128]
 // LOOP-NOT: loop.kernel
 te.kernel @blur(%x: tensor<102x130xf32>) -> tensor<100x128xf32> {
   %across = te.compute (i < 102, j < 128) reduce add (k < 3) -> tensor<102x128xf32> {

@@ -9,7 +9,7 @@ from support.programs import module_of
 
 import braze
 from braze.dialects.core.text import parse_module, print_ir
-from braze.driver.gpu import gpu_model
+from braze.driver.model import program_model
 from braze.driver.targets import choose_target
 from braze.runtime.simulator import SimulationError
 
@@ -48,7 +48,7 @@ def test_a_dropped_barrier_is_a_race_unless_it_was_not_needed(kernel):
     for barrier in re.finditer(r"bar\.sync.*", plan.ptx):
         ptx = plan.ptx[: barrier.start()] + plan.ptx[barrier.end() :]
         try:
-            actual = gpu_model(replace(plan, ptx=ptx))(**inputs)
+            actual = program_model(replace(plan, ptx=ptx), 1)(**inputs)
         except SimulationError as error:
             assert re.search(r"thread \d+: race: .* shared memory", str(error))
             races += 1
