@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from abc import ABC
+from abc import ABC, ABCMeta
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, ClassVar, Self
 
+from xdsl.dialects.builtin import UNKNOWN_LOC
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import BaseAttr, IRDLOperation
 from xdsl.parser import Parser
@@ -22,7 +23,14 @@ def require(condition: object, message: str) -> None:
         raise VerifyException(message)
 
 
-class Op(IRDLOperation, ABC):
+class _OpClass(ABCMeta):
+    """Passes ask for an operation's class all the time, and `ABCMeta` answers slowly."""
+
+    __instancecheck__ = type.__instancecheck__
+    __subclasscheck__ = type.__subclasscheck__
+
+
+class Op(IRDLOperation, ABC, metaclass=_OpClass):
     """An operation written `%r = name %a, %b, option = value : result types`.
 
     Its properties are `Option` attributes. A property called `value` or `symbol` is written
@@ -44,8 +52,15 @@ class Op(IRDLOperation, ABC):
         kinds = _option_kinds(cls)
         properties = {name: kinds[name](data) for name, data in options.items() if data is not None}
         return cls.create(
-            operands=operands, result_types=types, regions=regions, properties=properties
+            operands=operands,
+            result_types=types,
+            regions=regions,
+            properties=properties,
+            location=UNKNOWN_LOC,
         )
+
+    def __post_init__(self) -> None:
+        """No option has a default, so xDSL need not look for them."""
 
     @property
     def options(self) -> dict[str, Any]:

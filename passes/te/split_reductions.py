@@ -13,7 +13,7 @@ from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.dtypes import DType
 from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Source, Term
-from ...dialects.te import Kernel, Merge, Stage
+from ...dialects.te import ComputeOp, Kernel, KernelOp, Merge, Stage
 from ..analysis.cost.model import MAX_RESULTS, MIN_LENGTH, MIN_PARTS, CostModel
 from ..analysis.nests import factors, find_nests, open_work
 from ..rewriting.base import Pass
@@ -46,13 +46,17 @@ class SplitReductions(Pass):
 
     def run(self, module: ModuleOp) -> None:
         sites, names, costs = call_sites(module), Names(module), CostModel.of(module)
-        for op in unscheduled_kernels(module):
+        for op in filter(_reduces, unscheduled_kernels(module)):
             kernel = op.read()
             if len(find_nests(kernel)) == 1 and (parts := _split_all(kernel, costs)):
                 rest = [stage for stage in kernel.stages if stage not in parts]
                 split_kernel(
                     op, kernel, [*([each] for each in parts), rest], sites[kernel.name], names
                 )
+
+
+def _reduces(op: KernelOp) -> bool:
+    return any(isinstance(inner, ComputeOp) and inner.combiner for inner in op.block.ops)
 
 
 class _Cut(NamedTuple):

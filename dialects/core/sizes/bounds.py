@@ -164,6 +164,11 @@ def _simplified(value: Expr, extents: tuple[tuple[str, Size | None], ...]) -> Si
 
 
 def flatten(index: Sequence[Size], shape: Shape) -> Size:
+    return _flattened(tuple(index), shape)
+
+
+@lru_cache(maxsize=1 << 14)
+def _flattened(index: Shape, shape: Shape) -> Size:
     return expr.total([i * stride for i, stride in zip(index, expr.strides(shape), strict=True)])
 
 

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from xdsl.dialects import builtin
-from xdsl.ir import Attribute, Data, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, Data, OpResult, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -77,7 +77,7 @@ def tile_type(spec: Spec) -> Attribute:
 
 def spec_of(value: SSAValue | Attribute) -> Spec:
     """Describe a value or a type of any level. A scalar's shape is `()`."""
-    type_ = value.type if isinstance(value, SSAValue) else value
+    type_ = value.type if type(value) is OpResult or isinstance(value, SSAValue) else value
     # Passes ask this all the time and hashing an xDSL type is slow, so the type keeps the answer.
     notes = vars(type_)
     if "_spec" not in notes:
