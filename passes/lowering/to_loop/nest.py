@@ -32,7 +32,7 @@ class Nest:
         self.blocks: dict[str, Span] = {}
         """For each axis, the span of the innermost loop over it."""
         self.firsts: dict[Loop, Size] = {}
-        """Where each loop began, this time round."""
+        """Where each loop began, this time round. A sliding one may begin late."""
         self.shares: dict[Loop, Size] = {}
         """For each parallel loop, the iteration that the current task stands for."""
         self.is_between_phases = bool(self.phases)
@@ -111,7 +111,7 @@ class Nest:
                 run.first, stop, lambda *old: write(run.first, [*old]), carried
             )
         if node.sliding:
-            first = self._kept_from_before(node)
+            first = self.firsts[node] = self._kept_from_before(node)
         return self._repeat(node, (first, stop), run.stop, carried, write)
 
     def _repeat(
