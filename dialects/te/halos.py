@@ -111,7 +111,7 @@ class _Axis:
             name += "_"
         if sliding := [loop for loop in own if loop.sliding]:
             self._check_slides(sliding[0], own, needed, origin)
-            room = 1 << (expr.hint(needed.width) if needed else 0).bit_length()
+            room = 1 << (expr.fixed(needed.width) if needed else 0).bit_length()
             start = self._starts_of(self.shared[-1])[0]
             self.halos.rings[sliding[0]] = Ring(self.stage, name, origin, room, start)
         self._restate(group, own[0], name, origin, size)

@@ -21,6 +21,8 @@ from .thread_legality import check_threads
 MAX_TILE_ELEMENTS = 4096
 # So does the number of times that a stage is written out: for peeling, tails and unrolling.
 MAX_COPIES = 1024
+# The step is added to an open size to count the blocks, and that sum must not overflow.
+MAX_OPEN_STEP = 1 << 30
 
 
 def check_indices(kernel: Kernel) -> None:
@@ -75,7 +77,12 @@ def memory_loops(stage: Stage, path: Path) -> Path:
 
 
 def extent_of(loop: Loop) -> Size:
-    """The whole extent of the axis that a loop walks."""
+    """The whole extent of the axis that a loop of a legal schedule walks."""
+    return next(s.all_axes[loop.axis] for s, _ in placements(loop.body) if loop.axis in s.all_axes)
+
+
+def checked_extent(loop: Loop) -> Size:
+    """The same, for a loop whose stages may not agree on it."""
     extents = {s.all_axes[loop.axis] for s, _ in placements(loop.body) if loop.axis in s.all_axes}
     _require(len(extents) == 1, loop, f"the stages inside must have one axis called {loop.axis}")
     return extents.pop()
@@ -83,7 +90,9 @@ def extent_of(loop: Loop) -> Size:
 
 def _check_loops(body: Sequence[Loop | Stage], around: Path) -> None:
     for loop in [node for node in body if isinstance(node, Loop)]:
-        extent = extent_of(loop)
+        extent = checked_extent(loop)
+        fits = isinstance(extent, int) or loop.step <= MAX_OPEN_STEP
+        _require(fits, loop, f"a step along an open axis is at most {MAX_OPEN_STEP}")
         outer = [each for each in visible(around, loop) if each.axis == loop.axis]
         if outer:
             _require(outer[-1].kind == "by", loop, f"a loop further out already walks {loop.axis}")

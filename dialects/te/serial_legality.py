@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from ..core.locations import LocatedError
 from ..core.sizes import expr
 from .kernel import Kernel, Output, Path, Stage
+from .parallel_legality import encloses_parallel
 
 
 def check_serial_outputs(kernel: Kernel) -> None:
@@ -34,6 +35,8 @@ def check_serial_loops(kernel: Kernel, paths: Mapping[Stage, Path]) -> None:
         walking = [loop for loop in path if loop.axis == serial.axis]
         is_plain = walking == [path[-1]] and path[-1].kind == "each" and not path[-1].is_concurrent
         _require(is_plain, stage, f"the serial axis {serial.axis} needs one plain, innermost loop")
+        reason = f"the loop over the serial axis {serial.axis} cannot hold a parallel one"
+        _require(not encloses_parallel(path[-1]), stage, reason)
         if not serial.positions:
             continue
         is_once = all(loop.axis in stage.axes for loop in path)

@@ -148,7 +148,7 @@ def _narrow(value: Term) -> Term:
 
 def _steps(stage: te.Stage, shared: Path) -> dict[str, int]:
     steps = {loop.axis: loop.step for loop in shared if loop.axis in stage.axes}
-    return {axis: max(min(step, expr.hint(stage.axes[axis])), 1) for axis, step in steps.items()}
+    return {axis: max(min(step, expr.fixed(stage.axes[axis])), 1) for axis, step in steps.items()}
 
 
 class _Init:

@@ -11,7 +11,7 @@ from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Load, Source, Term
 from ....dialects.te import Kernel, Loop, Stage
 from ....dialects.te.kernel import loops_in
-from ....dialects.te.legality import extent_of
+from ....dialects.te.legality import checked_extent
 from .loops import block_around
 from .nest import LoopNest, Node, primitive, require, stages_in
 
@@ -30,7 +30,7 @@ def fuse(s: LoopNest, outer: Loop, inner: Loop) -> Loop:
         is_plain = loop.kind == "each" and not (loop.peel or loop.sliding or block_around(s, loop))
         require(is_plain, f"the loop over {loop.axis} must take its whole axis, an index at a time")
     require(not inner.is_concurrent and not inner.shared, f"threads already share {inner.axis}")
-    pair, width = (outer.axis, inner.axis), extent_of(inner)
+    pair, width = (outer.axis, inner.axis), checked_extent(inner)
     name = fresh_axis(s, "".join(pair))
     digits = (expr.floordiv_extent, expr.mod_extent)
     bindings = {a: digit(expr.variable(name), width) for a, digit in zip(pair, digits, strict=True)}

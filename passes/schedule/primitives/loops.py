@@ -9,7 +9,7 @@ from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.te import Loop, Stage
 from ....dialects.te.kernel import loops_in
-from ....dialects.te.legality import extent_of
+from ....dialects.te.legality import checked_extent
 from .nest import LoopNest, StageLike, primitive, require, require_count
 
 
@@ -137,6 +137,8 @@ def join_nests(s: LoopNest, nests: Sequence[Sequence[Loop]]) -> list[Loop]:
     te.for i { te.for j { te.run %a } }        te.for i { te.for j { te.run %a
     te.for i { te.for j { te.run %b } }                              te.run %b } }
     """
+    are_lists = isinstance(nests, Sequence) and all(isinstance(each, Sequence) for each in nests)
+    require(are_lists, "expected a list of loops for each nest, as in [[i, j], [i2, j2]]")
     require(len({len(loops) for loops in nests}) <= 1, "the lists must be equally long")
     return [join(s, *loops) for loops in zip(*nests, strict=True)]
 
@@ -188,7 +190,7 @@ def peel(s: LoopNest, loop: Loop, *points: Size) -> None:
 def span(s: LoopNest, loop: Loop) -> Size:
     """The indices that a loop covers: the block around it, or the whole axis."""
     blocks = block_around(s, loop)
-    return blocks.step if blocks else extent_of(loop)
+    return blocks.step if blocks else checked_extent(loop)
 
 
 def block_around(s: LoopNest, loop: Loop) -> Loop | None:

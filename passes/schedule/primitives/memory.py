@@ -96,7 +96,8 @@ def prefetch(
         unreached = expr.variables(offset) - {loop.axis for loop in s.inside(at)}
         later = {at.axis: expr.variable(at.axis) + ahead * at.step}
         offset = expr.substitute(offset, dict.fromkeys(unreached, 0) | later)
-    require(isinstance(offset, int | expr.Expr), "the offset is an integer or an expression")
+    is_offset = type(offset) is int or isinstance(offset, expr.Expr)
+    require(is_offset, "the offset is an integer or an expression")
     at.prefetches = [*at.prefetches, (load.source, offset)]
 
 

@@ -81,6 +81,7 @@ class LoopNest:
         if kernel.schedule is None:
             kernel.schedule = [plain_nest(stage) for stage in kernel.stages]
         self._is_deferring = False
+        self._refusals: list[BrazeError] = []
         self._successors: dict[Loop, Loop] = {}
         self._find_parents()
 
@@ -109,6 +110,7 @@ class LoopNest:
         """The innermost loop over one of a stage's axes."""
         stage = self.stage(stage)
         axes = ", ".join(stage.all_axes) or "none"
+        require(isinstance(axis, str), f"expected the name of an axis, not {_describe(axis)}")
         require(axis in stage.all_axes, f"the stage has no axis {axis}: it has {axes}")
         return next(loop for loop in reversed(self.around(stage)) if loop.axis == axis)
 
@@ -141,6 +143,8 @@ class LoopNest:
     def body(self, loop: Loop | None = None) -> list[Node]:
         """What stands directly in a loop, or outside all loops. Only primitives may change it."""
         assert self.kernel.schedule is not None
+        if loop is not None and not isinstance(loop, Loop):
+            raise refusal(f"expected a loop, not {_describe(loop)}")
         return self.kernel.schedule if loop is None else self._successor(loop).body
 
     def parent(self, node: Node) -> Loop | None:
@@ -164,14 +168,21 @@ class LoopNest:
     def together(self) -> Iterator[None]:
         """Verify once, after a block of primitives. A refusal undoes the whole block.
 
-        Write `with s.together():`. It is faster, and the steps on the way need not be legal.
+        Write `with s.together():`. It is faster, and the steps on the way need not be legal. A
+        refusal that is caught inside the block is raised again at its end.
         """
         if self._is_deferring:
-            yield
+            try:
+                yield
+            except BrazeError as error:  # The primitive may have stopped half way.
+                self._refusals.append(error)
+                raise
             return
-        restore, self._is_deferring = self._snapshot(), True
+        restore, self._is_deferring, self._refusals = self._snapshot(), True, []
         try:
             yield
+            if self._refusals:
+                raise self._refusals[0]
             check_schedule(self.kernel)
             check_target(self.kernel, self.target)
             self.is_changed = True
@@ -193,7 +204,7 @@ class LoopNest:
     def _current(self, node: T) -> T:
         """A loop that a primitive has merged into another goes on standing for that one."""
         if not isinstance(node, Loop | Stage):
-            raise refusal(f"expected a loop or a stage, not {node!r}")
+            raise refusal(f"expected a loop or a stage, not {_describe(node)}")
         found: Any = self._successor(node) if isinstance(node, Loop) else node
         require(found in self._parents, "this loop or stage is no longer in the kernel")
         return found
@@ -315,5 +326,6 @@ def _copied(value: object) -> object:
 
 
 def _describe(value: object) -> str:
-    is_long = isinstance(value, Loop | Stage | Contraction | Operand)
-    return f"a {type(value).__name__.lower()}" if is_long else repr(value)
+    is_long = isinstance(value, Loop | Stage | tuple | list)
+    kind = type(value).__name__.lower()
+    return f"{'an' if kind == 'operand' else 'a'} {kind}" if is_long else repr(value)

@@ -29,7 +29,7 @@ def rfactor(s: LoopNest, blocks: Loop) -> Stage:
     can be made parallel: that is split-K. The old stage merges them, in plain loops of its own.
     """
     blocks = s._loop(blocks)
-    axis, length = blocks.axis, blocks.step
+    axis = blocks.axis
     require(blocks.kind == "by", f"expected a loop over blocks: split the loop over {axis} first")
     require(not (block_around(s, blocks) or blocks.peel), f"{axis} is already cut further out")
     stage, *others = stages_in(blocks)
@@ -41,6 +41,7 @@ def rfactor(s: LoopNest, blocks: Loop) -> Stage:
     is_shared = any(loop.axis in stage.reduced for loop in s.around(node))
     require(not is_shared, "the stage shares a reduced loop with another: part them with fission")
     extent, part = stage.reduced[axis], fresh_axis(s, f"{axis}_part")
+    length = max(min(blocks.step, extent), 1) if isinstance(extent, int) else blocks.step
     count, index = expr.ceildiv(extent, length), expr.variable(part) * length + expr.variable(axis)
     axes, reduced = {part: count} | stage.axes, stage.reduced | {axis: length}
     bounds = Bounds(axes | reduced)
@@ -56,7 +57,7 @@ def rfactor(s: LoopNest, blocks: Loop) -> Stage:
     around = s.around(node)
     s._replace(node, [node, *[plain_nest(each, around) for each in merging]])
     blocks.axis, blocks.kind, blocks.step = part, "each", 1
-    if isinstance(extent, int) and extent % length and extent > length:
+    if isinstance(extent, int) and extent % length:
         blocks.peel = (extent // length,)  # Only the last part needs the mask.
     for loop in loops_in([blocks]):
         loop.prefetches = []

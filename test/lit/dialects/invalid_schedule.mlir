@@ -545,3 +545,15 @@ te.kernel @k(%x: tensor<10x4xf32>) -> tensor<8xf32> {
     }
   }
 }
+
+// -----
+
+te.kernel @k(%x: tensor<?xf32, #braze.sizes<[@n]>>) -> tensor<?xf32, #braze.sizes<[@n]>> {
+  %y = te.compute (i < @n) -> tensor<?xf32, #braze.sizes<[@n]>> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  // expected-error @+1 {{te.for i: a step along an open axis is at most 1073741824}}
+  te.schedule { te.for i by 9223372036854775807 { te.for i { te.run %y } } }
+}

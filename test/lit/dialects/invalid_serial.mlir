@@ -293,3 +293,20 @@ te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32> {
   // expected-error @+1 {{an index must be i32 or i64}}
   te.scatter %y -> 0[%y] along i
 }
+
+// -----
+
+te.kernel @k(%x: tensor<8xf32>) -> tensor<8xf32>, tensor<8x4xf32> {
+  // expected-error @+1 {{the loop over the serial axis k cannot hold a parallel one}}
+  %y = te.compute (k < 8) -> tensor<8xf32> {
+    %0 = te.load %x[k] : f32
+    te.yield %0
+  }
+  %z = te.compute (k < 8, j < 4) -> tensor<8x4xf32> {
+    %0 = te.load %x[k] : f32
+    te.yield %0
+  }
+  te.cumulate %y -> 0[k] along k, add
+  te.output %z -> 1[k, j]
+  te.schedule { te.for k { te.run %y te.for j parallel { te.run %z } } }
+}

@@ -1,6 +1,7 @@
 """What each primitive makes of a loop nest, and what it says when it refuses."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -177,6 +178,13 @@ def test_split_k(depth, peel):
     check_layer(steps, f"k_part{peel} parallel(i(j(k(parts)))) i(j(k_part(z))) i(j(y))")
 
 
+def test_a_part_is_no_longer_than_its_axis():
+    def steps(s, z):
+        assert s.rfactor(s.split(z.k, 1 << 40)[0]).reduced == {"k": 50}
+
+    check_layer(steps, "i(j(k_part(k(parts)))) i(j(k_part(z))) i(j(y))")
+
+
 def test_the_parts_of_a_half_sum_are_not_rounded():
     _, model = scheduled(layer("f16"), lambda s: s.rfactor(s.split(s.contraction().k, 25)[0]))
     x, w = np.ones((20, 50), np.float16), np.full((50, 24), 4000, np.float16)
@@ -201,6 +209,26 @@ def test_halos_add_up_along_a_chain(slides):
     np.testing.assert_allclose(model(x), [sums[i : i + 3].max() for i in range(40)], rtol=1e-5)
 
 
+def test_a_window_slides_along_a_loop_that_slides():
+    """The outer one begins late, so the inner one has no iteration before it to build on."""
+    columns = re.sub(r"<(4\d)x", r"<\1x4x", STENCILS)
+    columns = re.sub(r"(\[i[^]]*)]", r"\1, j]", re.sub(r"(\(i < \d+)", r"\1, j < 4", columns))
+
+    def steps(s):
+        s.compute_at("a", s.loop("b", "i"))
+        s.store_at("a", None)
+        _, halo, j, _ = s.loops("a")
+        s.reorder(j, halo)
+        s.compute_at("e", halo)
+        s.store_at("e", j)
+
+    found, model = scheduled(columns, steps)
+    assert found == "i(j(i_1 sliding(i_2 sliding(e) k(a))) j(l(b)))"
+    x = np.random.default_rng(0).standard_normal((44, 4), np.float32)
+    sums = np.exp(x[:-2]) + np.exp(x[1:-1]) + np.exp(x[2:])
+    np.testing.assert_allclose(model(x), [sums[i : i + 3].max(0) for i in range(40)], rtol=1e-5)
+
+
 def test_a_prefetch_looks_ahead():
     expected = "i(j(k(te.prefetch %w, offset = k * 24 + j + 96 z))) i(j(y))"
     check_layer(lambda s, z: s.prefetch(z.operands[1], z.k, ahead=4), expected)
@@ -209,6 +237,10 @@ def test_a_prefetch_looks_ahead():
 REFUSALS = {
     "split: the size must be an integer of at least 1, not 0": lambda s, z: s.split(z.i, 0),
     "split: expected a loop, not 'i'": lambda s, z: s.split("i", 4),
+    "split: expected a loop, not a tuple ": lambda s, z: s.split(z.operands, 4),
+    "join_nests: expected a list of loops for each": lambda s, z: s.join_nests(s.loops(z)),
+    "expected the name of an axis, not a loop": lambda s, z: s.loop(z, z.i),
+    "expected a loop, not a stage": lambda s, z: s.body(z.stage),
     "reorder: the loops are not inside each other": lambda s, z: s.reorder(z.i, s.loop("y", "j")),
     "parallel: .* rfactor cuts one into parts": lambda s, z: s.parallel(z.k),
     "bind: .* need a GPU target": lambda s, z: s.bind(z.j, 32),
@@ -248,6 +280,16 @@ def test_steps_that_are_taken_together_are_undone_together():
             s.serialize(z.k)
 
     check_layer(steps, "i(j(k(z))) i(j(y))")
+
+
+def test_a_refusal_that_is_caught_still_undoes_its_block():
+    def steps(s, z):
+        refused = pytest.raises(ScheduleError, match=r"^block: the size must be")
+        with refused, s.together(), suppress(ScheduleError):
+            s.block(z, {"i": 4, "j": 0})  # By then it has split i.
+        s.unroll(z.k, 2)
+
+    check_layer(steps, "i(j(k unroll 2(z))) i(j(y))")
 
 
 def test_the_fuzzer_knows_every_primitive():
