@@ -103,6 +103,8 @@ def _execute(filename: str, source: bytes) -> ModuleType:
         frames = traceback.extract_tb(error.__traceback__)
         lines = "".join([f":{frame.lineno}" for frame in frames if frame.filename == filename][-1:])
         reason = f"{type(error).__name__}: {error}"
+        if isinstance(error, BrazeError):  # It is plain words, and may name this line already.
+            reason = str(error).removesuffix(f" ({filename}{lines})")
         raise BrazeError(f"{filename}{lines}: the plug-in failed to load: {reason}") from None
     return module
 

@@ -150,7 +150,8 @@ class Builder(FunctionMethods[Value]):
     def replace(self, op: Operation, values: Sequence[Value] = ()) -> None:
         """Erase an operation, and give its users `values`. The builder goes on where it stood."""
         assert op.parent is not None
-        for result, value in zip(op.results, self._fitted(values, op.result_types), strict=True):
+        fitted = self._fitted(values, op.result_types, f"what replaces the {op.name}")
+        for result, value in zip(op.results, fitted, strict=True):
             result.replace_all_uses_with(value)
         if self.place is op:
             self.place = op.next_op or op.parent
@@ -319,7 +320,8 @@ class Builder(FunctionMethods[Value]):
     ) -> Values:
         """Copy a loop's body for one value of its counter. Returns what the copy yields."""
         require(isinstance(loop, ForOp), "expected a loop.for")
-        given = [self.index(counter).ssa, *self._fitted(carried, loop.result_types)]
+        index = self.index(counter).ssa
+        given = [index, *self._fitted(carried, loop.result_types, "the iteration's carried values")]
         values: dict[SSAValue, SSAValue] = dict(zip(loop.block.args, given, strict=True))
         for op in [op for op in loop.block.ops if not isinstance(op, YieldOp)]:
             self._place(op.clone(values))
@@ -361,7 +363,8 @@ class Builder(FunctionMethods[Value]):
         with self.at(block):
             yielded = body(*arguments)
             if carried:
-                self.insert(YieldOp.make(self._fitted(_listed(yielded), types)))
+                role = "the carried values that the body returns"
+                self.insert(YieldOp.make(self._fitted(_listed(yielded), types, role)))
         return Region(block)
 
     def _carry(
@@ -371,13 +374,14 @@ class Builder(FunctionMethods[Value]):
         return self.build(kind, carried, types, [region], **options)
 
     def _fitted(
-        self, values: Sequence[Value | SSAValue], types: Sequence[Attribute]
+        self, values: Sequence[Value | SSAValue], types: Sequence[Attribute], role: str
     ) -> list[SSAValue]:
         """The values, which must have these types."""
         found = list(map(_ssa, values))
         if self._checked and [value.type for value in found] != list(types):
             have, want = (", ".join(map(str, ts)) for ts in ([v.type for v in found], types))
-            raise VerifyException(f"expected {want or 'no values'}, not {have or 'nothing'}")
+            reason = f"expected {want or 'no values'}, not {have or 'nothing'}"
+            raise VerifyException(f"{role}: {reason}")
         return found
 
 

@@ -7,12 +7,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Operation
 
 from ...dialects.core.locations import describe
+from ...errors import BrazeError
+
+
+class Located(Protocol):
+    """An operation, or a te kernel, stage or loop."""
+
+    location: LocationAttr
 
 
 class Diagnostic(NamedTuple):
@@ -32,12 +38,12 @@ _listener = ContextVar[Callable[[Diagnostic], None]]("listener", default=show)
 _statistics = ContextVar[Counter[str] | None]("statistics", default=None)
 
 
-def remark(op: Operation, text: str, *notes: tuple[Operation, str]) -> None:
+def remark(op: Located, text: str, *notes: tuple[Located, str]) -> None:
     """Say something about an operation. Each note points at another one that has a part in it."""
     _emit("remark", op, text, notes)
 
 
-def warning(op: Operation, text: str, *notes: tuple[Operation, str]) -> None:
+def warning(op: Located, text: str, *notes: tuple[Located, str]) -> None:
     """A remark about something that the user may want to change. The pass goes on."""
     _emit("warning", op, text, notes)
 
@@ -60,10 +66,14 @@ def listening(listener: Callable[[Diagnostic], None]) -> Iterator[Counter[str]]:
         _statistics.reset(tokens[1])
 
 
-def _emit(
-    severity: str, op: Operation, text: str, notes: tuple[tuple[Operation, str], ...]
-) -> None:
+def _emit(severity: str, op: Located, text: str, notes: tuple[tuple[Located, str], ...]) -> None:
     listener = _listener.get()
-    listener(Diagnostic(severity, op.location, text))
+    listener(Diagnostic(severity, _location(op), text))
     for other, note in notes:
-        listener(Diagnostic("note", other.location, note))
+        listener(Diagnostic("note", _location(other), note))
+
+
+def _location(op: Located) -> LocationAttr:
+    if not hasattr(op, "location"):
+        raise BrazeError(f"{op!r} has no location: give an operation, or in a te rule b.stage")
+    return op.location

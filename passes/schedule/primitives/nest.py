@@ -285,7 +285,8 @@ def current_operand(s: LoopNest, operand: Operand) -> Operand:
     require(isinstance(operand, Operand), f"{advice}, not {_describe(operand)}")
     stage = s.stage(operand.stage)
     is_there = operand.term in terms.in_order(stage.values)
-    require(is_there, "the stage has changed, and has this operand no more: ask for it again")
+    advice = "ask s.operands again, and after rfactor ask it of the stage that rfactor returned"
+    require(is_there, f"the stage no longer has this operand: {advice}")
     return Operand(stage, operand.term)
 
 

@@ -100,6 +100,10 @@ def test_the_cache_follows_the_plugin(tmp_path, monkeypatch):
     ("source", "message"),
     [
         ("\n1 / 0", r"plugin.py:2: the plug-in failed to load: ZeroDivisionError"),
+        (
+            "from braze.extend import instruction\ninstruction('x', ['i8'], llvm='', lanes=4)(abs)",
+            r"plugin.py:2: the plug-in failed to load: the instruction x: (?!.*plugin.py)",
+        ),
         ("from xdsl.ir import Dialect; D = Dialect('te')", "already has a dialect called te"),
         (
             "from xdsl.ir import Dialect\nfrom xdsl.dialects.func import CallOp\n"

@@ -15,7 +15,17 @@ from braze.driver.cache.behaviour import behaviour_of
 from braze.driver.pipeline import PassFailure
 from braze.errors import BrazeError
 from braze.extend import load_plugin
-from braze.passes import constant, kernel_pass, loop_pass, number, op, rewrite, rewrite_pass, rule
+from braze.passes import (
+    constant,
+    kernel_pass,
+    loop_pass,
+    number,
+    op,
+    remark,
+    rewrite,
+    rewrite_pass,
+    rule,
+)
 from braze.passes.rewriting.reporting import listening
 
 RANDOM = np.random.default_rng(0)
@@ -256,6 +266,17 @@ def test_a_wrong_load_is_named_with_its_line(replace, message):
         values(lambda b, x, y: b.exp(x), rule(op("scalar.exp", "x"))(replace))
 
 
+def test_a_rule_remarks_on_a_stage_and_not_on_a_term():
+    def run(function):
+        values(lambda b, x, y: b.exp(x), rule(op("scalar.exp", "x"))(function))
+
+    with listening((heard := []).append):
+        run(lambda b: remark(b.stage, "an exp"))
+    assert [each.text for each in heard] == ["an exp"]
+    with pytest.raises(BrazeError, match=f"has no location: .* b.stage{HERE}"):
+        run(lambda b, root: remark(root, "an exp"))
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
@@ -480,7 +501,8 @@ def foreign_variable(b, x, y, out):
         (lambda b, x, y, out: b.load(x, loop.LANE), "the index lane is not defined here"),
         (lambda b, x, y, out: b.load(x, 185), "left invalid IR"),
         (lambda b, x, y, out: b.load(x, 0, (1, 4)) + b.load(x, 0, (1, 8)), "do not broadcast"),
-        (lambda b, x, y, out: b.repeat(0, 4, print, [b.index(0)]), "expected i64, not nothing"),
+        (lambda b, x, y, out: b.repeat(0, 4, print, [b.index(0)]), "returns: expected i64, not"),
+        (lambda b, x, y, out: b.replace(b.index(0).ssa.owner), "what replaces the scalar.constant"),
         (foreign_variable, "is not one of this builder's"),
     ],
 )
