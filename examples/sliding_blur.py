@@ -6,8 +6,8 @@ def sliding_blur(s, height=32):
     """Blur strips of an image in parallel. Each keeps three rows of the first stage, in a ring."""
     across, down = s.stages
     for stage in (across, down):
-        s.vectorize(s.loop(stage, "j"), 32)
-    strips, rows = s.split(s.loop(down, "i"), height)
+        s.vectorize(s.loops(stage)[1], 32)
+    strips, rows = s.split(s.loops(down)[0], height)
     s.parallel(strips)
     s.compute_at(across, rows)
     s.store_at(across, strips)
