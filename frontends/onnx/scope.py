@@ -160,7 +160,8 @@ class Scope:
         try:
             yield
         except BrazeError as error:
-            if self.b.location is not location:
+            found_at = error.location if isinstance(error, _LocatedRefusal) else self.b.location
+            if found_at is not location:
                 raise  # it already names a node of a subgraph
             reason = error.reason if isinstance(error, LocatedError) else error
             if isinstance(error, ValuesNeeded):

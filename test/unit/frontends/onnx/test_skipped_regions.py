@@ -109,6 +109,14 @@ def test_what_is_still_reported_while_compiling(nodes, message):
         braze.parse(model_of(nodes, "float[2,4] x, bool c"))
 
 
+@pytest.mark.parametrize("kind", ["branch", "loop"])
+def test_a_refusal_names_the_node_inside_the_region(kind):
+    body = "inner = Neg<alpha=1>(x)  p = Abs(inner)"
+    nodes = f"y = {either('c', body, 'q = Neg(x)')}" if kind == "branch" else loop(body)
+    with pytest.raises(braze.BrazeError, match=r"^inner: error: Neg: it has no attribute"):
+        braze.parse(model_of(nodes, "float[2,4] x, bool c, int64 count"))
+
+
 def test_missing_weights_of_a_branch_are_reported_while_compiling(tmp_path):
     nodes = f"y = {either('c', 'p = Constant<value=float {0}>()', 'q = Neg(x)')}"
     model = model_of(nodes, "float[2,4] x, bool c")
