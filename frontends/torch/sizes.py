@@ -26,6 +26,7 @@ FUNCTIONS: dict[str, Callable[..., Size]] = {
     "CleanDiv": expr.floordiv,
     "Mod": expr.mod,
     "PythonMod": expr.mod,
+    "Abs": lambda size: expr.maximum(size, -size),
     "Min": lambda *sizes: reduce(expr.minimum, sizes),
     "Max": lambda *sizes: reduce(expr.maximum, sizes),
     "BooleanTrue": lambda: 0,

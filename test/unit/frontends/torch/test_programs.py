@@ -45,7 +45,8 @@ def test_one_compilation_serves_every_size_in_range(open_program):
 
 def divides_sizes(x):
     n = x.shape[0]
-    return x + n % -3, x + n // -2, x[: -(n // -2)], x + 100 // (3 - n), x + 9 % (3 - n), x[4 - n :]
+    by_size = x + 100 // (3 - n), x + 9 % (3 - n)
+    return x + n % -3, x + n // -2, x[: -(n // -2)], *by_size, x[4 - n :], x + abs(8 - n)
 
 
 def test_arithmetic_on_sizes_is_pythons():
