@@ -9,13 +9,14 @@ that the IR has one name for the size, and passes can see that the shapes are eq
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 
 from ...dialects.core.sizes import expr
-from ...dialects.core.sizes.expr import Size
+from ...dialects.core.sizes.expr import Atom, Size
 from ...errors import BrazeError
 
 Slacks: TypeAlias = dict[Size, LocationAttr]
@@ -120,14 +121,45 @@ class Assumptions:
         return False
 
 
+def rejoined(first: Size, second: Size) -> Size:
+    """Their sum, which is plainly `n` again if they are the two parts of an axis of `n`.
+
+    `x[3:]` and `x[:3]` have `max(n - 3, 0) + min(n, 3)` elements, and `x[::2]` and `x[1::2]` have
+    `(n + 1) // 2 + n // 2`. Left so, each shift or shuffle would lengthen every later index.
+    """
+    total = first + second
+    atoms = [
+        [each[0] for each, n in expr.terms_of(size).items() if n == len(each) == 1]
+        for size in (first, second)
+    ]
+    for x, y in itertools.product(*atoms):
+        if (both := _pair_sum(x, y) or _pair_sum(y, x)) is not None:
+            return total - expr.from_atom(x) - expr.from_atom(y) + both
+    return total
+
+
+def _pair_sum(x: Atom, y: Atom) -> Size | None:
+    if (x.kind, y.kind) == ("max", "min"):
+        a, b = x.args
+        return next((a + d for c, d in (y.args, y.args[::-1]) if a - b == c - d), None)
+    if x.kind == y.kind == "floordiv" and y.args[1] == 2 and x.args == (y.args[0] + 1, 2):
+        return y.args[0]
+    return None
+
+
 def _flat_maximum(a: Size, b: Size) -> Size:
-    """`max(max(n - 2, 0) - 2, 0)` is `max(n - 4, 0)`, so that a chain of crops stays short."""
+    """`max(a, b)` without nesting, so that a chain of crops stays short.
+
+    `max(max(n - 2, 0) - 2, 0)` is `max(n - 4, 0)`, and `max(n - max(n - 2, 0), 0)` is `min(n, 2)`.
+    """
     for monomial, factor in expr.terms_of(a).items():
-        if factor > 0 and len(monomial) == 1 and (atom := monomial[0]).kind == "max":
+        if len(monomial) == 1 and (atom := monomial[0]).kind == "max":
             rest = a - factor * expr.from_atom(atom)
-            kept, dropped = (rest + factor * side for side in atom.args)
-            if expr.is_nonnegative(b - dropped):
-                return expr.maximum(kept, b)
+            first, second = (rest + factor * side for side in atom.args)
+            if factor > 0 and expr.is_nonnegative(b - second):
+                return expr.maximum(first, b)
+            if factor < 0 and expr.is_nonnegative(least := expr.minimum(first - b, second - b)):
+                return least + b
     return expr.maximum(a, b)
 
 

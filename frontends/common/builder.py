@@ -24,7 +24,7 @@ from ...dialects.graph.base import replaced
 from ...dialects.graph.builder import Operand
 from ...dialects.graph.folding import fold, known_value
 from ...errors import BrazeError
-from .assumptions import Assumptions, Slacks
+from .assumptions import Assumptions, Slacks, rejoined
 from .failures import Refusal
 from .rounding import RoundingBuilder
 
@@ -199,7 +199,11 @@ class ImportBuilder(RoundingBuilder):
             else x
             for x in pieces
         ]
-        return super().concat(conformed, axis)
+        whole = super().concat(conformed, axis)
+        if len(pieces) != 2:
+            return whole
+        size = rejoined(*[x.shape[axis] for x in pieces])
+        return self.slice(whole, [0] * whole.rank, replaced(whole.shape, axis, size))
 
     def matmul(self, a: Tensor, b: Tensor) -> Tensor:
         if a.rank and b.rank:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from models.oracle import assert_agree, model_from_text, onnxruntime_session, random_inputs
-from models.shape_chains import chain_model
+from models.shape_chains import FAR, Chain, chain_model
 
 import braze
 from braze.dialects.core import program
@@ -22,6 +22,28 @@ def test_crops_leave_a_short_size():
     compiled = braze.compile(model)
     assert len(str(compiled.outputs[0].spec.shape)) < 30
     assert_right(compiled, model, (1, 50, 200))
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [[(3, FAR), (0, 3)], [(0, 3), (3, FAR)], [(-4, FAR), (0, -4)], [(1, FAR, 2), (0, FAR, 2)]],
+    ids=["shift left", "in order", "shift right", "shuffle"],
+)
+def test_the_parts_of_an_axis_join_to_its_size(parts):
+    chain, x = Chain(0), "x"
+    for _ in range(3):
+        x = chain.op("Sin", chain.op("Concat", *[chain.cut(x, *part) for part in parts], axis=2))
+    compiled = braze.compile(model := chain.model(x))
+    assert compiled.outputs[0].spec.shape == compiled.inputs[0].spec.shape
+    assert_right(compiled, model, (1, 2, 3, 4, 5, 61))
+
+
+def test_parts_that_overlap_or_leave_a_gap_keep_their_size():
+    chain, x = Chain(0), "x"
+    for parts in [[(2, FAR), (0, 3)], [(4, FAR), (0, 3)], [(0, FAR, 2), (0, FAR, 2)]]:
+        x = chain.op("Concat", *[chain.cut(x, *part) for part in parts], axis=2)
+    model = chain.model(x)
+    assert_right(braze.compile(model, target="reference"), model, range(1, 9))
 
 
 @pytest.mark.parametrize("seed", [0, 2])
