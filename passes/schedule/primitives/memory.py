@@ -60,7 +60,9 @@ def pack(
     inside = [loop for loop in tiles if loop not in around and not shared]
     last = [loop.axis for loop in tiles if loop not in inside]
     order = [*(axis for axis in order if axis not in last), *last]
-    copy, read = _copy(s, reader, term, order, inside, "tile" if shared else "panel")
+    copy, read = _copy(
+        s, reader, _safe_alone(term, reader), order, inside, "tile" if shared else "panel"
+    )
     _redirect(reader, term, read)
     s.kernel.stages.insert(s.kernel.stages.index(reader), copy)
     node = plain_nest(copy, around, shared)
@@ -99,6 +101,24 @@ def prefetch(
     is_offset = type(offset) is int or isinstance(offset, expr.Expr)
     require(is_offset, "the offset is an integer or an expression")
     at.prefetches = [*at.prefetches, (load.source, offset)]
+
+
+def _safe_alone(operand: Term, reader: Stage) -> Term:
+    """A copy is made even if its reader is empty, and then `x[@n - 1, j]` may not exist."""
+    used = terms.free_variables([operand])
+    unused = expr.symbols(*[size for axis, size in reader.all_axes.items() if axis not in used])
+
+    def clamped(index: Size, size: Size) -> Size:
+        is_at_risk = not expr.variables(index) and unused & expr.symbols(index, size)
+        return expr.maximum(expr.minimum(index, size - 1), 0) if is_at_risk else index
+
+    def safe(term: Term) -> Term:
+        if not isinstance(term, Load):
+            return term
+        index = tuple(map(clamped, term.index, term.source.shape))
+        return terms.load(term.source, index, term.operands)
+
+    return terms.rewrite([operand], safe)[0] if unused else operand
 
 
 def _reading_order(axes: Sequence[str], path: Path) -> tuple[list[str], list[Loop]]:

@@ -2,9 +2,11 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pytest
+from fuzzing.guards import guarded_model
 from fuzzing.primitives import WEIGHTS, check_primitives
 from support.gpu_target import TARGET
 
@@ -127,6 +129,29 @@ def test_a_pack_lies_as_it_is_read():
         "k by 16(i_tile(k(i_rows(panel))) j_tile(k(j_lanes lanes 16(panel_1))) "
         "j lanes 16(i rows 3(k(z)))) i(j(y))",
     )
+
+
+@pytest.mark.parametrize("row", ["0", "@n - 1"])
+def test_a_pack_reads_nothing_that_an_empty_reader_would_not(row):
+    rows = "tensor<?x64xf32, #braze.sizes<[@n]>>"
+    module = parse_module(f"""
+      te.kernel @k(%x: {rows}) -> {rows} {{
+        %y = te.compute (i < @n, j < 64) -> {rows} {{
+          %0 = te.load %x[{row}, j] : f32
+          te.yield %0
+        }}
+        te.output %y -> 0[i, j]
+      }}
+      func.func @main(%x: {rows}) -> {rows} {{
+        %y = graph.call @k(%x) : {rows}
+        func.return %y : {rows}
+      }}""")
+    braze.Pipeline(kernel_pass("pack")(lambda s: s.pack(s.operands("y")[0], None))).run(module)
+    for run in (guarded_model(module, at_end=row == "0"), partial(braze.evaluate, module)):
+        for n in (0, 3):
+            x = np.arange(n * 64, dtype=np.float32).reshape(n, 64)
+            chosen = x[:1] if row == "0" else x[-1:]
+            np.testing.assert_array_equal(run({"x": x})[0], chosen.repeat(n, 0), strict=True)
 
 
 def test_inlining_undoes_a_pack():
