@@ -123,7 +123,8 @@ def _safe_alone(operand: Term, reader: Stage) -> Term:
 
 def _reading_order(axes: Sequence[str], path: Path) -> tuple[list[str], list[Loop]]:
     """The axes as their loops are nested, and the loops of the register tile, lanes last."""
-    walking = [loop for loop in path if loop.axis in axes and loop.kind != "by"]
+    innermost = {loop.axis: loop for loop in path if loop.axis in axes}
+    walking = [loop for loop in path if loop in innermost.values()]
     tiles = [loop for kind in ("rows", "lanes") for loop in walking if loop.kind == kind]
     return [loop.axis for loop in walking], tiles
 

@@ -175,6 +175,17 @@ def test_a_shared_tile_on_a_gpu():
     check_layer(steps, expected, TARGET)
 
 
+def test_a_pack_for_a_shared_tile_sees_only_that_tile_s_loops():
+    def steps(s, z):
+        s.bind(z.i, 4)
+        s.unroll_and_jam(z.i, 2)
+        tile = s.pack(z.operands[0], z.i, shared=True)
+        with pytest.raises(ScheduleError, match="a shared stage reads only arguments"):
+            s.pack(s.operands(tile)[0], None)
+
+    check_layer(steps, "i rows 2 threads 4(k shared(i(tile)) j(k(z))) i(j(y))", TARGET)
+
+
 def test_fused_loops_take_lanes_across_rows():
     def steps(s, z):
         s.compute_at(z, s.stage("y"))
