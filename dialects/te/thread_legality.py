@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from ..core.locations import LocatedError
 from ..targets.target import MAX_BLOCK_THREADS
-from .kernel import Kernel, Loop, Path, Stage, placements
+from .kernel import Kernel, Loop, Path, Stage, loops_in, placements
 
 # A pad only moves rows to other banks, so a larger one is taken for a mistake.
 MAX_PAD = 64
@@ -23,6 +23,10 @@ def block_size(kernel: Kernel) -> int:
 
 
 def check_threads(kernel: Kernel, paths: Mapping[Stage, Path]) -> None:
+    used = {loop for path in paths.values() for loop in path}
+    for loop in [loop for loop in loops_in(kernel.schedule or []) if loop not in used]:
+        reason = "its threads have nothing to do, as it holds only shared loops"
+        raise LocatedError(loop.location, f"te.for {loop.axis}: {reason}")
     for stage, path in paths.items():
         for position, loop in enumerate(path):
             _check_loop(loop, path[:position])

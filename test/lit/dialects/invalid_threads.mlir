@@ -186,3 +186,22 @@ func.func @main(%y: !loop.buffer<f32[8]>) attributes {outputs = ["y"]} {
   %t = loop.alloc space = shared : !loop.buffer<f32[8]>
   func.return
 }
+
+// -----
+
+te.kernel @k(%x: tensor<64xf32>) -> tensor<64xf32> {
+  %tile = te.compute (i < 64) -> tensor<64xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  %y = te.compute (i < 64) -> tensor<64xf32> {
+    %0 = te.load %tile[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i]
+  te.schedule {
+    // expected-error @+1 {{its threads have nothing to do, as it holds only shared loops}}
+    te.for i threads 8 { te.for i shared { te.run %tile } }
+    te.for i threads 8 { te.run %y }
+  }
+}
