@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from braze.dialects.te import Loop, loops_in
-from braze.passes.schedule import Schedule, kernel_pass
+from ...dialects.te import Loop, loops_in
+from . import Schedule, kernel_pass
 
 
 @kernel_pass("join-tails", scheduled=True)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from braze.dialects import expr, te
-from braze.dialects.expr import Size, flatten
-from braze.dialects.scalar.terms import Load
-from braze.dialects.targets import CACHE_LINE_BYTES
-from braze.passes.analysis import factors
-from braze.passes.schedule import Operand, Schedule, kernel_pass
+from ...dialects import expr, te
+from ...dialects.expr import Size, flatten
+from ...dialects.scalar.terms import Load
+from ...dialects.targets import CACHE_LINE_BYTES
+from ..analysis import factors
+from . import Operand, Schedule, kernel_pass
 
 # If more tiles than this read a panel, the first one's wait is too small a share to matter.
 MAX_TILES = 64

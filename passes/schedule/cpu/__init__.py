@@ -1,4 +1,4 @@
-"""The scheduler for CPUs. It uses only public names, so a copy of this folder is a plug-in.
+"""The scheduler for CPUs. It uses only public names, so a plug-in can start from a copy.
 
 The stages are grouped into nests: a stage, with the reductions that it alone reads. Each nest goes
 to one of four families, which chooses a register tile and the loops around it.
@@ -14,10 +14,9 @@ threads (threads.py), and open axes get smaller tiles for their ends (tails.py).
 
 from __future__ import annotations
 
-from braze.dialects import expr
-from braze.passes.analysis import find_nests, open_work
-from braze.passes.schedule import Schedule
-
+from ....dialects import expr
+from ....passes.analysis import find_nests, open_work
+from ....passes.schedule import Schedule
 from .serial import schedule_serial
 from .shared_loops import schedule_nests
 from .tails import add_tails

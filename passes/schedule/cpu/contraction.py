@@ -11,12 +11,12 @@ import math
 from dataclasses import replace
 from itertools import product
 
-from braze.dialects import expr
-from braze.dialects.scalar import terms
-from braze.dialects.scalar.terms import Term
-from braze.dialects.targets import CACHE_LINE_BYTES
-from braze.dialects.te import Stage
-from braze.passes.analysis import (
+from ....dialects import expr
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Term
+from ....dialects.targets import CACHE_LINE_BYTES
+from ....dialects.te import Stage
+from ....passes.analysis import (
     TRANSPOSE_COST,
     Nest,
     factors,
@@ -25,7 +25,6 @@ from braze.passes.analysis import (
     stores_of,
     work,
 )
-
 from .panels import PanelLoops, is_constant, is_direct, sharing_loops
 from .tiling import Context, Plan, Tiling
 

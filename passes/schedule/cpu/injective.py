@@ -9,12 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from braze.dialects import expr
-from braze.dialects.scalar import terms
-from braze.dialects.scalar.terms import Term
-from braze.dialects.te import Stage
-from braze.passes.analysis import TRANSPOSE_COST, Access, Nest, in_memory_order, loads_of, stores_of
-
+from ....dialects import expr
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Term
+from ....dialects.te import Stage
+from ....passes.analysis import TRANSPOSE_COST, Access, Nest, in_memory_order, loads_of, stores_of
 from .tiling import Context, Plan, Tiling, arrange
 
 # An instruction's result is ready after about four cycles, so that many vectors are interleaved.

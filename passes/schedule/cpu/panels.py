@@ -16,13 +16,12 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 
-from braze.dialects import expr
-from braze.dialects.scalar import terms
-from braze.dialects.scalar.terms import Term
-from braze.dialects.te import Loop, Stage
-from braze.passes.analysis import Nest, factors, in_memory_order, loads_of, stores_of, work
-from braze.passes.schedule import Operand
-
+from ....dialects import expr
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Term
+from ....dialects.te import Loop, Stage
+from ....passes.analysis import Nest, factors, in_memory_order, loads_of, stores_of, work
+from ....passes.schedule import Operand
 from .reduction import reduce_together
 from .tiling import Context, Tiling
 

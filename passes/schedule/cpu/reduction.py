@@ -9,10 +9,9 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from braze.dialects.scalar import terms
-from braze.dialects.te import Stage
-from braze.passes.analysis import Access, Nest, in_memory_order, loads_of, stores_of, work
-
+from ....dialects.scalar import terms
+from ....dialects.te import Stage
+from ....passes.analysis import Access, Nest, in_memory_order, loads_of, stores_of, work
 from .injective import choose_lanes
 from .tiling import Context, Plan, Tiling, arrange
 

@@ -7,11 +7,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from braze.dialects import expr
-from braze.dialects.scalar import terms
-from braze.dialects.te import Stage
-from braze.passes.analysis import Access, Nest, independent_axes, loads_of, open_work
-
+from ....dialects import expr
+from ....dialects.scalar import terms
+from ....dialects.te import Stage
+from ....passes.analysis import Access, Nest, independent_axes, loads_of, open_work
 from .injective import VECTORS_IN_FLIGHT, choose_lanes, plan_injective
 from .reduction import plan_reduction
 from .threads import share_among_threads

@@ -12,9 +12,8 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from braze.dialects import expr
-from braze.passes.analysis import Nest, shared_axes
-
+from ....dialects import expr
+from ....passes.analysis import Nest, shared_axes
 from .contraction import plan_contraction
 from .injective import plan_injective
 from .reduction import plan_reduction

@@ -5,9 +5,8 @@ A loop with 6 rows gets tails of 1, 2 and 4 rows, so that a batch of 1 does not 
 
 from __future__ import annotations
 
-from braze.dialects.te import Loop, extent_of, loops_in, placements
-from braze.passes.schedule import Schedule
-
+from ....dialects.te import Loop, extent_of, loops_in, placements
+from ....passes.schedule import Schedule
 from .tiling import Context
 
 # Each tail is a copy of the code, and one that is nearly the whole tile saves little.

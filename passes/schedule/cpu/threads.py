@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import math
 
-from braze.dialects import expr
-from braze.dialects.expr import Size
-from braze.dialects.te import Loop, extent_of, placements
-from braze.passes.analysis import CostModel
-from braze.passes.schedule import Schedule
+from ....dialects import expr
+from ....dialects.expr import Size
+from ....dialects.te import Loop, extent_of, placements
+from ....passes.analysis import CostModel
+from ....passes.schedule import Schedule
 
 # In vector instructions. A task must outweigh the arithmetic that finds its indices.
 MIN_TASK_WORK = 256

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from braze.dialects import expr
-from braze.dialects.expr import Bounds, Shape, Size
-from braze.dialects.scalar import terms
-from braze.dialects.te import Loop, Stage
-from braze.passes.analysis import CostModel
-from braze.passes.schedule import Schedule
+from ....dialects import expr
+from ....dialects.expr import Bounds, Shape, Size
+from ....dialects.scalar import terms
+from ....dialects.te import Loop, Stage
+from ....passes.analysis import CostModel
+from ....passes.schedule import Schedule
 
 # Each peeled range is a copy of the loop's body.
 MAX_PEELED_COPIES = 16

@@ -6,10 +6,9 @@ threads of a block, and the outer loops that are left become the grid of blocks.
 
 from __future__ import annotations
 
-from braze.dialects.te import Loop, Stage, placements
-from braze.passes.analysis import Nest, find_nests, independent_axes, shared_axes
-from braze.passes.schedule import Schedule
-
+from ....dialects.te import Loop, Stage, placements
+from ....passes.analysis import Nest, find_nests, independent_axes, shared_axes
+from ....passes.schedule import Schedule
 from .shared_loops import schedule_nest, schedule_shared_loops
 from .spreading import Context
 

@@ -10,14 +10,13 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from braze.dialects import expr
-from braze.dialects.scalar import terms
-from braze.dialects.scalar.terms import Term
-from braze.dialects.targets import WARP_THREADS
-from braze.dialects.te import Stage
-from braze.passes.analysis import Nest, factors, loads_of, work
-from braze.passes.schedule import Operand
-
+from ....dialects import expr
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Term
+from ....dialects.targets import WARP_THREADS
+from ....dialects.te import Stage
+from ....passes.analysis import Nest, factors, loads_of, work
+from ....passes.schedule import Operand
 from .spreading import (
     BLOCK_THREADS,
     MAX_LANES,

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 
-from braze.dialects import expr
-from braze.dialects.scalar import terms
-from braze.dialects.scalar.terms import Load
-from braze.dialects.targets import WARP_THREADS
-from braze.dialects.te import Kernel, Stage
-from braze.passes.analysis import loads_of, stores_of
-from braze.passes.schedule import Operand, Schedule
-
+from ....dialects import expr
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Load
+from ....dialects.targets import WARP_THREADS
+from ....dialects.te import Kernel, Stage
+from ....passes.analysis import loads_of, stores_of
+from ....passes.schedule import Operand, Schedule
 from .spreading import (
     BLOCK_THREADS,
     MAX_TILE_COST,

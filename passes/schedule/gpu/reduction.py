@@ -9,10 +9,9 @@ from __future__ import annotations
 
 import math
 
-from braze.dialects import expr
-from braze.dialects.targets import WARP_THREADS
-from braze.passes.analysis import Nest, work
-
+from ....dialects import expr
+from ....dialects.targets import WARP_THREADS
+from ....passes.analysis import Nest, work
 from .spreading import (
     BLOCK_THREADS,
     SECTOR_ELEMENTS,

@@ -10,11 +10,10 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from braze.dialects import expr
-from braze.dialects.expr import Size
-from braze.dialects.targets import WARP_THREADS
-from braze.passes.analysis import Nest, work
-
+from ....dialects import expr
+from ....dialects.expr import Size
+from ....dialects.targets import WARP_THREADS
+from ....passes.analysis import Nest, work
 from .contraction import has_enough_blocks, schedule_contraction, sides_of
 from .injective import schedule_injective
 from .reduction import MIN_TERMS, schedule_reduction

@@ -11,14 +11,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from braze.dialects import expr
-from braze.dialects.expr import Bounds, Size, known_divisor
-from braze.dialects.scalar import terms
-from braze.dialects.scalar.terms import Load
-from braze.dialects.targets import GPU_VECTOR_BYTES, GPU_VECTOR_ELEMENTS, WARP_THREADS
-from braze.dialects.te import Kernel, Loop, Stage
-from braze.passes.analysis import Access, CostModel, in_memory_order, loads_of, stores_of
-from braze.passes.schedule import Schedule
+from ....dialects import expr
+from ....dialects.expr import Bounds, Size, known_divisor
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Load
+from ....dialects.targets import GPU_VECTOR_BYTES, GPU_VECTOR_ELEMENTS, WARP_THREADS
+from ....dialects.te import Kernel, Loop, Stage
+from ....passes.analysis import Access, CostModel, in_memory_order, loads_of, stores_of
+from ....passes.schedule import Schedule
 
 # Blocks shrink, down to two warps, until there is about one for each of a GPU's multiprocessors.
 BLOCK_THREADS, SMALL_BLOCK_THREADS = 256, 64

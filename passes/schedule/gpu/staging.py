@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from braze.dialects.scalar import terms
-from braze.dialects.scalar.terms import Term
-from braze.dialects.te import Kernel, Loop
-from braze.passes.schedule import Operand, Schedule
-
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Term
+from ....dialects.te import Kernel, Loop
+from ....passes.schedule import Operand, Schedule
 from .spreading import MAX_LANES, bound, main_load, ordered, spread, vector_lanes
 
 

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from random import Random
 
-from braze.dialects import expr
-from braze.dialects.te import Loop, Stage, loops_in
-from braze.passes.analysis import factors, work
-from braze.passes.schedule import Schedule
-
+from ....dialects import expr
+from ....dialects.te import Loop, Stage, loops_in
+from ...analysis import factors, work
+from .. import Schedule
 from ..cpu.tiling import Context
 
 _VECTORS = (1, 2, 3, 4, 6, 8)

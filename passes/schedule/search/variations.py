@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from random import Random
 
-from braze.dialects.scalar import terms
-from braze.dialects.te import Loop, Stage, loops_in, placements
-from braze.passes.schedule import Schedule, ScheduleError
-
+from ....dialects.scalar import terms
+from ....dialects.te import Loop, Stage, loops_in, placements
+from .. import Schedule, ScheduleError
 from ..cpu.panels import pack_panel
 from ..cpu.tails import add_tails
 from ..cpu.tiling import Context

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import shutil
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
@@ -24,6 +23,14 @@ def nodes(folder):
     return [(p, node) for p in folder.rglob("*.py") for node in ast.walk(ast.parse(p.read_text()))]
 
 
+def plug_in_of(scheduler, folder):
+    """A copy, as the manual says to make it."""
+    (copy := folder / f"my_{scheduler}").mkdir()
+    for path in (PASSES / "schedule" / scheduler).glob("*.py"):
+        (copy / path.name).write_text(path.read_text().replace("from ....", "from braze."))
+    return copy
+
+
 def is_public(module, name):
     """It is exported by a module that the manual lists, and the manual has it."""
     listed = re.findall(r"(?m)^\| `(braze[\w.]*)`", (MANUAL / "api.md").read_text("utf-8"))
@@ -33,9 +40,9 @@ def is_public(module, name):
 
 
 @pytest.mark.parametrize("scheduler", ["cpu", "gpu"])
-def test_a_scheduler_uses_only_public_names(scheduler):
+def test_a_scheduler_uses_only_public_names(scheduler, tmp_path):
     modules = {"expr": "braze.dialects.expr", "terms": "braze.dialects.scalar.terms"}
-    for path, node in nodes(PASSES / "schedule" / scheduler):
+    for path, node in nodes(plug_in_of(scheduler, tmp_path)):
         if isinstance(node, ast.ImportFrom):
             assert node.level <= 1, path
             for each in node.names if node.module.startswith("braze") else ():
@@ -56,7 +63,7 @@ def test_only_primitives_assign_to_a_loop():
 
 @pytest.mark.parametrize(("scheduler", "target"), [("cpu", "x86-64-v3"), ("gpu", "sm_80")])
 def test_a_copy_in_a_plug_in_gives_the_same_ir(scheduler, target, tmp_path, monkeypatch):
-    shutil.copytree(PASSES / "schedule" / scheduler, tmp_path / f"my_{scheduler}")
+    plug_in_of(scheduler, tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     copied = getattr(import_module(f"my_{scheduler}"), f"schedule_for_{scheduler}")
     assert copied.__code__.co_filename.startswith(str(tmp_path))
