@@ -26,7 +26,7 @@ te.kernel @ikj(%x: tensor<4x8xf32>, %w: tensor<8x32xf32>) -> tensor<4x32xf32> {
 // CHECK-LABEL: loop.kernel @phases_0
 // CHECK:         loop.parallel
 // CHECK-LABEL: func.func @main
-// CHECK:         loop.for %[[I:\w+]] = 0 to 4 {
+// CHECK:         loop.for %[[I:[a-z]+]] = 0 to 4 {
 // CHECK-NEXT:      loop.call @phases_0({{.*}}, %[[I]])
 te.kernel @phases(%x: tensor<4x64xf32>) -> tensor<4x64xf32> {
   %y = te.compute (i < 4, j < 64) -> tensor<4x64xf32> {
