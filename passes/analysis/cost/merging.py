@@ -98,7 +98,8 @@ class _Case:
             return size or 1
         if size not in self.values:
             sizes = {name: self.sizes.get(name, expr.OPEN_SIZE_HINT) for name in size.symbols}
-            self.values[size] = max(expr.evaluate(size, sizes), 1)
+            # Unlike `evaluate`, this remembers the atoms that long sizes have in common.
+            self.values[size] = max(expr.fixed(expr.substitute(size, sizes, of_symbols=True)), 1)
         return self.values[size]
 
     def time(self, kernel: Sketch) -> _Time:
