@@ -8,12 +8,13 @@ from .builder import Builder, Tensor
 from .composites import ArgMaxOp, ArgMinOp, GeluOp, LayerNormOp, LogSoftmaxOp, SoftmaxOp
 from .conditional import AnyLoop, IfOp, WhileOp
 from .constants import ConstantOp, IotaOp, SizesOp
+from .contractions import MatMulOp, ScaledMatMulOp
 from .control import ControlFlow, ScanOp, scan
 from .elementwise import ELEMENTWISE_OPS, BitcastOp, CastOp, ElementwiseOp
 from .gathers import GatherElementsOp, GatherOp
 from .movement import BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, SplitOp, TransposeOp
 from .recurrent import GruOp, LstmOp, RnnOp
-from .reductions import MatMulOp, ReduceOp
+from .reductions import ReduceOp
 from .serial import CumulativeOp, ScatterOp, SerialOp
 from .sizing import DefineSizeOp, RequireOp
 from .sorting import SortOp
@@ -62,6 +63,7 @@ __all__ = [
     "RequireOp",
     "ReshapeOp",
     "RnnOp",
+    "ScaledMatMulOp",
     "ScanOp",
     "ScatterOp",
     "SerialOp",
@@ -84,7 +86,7 @@ Graph = Dialect(
     [
         *(ConstantOp, SizesOp, IotaOp, CastOp, BitcastOp, *ELEMENTWISE_OPS.values()),
         *(ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SplitOp, ConcatOp, PadOp),
-        *(GatherOp, GatherElementsOp, ReduceOp, MatMulOp, ConvOp, PoolOp),
+        *(GatherOp, GatherElementsOp, ReduceOp, MatMulOp, ScaledMatMulOp, ConvOp, PoolOp),
         *(CumulativeOp, ScatterOp, SortOp),
         *(SoftmaxOp, LogSoftmaxOp, LayerNormOp, GeluOp, ArgMaxOp, ArgMinOp),
         *(LstmOp, GruOp, RnnOp, ScanOp, IfOp, WhileOp, DefineSizeOp, RequireOp),

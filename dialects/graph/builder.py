@@ -21,10 +21,11 @@ from ..core.types.spec import Spec
 from ..core.types.values import spec_of
 from .base import Composite, GraphOp
 from .constants import ConstantOp, IotaOp, SizesOp
+from .contractions import MatMulOp
 from .elementwise import ELEMENTWISE_OPS, CastOp
 from .gathers import GatherElementsOp, GatherOp
 from .movement import BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, SplitOp, TransposeOp
-from .reductions import MatMulOp, ReduceOp
+from .reductions import ReduceOp
 from .serial import CumulativeOp, ScatterOp
 from .windows import ConvOp, PoolOp
 

@@ -18,7 +18,7 @@ from ..core.types.values import spec_of
 from ..scalar import functions, terms
 from ..scalar.terms import Source, Term
 from .base import Point, Primitive, Reduction
-from .reductions import product_dtype
+from .contractions import Limits, product_dtype
 
 Steps = tuple[int, ...]
 
@@ -28,7 +28,7 @@ class ConvOp(Primitive):
     """Cross-correlation with the channels last, in any number of dimensions.
 
     The input is `[batch, *space, channels]`; the weights are `[*window, channels/groups, filters]`.
-    `widen` is as for `graph.matmul`.
+    `widen` and `right_range` are as for `graph.matmul`.
 
     %y = graph.conv %x, %w, strides = [2, 2], dilations = [1, 1], groups = 1 : tensor<1x4x4x16xf32>
     """
@@ -40,6 +40,7 @@ class ConvOp(Primitive):
     dilations = prop_def(Ints)
     groups = prop_def(Int)
     widen = opt_prop_def(Flag)
+    right_range = opt_prop_def(Ints)
     result = result_def()
 
     @classmethod
@@ -51,8 +52,9 @@ class ConvOp(Primitive):
         dilations: Steps,
         groups: int,
         widen: bool | None = None,
+        right_range: Limits = None,
     ) -> Spec:
-        dtype = product_dtype(x, w, widen)
+        dtype = product_dtype(x, w, widen, right_range)
         fits = x.rank == w.rank >= 3 and groups >= 1 and x.shape[-1] == w.shape[-2] * groups
         require(
             fits and w.shape[-1] % groups == 0, f"cannot convolve {x} with {w} in {groups} groups"
@@ -61,9 +63,17 @@ class ConvOp(Primitive):
         return Spec((x.shape[0], *space, w.shape[-1]), dtype)
 
     def numpy(
-        self, x: Array, w: Array, strides: Steps, dilations: Steps, groups: int, widen: bool = False
+        self,
+        x: Array,
+        w: Array,
+        strides: Steps,
+        dilations: Steps,
+        groups: int,
+        right_range: Limits = None,
+        **_: Any,
     ) -> Array:
-        x, w = (each.astype(np.float32) if widen else each for each in (x, w))
+        w = functions.assumed(w, right_range)
+        x, w = (each.astype(self.spec.dtype.numpy, copy=False) for each in (x, w))
         *window, depth, filters = w.shape
         patches = _windows(x, (1, *window, 1), (1, *strides, 1), (1, *dilations, 1))
         patches = patches.reshape(*patches.shape[: x.ndim], *window)
@@ -90,12 +100,14 @@ class ConvOp(Primitive):
         strides: Steps,
         dilations: Steps,
         groups: int,
+        right_range: Limits = None,
         **_: Any,
     ) -> Term:
         (batch, *space, filter_), (*window, channel) = at.index, at.reduced
         group = filter_ // (w.shape[-1] // groups)
         place = _inside(tuple(space), tuple(window), strides, dilations)
-        left, right = x[(batch, *place, group * w.shape[-2] + channel)], w[(*at.reduced, filter_)]
+        left = x[(batch, *place, group * w.shape[-2] + channel)]
+        right = terms.assumed(w[(*at.reduced, filter_)], right_range)
         return terms.cast(left, self.spec.dtype) * terms.cast(right, self.spec.dtype)
 
 

@@ -229,6 +229,8 @@ class Builder(FunctionMethods[Value]):
                     values[term] = self.constant(term.data.array, term.dtype)
                 case terms.Cast():
                     values[term] = self.cast(operands[0], term.dtype)
+                case terms.Assumed():
+                    values[term] = operands[0]
                 case terms.Bitcast():
                     values[term] = self.bitcast(operands[0], term.dtype)
                 case _:

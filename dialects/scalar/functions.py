@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ...errors import BrazeError
 from ..core.operation import require
 from ..core.types.dtypes import DType
 from ..core.types.literal import Array
@@ -112,6 +113,20 @@ def cast(array: Array, dtype: DType) -> Array:
         wide = np.nan_to_num(array.astype(np.float64), nan=0.0)
         inside = np.clip(wide, low, np.nextafter(float(high + 1), 0)).astype(dtype.numpy)
         return np.where(wide >= float(high + 1), dtype.numpy.type(high), inside)
+
+
+def assumed(array: Array, limits: Sequence[int] | None) -> Array:
+    """The integers, if they keep the promise to lie within the limits."""
+    if limits and array.size and not limits[0] <= array.min() <= array.max() <= limits[1]:
+        found = f"{array.min()} to {array.max()}"
+        raise BrazeError(f"integers from {found} break the promised range {list(limits)}")
+    return array
+
+
+def check_range(limits: Sequence[int], dtype: DType) -> None:
+    low, high = dtype.limits
+    fits = dtype.is_integer and len(limits) == 2 and low <= limits[0] <= limits[1] <= high
+    require(fits, f"{list(limits)} is no range of integers of the type {dtype}")
 
 
 # fmt: off

@@ -27,9 +27,10 @@ from .functions import FUNCTIONS, Function
 from .operators import Operators, as_number, typed_operands
 
 __all__ = [
-    "Apply", "Bitcast", "Cast", "Checked", "Constant", "Guard", "Index", "Load", "Parameter",
-    "Source", "Term", "apply", "below", "checked", "constant", "cost", "dependencies",
-    "free_variables", "in_order", "index", "loads", "replaced", "rewrite", "select",
+    "Apply", "Assumed", "Bitcast", "Cast", "Checked", "Constant", "Guard", "Index", "Load",
+    "Parameter", "Source", "Term", "apply", "assumed", "below", "checked", "constant", "cost",
+    "dependencies", "free_variables", "in_order", "index", "loads", "range_of", "replaced",
+    "rewrite", "select",
 ]  # fmt: skip
 
 T = TypeVar("T", bound="Term")
@@ -113,6 +114,13 @@ class Checked(Term):
     data: Size
 
 
+class Assumed(Term):
+    """Its operand, an integer that is promised to lie between two limits."""
+
+    __slots__ = ()
+    data: tuple[int, int]
+
+
 class Parameter(Term):
     """An operand, by position, of a reduction's merge or of an instruction."""
 
@@ -192,6 +200,19 @@ def checked(value: Term, extent: Size) -> Term:
     if not isinstance(extent, int) or extent > value.dtype.limits[1]:
         value = cast(value, DType.I64)
     return _intern(Checked, extent, value.dtype, (value,))
+
+
+def assumed(value: Term, limits: Sequence[int] | None) -> Term:
+    return value if limits is None else _intern(Assumed, tuple(limits), value.dtype, (value,))
+
+
+def range_of(value: Term) -> tuple[float, float]:
+    """The least and the greatest that it can be, by its type and by what is assumed."""
+    low, high = value.dtype.limits
+    if isinstance(value, Cast) and value.operands[0].dtype.is_integer:
+        least, most = range_of(value.operands[0])
+        return (least, most) if low <= least and most <= high else (low, high)
+    return value.data if isinstance(value, Assumed) else (low, high)
 
 
 def cast(value: Term, dtype: DType) -> Term:
@@ -308,8 +329,8 @@ def show(term: Term, depth: int = 4, typed: bool = True) -> str:
             return f"{term.data}{' >= 0' * isinstance(term, Guard)}"
         case Apply():
             return f"{term.data.name}({', '.join(operands)})"
-        case Checked():
-            return f"checked({operands[0]}, {term.data})"
+        case Checked() | Assumed():
+            return f"{type(term).__name__.lower()}({operands[0]}, {term.data})"
         case _:
             return f"{type(term).__name__.lower()}({operands[0]}, {term.dtype})"
 

@@ -117,6 +117,8 @@ def _read_term(op: Operation, known: dict[SSAValue, Term], sources: dict[SSAValu
             return terms.bitcast(known[op.input], op.dtype)
         case ops.IndexOp():
             return terms.index(op.value.data)
+        case ops.AssumeOp():
+            return terms.assumed(known[op.input], op.range.data)
         case ops.GuardOp():
             return terms.below(-1, op.margin.data)
         case _:
@@ -170,6 +172,8 @@ def _write_term(term: Term, operands: list[SSAValue], values: dict[Source, SSAVa
             return scalar.BitcastOp.make(operands, types)
         case terms.Index():
             return ops.IndexOp.make([], types, value=term.data)
+        case terms.Assumed():
+            return ops.AssumeOp.make(operands, types, range=term.data)
         case terms.Guard():
             return ops.GuardOp.make([], types, margin=term.data)
         case _:

@@ -141,6 +141,8 @@ class StageEvaluator:
                 return np.asarray(operands[0]).view(term.dtype.numpy)
             case terms.Checked():
                 return wrap_indices(operands[0], expr.evaluate(term.data, self.sizes))
+            case terms.Assumed():
+                return functions.assumed(operands[0], term.data)
             case terms.Guard():
                 return expr.evaluate(term.data, self.sizes, grid) >= 0
             case _:

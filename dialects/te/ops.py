@@ -25,7 +25,7 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
-from ..core.attributes import Int, Option, SizeAttr, Sizes, Word
+from ..core.attributes import Int, Ints, Option, SizeAttr, Sizes, Word
 from ..core.operation import Op, RegionOp, parse_block, require
 from ..core.sizes import expr
 from ..core.sizes.expr import Size
@@ -297,6 +297,23 @@ class CheckOp(ElementOp):
     def verify_(self) -> None:
         require(self.input.type in _INDEX_TYPES, "an index must be i32 or i64")
         _require_defined([self.size.data], {})
+        self.verify_element(spec_of(self.input).dtype, [])
+
+
+@irdl_op_definition
+class AssumeOp(ElementOp):
+    """An integer that is promised to lie in a range. The evaluator checks that; native code relies
+    on it, for instructions that are exact only there and to pack weights into fewer bits.
+
+    %weight = te.assume %raw, range = [-64, 64] : i8
+    """
+
+    name = "te.assume"
+    input = operand_def()
+    range = prop_def(Ints)
+
+    def verify_(self) -> None:
+        functions.check_range(self.range.data, spec_of(self.input).dtype)
         self.verify_element(spec_of(self.input).dtype, [])
 
 

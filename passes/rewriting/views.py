@@ -25,6 +25,7 @@ _KINDS_OF_TERMS: dict[type[Term], type[Operation]] = {
     terms.Index: te.IndexOp,
     terms.Guard: te.GuardOp,
     terms.Checked: te.CheckOp,
+    terms.Assumed: te.AssumeOp,
 }
 STAGE_OPERATIONS = (*FUNCTION_OPS.values(), *_KINDS_OF_TERMS.values())
 """The operations that terms stand for."""

@@ -15,7 +15,8 @@ def pointwise_conv(b: Builder, root: ConvOp, x: Tensor, w: Tensor) -> Tensor | N
         return None
     shape, steps = (*root.spec.shape[:-1], x.shape[-1]), (1, *root.strides.data, 1)
     rows, matrix = b.slice(x, [0] * x.rank, shape, steps), b.reshape(w, w.shape[-2:])
-    return b.build(MatMulOp, rows, matrix, widen=root.options.get("widen"))
+    options = {name: root.options.get(name) for name in ("widen", "right_range")}
+    return b.build(MatMulOp, rows, matrix, **options)
 
 
 @rule(op("pool", "x"))

@@ -40,7 +40,8 @@ def split_joined_products(body: Body) -> None:
         sizes = [piece.shape[concat.axis.data] for piece in pieces]
         parts = b.split(b.tensor(weights), sizes, -1 if side else -2)
         products: list[Tensor] = []
-        widen = spec_of(weights).dtype.is_half or None  # so that the sum is still rounded once
+        # The parts of a 16-bit sum are widened, so that it is still rounded once.
+        widen = op.options.get("widen") or op.spec.dtype.is_half or None
         for piece, size, part in zip(pieces, sizes, parts, strict=True):
             shaped = b.reshape(piece, replaced(spec_of(joined).shape, axis, size))
             factors = (part, shaped) if side else (shaped, part)

@@ -85,4 +85,5 @@ def _is_plain(conv: ConvOp) -> bool:
     x, w = spec_of(conv.input), spec_of(conv.weights)
     is_dense = conv.strides.data == conv.dilations.data == (1, 1) and conv.groups.data == 1
     is_sized = not expr.symbols(*x.shape[1:]) and 0 not in (*x.shape, *conv.spec.shape)
-    return is_dense and is_sized and w.shape[:2] == (WINDOW, WINDOW) and x.dtype is DType.F32
+    is_f32 = x.dtype is w.dtype is DType.F32
+    return is_dense and is_sized and w.shape[:2] == (WINDOW, WINDOW) and is_f32

@@ -266,9 +266,49 @@ func.func @main(%x: tensor<4x6xf32>) {
 
 // -----
 
-func.func @main(%x: tensor<4x4xf32>) {
-  // expected-error @+1 {{only 16-bit floats can be widened, not f32}}
+func.func @main(%x: tensor<4x4xf64>) {
+  // expected-error @+1 {{f64 cannot be widened to f32 or i32}}
   %y = graph.matmul %x, %x, widen = true : tensor<4x4xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<4x4xi8>) {
+  // expected-error @+1 {{[0, 200] is no range of integers of the type i8}}
+  %y = graph.matmul %x, %x, widen = true, right_range = [0, 200] : tensor<4x4xi32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<4x8xf32>, %w: tensor<8x2xi8>, %s: tensor<3x2xf32>) {
+  // expected-error @+1 {{f32[3, 2] is no scale for whole blocks of i8[8, 2]}}
+  %y = graph.scaled_matmul %x, %w, %s : tensor<4x2xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<4x6xf32>, %w: tensor<8x2xi8>, %s: tensor<2x2xf32>) {
+  // expected-error @+1 {{cannot multiply f32[4, 6] by i8[8, 2]}}
+  %y = graph.scaled_matmul %x, %w, %s : tensor<4x2xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<4x8xf32>, %w: tensor<8x2xi8>, %s: tensor<2x2xf32>) {
+  // expected-error @+1 {{`given` must name the further operands: zero, left_scale or both}}
+  %y = graph.scaled_matmul %x, %w, %s, %s : tensor<4x2xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<4x8xi8>, %w: tensor<8x2xi8>, %s: tensor<2x2xf32>) {
+  // expected-error @+1 {{f32[2, 2] must have the shape [4, 2]}}
+  %y = graph.scaled_matmul %x, %w, %s, %s, given = [left_scale] : tensor<4x2xf32>
   func.return
 }
 
