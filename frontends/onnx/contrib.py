@@ -60,6 +60,8 @@ _NORM = {"axis": -1, "epsilon": 1e-5, "stash_type": 1}
 
 # fmt: off
 SCHEMAS = {(schema.domain, schema.name): schema for schema in (
+    _schema("MatMulNBits", "A B scales zero_points? g_idx? bias?", K=_INT, N=_INT, bits=4,
+            block_size=_INT, accuracy_level=0, weight_prepacked=0),
     _schema("QGemm", "a a_scale a_zero_point b b_scale b_zero_point c? y_scale? y_zero_point?",
             alpha=1.0, transA=0, transB=0),
     _schema("QLinearAdd", _BINARY),

@@ -15,6 +15,7 @@ from . import (
     indexing,
     layers,
     lookups,
+    microsoft,
     ngrams,
     padding,
     quantized,
@@ -30,7 +31,7 @@ from . import (
 
 __all__ = [
     "activations", "arithmetic", "attention", "classical", "constants", "control", "determinant",
-    "einsum", "experimental", "experts", "images", "indexing", "layers", "lookups", "ngrams",
-    "padding", "quantized", "random", "recurrent", "reductions", "reshaping", "selection", "serial",
-    "signals", "trees",
+    "einsum", "experimental", "experts", "images", "indexing", "layers", "lookups", "microsoft",
+    "ngrams", "padding", "quantized", "random", "recurrent", "reductions", "reshaping", "selection",
+    "serial", "signals", "trees",
 ]  # fmt: skip
