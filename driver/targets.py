@@ -8,23 +8,27 @@ from dataclasses import replace
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.core import extensions
-from ..dialects.core.features import SPECIAL_FEATURES, features_of
+from ..dialects.core.features import CPUS, SPECIAL_FEATURES, features_of
 from ..dialects.targets.instructions import Instruction
 from ..dialects.targets.target import (
     GPU_TARGETS,
     NAMED_TARGETS,
     Target,
     has_target,
+    processor_target,
     set_target,
     target_of,
 )
 from ..errors import BrazeError
+from ..passes.registry import suggestion
 
 SIMULATOR = "cuda-sim"
 # Any GPU: a module's own, or else the oldest, whose PTX the driver compiles for the newer ones.
 _ANY_GPU = ("cuda", SIMULATOR)
 NATIVE_TARGETS = ("cpu", *NAMED_TARGETS, *_ANY_GPU, *GPU_TARGETS)
 TARGETS = (*NATIVE_TARGETS, "reference")
+# Any processor that LLVM names is a target too, unless a plug-in has taken the name.
+_ARCHITECTURES = {cpu: arch for arch, cpus in CPUS.items() for cpu in cpus if cpu != "generic"}
 
 
 def add_target(
@@ -74,10 +78,12 @@ def _with_processor(like: Target, cpu: str | None, features: str) -> Target:
 
 
 def check_target_name(name: object, own: tuple[str, ...] = TARGETS) -> None:
-    """It may be one of these, or a plug-in's."""
+    """It may be one of these, a plug-in's, or a processor's."""
     known = (*own, *extensions.TARGETS)
-    if not isinstance(name, str) or name not in known:
-        raise BrazeError(f"the target {name!r} is unknown: choose from {', '.join(known)}")
+    if not isinstance(name, str) or name not in (*known, *_ARCHITECTURES):
+        choices = f"{', '.join(known)}, or a processor such as znver4 or apple-m2"
+        advice = suggestion(str(name), _ARCHITECTURES)
+        raise BrazeError(f"the target {name!r} is unknown: choose from {choices}{advice}")
 
 
 def names_gpu(name: str | None) -> bool:
@@ -125,4 +131,6 @@ def _named(name: str) -> Target:
 
         return host_target()
     known: dict[str, Target] = NAMED_TARGETS | GPU_TARGETS | extensions.TARGETS
-    return known["sm_80" if name in _ANY_GPU else name]
+    return known.get("sm_80" if name in _ANY_GPU else name) or processor_target(
+        _ARCHITECTURES[name], name
+    )

@@ -28,6 +28,16 @@ def new_module(main: FuncOp) -> ModuleOp:
     return ModuleOp([main], {"braze.version": IntegerAttr(FORMAT_VERSION, i64)})
 
 
+def precision_of(module: ModuleOp) -> str:
+    """The type that contractions may round their operands to. Only `--lower-precision` sets it."""
+    attribute = module.attributes.get("braze.precision")
+    return attribute.data if isinstance(attribute, StringAttr) else "f32"
+
+
+def set_precision(module: ModuleOp, precision: str) -> None:
+    module.attributes["braze.precision"] = StringAttr(precision)
+
+
 def functions(module: ModuleOp) -> list[FuncOp]:
     return [op for op in module.ops if isinstance(op, FuncOp)]
 

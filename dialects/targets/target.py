@@ -6,7 +6,7 @@ derives its numbers from the target, and each scheduler's own stand beside the c
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -95,6 +95,15 @@ GPU_TARGETS = {
     name: Target("nvptx64", name, "+ptx80", 128, 255, 48 * KIB, 4096 * KIB)
     for name in ("sm_80", "sm_90")
 }
+
+
+def processor_target(arch: str, cpu: str, changes: str = "") -> Target:
+    """Its registers follow from its features, and its caches are those of its family."""
+    features = features_of(arch, cpu, changes)
+    x86 = "x86-64-v4" if "avx512vl" in features else "x86-64-v3"
+    family = NAMED_TARGETS["aarch64" if arch == "aarch64" else x86]
+    bits = family.vector_bits if "avx" in features else 128
+    return replace(family, cpu=cpu, features=changes, vector_bits=bits)
 
 
 @irdl_attr_definition

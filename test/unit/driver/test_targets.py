@@ -8,7 +8,8 @@ from support.programs import module_of
 
 import braze
 from braze.backends.cpu import assembly
-from braze.dialects.targets.target import NAMED_TARGETS, set_target
+from braze.dialects.targets.target import NAMED_TARGETS, set_target, target_of
+from braze.driver.targets import choose_target
 from braze.runtime.cpu.processors import Processor
 
 VECTOR_FMA = {
@@ -42,6 +43,28 @@ def test_products_use_vector_fmas(target, layer):
     set_target(module, NAMED_TARGETS[target])
     braze.Pipeline.default().run(module)
     assert re.search(VECTOR_FMA[target], assembly(module))
+
+
+@pytest.mark.parametrize(
+    ("name", "feature", "bits", "registers"),
+    [
+        ("znver4", "avx512bf16", 512, 32),
+        ("alderlake", "avxvnni", 256, 16),
+        ("nehalem", "sse4.2", 128, 16),
+        ("apple-m2", "i8mm", 128, 32),
+    ],
+)
+def test_a_processor_is_a_target(name, feature, bits, registers):
+    module = module_of(LAYERS["matmul"], x=X)
+    choose_target(module, name)
+    target = target_of(module)
+    assert (target.cpu, target.vector_bits, target.registers) == (name, bits, registers)
+    assert target.has(feature)
+
+
+def test_a_misspelt_processor_gets_a_suggestion():
+    with pytest.raises(braze.BrazeError, match="did you mean cascadelake"):
+        braze.compile(module_of(LAYERS["matmul"], x=X), target="cascade-lake")
 
 
 @pytest.mark.parametrize("target", ["cpu", *RUNNABLE])
