@@ -22,6 +22,7 @@ SIMPLIFY = (
 
 GRAPH = (
     *SIMPLIFY,
+    "fold-quantization",  # quantised layers multiply their integers
     "decompose",  # softmax, layer norm and the like become primitives
     *SIMPLIFY,
     "hoist-from-scan",  # one matmul for all steps, instead of one in each

@@ -15,6 +15,7 @@ _BUILT_IN = {
     "fold-constants": "graph.fold_constants.FoldConstants",
     "cse": "graph.cse.Cse",
     "dce": "graph.dce.Dce",
+    "fold-quantization": "graph.fold_quantization.FoldQuantization",
     "decompose": "graph.decompose.Decompose",
     "choose-layouts": "graph.choose_layouts.ChooseLayouts",
     "hoist-from-scan": "graph.hoist_from_scan.HoistFromScan",

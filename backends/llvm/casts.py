@@ -42,7 +42,15 @@ def _opcode(source: DType, dtype: DType) -> str:
 def _saturate(code: Builder, value: Value, dtype: DType) -> Value:
     """`llvm.fptosi.sat` means the same, but goes one lane at a time on x86."""
     low, high = dtype.limits
-    result = code.convert("fptosi" if dtype.is_signed else "fptoui", value, register_element(dtype))
+    opcode, element = "fptosi" if dtype.is_signed else "fptoui", register_element(dtype)
+    if dtype.bits <= 16:
+        # Both limits are exact floats, so one max and one min do it. The max turns NaN into `low`.
+        if dtype.is_signed:
+            value = code.select(code.compare("fcmp uno", value, value), 0, value)
+        value = code.select(code.compare("fcmp ule", value, low), low, value)
+        value = code.select(code.compare("fcmp uge", value, high), high, value)
+        return code.convert(opcode, value, element)
+    result = code.convert(opcode, value, element)
     result = code.select(code.compare("fcmp oge", value, high + 1), high, result)
     result = code.select(code.compare("fcmp ole", value, low), low, result)
     return code.select(code.compare("fcmp uno", value, value), 0, result)

@@ -13,6 +13,7 @@ from .control import ControlFlow, ScanOp, scan
 from .elementwise import ELEMENTWISE_OPS, BitcastOp, CastOp, ElementwiseOp
 from .gathers import GatherElementsOp, GatherOp
 from .movement import BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, SplitOp, TransposeOp
+from .quantization import DequantizeOp, QuantizeOp
 from .recurrent import GruOp, LstmOp, RnnOp
 from .reductions import ReduceOp
 from .serial import CumulativeOp, ScatterOp, SerialOp
@@ -38,6 +39,7 @@ __all__ = [
     "ConvOp",
     "CumulativeOp",
     "DefineSizeOp",
+    "DequantizeOp",
     "ElementwiseOp",
     "FusionOp",
     "GatherElementsOp",
@@ -58,6 +60,7 @@ __all__ = [
     "Point",
     "PoolOp",
     "Primitive",
+    "QuantizeOp",
     "ReduceOp",
     "Reduction",
     "RequireOp",
@@ -89,6 +92,7 @@ Graph = Dialect(
         *(GatherOp, GatherElementsOp, ReduceOp, MatMulOp, ScaledMatMulOp, ConvOp, PoolOp),
         *(CumulativeOp, ScatterOp, SortOp),
         *(SoftmaxOp, LogSoftmaxOp, LayerNormOp, GeluOp, ArgMaxOp, ArgMinOp),
+        *(QuantizeOp, DequantizeOp),
         *(LstmOp, GruOp, RnnOp, ScanOp, IfOp, WhileOp, DefineSizeOp, RequireOp),
         *(FusionOp, StopFusionOp, YieldOp, KernelOp, CallOp, GlobalOp, SetGlobalOp),
     ],

@@ -28,6 +28,7 @@ from .constants import ConstantOp, IotaOp, SizesOp
 from .elementwise import CastOp, ElementwiseOp
 from .gathers import GatheringOp
 from .movement import BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, SplitOp, TransposeOp
+from .quantization import DequantizeOp
 from .reductions import ReduceOp
 from .structure import StopFusionOp
 
@@ -69,6 +70,8 @@ def splat_value(value: SSAValue) -> Array | None:
 def fold(op: Operation, builder: Builder) -> list[Tensor] | None:
     """Build constants that equal the results of `op`, or return `None` and build nothing."""
     if not isinstance(op, GraphOp) or isinstance(op, ConstantOp | IotaOp | StopFusionOp):
+        return None
+    if isinstance(op, DequantizeOp):  # `--fold-quantization` wants the integers, however few
         return None
     if isinstance(op, SizesOp) and expr.symbols(*op.value.data):
         return None

@@ -57,7 +57,7 @@ class FoldScales(Pass):
             if x.dtype not in _WIDE_FLOATS or scale.rank or x.value in weights:
                 return None
             left, right = (x if each is operand.value else b.tensor(each) for each in root.operands)
-            return (left @ right) * scale
+            return b.build(MatMulOp, left, right, **root.options) * scale
 
         sides = (op("matmul", scaled, "_"), op("matmul", "_", scaled))
         rewrite(module, [fold, _merge_numbers, *(rule(side)(scale_last) for side in sides)])
@@ -85,7 +85,7 @@ def _folded(b: Builder, function: str, y: Tensor, c: Tensor, weights: Weights) -
     projection = projection_of(y.value, weights)
     if projection is None or not is_per_channel(c.value, y.value, weights):
         return None
-    if projection.product.options.get("widen"):  # its weights have 16 bits
+    if projection.product.options.get("widen"):  # its weights are narrow
         return None
     if function == "add" and projection.bias is None:
         return None

@@ -18,6 +18,7 @@ from ...dialects.core.operation import used_values
 from ...dialects.core.sizes import expr
 from ...dialects.core.types.values import spec_of
 from ...dialects.graph import (
+    ELEMENTWISE_OPS,
     BroadcastOp,
     Builder,
     ConstantOp,
@@ -34,6 +35,9 @@ from .weights import is_fixed
 # A result may have this many times the elements of the weights that it is made from. That allows
 # for padding. Beyond it, reading the result costs more than computing it again from less data.
 _MAX_GROWTH = 2
+# Shifts take packed weights apart, and a byte has up to this many fields.
+_MAX_FIELDS = 8
+_SHIFTS = (ELEMENTWISE_OPS["shl"], ELEMENTWISE_OPS["shr"])
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,8 @@ def _worth_storing(ops: list[Operation]) -> dict[Operation, bool]:
         if isinstance(op, ConstantOp) and not op.is_splat:
             sources = sizes[0]
         is_free = isinstance(op, ConstantOp | ReshapeOp | BroadcastOp)
-        verdicts[op] = not is_free and 0 < sum(sizes) <= _MAX_GROWTH * sources
+        growth = _MAX_FIELDS if isinstance(op, _SHIFTS) else _MAX_GROWTH
+        verdicts[op] = not is_free and 0 < sum(sizes) <= growth * sources
         for result, size in zip(op.results, sizes, strict=True):
             # A value that is not stored counts only its largest source. Adding them all up would
             # count a shared one several times.

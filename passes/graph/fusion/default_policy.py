@@ -14,6 +14,8 @@ from collections.abc import Collection, Hashable, Iterator
 
 from xdsl.ir import SSAValue
 
+from ....dialects.core.types.values import spec_of
+from ....dialects.graph import CastOp
 from ...lowering.to_te import is_wide_concat
 from .access import Kind, Reading
 from .cuts import cut_to_fit
@@ -37,13 +39,15 @@ class SharedRows(Policy):
     def decide(self, partition: Partition) -> None:
         regions = Partition(partition.nodes, Limits(), partition.costs)
         summands = [node for node in regions.nodes if _is_summand(node)]
-        _join_elementwise(regions, apart=set(summands))
+        decoders = set(filter(_widens_bytes, regions.nodes))
+        _join_elementwise(regions, apart={*summands, *decoders})
         growth = _Growth(regions)
         for node in summands:
             growth.try_edge(node, node.outputs[0])
-        for _ in range(SWEEPS):
+        for sweep in range(SWEEPS + bool(decoders)):
             for producer, edge in _open_edges(regions):
-                growth.try_edge(producer, edge)
+                if sweep or edge.consumer not in decoders:
+                    growth.try_edge(producer, edge)
         growth.join_siblings()
         for _, edge in _open_edges(regions):
             if edge in regions.reasons:
@@ -82,6 +86,12 @@ def _is_summand(node: Node) -> bool:
         return False
     producers = [edge.producer for edge in node.inputs if edge.producer]
     return all(any(edge.consumer is not node for edge in each.outputs) for each in producers)
+
+
+def _widens_bytes(node: Node) -> bool:
+    """Such a cast joins its readers first, so that what is stored between kernels is the bytes."""
+    op = node.op
+    return isinstance(op, CastOp) and spec_of(op.input).dtype.bits == 8 < op.spec.dtype.bits
 
 
 def _join_elementwise(regions: Partition, apart: set[Node]) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from .....dialects.core.types.dtypes import DType
 from .....dialects.core.types.literal import Array
-from .....dialects.graph import Tensor
+from .....dialects.graph import DequantizeOp, Tensor
 from .....errors import BrazeError
 from ...builder import NodeBuilder
 from ...table import operator
@@ -41,8 +41,12 @@ def dequantize_packed(
     return b.cast(b.reshape(decode(*b.split(data, fields, 1)), shape), dtype_of(output_dtype))
 
 
-def _lookup(table: Sequence[float] | Array, codes: Tensor) -> Tensor:
-    return codes.builder.gather(codes.builder.constant(table, DType.F32), codes)
+def _lookup(table: Sequence[float] | Array, codes: Tensor, dtype: DType = DType.F32) -> Tensor:
+    return codes.builder.gather(codes.builder.constant(table, dtype), codes)
+
+
+def _levels(table: Sequence[int], field: Tensor) -> Tensor:
+    return _lookup(table, _nibbles(field), DType.I8)
 
 
 def _half(field: Tensor) -> Tensor:
@@ -74,8 +78,8 @@ def _nibbles(low: Tensor, fifth_bits: Tensor | None = None) -> Tensor:
 def _scaled(codes: Tensor, scales: Tensor, offsets: Tensor | None = None) -> Tensor:
     """A block is cut into as many equal parts as it has scales."""
     b, (blocks, parts) = codes.builder, scales.shape
-    values = b.reshape(_real(codes), [blocks, parts, codes.shape[1] // parts])
-    values = values * b.reshape(scales, [blocks, parts, 1])
+    codes = b.reshape(b.cast(codes, DType.I8), [blocks, parts, codes.shape[1] // parts])
+    values = b.build(DequantizeOp, codes, b.reshape(scales, [blocks, parts, 1]))
     return values if offsets is None else values + b.reshape(offsets, [blocks, parts, 1])
 
 
@@ -113,12 +117,12 @@ def _q6_k(low: Tensor, high: Tensor, scales: Tensor, unit: Tensor) -> Tensor:
 
 def _iq4_xs(unit: Tensor, high_scale: Tensor, low_scale: Tensor, codes: Tensor) -> Tensor:
     scales = _codes(low_scale, 4, 1) + _codes(high_scale, 2, 1) * 16 - 32
-    return _scaled(_lookup(_NONLINEAR_LEVELS, _nibbles(codes)), _half(unit) * _real(scales))
+    return _scaled(_levels(_NONLINEAR_LEVELS, codes), _half(unit) * _real(scales))
 
 
 def _mxfp4(exponent: Tensor, codes: Tensor) -> Tensor:
     powers = [2.0 ** (biased - 128) for biased in range(256)]
-    return _lookup(_DOUBLED_FLOAT4, _nibbles(codes)) * _lookup(powers, exponent)
+    return _scaled(_levels(_DOUBLED_FLOAT4, codes), _lookup(powers, exponent))
 
 
 class _Format(NamedTuple):
@@ -144,7 +148,7 @@ _FORMATS = {
     "gguf:q5_k": _Format(256, (2, 2, 12, 32, 128), _q5_k),
     "gguf:q6_k": _Format(256, (128, 64, 16, 2), _q6_k),
     "gguf:iq4_nl": _Format(32, (2, 16),
-                           lambda d, q: _scaled(_lookup(_NONLINEAR_LEVELS, _nibbles(q)), _half(d))),
+                           lambda d, q: _scaled(_levels(_NONLINEAR_LEVELS, q), _half(d))),
     "gguf:iq4_xs": _Format(256, (2, 2, 4, 128), _iq4_xs),
     "gguf:mxfp4": _Format(32, (1, 16), _mxfp4),
 }

@@ -6,7 +6,7 @@ from typing import Any
 
 from .....dialects.core.sizes import expr
 from .....dialects.core.types.dtypes import DType
-from .....dialects.graph import Tensor
+from .....dialects.graph import DequantizeOp, QuantizeOp, Tensor
 from .....dialects.graph.base import replaced
 from .....dialects.graph.composites import widened
 from .....errors import BrazeError
@@ -35,11 +35,12 @@ def quantize_linear(
     zero = b.constant(0, declared or DType.U8) if zero is None else zero
     if declared not in (None, zero.dtype):
         raise BrazeError(f"output_dtype is {declared}, but the zero point is {zero.dtype}")
-    scale, zero = (_spread(b, each, x, axis, block_size) for each in (scale, zero))
+    scale, zero = (_shaped(b, each, x, axis, block_size) for each in (scale, zero))
     divided_as = dtype_of(precision) if precision else scale.dtype
     divided_as = divided_as if divided_as.is_float else DType.F64
     with b.rounding_each_step():  # ONNX says in which type to divide
-        return _quantized(b.cast(x, divided_as) / b.cast(scale, divided_as), zero)
+        x, scale = b.cast(x, divided_as), b.cast(scale, divided_as)
+        return b.build(QuantizeOp, x, scale, zero, **_blocks(x, axis, block_size))
 
 
 @operator("DequantizeLinear")
@@ -54,10 +55,12 @@ def dequantize_linear(
     output_dtype: int = 0,
 ) -> Tensor:
     """Limits: Only from integers. Those of 2 or 4 bits must be constants."""
-    steps = _centred(x, None if zero is None else _spread(b, zero, x, axis, block_size))
-    factor = b.cast(_spread(b, scale, x, axis, block_size), DType.F32)
     dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
-    return b.cast(b.cast(steps, DType.F32) * factor, dtype)
+    scale = scale if scale.dtype.is_half else b.cast(scale, DType.F32)
+    parameters = [
+        _shaped(b, each, x, axis, block_size) for each in (scale, zero) if each is not None
+    ]
+    return b.cast(b.build(DequantizeOp, x, *parameters, **_blocks(x, axis, block_size)), dtype)
 
 
 @operator("DynamicQuantizeLinear")
@@ -66,7 +69,7 @@ def dynamic_quantize_linear(b: NodeBuilder, x: Tensor) -> list[Tensor]:
     high = b.max(b.reduce("max", x, range(x.rank)), 0)
     scale = b.select(b.eq(low, high), 1, (high - low) / DType.U8.limits[1])
     zero = b.cast(b.round(-low / scale), DType.U8)
-    return [_quantized(x / scale, zero), scale, zero]
+    return [b.build(QuantizeOp, x, scale, zero), scale, zero]
 
 
 @operator("MatMulInteger")
@@ -79,7 +82,7 @@ def matmul_integer(
 ) -> Tensor:
     left_zero = None if left_zero is None else _by_row(b, left_zero, left)
     right_zero = None if right_zero is None else _by_column(b, right_zero)
-    return _centred(left, left_zero) @ _centred(right, right_zero)
+    return _centred(b, left, left_zero) @ _centred(b, right, right_zero)
 
 
 @operator("QLinearMatMul")
@@ -110,8 +113,8 @@ def conv_integer(
     **options: Any,
 ) -> Tensor:
     x_zero = None if x_zero is None else b.reshape(x_zero, ())
-    w_zero = None if w_zero is None else _spread(b, w_zero, w, axis=0)
-    return conv(b, _centred(x, x_zero), _centred(w, w_zero), **options)
+    w_zero = None if w_zero is None else _shaped(b, w_zero, w, axis=0)
+    return conv(b, _centred(b, x, x_zero), _centred(b, w, w_zero), **options)
 
 
 @operator("QLinearConv")
@@ -129,7 +132,7 @@ def qlinear_conv(
     **options: Any,
 ) -> Tensor:
     total = conv_integer(b, x, w, x_zero, w_zero, bias=bias, **options)
-    factor = b.reshape(x_scale, ()) * _spread(b, w_scale, total, axis=1) / b.reshape(scale, ())
+    factor = b.reshape(x_scale, ()) * _shaped(b, w_scale, total, axis=1) / b.reshape(scale, ())
     return _quantized(b.cast(total, DType.F32) * factor, b.reshape(zero, ()))
 
 
@@ -142,37 +145,33 @@ def _quantized(steps: Tensor, zero: Tensor) -> Tensor:
     return b.cast(rounded + b.cast(zero, rounded.dtype), zero.dtype)
 
 
-def _centred(x: Tensor, zero: Tensor | None) -> Tensor:
-    b = x.builder
-    if not x.dtype.is_integer:
-        raise BrazeError(f"expected quantised integers, not {x.spec}")
-    if zero is None:
-        return b.cast(x, DType.I32)
-    if zero.dtype is not x.dtype:
-        raise BrazeError(f"the zero point of {x.spec} cannot be {zero.dtype}")
-    return b.cast(x, DType.I32) - b.cast(zero, DType.I32)
+def _centred(b: NodeBuilder, x: Tensor, zero: Tensor | None) -> Tensor:
+    """`x - zero` in i32, in the form that `--fold-quantization` looks for."""
+    zeros = [] if zero is None else [b.conform_broadcast(zero, x.shape)]
+    return b.build(DequantizeOp, x, b.constant(1, DType.I32), *zeros, dtype=DType.I32)
 
 
-def _spread(b: NodeBuilder, parameter: Tensor, x: Tensor, axis: int, block: int = 0) -> Tensor:
-    """A scale or a zero point, in a shape that broadcasts to `x`."""
+def _blocks(x: Tensor, axis: int, block: int) -> dict[str, int]:
+    if block < 0:
+        raise BrazeError(f"the block size cannot be {block}")
+    return {"axis": checked_axis(axis, x.rank), "block": block} if block else {}
+
+
+def _shaped(b: NodeBuilder, parameter: Tensor, x: Tensor, axis: int, block: int = 0) -> Tensor:
+    """A scale or a zero point, in a shape that broadcasts to `x` or to its blocks."""
     if parameter.spec.size == 1:
         return b.reshape(parameter, ())
     axis = checked_axis(axis, x.rank)
     size = x.shape[axis]
     wanted = replaced(x.shape, axis, expr.ceildiv(size, block)) if block > 0 else (size,)
     if (parameter := b.conform(parameter, wanted)).shape != wanted:
-        raise BrazeError(f"{x.spec} needs parameters of shape {list(wanted)}, not {parameter.spec}")
-    if block <= 0:
-        return b.reshape(parameter, [size] + [1] * (x.rank - 1 - axis))
-    blocks = wanted[axis]
-    apart = b.reshape(parameter, replaced(x.shape, axis, blocks, 1))
-    repeated = b.broadcast(apart, replaced(x.shape, axis, blocks, block))
-    whole_blocks = b.reshape(repeated, replaced(x.shape, axis, blocks * block))
-    return b.slice(whole_blocks, [0] * x.rank, x.shape)
+        whole = f"{x.spec} in blocks of {block}" if block else x.spec
+        raise BrazeError(f"{whole} needs parameters of shape {list(wanted)}, not {parameter.spec}")
+    return parameter if block > 0 else b.reshape(parameter, [size] + [1] * (x.rank - 1 - axis))
 
 
 def _by_row(b: NodeBuilder, parameter: Tensor, matrix: Tensor) -> Tensor:
-    return _spread(b, parameter, matrix, axis=-2) if parameter.rank <= 1 else parameter
+    return _shaped(b, parameter, matrix, axis=-2) if parameter.rank <= 1 else parameter
 
 
 def _by_column(b: NodeBuilder, parameter: Tensor) -> Tensor:
