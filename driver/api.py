@@ -39,6 +39,8 @@ def compile(
     pipeline: Pipeline | None = None,
     cache: bool = True,
     tuning: str | os.PathLike[str] | None = None,
+    precision: str = "f32",
+    weights: str | None = None,
 ) -> Model:
     """Compile a model, or IR at any level, to native code.
 
@@ -47,12 +49,15 @@ def compile(
     shapes: input shapes by name. They fix open sizes; without them any size runs.
     outputs: for a TensorFlow .pb file, the tensors to compute. By default, those that none reads.
     target: cpu, x86-64-v3, x86-64-v4, aarch64, cuda, cuda-sim, sm_80, sm_90 or reference.
-        A plug-in may add others. By default the module's own, or cpu.
+        Or a processor, such as znver4, or a plug-in's.
+        By default the module's own, or cpu.
     threads: at most the cores that this process may use; by default, as its CPU quota allows.
     fuse, max_depth: whether to fuse, and the most operations in a group (by default 256).
-    pipeline: the passes to run instead of `Pipeline.default(fuse=..., max_depth=...)`.
+    pipeline: the passes to run instead of `Pipeline.default(...)`.
     cache: whether to keep the compiled model in the user's cache folder, if the source is a file.
     tuning: a log from `braze tune`, whose schedules replace the default ones.
+    precision: with "bf16", matmuls and convolutions may round their operands. Sums stay f32.
+    weights: "int8", "int4" or "bf16", to store the weights so. By default, as the model has them.
     """
     check_flag("cache", cache)
     threads = choose_threads(threads)
@@ -65,6 +70,8 @@ def compile(
         max_depth=max_depth,
         pipeline=pipeline,
         tuning=tuning,
+        precision=precision,
+        weights=weights,
     )
     return model_with_variants(request, partial(_build, threads=threads, cache=cache))
 

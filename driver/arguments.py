@@ -15,6 +15,9 @@ from ..runtime.cpu.quota import quota_cores
 
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
 
+PRECISIONS = ("f32", "bf16")
+WEIGHT_TYPES = ("int8", "int4", "bf16")
+
 
 def check_flag(name: str, value: object) -> None:
     if not isinstance(value, bool | np.bool_):
@@ -25,6 +28,16 @@ def check_count(name: str, value: object) -> int:
     if not _is_integer(value) or int(value) < 1:
         raise BrazeError(f"{name} must be an integer of at least 1, not {value!r}")
     return int(value)
+
+
+def check_narrowing(precision: object, weights: object) -> None:
+    for name, value, choices in (
+        ("precision", precision, PRECISIONS),
+        ("weights", weights, (*WEIGHT_TYPES, None)),
+    ):
+        if not isinstance(value, str | None) or value not in choices:
+            known = ", ".join(filter(None, choices))
+            raise BrazeError(f"{name}={value!r} is unknown: choose from {known}")
 
 
 def choose_threads(threads: object) -> int:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ..dialects.core import program
 from ..errors import BrazeError
+from ..passes.pipelines import GRAPH
 from .garbage import gc_paused
 from .pipeline import Pipeline, warn_of_skipped
 from .request import Request
@@ -29,18 +32,14 @@ def lower(
 
 
 def starting_point(request: Request) -> tuple[ModuleOp, Pipeline]:
-    """The source as a module with its target, and the passes that it has not been through.
-
-    The reference target gets only graph passes, and only from a pipeline that was asked for.
-    """
+    """The source as a module with its target, and the passes that it has not been through."""
     if request.target is not None:
         check_target_name(request.target)
     passes = request.passes()
     module = load_module(request.source, request.shapes, request.outputs)
     program.main_function(module)
     if request.target == "reference":
-        is_asked = request.pipeline is not None
-        return module, passes.remaining(module).up_to("graph") if is_asked else Pipeline()
+        return module, _for_reference(request, passes, module)
     if request.target is not None:
         choose_target(module, request.target)
     ensure_target(module)
@@ -49,3 +48,19 @@ def starting_point(request: Request) -> tuple[ModuleOp, Pipeline]:
         raise BrazeError("a tuning log has no effect here: every kernel has a schedule already")
     warn_of_skipped(passes.names, remaining.names)
     return module, remaining
+
+
+def _for_reference(request: Request, passes: Pipeline, module: ModuleOp) -> Pipeline:
+    """The graph passes of a given pipeline, or else as few as `precision` and `weights` need."""
+    remaining = passes.remaining(module).up_to("graph")
+    if request.pipeline is None:
+        warn_of_skipped(passes.up_to("graph").names, remaining.names)
+        added = [n for n, name in enumerate(remaining.names) if name not in GRAPH]
+        remaining = Pipeline(*islice(remaining, max(added, default=-1) + 1))
+    # numpy can round on any processor.
+    return Pipeline(
+        *(
+            replace(each, always=True) if each.name == "lower-precision" else each
+            for each in remaining
+        )
+    )

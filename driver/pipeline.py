@@ -21,7 +21,7 @@ from ..passes.registry import is_built_in, pass_names, suggestion
 from ..passes.rewriting.options import make_pass, parse_passes, pass_text
 from ..passes.rewriting.user_errors import defined_at
 from ..runtime.float_environment import default_float_environment
-from .arguments import check_count, check_flag
+from .arguments import check_count, check_flag, check_narrowing
 from .garbage import gc_paused
 from .plugins import load_installed_plugins
 from .targets import ensure_target
@@ -49,10 +49,21 @@ class Pipeline:
         )
 
     @staticmethod
-    def default(*, fuse: bool = True, max_depth: int | None = None) -> Pipeline:
+    def default(
+        *,
+        fuse: bool = True,
+        max_depth: int | None = None,
+        precision: str = "f32",
+        weights: str | None = None,
+    ) -> Pipeline:
         """What `braze.compile` runs. Without `fuse`, each operation is a group of its own."""
         check_flag("fuse", fuse)
+        check_narrowing(precision, weights)
         pipeline = Pipeline(*(name for names in LEVELS.values() for name in names))
+        if weights is not None:
+            pipeline = pipeline.insert_before("winograd", f"narrow-weights{{to={weights}}}")
+        if precision != "f32":
+            pipeline = pipeline.insert_before("winograd", f"lower-precision{{to={precision}}}")
         depth = None if max_depth is None else check_count("max_depth", max_depth)
         if fuse and depth is None:
             return pipeline

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ..errors import BrazeError
-from .arguments import check_count, check_flag, check_outputs, check_path, check_shapes
+from .arguments import (
+    check_count,
+    check_flag,
+    check_narrowing,
+    check_outputs,
+    check_path,
+    check_shapes,
+)
 from .plugins import load_installed_plugins
 
 if TYPE_CHECKING:
@@ -26,7 +33,10 @@ class Request:
     fuse: bool
     max_depth: int | None
     pipeline: Pipeline | None
+    # A pickle from before a field existed gets its default.
     tuning: str | None = None
+    precision: str = "f32"
+    weights: str | None = None
 
     @staticmethod
     def checked(
@@ -39,14 +49,26 @@ class Request:
         max_depth: object,
         pipeline: Any,
         tuning: object = None,
+        precision: str = "f32",
+        weights: str | None = None,
     ) -> Request:
         load_installed_plugins()
         check_flag("fuse", fuse)
+        check_narrowing(precision, weights)
         depth = None if max_depth is None else check_count("max_depth", max_depth)
         log = None if tuning is None else check_path(tuning)
-        return Request(
-            source, check_shapes(shapes), check_outputs(outputs), target, fuse, depth, pipeline, log
+        sizes, names = check_shapes(shapes), check_outputs(outputs)
+        return Request(source, sizes, names, target, fuse, depth, pipeline, log, precision, weights)
+
+    def with_pipeline(self, pipeline: Pipeline | None) -> Request:
+        """With these passes, or the default ones, in the place of those that the keywords chose."""
+        return replace(
+            self, fuse=True, max_depth=None, precision="f32", weights=None, pipeline=pipeline
         )
+
+    @property
+    def narrows(self) -> bool:
+        return self.precision != "f32" or self.weights is not None
 
     @property
     def filename(self) -> str | None:
@@ -64,10 +86,17 @@ class Request:
         from .pipeline import Pipeline
 
         if self.pipeline is None:
-            return Pipeline.default(fuse=self.fuse, max_depth=self.max_depth)
+            return Pipeline.default(
+                fuse=self.fuse,
+                max_depth=self.max_depth,
+                precision=self.precision,
+                weights=self.weights,
+            )
         if not isinstance(self.pipeline, Pipeline):
             kind = type(self.pipeline).__name__
             raise BrazeError(f"pipeline must be a braze.Pipeline, not a {kind}")
         if not self.fuse or self.max_depth is not None:
             raise BrazeError("with a pipeline, give fuse and max_depth to Pipeline.default(...)")
+        if self.narrows:
+            raise BrazeError("with a pipeline, give precision and weights to Pipeline.default(...)")
         return self.pipeline

@@ -19,7 +19,9 @@ from ..errors import BrazeError
 from ..frontends.torch import array_of, tensor_of
 from . import api
 
-_OPTIONS = ("target", "threads", "fuse", "max_depth", "pipeline", "cache", "tuning")
+_OPTIONS = (
+    "target", "threads", "fuse", "max_depth", "pipeline", "cache", "tuning", "precision", "weights",
+)  # fmt: skip
 
 # How many shapes of one graph stay compiled. Each holds its code and its scratch memory.
 _SHAPES_KEPT = 64

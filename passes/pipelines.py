@@ -30,6 +30,7 @@ GRAPH = (
     "choose-layouts",  # transposes cancel, so that the channels stay last between convolutions
     "fold-scales",  # batch norm goes into the weights before it
     "merge-projections",  # queries, keys and values come from one matmul
+    # Here `weights=` adds narrow-weights, and `precision=` adds lower-precision.
     "winograd",  # 3x3 convolutions with fewer multiplications
     *SIMPLIFY,
     "narrow-indices",  # indices in 32 bits where they fit

@@ -21,6 +21,8 @@ _BUILT_IN = {
     "hoist-from-scan": "graph.hoist_from_scan.HoistFromScan",
     "fold-scales": "graph.fold_scales.FoldScales",
     "merge-projections": "graph.merge_projections.MergeProjections",
+    "narrow-weights": "graph.narrow_weights.NarrowWeights",
+    "lower-precision": "graph.lower_precision.LowerPrecision",
     "winograd": "graph.winograd.Winograd",
     "narrow-indices": "graph.narrow_indices.NarrowIndices",
     "hoist-invariants": "graph.hoist_invariants.HoistInvariants",

@@ -53,7 +53,8 @@ class CacheEntry:
         except OSError:  # The working folder is gone.
             return None
         options = sorted(request.shapes.items()), request.outputs, request.target, request.tuning
-        name = _digest(places, options, request.fuse, request.max_depth, behaviour, host)
+        keywords = request.fuse, request.max_depth, request.precision, request.weights
+        name = _digest(places, options, keywords, behaviour, host)
         return CacheEntry(folder / f"{name}{ENTRY_SUFFIX}", limit)
 
     def load(self, threads: int) -> Compiled | None:

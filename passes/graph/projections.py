@@ -6,9 +6,13 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
+from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.values import spec_of
 from ...dialects.graph import ELEMENTWISE_OPS, ConvOp, MatMulOp
 from .weights import Weights
+
+NARROWABLE = (DType.F32, DType.F16, DType.BF16)
+"""The operands that `precision=` and `weights=` may round. A model has its reasons for f64."""
 
 
 class Projection(NamedTuple):

@@ -20,6 +20,8 @@ class Pass(ModulePass):
     """If so, a module that names no target is given one first."""
     assumes_finite: ClassVar[bool] = False
     """If so, `--check-each` lets it change what comes of an infinity or a NaN in the inputs."""
+    approximates: ClassVar[bool] = False
+    """If so, it changes results on purpose, and `--check-each` goes on from what it leaves."""
     _function: ClassVar[Callable[..., object] | None] = None
     """What a decorator made the pass of. A message about the pass gives its line."""
 

@@ -44,6 +44,9 @@ class Checker:
 
     def check(self, ran: ModulePass, module: ModuleOp, later: Collection[str] = ()) -> None:
         """`later` has the names of the passes still to come."""
+        if getattr(ran, "approximates", False):
+            self.accept(module)
+            return
         culprit = f"the pass {ran.name}"
         # Races come first, as the results of a module that has one are a matter of luck.
         for name, alone in self._each_alone(culprit, module):

@@ -81,7 +81,7 @@ def _compare(settings: Namespace, inputs: dict[str, Array], shapes: Shapes) -> N
 
     yours = native_request(settings, shapes, "--baseline")
     source = settings.baseline_model or yours.source
-    baseline = replace(yours, source=source, fuse=True, max_depth=None, pipeline=None, tuning=None)
+    baseline = replace(yours.with_pipeline(None), source=source, tuning=None)
     if settings.load_plugin and yours == baseline:
         advice = "a plug-in's pass runs only where --insert-before or its kin put it"
         logging.getLogger("braze").warning("warning: both pipelines are the default: %s", advice)

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from ...dialects.core.extensions import INSTRUCTIONS, ONNX_OPERATORS, OPERATIONS, TARGETS
 from ...driver import api
-from ...driver.arguments import Shapes
+from ...driver.arguments import PRECISIONS, WEIGHT_TYPES, Shapes
 from ...driver.interface import Model
 from ...driver.request import Request
 from ...driver.saved import SUFFIX
@@ -31,6 +31,8 @@ _COMPILING_FLAGS = (
     "--pass-pipeline",
     "--fetch",
     "--tuning",
+    "--precision",
+    "--weights",
 )
 _TARGETS_HELP = (
     "cpu, a processor such as x86-64-v3 or aarch64, cuda, cuda-sim or reference;"
@@ -45,6 +47,8 @@ def add_model_flags(parser: ArgumentParser) -> None:
     add("--threads", type=int, metavar="N", help="by default, the cores this process may use")
     add("--no-fuse", action="store_true", help="make each operation a kernel of its own")
     add("--max-depth", type=int, metavar="N", help="the most operations in a group (256)")
+    add("--precision", choices=PRECISIONS, default="f32", help="what contractions may round to")
+    add("--weights", choices=WEIGHT_TYPES, help="store the weights in this type")
     add("--pass-pipeline", metavar="TEXT", help="the passes to run instead of the default ones")
     add_edit_flags(parser)
     add("--tuning", metavar="LOG.json", help="use the schedules that braze tune has found")
@@ -113,6 +117,8 @@ def _options(settings: Namespace, shapes: Shapes) -> dict[str, Any]:
         "fuse": not settings.no_fuse,
         "max_depth": settings.max_depth,
         "tuning": settings.tuning,
+        "precision": settings.precision,
+        "weights": settings.weights,
         "pipeline": None,
     }
     if settings.pass_pipeline is not None:
@@ -122,7 +128,8 @@ def _options(settings: Namespace, shapes: Shapes) -> dict[str, Any]:
     if not settings.edits:
         return options
     passes = Request.checked(settings.model, **dict[str, Any](options, tuning=None)).passes()
-    return options | {"fuse": True, "max_depth": None, "pipeline": edited(passes, settings.edits)}
+    defaults = {"fuse": True, "max_depth": None, "precision": "f32", "weights": None}
+    return options | defaults | {"pipeline": edited(passes, settings.edits)}
 
 
 def _is_saved(settings: Namespace) -> bool:

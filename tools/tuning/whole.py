@@ -46,9 +46,7 @@ class WholeModel:
         self, request: Request, threads: int, inputs_for: Callable[[Model], dict[str, Array]]
     ) -> None:
         passes, snapshot = request.passes(), _Snapshot()
-        self._request = replace(
-            request, fuse=True, max_depth=None, pipeline=passes.insert_before("schedule", snapshot)
-        )
+        self._request = request.with_pipeline(passes.insert_before("schedule", snapshot))
         self._profiler = Profiler(self._request, threads)
         if not snapshot.modules:
             raise BrazeError("there is nothing to tune: every kernel has a schedule already")

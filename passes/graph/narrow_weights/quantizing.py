@@ -1,0 +1,71 @@
+"""The graph operations that turn a matrix of floats into integers and scales.
+
+Each block of a column gets a step: its element of the largest magnitude, with its sign, over the
+lowest integer. So in 4 bits `[3, -1, 4]` has the step `4 / -8` and becomes `[-6, 2, -8]`, and all
+sixteen levels are in reach. Then the step is fitted to those integers by least squares and rounded
+to f16, and the integers are chosen again for it. Each of the two lowers the error.
+
+f16 has a narrow range, so the steps are counted in a unit, an f32 for each column, which puts the
+column's largest step near the top of that range. A weight is `integer * step * unit`.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ....dialects.core.sizes import expr
+from ....dialects.core.types.dtypes import DType
+from ....dialects.graph import Tensor
+from ....dialects.graph.base import replaced
+from ....dialects.graph.composites import widened
+from ...analysis.ranges import Range
+
+# Leaving out -128 lets an instruction move a sign from one operand to the other.
+INT8, INT4 = Range(-127, 127), Range(-8, 7)
+
+# In units. It leaves room below f16's 65504 for the fit, and 28 powers of two for smaller steps.
+_LARGEST_STEP = 2**14
+
+
+class Quantized(NamedTuple):
+    """The quantised axis has become two: the blocks, and the places in a block."""
+
+    integers: Tensor
+    steps: Tensor
+    """One for each block."""
+    units: Tensor
+    """One for all the blocks along the axis."""
+
+
+def quantized(w: Tensor, axis: int, block: int, levels: Range) -> Quantized:
+    """A last block that is not whole is filled with zeros."""
+    b, w, inside = w.builder, padded(widened(w), axis, block), axis + 1
+    blocks = b.reshape(w, replaced(w.shape, axis, w.shape[axis] // block, block))
+
+    def over_block(combiner: str, x: Tensor) -> Tensor:
+        return b.reduce(combiner, x, [inside], keepdims=True)
+
+    def counted_in(steps: Tensor) -> Tensor:
+        return b.round(scaled / b.select(b.eq(steps, 0), 1, steps))
+
+    def clamped(x: Tensor) -> Tensor:
+        return b.min(b.max(x, levels.low), levels.high)
+
+    high, low = over_block("max", blocks), over_block("min", blocks)
+    steps = b.select(high > -low, high, low) / levels.low
+    largest = b.reduce("max", b.abs(steps), [axis], keepdims=True)
+    units = b.max(largest / _LARGEST_STEP, float(np.finfo(np.float32).tiny))
+    scaled = blocks / units
+    first = clamped(counted_in(steps / units))
+    fitted = over_block("add", scaled * first) / b.max(over_block("add", first * first), 1)
+    steps = b.cast(fitted, DType.F16)
+    # Clamping the integers, not the floats, lets `Ranges` prove how few bits they need.
+    return Quantized(clamped(b.cast(counted_in(widened(steps)), DType.I8)), steps, units)
+
+
+def padded(x: Tensor, axis: int, block: int) -> Tensor:
+    """With zeros at the end of the axis, up to a multiple of `block`."""
+    none, missing = (0,) * x.rank, -expr.fixed(x.shape[axis]) % block
+    return x.builder.pad(x, none, replaced(none, axis, missing)) if missing else x
