@@ -3,10 +3,12 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from models.oracle import model_from_text
 from support.programs import module_of
 
 import braze
 from braze.dialects import graph
+from braze.dialects.core.program import main_function
 from braze.dialects.core.types.dtypes import DType
 from braze.passes.analysis.ranges import Ranges
 
@@ -89,6 +91,22 @@ def test_each_kind_of_layer(weights, target):
         bound = BOUNDS["int8" if has_8_bits else weights]
         assert have.dtype == want.dtype
         assert (stays or error(have, want) > bound / 4) and error(have, want) < bound, name
+
+
+def test_the_weights_of_a_loop_are_quantised_once():
+    text = """g (float[n,2,40] x) => (float[n,2,2,32] y) {
+        y = LSTM<hidden_size=32, direction="bidirectional">(x, w, r) }"""
+    source = model_from_text(text, w=normal(2, 128, 40) / 6, r=normal(2, 128, 32) / 6)
+    braze.Pipeline.default(weights="int8").up_to("graph").run(module := braze.parse(source))
+    kinds = [type(op) for op in main_function(module).walk()]
+    assert graph.ScanOp in kinds and graph.MatMulOp not in kinds
+    assert not any(
+        isinstance(op, graph.CastOp) and op.spec.dtype is DType.F16
+        for op in main_function(module).walk()
+    )
+    x = normal(5, 2, 40)
+    (want,) = braze.evaluate(source, {"x": x})
+    assert 1e-3 < error(braze.compile(module)(x), want) < 2 * BOUNDS["int8"]
 
 
 def test_bf16_rounds_only_the_weights():
