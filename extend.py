@@ -4,7 +4,7 @@
 """
 
 from .dialects.defined import Element, Elements, Input, operation
-from .dialects.targets.instructions import instruction
+from .dialects.targets.rows import instruction
 from .driver.plugins import load_plugin, register
 from .driver.targets import add_target
 from .frontends.common.plugged import onnx_operator

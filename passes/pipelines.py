@@ -32,6 +32,7 @@ GRAPH = (
     "merge-projections",  # queries, keys and values come from one matmul
     # Here `weights=` adds narrow-weights, and `precision=` adds lower-precision.
     "winograd",  # 3x3 convolutions with fewer multiplications
+    "fit-operands",  # narrow operands get the types that the target's instructions take
     *SIMPLIFY,
     "narrow-indices",  # indices in 32 bits where they fit
     "hoist-invariants",  # what no step of a loop changes is computed before it

@@ -24,6 +24,7 @@ _BUILT_IN = {
     "narrow-weights": "graph.narrow_weights.NarrowWeights",
     "lower-precision": "graph.lower_precision.LowerPrecision",
     "winograd": "graph.winograd.Winograd",
+    "fit-operands": "graph.fit_operands.FitOperands",
     "narrow-indices": "graph.narrow_indices.NarrowIndices",
     "hoist-invariants": "graph.hoist_invariants.HoistInvariants",
     "hoist-constants": "graph.hoist_constants.HoistConstants",

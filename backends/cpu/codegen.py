@@ -15,7 +15,7 @@ from ...dialects.core.locations import error_at
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.open_sizes import data_sizes
 from ...dialects.core.types.literal import Literal
-from ...dialects.targets.instructions import find_instruction
+from ...dialects.targets.rows import find_instruction
 from ...dialects.targets.target import Target, has_target, target_of
 from ...runtime.cpu import jit
 from ...runtime.cpu.processors import Processor, host_processor

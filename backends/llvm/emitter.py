@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -25,11 +26,13 @@ from ...dialects.loop.indexing import Indexed
 from ...dialects.loop.memory import MemoryOp
 from . import arithmetic, memory, tiles
 from .builder import Builder, Unit
+from .carrying import carry
 from .casts import HALVES
 from .contract import contract
 from .indices import Indices
 from .tiles import Tile
 from .values import I64, Type, Value, constant, listed, memory_element, poison, register_element
+from .widths import lane_factors
 
 RunRange = Callable[[Value, Value], object]
 LoopBody = Callable[..., Sequence[Value]]
@@ -63,8 +66,13 @@ class Emitter:
         raise error_at(op, "native code cannot be made of this operation")
 
     def emit_block(self, block: Block) -> None:
+        code, machine = self.code, self.code.machine
+        factors = lane_factors(block) if machine.lanes > 1 else {}
         for op in block.ops:
+            if op in factors:
+                code.machine = replace(machine, lanes=machine.lanes * factors[op])
             self.emit_op(op)
+            code.machine = machine
 
     def emit_op(self, op: Operation) -> None:
         match op:
@@ -73,7 +81,7 @@ class Emitter:
             case MemoryOp():
                 self._access(op)
             case Carrying():
-                self._bind(op.results, self._region(op))
+                self._carry(op)
             case loop.ContractOp():
                 self.code.unit.instructions.setdefault(op.using.data, op.location)
                 operands = [self.tiles[operand] for operand in op.operands]
@@ -187,15 +195,29 @@ class Emitter:
             case _:
                 memory.prefetch(self.code, starts[0])
 
-    def _region(self, op: Carrying) -> list[Value]:
-        """Emit a loop or a condition, and return the registers of its results."""
-        code, indices, initial = self.code, self.indices(op), self._registers(op.initial)
+    def _carry(self, op: Carrying) -> None:
+        carries = [carry(self.code, op, n, self.tiles[x]) for n, x in enumerate(op.initial)]
+        initial = [each.first() for each in carries]
+
+        def received(values: Sequence[Value]) -> list[Tile]:
+            rest, pairs = iter(values), zip(carries, initial, strict=True)
+            return [each.received(list(islice(rest, len(own)))) for each, own in pairs]
 
         def body(*arguments: Value) -> list[Value]:
-            self._bind(op.block.args, arguments)
+            counters = len(op.block.args) - len(op.carried)
+            self._bind(op.block.args[:counters], arguments)
+            self.tiles.update(zip(op.carried, received(arguments[counters:]), strict=True))
             self.emit_block(op.block)
-            return self._registers(op.yielded)
+            pairs = zip(carries, op.yielded, strict=True)
+            return [value for each, x in pairs for value in each.passed(self.tiles[x])]
 
+        last = received(self._region(op, [value for own in initial for value in own], body))
+        for result, each, tile in zip(op.results, carries, last, strict=True):
+            self.tiles[result] = each.final(tile)
+
+    def _region(self, op: Carrying, initial: Sequence[Value], body: LoopBody) -> list[Value]:
+        """Emit a loop or a condition, and return the registers of its results."""
+        code, indices = self.code, self.indices(op)
         if isinstance(op, loop.IfOp):
             low, high = indices.scalar(op.low.data), indices.scalar(op.high.data)
             holds = code.compare("icmp slt", low, high)

@@ -52,6 +52,8 @@ class Transfer:
                 return self._masked_read("load", address, extent)
             if not self.type.lanes:
                 return self._read(self.type, address)
+            if 1 < extent < self.type.lanes and extent * self.dtype.itemsize in (2, 4):
+                return self._in_one_word(address, extent)
             return self._leading(self._read(Type(self.type.element, extent), address), extent)
 
         return self._tile(self._each(read, can_mask))
@@ -148,6 +150,13 @@ class Transfer:
 
     def _read(self, type_: Type, address: Value) -> Value:
         return self.code.emit(type_, f"load {type_}, {address}, {self.align}")
+
+    def _in_one_word(self, address: Value, count: int) -> Value:
+        """LLVM would widen each element of so short a vector, and then narrow it again."""
+        word = Type(f"i{8 * count * self.dtype.itemsize}")
+        words = constant(word._replace(lanes=self.type.lanes // count), 0)
+        words = self.code.insert(words, self._read(word, address), 0)
+        return self.code.pure(self.type, f"bitcast {words} to {self.type}")
 
     def _leading(self, vector: Value, count: int) -> Value:
         """A register of the vector's first lanes, and then zeros."""

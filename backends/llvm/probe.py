@@ -17,7 +17,8 @@ from pathlib import Path
 import llvmlite
 
 from ...dialects.core.locations import LocatedError
-from ...dialects.targets.instructions import Instruction, find_instruction
+from ...dialects.targets.instructions import Instruction
+from ...dialects.targets.rows import BUILT_IN, find_instruction
 from ...dialects.targets.target import Target
 from ...errors import BrazeError
 from ...runtime.llvm_startup import TargetNames
@@ -53,7 +54,7 @@ def check_instructions(
         if reason := target.why_not(row):
             advice = "choose another target, or run --expand-instructions"
             raise LocatedError(location, f"{reason}: {advice}")
-        if row.is_built_in:
+        if name in BUILT_IN:
             continue
         # One that has every width is called on whole registers, and on scalars.
         for lanes in [row.lanes] if row.lanes else {unit.machine.lanes, 1}:
@@ -67,7 +68,8 @@ def check_instructions(
 
 def _types(row: Instruction, lanes: int) -> list[Type]:
     """Of the accumulators and the operands, in registers."""
-    counts = [lanes, *[lanes * row.depth] * len(row.operands)]
+    counts = [row.rows * lanes, *[lanes * row.depth] * len(row.operands)]
+    counts[1] = row.rows * row.depth if row.rows > 1 else counts[1]
     pairs = zip((row.term.dtype, *row.operands), counts, strict=True)
     return [Type(register_element(dtype), count if count > 1 else 0) for dtype, count in pairs]
 

@@ -28,6 +28,8 @@ class Tile(NamedTuple):
     dtype: DType
     lanes: int
     rows: Sequence[Sequence[Value]]
+    form: object = None
+    """The same accumulators as an instruction keeps them: see contract.py."""
 
     @staticmethod
     def of(dtype: DType, shape: tuple[int, int], registers: Sequence[Value]) -> Tile:

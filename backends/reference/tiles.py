@@ -40,12 +40,15 @@ def tile_step(op: TileOp) -> Step:
 def contract_step(op: loop.ContractOp) -> Step:
     """From the instruction's meaning."""
     row, evaluator = op.instruction, StageEvaluator({}, {})
-    (rows, lanes), shape = tile_shape(op.result), _shape(op.result)
+    shape = _shape(op.result)
 
     def step(frame: Frame) -> None:
         tiles = [frame[value].reshape(tile_shape(value)) for value in op.operands]
-        wide = [np.broadcast_to(tile, (rows, lanes * row.depth)) for tile in tiles[1:]]
-        parts = [tile[:, lane :: row.depth] for lane in range(row.depth) for tile in wide]
+        parts = [
+            tile[:, lane % tile.shape[1] :: row.depth]
+            for lane in range(row.depth)
+            for tile in tiles[1:]
+        ]
         frame[op.result] = evaluator.apply([row.step], [tiles[0], *parts])[0].reshape(shape)
 
     return step

@@ -15,14 +15,16 @@ from xdsl.traits import Pure
 from ..core.attributes import Word
 from ..core.operation import Op, require
 from ..core.types.values import is_tile, spec_of, tile_shape
-from ..targets.instructions import Instruction, find_instruction
+from ..targets.instructions import Instruction
+from ..targets.rows import find_instruction
 
 
 @irdl_op_definition
 class ContractOp(Op):
     """A tile of accumulators, after an instruction has combined its terms with them.
 
-    An operand has the accumulators' rows or one, and `depth` times their lanes or one.
+    An operand has the accumulators' rows or one. It has `depth` lanes for each accumulator, or
+    `depth` lanes that all accumulators of a row share, or one lane.
 
     %next = loop.contract %acc, %a, %b, using = fma.f32 : vector<6x16xf32>
     """
@@ -47,5 +49,9 @@ class ContractOp(Op):
         require(fits, f"{row.name} takes {', '.join(map(str, wanted))}")
         rows, lanes = tile_shape(self.result)
         for down, across in map(tile_shape, self.inputs):
-            fits = down in (1, rows) and across in (1, lanes * row.depth)
+            fits = down in (1, rows) and across in (1, row.depth, lanes * row.depth)
             require(fits, f"an operand must broadcast to {rows}x{lanes * row.depth}")
+        if row.rows > 1:
+            (_, across), (down, _) = map(tile_shape, self.inputs)
+            fits = across <= row.depth and down == 1
+            require(fits, f"{row.name} shares its first operand along a row, its second down")

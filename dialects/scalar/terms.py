@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from types import UnionType
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
@@ -23,14 +24,14 @@ from ..core.sizes.expr_syntax import slot, slot_names
 from ..core.types.dtypes import DType
 from ..core.types.literal import Literal
 from ..core.types.spec import Spec
-from .functions import FUNCTIONS, Function
+from .functions import FUNCTIONS, Function, check_range
 from .operators import Operators, as_number, typed_operands
 
 __all__ = [
     "Apply", "Assumed", "Bitcast", "Cast", "Checked", "Constant", "Guard", "Index", "Load",
     "Parameter", "Source", "Term", "apply", "assumed", "below", "checked", "constant", "cost",
     "dependencies", "free_variables", "in_order", "index", "loads", "range_of", "replaced",
-    "rewrite", "select",
+    "rewrite", "select", "unconverted",
 ]  # fmt: skip
 
 T = TypeVar("T", bound="Term")
@@ -78,6 +79,10 @@ class Term(Operators):
 
     def bitcast(self, dtype: DType | str) -> Term:
         return bitcast(self, DType(dtype))
+
+    def assume(self, low: int, high: int) -> Term:
+        check_range((low, high), self.dtype)
+        return assumed(self, (low, high))
 
     def _apply(self, name: str, *operands: Term | float) -> Term:
         return apply(name, *operands)
@@ -207,12 +212,37 @@ def assumed(value: Term, limits: Sequence[int] | None) -> Term:
 
 
 def range_of(value: Term) -> tuple[float, float]:
-    """The least and the greatest that it can be, by its type and by what is assumed."""
-    low, high = value.dtype.limits
-    if isinstance(value, Cast) and value.operands[0].dtype.is_integer:
-        least, most = range_of(value.operands[0])
-        return (least, most) if low <= least and most <= high else (low, high)
-    return value.data if isinstance(value, Assumed) else (low, high)
+    """The least and the greatest that it can be, by its types and by what is assumed."""
+    *casts, core = _conversions(value, Cast)
+    limits = core.data if isinstance(core, Assumed) else core.dtype.limits
+    for each in reversed(casts):
+        is_kept = each.dtype.is_integer and _is_within(limits, each.dtype.limits)
+        limits = limits if is_kept else each.dtype.limits
+    return limits
+
+
+def unconverted(value: Term) -> Term:
+    """The same number, without the assumptions and the casts that cannot change it."""
+    chain = _conversions(value, Cast | Assumed)
+    return next(term for term in chain if term is chain[-1] or not _keeps_value(term))
+
+
+def _conversions(value: Term, kinds: type[Term] | UnionType) -> list[Term]:
+    chain = [value]
+    while isinstance(chain[-1], kinds):
+        chain += chain[-1].operands
+    return chain
+
+
+def _keeps_value(term: Term) -> bool:
+    source = term.operands[0]
+    if term.dtype.is_float:
+        return 2 * source.dtype.bits <= term.dtype.bits
+    return source.dtype.is_integer and _is_within(range_of(source), term.dtype.limits)
+
+
+def _is_within(inner: tuple[float, float], outer: tuple[float, float]) -> bool:
+    return outer[0] <= inner[0] and inner[1] <= outer[1]
 
 
 def cast(value: Term, dtype: DType) -> Term:
@@ -286,7 +316,10 @@ def replaced(roots: Sequence[Term], by: Mapping[Term, Term]) -> list[Term]:
 
 
 def match(pattern: Term, term: Term) -> dict[int, Term] | None:
-    """What each parameter of a small `pattern` must stand for, if it is to be `term`."""
+    """What each parameter of a small `pattern` must stand for, if it is to be `term`.
+
+    A widened integer parameter stands for any integer that is sure to fit it, in its own type.
+    """
     return next(_matches([(pattern, term)], {}), None)
 
 
@@ -297,7 +330,15 @@ def _matches(pairs: list[tuple[Term, Term]], found: dict[int, Term]) -> Iterator
     (pattern, term), *rest = pairs
     if pattern.dtype is not term.dtype:
         return
-    if isinstance(pattern, Parameter):
+    parameter = unconverted(pattern) if pattern.dtype.is_integer else pattern
+    if parameter is not pattern and isinstance(parameter, Parameter):
+        if _is_within(range_of(term), range_of(pattern)):
+            while (
+                isinstance(term, Cast) and term.dtype is not parameter.dtype and _keeps_value(term)
+            ):
+                (term,) = term.operands
+            yield from _matches([(parameter, cast(term, parameter.dtype)), *rest], found)
+    elif isinstance(pattern, Parameter):
         if found.get(pattern.data, term) is term:
             yield from _matches(rest, found | {pattern.data: term})
     elif type(pattern) is type(term) and pattern.data == term.data:

@@ -1,4 +1,4 @@
-"""Machine instructions as data.
+"""A machine instruction as data. `rows.py` has the table of them.
 
 An instruction takes one step of a reduction, for a register of accumulators at once. Its meaning is
 the term that it combines with an accumulator. With a `depth` of 2, each accumulator takes the terms
@@ -19,10 +19,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from xdsl.utils.exceptions import VerifyException
-
 from ...errors import BrazeError
-from ..core.extensions import INSTRUCTIONS, callers_line, describe_crash
 from ..core.features import FEATURES, GPU_FEATURES
 from ..core.types.dtypes import DType
 from ..scalar import functions, terms
@@ -33,7 +30,8 @@ ACCUMULATOR = "acc"
 _MOST_LANES = 256
 _FEATURES = (*FEATURES["x86_64"], *FEATURES["aarch64"], *GPU_FEATURES)
 _NAME = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
-_CALL = re.compile(r"(llvm(?:\.\w+)+)\(\s*(\w+(?:\s*,\s*\w+)*)\s*\)", re.ASCII)
+_INTRINSIC = re.compile(r"llvm(?:\.\w+)+", re.ASCII)
+_CALL = re.compile(rf"({_INTRINSIC.pattern})\(\s*(\w+(?:\s*,\s*\w+)*)\s*\)", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -53,12 +51,41 @@ class Instruction:
     arguments: tuple[int | None, ...]
     """Of the intrinsic: positions of operands, and `None` for the accumulators. If it does not
     take those, its result is combined with them."""
+    rows: int = 1
+    """Above 1 it multiplies small matrices: the first operand is `rows` by `depth`, the second
+    `lanes` by `depth`, and the accumulators `rows` by `lanes`."""
+    widen: str | None = None
+    """The intrinsic that adds pairs of 16-bit sums, if the first one gives such."""
     place: str = field(default="", compare=False)
     """The line of Python that defines it, for messages."""
 
+    @cached_property
+    def ranges(self) -> list[tuple[float, float]]:
+        """For each operand, the values for which the instruction does what it means."""
+        parts = terms.in_order([self.term])
+        assumed = {each.operands[0]: each for each in parts if isinstance(each, terms.Assumed)}
+        parameters = [terms.parameter(n, dtype) for n, dtype in enumerate(self.operands)]
+        return [terms.range_of(assumed.get(each, each)) for each in parameters]
+
+    @cached_property
+    def is_product(self) -> bool:
+        """Whether it adds up the products of two operands, and does nothing else to them."""
+        a, b = (terms.parameter(n, dtype) for n, dtype in enumerate((self.operands * 2)[:2]))
+        factors = self.term.operands if len(self.operands) == 2 and self.combiner == "add" else ()
+        is_mul = isinstance(self.term, terms.Apply) and self.term.function == "mul"
+        return is_mul and {terms.unconverted(each) for each in factors} == {a, b}
+
+    @cached_property
+    def narrow_steps(self) -> int:
+        """How many steps' 16-bit sums can be added up before they must be widened."""
+        largest = math.prod(max(-low, high) for low, high in self.ranges) * self.depth // 2
+        return int(DType.I16.limits[1] // largest)
+
     @property
-    def is_built_in(self) -> bool:
-        return self.name in _BUILT_IN
+    def rate(self) -> float:
+        """Terms for each vector instruction, counting those that widen and combine."""
+        calls = 1 + (None not in self.arguments) + (1 / self.narrow_steps if self.widen else 0)
+        return self.rows * (self.lanes or 1) * self.depth / calls
 
     @cached_property
     def step(self) -> Term:
@@ -82,58 +109,18 @@ class Instruction:
         found = terms.match(self.term, term)
         return None if found is None else [found[n] for n in range(len(self.operands))]
 
+    def of(self, operands: Sequence[Term]) -> Term:
+        """Its meaning, for operands that `match` gave."""
 
-def instruction(
-    name: str,
-    operands: Sequence[DType | str],
-    *,
-    llvm: str,
-    lanes: int | None,
-    depth: int = 1,
-    combiner: str = "add",
-    feature: str | None = None,
-) -> Callable[[Callable[..., Term]], Instruction]:
-    """Make an instruction of a function that gives one term, from an element of each operand.
+        def bound(term: Term) -> Term:
+            if isinstance(term, terms.Assumed):
+                return term.operands[0]
+            return operands[term.data] if isinstance(term, terms.Parameter) else term
 
-    name: what `s.tensorize` and the IR call it.
-    operands: the type of each of the function's parameters. The accumulators have its result's.
-    llvm: the call of an intrinsic, with those parameters as its arguments, and `acc` if it takes
-        the accumulators. Otherwise its result is combined with them.
-    lanes: the accumulators of one call, or `None` if LLVM has the intrinsic at every width.
-    depth: how many neighbouring lanes of the operands go into one accumulator.
-    combiner: add, mul, min or max.
-    feature: what a target needs to have it, such as avx2, avx512vnni, dotprod or sm_90.
-    """
-    place = callers_line()
-
-    def define(meaning: Callable[..., Term]) -> Instruction:
-        try:
-            row = _row(name, operands, meaning, llvm, lanes, depth, combiner, feature, place)
-        except (VerifyException, BrazeError) as error:
-            raise BrazeError(f"the instruction {name}: {error}{place}") from None
-        except Exception as error:
-            raise BrazeError(f"the instruction {name}: {describe_crash(error)}") from None
-        if row.is_built_in:
-            raise BrazeError(f"Braze already has an instruction called {name}{place}")
-        INSTRUCTIONS[name] = row
-        return row
-
-    return define
+        return terms.rewrite([self.term], bound)[0]
 
 
-def known_instructions() -> dict[str, Instruction]:
-    return _BUILT_IN | INSTRUCTIONS
-
-
-def find_instruction(name: str) -> Instruction:
-    known = known_instructions()
-    if name not in known:
-        advice = f"expected {', '.join(known)}, or load the plug-in that defines it"
-        raise BrazeError(f"there is no instruction {name}; {advice}")
-    return known[name]
-
-
-def _row(
+def described(
     name: str,
     operands: Sequence[DType | str],
     meaning: Callable[..., Term],
@@ -142,8 +129,11 @@ def _row(
     depth: int = 1,
     combiner: str = "add",
     feature: str | None = None,
+    rows: int = 1,
+    widen: str | None = None,
     place: str = "",
 ) -> Instruction:
+    """The arguments are those of `instruction`, and are checked here."""
     is_name = isinstance(name, str) and _NAME.fullmatch(name)
     _require(is_name, "its name must be letters, digits, _ and ., and start with a letter")
     types = [str(dtype) for dtype in DType]
@@ -159,6 +149,7 @@ def _row(
     _require(variables == set(parameters), "its meaning must use every operand, and nothing else")
     functions.check_combiner(combiner, term.dtype)
     sizes = (depth, 1 if lanes is None else lanes)
+    _require(type(rows) is int and 0 < rows <= _MOST_LANES, "rows must be at least 1")
     _require(all(type(n) is int and n > 0 for n in sizes), "lanes and depth must be at least 1")
     _require(lanes or depth == 1, "an instruction with a depth needs a number of lanes")
     _require(math.prod(sizes) <= _MOST_LANES, f"lanes times depth must be at most {_MOST_LANES}")
@@ -169,20 +160,18 @@ def _row(
     if not call or not {*names} <= {*given} <= {*names, ACCUMULATOR}:
         raise BrazeError(f'expected a call such as "llvm.name({", ".join(names)}, {ACCUMULATOR})"')
     arguments = tuple(None if each == ACCUMULATOR else names.index(each) for each in given)
-    return Instruction(
-        name, dtypes, term, combiner, lanes, depth, feature, call[1], arguments, place
+    row = Instruction(
+        name, dtypes, term, combiner, lanes, depth, feature, call[1], arguments, rows, widen, place
     )
+    _require(rows == 1 or (row.is_product and depth > 1), "only a product with a depth has rows")
+    if widen is not None:
+        _require(_INTRINSIC.fullmatch(str(widen)), "widen must name an intrinsic")
+        is_sum = row.is_product and term.dtype is DType.I32 and depth % 2 == 0 and rows == 1
+        _require(is_sum and None not in arguments, "only 16-bit sums of products are widened")
+        _require(row.narrow_steps, "its 16-bit sums can overflow: assume a range for an operand")
+    return row
 
 
 def _require(condition: object, message: str) -> None:
     if not condition:
         raise BrazeError(message)
-
-
-FMA = {
-    dtype: _row(f"fma.{dtype}", [dtype] * 2, lambda a, b: a * b, "llvm.fma(a, b, acc)", None)
-    for dtype in (DType.F32, DType.F64)
-}
-"""The fused multiply-add, which every target has."""
-
-_BUILT_IN = {row.name: row for row in FMA.values()}

@@ -17,7 +17,8 @@ from xdsl.printer import Printer
 from ...errors import BrazeError
 from ..core.attributes import Option
 from ..core.features import GPU_FEATURES, features_of
-from .instructions import Instruction, known_instructions
+from .instructions import Instruction
+from .rows import known_instructions
 
 KIB = 1024
 CACHE_LINE_BYTES = 64

@@ -15,7 +15,8 @@ from ...errors import BrazeError
 from ..core.locations import LocatedError
 from ..scalar import terms
 from ..scalar.terms import Term
-from ..targets.instructions import Instruction, find_instruction
+from ..targets.instructions import Instruction
+from ..targets.rows import find_instruction
 from .combiners import accumulator_type
 from .kernel import Path, Stage
 
@@ -68,3 +69,9 @@ def check_instruction(stage: Stage, path: Path) -> None:
         require(is_long, f"the axis {lanes[-1].axis} is shorter than its lanes")
         is_one_group = lanes[-1].step == row.depth and all(o.axis in stage.axes for o in lanes[:-1])
         require(is_alone or is_one_group, f"beside kept lanes, {advice}, and the only reduced ones")
+    for value in accumulated(stage) if row.rows > 1 else ():
+        first, second = (terms.free_variables([each]) for each in row.match(value) or ())
+        rows = {loop.axis for loop in path if loop.kind == "rows"}
+        is_matrix = lanes[-1].step == row.depth and first.isdisjoint(o.axis for o in lanes[:-1])
+        reason = "its first operand must be the same along a row, and its second in all rows"
+        require(is_matrix and second.isdisjoint(rows), reason)

@@ -2,9 +2,19 @@
 
 from .accesses import TRANSPOSE_COST, Access, in_memory_order, loads_of, stores_of
 from .cost import CostModel
-from .nests import Nest, factors, find_nests, independent_axes, open_work, shared_axes, work
+from .nests import (
+    Nest,
+    factored,
+    factors,
+    find_nests,
+    independent_axes,
+    open_work,
+    shared_axes,
+    work,
+)
 
 __all__ = [
-    "TRANSPOSE_COST", "Access", "CostModel", "Nest", "factors", "find_nests", "in_memory_order",
-    "independent_axes", "loads_of", "open_work", "shared_axes", "stores_of", "work",
+    "TRANSPOSE_COST", "Access", "CostModel", "Nest", "factored", "factors", "find_nests",
+    "in_memory_order", "independent_axes", "loads_of", "open_work", "shared_axes", "stores_of",
+    "work",
 ]  # fmt: skip

@@ -8,14 +8,21 @@ sum and the quotients are four nests. They share `i`, and each `x[i, :]` is a sl
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from ...dialects.core.sizes import expr
+from ...dialects.core.types.dtypes import DType
 from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Load, Source, Term
 from ...dialects.te import Kernel, Stage
 from ...dialects.te.serial_legality import line_axes
+
+# Written out, a product that reuses its parts can have exponentially many factors.
+MAX_FACTORS = 16
 
 
 @dataclass(eq=False)
@@ -111,6 +118,36 @@ def factors(stage: Stage) -> tuple[Term, Term] | None:
     a, b = value.operands
     both_vary = all(axes[factor] & stage.reduced.keys() for factor in (a, b))
     return (a, b) if both_vary and (axes[a] ^ axes[b]) & stage.axes.keys() else None
+
+
+def factored(stage: Stage, axis: str) -> tuple[Stage, Term] | None:
+    """A sum of products as a sum along one axis, and the scale that does not vary along that."""
+    value = stage.values[0]
+    if stage.combiner != "add" or len(stage.values) > 1 or value.dtype.is_half:
+        return None
+    varies = {term for term, axes in terms.dependencies([value]).items() if axis in axes}
+    pending, inside, outside = [value], list[Term](), list[Term]()
+    while pending and len(inside) + len(outside) < MAX_FACTORS:
+        term = pending.pop()
+        if term in varies and isinstance(term, terms.Apply) and term.function == "mul":
+            pending += reversed(term.operands)
+        else:
+            (inside if term in varies else outside).append(term)
+    if pending or not (inside and outside):
+        return None
+    size, integers = stage.reduced[axis], [_before_cast(term) for term in inside]
+    if isinstance(size, int) and all(each.dtype.is_integer for each in integers):
+        largest = size * math.prod(max(map(abs, terms.range_of(each))) for each in integers)
+        if value.dtype.is_float and largest <= DType.I32.limits[1]:
+            inside = [terms.cast(each, DType.I32) for each in integers]
+    kept = {name: extent for name, extent in stage.all_axes.items() if name != axis}
+    block = Stage.of(kept, [reduce(operator.mul, inside)], "block")
+    block.combiner, block.reduced, block.location = "add", {axis: size}, stage.location
+    return block, reduce(operator.mul, outside)
+
+
+def _before_cast(term: Term) -> Term:
+    return term.operands[0] if isinstance(term, terms.Cast) else term
 
 
 def work(stage: Stage) -> int:

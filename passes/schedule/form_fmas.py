@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from ...dialects import scalar, te
 from ...dialects.core.attributes import Word
 from ...dialects.core.types.values import spec_of
-from ...dialects.targets.instructions import FMA
+from ...dialects.targets.rows import FMA
 from ...dialects.te.combiners import accumulator_type
 from ..rewriting.base import Pass
 from ..rewriting.kernels import schedules

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -14,6 +14,7 @@ from ...dialects import graph, te
 from ...dialects.core import program
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.bounds import Bounds
+from ...dialects.core.sizes.expr import Size
 from ...dialects.core.structural import block_key
 from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Load, Source, Term
@@ -31,6 +32,7 @@ from ..rewriting.kernels import (
     storage_of,
 )
 from ..te.align_axes import align_axes
+from .bit_fields import BitFields
 from .default import schedule_kernel
 from .primitives import Schedule
 
@@ -43,8 +45,9 @@ class HoistPacking(Pass):
           te.for k { te.run %panel }       @init:  %packed = graph.call @pack0(%w)
           ... %panel[k, j] ...             kernel: ... %packed[j floordiv 16, k, j mod 16] ...
 
-    The last panel is padded, so that all have the same shape. On a GPU such a stage is a copy to
-    shared memory, and stays.
+    The last panel is padded, so that all have the same shape. Integers with a range of 4 or 2 bits
+    are stored two or four to a byte, and unpacked at each load. A stage that decodes weights into
+    more bytes stays. So does every stage on a GPU, where it is a copy to shared memory.
     """
 
     name = "hoist-packing"
@@ -71,6 +74,7 @@ def _hoist(op: te.KernelOp, known: set[int], calls: list[graph.CallOp], init: _I
         if not (stage.combiner or kernel.outputs_of(stage) or _has_open_size(stage))
         and stage.loads()
         and all(load.source in constants for load in stage.loads())
+        and not _is_decoding(stage)
     }
     if not packs:
         return
@@ -102,6 +106,12 @@ def _has_open_size(stage: te.Stage) -> bool:
     return bool(expr.symbols(*stage.axes.values(), *used))
 
 
+def _is_decoding(stage: te.Stage) -> bool:
+    read = sum(expr.hint(source.spec.nbytes) for source in {load.source for load in stage.loads()})
+    written = sum(expr.hint(result.spec.nbytes) for result in stage.results)
+    return terms.cost(stage.values) > 0 and written >= 2 * read
+
+
 class _Pack:
     """A stage as a kernel, with an axis for each loop that it shared with its readers."""
 
@@ -120,7 +130,11 @@ class _Pack:
             for axis, (name, _) in outer.items()
         }
         self.takes = list(dict.fromkeys(load.source for load in stage.loads()))
-        values = terms.reindex(list(map(_narrow, stage.values)), bindings, Bounds(axes))
+        values = terms.reindex(stage.values, bindings, Bounds(axes))
+        own = [loop for loop in paths[stage][len(shared) :] if loop.axis not in self.steps]
+        self.fields = BitFields.of(stage, own)
+        if self.fields:
+            axes, values = self.fields.packed(axes, values[0])
         whole = te.Stage.of(axes, values, "packed")
         whole.location = stage.location
         specs = [result.spec for result in whole.results]
@@ -135,15 +149,12 @@ class _Pack:
             return load
         at = dict(zip(self.stage.axes, load.index, strict=True))
         outer = [at[axis] // step for axis, step in self.steps.items()]
-        inner = [i % self.steps[axis] if axis in self.steps else i for axis, i in at.items()]
-        packed = terms.load(self.packed[load.source], (*outer, *inner), load.operands)
-        return terms.cast(packed, load.dtype)
+        inner = {axis: i % self.steps[axis] if axis in self.steps else i for axis, i in at.items()}
 
+        def read(index: Mapping[str, Size]) -> Term:
+            return terms.load(self.packed[load.source], (*outer, *index.values()), load.operands)
 
-def _narrow(value: Term) -> Term:
-    """Weights of 16 bits are stored as they are, and widened at each load."""
-    is_widened = isinstance(value, terms.Cast) and value.operands[0].dtype.is_half
-    return value.operands[0] if is_widened and value.dtype.bits > 16 else value
+        return self.fields.unpacked(read, inner) if self.fields else read(inner)
 
 
 def _steps(stage: te.Stage, shared: Path) -> dict[str, int]:

@@ -97,4 +97,5 @@ def _kernels(module: ModuleOp, scheduled: bool) -> Iterator[tuple[te.KernelOp, S
         if isinstance(op, te.KernelOp) and op.is_scheduled == scheduled:
             kernel, calls = op.read(), sites[op.symbol_name]
             known = constant_arguments(calls, program.main_function(module)) if calls else ()
-            yield op, Schedule(kernel, target, [kernel.arguments[position] for position in known])
+            constants = [kernel.arguments[position] for position in known]
+            yield op, Schedule(kernel, target, constants, program.precision_of(module))

@@ -8,7 +8,7 @@ from support.lit_files import ROOT
 import braze
 from braze.dialects.core import extensions
 from braze.dialects.core.text import parse_module
-from braze.dialects.targets.instructions import find_instruction
+from braze.dialects.targets.rows import find_instruction
 from braze.passes import registry
 
 ROWS = ROOT / "test" / "lit" / "instructions" / "Inputs" / "rows.py"

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 
 from ...dialects.core import program
 from ...dialects.core.text import print_ir
+from ...dialects.targets.rows import BUILT_IN
 from ...errors import BrazeError
 from ...passes.rewriting.rules import erase
 from .comparison import Tolerance
@@ -75,7 +76,7 @@ class Checker:
     def _check_instructions(self, module: ModuleOp) -> None:
         """Each of a plug-in's, when it first appears."""
         for row, user in instructions_in(module).items():
-            if not row.is_built_in and row.name not in self._tried:
+            if row.name not in BUILT_IN and row.name not in self._tried:
                 self._tried.add(row.name)
                 if difference := wrong_meaning(row, user, module, self._tolerance):
                     raise WrongResult(difference)

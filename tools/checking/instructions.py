@@ -105,19 +105,22 @@ def _samples(row: Instruction, accumulators: int) -> Iterator[tuple[str, Inputs]
     """The plainest come first, since a mistake is easiest to see there."""
     random = np.random.default_rng(0)
 
-    def drawn(kind: str, dtype: DType, size: int) -> Array:
+    def drawn(kind: str, dtype: DType, limits: tuple[float, float], size: int) -> Array:
         if not dtype.is_integer:
             values = random.standard_normal(size)
             return (values if dtype.is_float else values > 0).astype(dtype.numpy)
-        least, most = map(int, dtype.limits)
+        least, most = map(int, limits)
         if kind == "extreme":
-            return random.choice(np.array([least, max(least, -1), 0, 1, most], dtype.numpy), size)
+            ends = np.clip(np.array([least, max(least, -1), 0, 1, most], dtype.numpy), least, most)
+            return random.choice(ends, size)
         if kind != "large":
-            least, most = max(least, -_SMALL) if kind == "negative" else 0, _SMALL
+            small = (-_SMALL if kind == "negative" else 0, _SMALL)
+            least, most = (min(max(end, least), most) for end in small)
         return random.integers(least, most, size, dtype.numpy, endpoint=True)
 
     def sample(kind: str) -> Inputs:
-        return {name: drawn(kind, dtype, accumulators * n) for name, dtype, n in _ports(row)}
+        ports = zip(_ports(row), [row.term.dtype.limits, *row.ranges], strict=True)
+        return {x: drawn(kind, dtype, ends, accumulators * n) for (x, dtype, n), ends in ports}
 
     yield "ordinary", (ordinary := sample("ordinary"))
     if any(dtype.is_integer for _, dtype, _ in _ports(row)):

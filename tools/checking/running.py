@@ -16,7 +16,8 @@ from ...dialects.core import program
 from ...dialects.core.sizes import expr
 from ...dialects.core.types.literal import Array
 from ...dialects.core.types.values import spec_of
-from ...dialects.targets.instructions import Instruction, find_instruction
+from ...dialects.targets.instructions import Instruction
+from ...dialects.targets.rows import find_instruction
 from ...dialects.targets.target import has_target, target_of
 from ...driver import api
 from ...driver.interface import Run

@@ -23,6 +23,9 @@ class Elements:
         roots = terms.reindex(roots, self.tile.at, self.tile.bounds)
         return self.builder.compute(roots, other=self._write_term)
 
+    def has_axes_of(self, term: Term) -> bool:
+        return terms.free_variables([term]) <= self.tile.at.keys()
+
     def holds(self, slack: Size) -> Value:
         """Where an index expression is at least 0."""
         limits = self.tile.bounds.range(slack)

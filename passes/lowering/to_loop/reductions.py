@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ....dialects import loop
 from ....dialects.loop.builder import Builder, TileShape, Values
 from ....dialects.scalar.terms import Term
-from ....dialects.targets.instructions import find_instruction
+from ....dialects.targets.rows import find_instruction
 from ....dialects.te import Merge, Stage
 from ....dialects.te.instruction_legality import accumulated
 from .elements import Elements
@@ -24,8 +24,11 @@ def merged(builder: Builder, merge: Merge, first: Values, second: Values) -> Val
     return [builder.broadcast(new, old.shape) for new, old in pairs]
 
 
-def step(stage: Stage, elements: Elements, old: Values) -> Values:
-    """The accumulators, with the terms of the tile that `elements` stands for."""
+def step(stage: Stage, elements: Elements, group: Elements, old: Values) -> Values:
+    """The accumulators, with the terms of the tile that `elements` stands for.
+
+    `group` is that tile without its kept lanes: an operand that lacks them is loaded only once.
+    """
     builder, slacks, values = elements.builder, elements.tile.slacks, accumulated(stage)
     row = find_instruction(stage.instruction) if stage.instruction else None
     if row and row.depth > 1 and slacks:
@@ -33,7 +36,7 @@ def step(stage: Stage, elements: Elements, old: Values) -> Values:
     if row:
         new: Values = []
         for value, accumulators in zip(values, old, strict=True):
-            operands = elements.write(row.match(value) or [])
+            operands = _operands(row.match(value) or [], elements, group)
             types = [accumulators.ssa.type]
             new += builder.build(loop.ContractOp, [accumulators, *operands], types, using=row.name)
     else:
@@ -42,6 +45,12 @@ def step(stage: Stage, elements: Elements, old: Values) -> Values:
         counts = elements.holds(slack)
         new = [builder.select(counts, a, b) for a, b in zip(new, old, strict=True)]
     return new
+
+
+def _operands(operands: Sequence[Term], elements: Elements, group: Elements) -> Values:
+    if group is elements:
+        return elements.write(operands)
+    return [(group if group.has_axes_of(each) else elements).write([each])[0] for each in operands]
 
 
 def folded(builder: Builder, stage: Stage, values: Values, axis: int) -> Values:

@@ -99,12 +99,14 @@ class Stages:
             self.compute(stage)
             return self.finish_reduction(stage)
         self.builder.location = stage.location
-        tile = self._tile(stage)
-        elements = Elements(self.builder, tile, partial(self._read, stage, tile))
-        if stage.combiner:
-            self.accumulators[stage] = reductions.step(stage, elements, self.accumulators[stage])
-        else:
-            self._publish(stage, tile, elements.write(stage.values))
+        group = elements = self._elements(stage, self._tile(stage))
+        if not stage.combiner:
+            return self._publish(stage, elements.tile, elements.write(stage.values))
+        if depth_of(stage) > 1:
+            path = self.storage.paths[stage]
+            path = tuple(o for o in path if o.kind != "lanes" or o.axis not in stage.axes)
+            group = self._elements(stage, self._tile_in(stage, path))
+        self.accumulators[stage] = reductions.step(stage, elements, group, self.accumulators[stage])
 
     def start_reduction(self, stage: Stage) -> None:
         """An accumulator has the stage's kept tile, times the tile of its reduced loops."""
@@ -144,6 +146,9 @@ class Stages:
         values = iter(carried)
         for total in totals:
             self.accumulators[total] = [next(values) for _ in self.accumulators[total]]
+
+    def _elements(self, stage: Stage, tile: Tile) -> Elements:
+        return Elements(self.builder, tile, partial(self._read, stage, tile))
 
     def _allocate(self) -> None:
         for stage in self.storage.windows:

@@ -25,7 +25,8 @@ from ....passes.analysis import (
     stores_of,
     work,
 )
-from .panels import PanelLoops, is_constant, is_direct, sharing_loops
+from .panels import PanelLoops, decodes_panels, is_constant, is_direct, sharing_loops
+from .steps import Step, choose_step
 from .tiling import Context, Plan, Tiling
 
 # Two multiply-adds and two loads start in a cycle, and a multiply-add takes four. So a step of the
@@ -89,11 +90,14 @@ def _best_tile(
     panel, other = operands
     extents, width = context.extents(stage.axes), context.width(stage)
     height, vectors = extents.get(row_axis or "", 1), math.ceil(extents[axis] / width)
+    step = choose_step(stage, axis, height, context)
+    if step.in_blocks and not step.row and decodes_panels(stage, row_axis, height):
+        step = Step()
     shapes = [
         (rows, across)
         for across in range(1, max(min(vectors, MAX_TILE_VECTORS), 1) + 1)
         for rows in range(1, max(min(height, MAX_TILE_ROWS), 1) + 1)
-        if context.s.target.fits_tile(rows, across)
+        if step.fits(rows, across, context)
     ]
     if row_axis and not isinstance(stage.axes[row_axis], int) and len(nest.reductions) > 1:
         # The open axis may be 1. All the panels are then read side by side, which is a quarter
@@ -102,7 +106,7 @@ def _best_tile(
         shapes = [shape for shape in shapes if shape[1] % line == 0] or shapes
     rows, across = min(shapes, key=lambda shape: _step_cost(height, vectors, *shape, context))
     depth = expr.hint(expr.product(stage.reduced.values()))
-    cost = depth * _step_cost(height, vectors, rows, across, context)
+    cost = depth / step.depth * _step_cost(height, vectors, rows, across, context)
     is_streamed = all(
         a.consecutive_axis([*stage.reduced]) for a in loads_of([other], stage.bounds())
     )

@@ -10,7 +10,8 @@ class Schedule(LoopNest):
     """A kernel's loops, and the primitives that change them. None changes what it computes.
 
     `s.kernel` is the kernel, `s.target` the processor, and `s.constants` are those of the kernel's
-    arguments that are known before a run. `print(s)` shows the schedule's text.
+    arguments that are known before a run. `s.precision` is the module's: "f32", or "bf16" if sums
+    may use instructions that round more. `print(s)` shows the schedule's text.
     """
 
     split = loops.split
@@ -42,3 +43,4 @@ class Schedule(LoopNest):
     pack = memory.pack
     prefetch = memory.prefetch
     rfactor = reductions.rfactor
+    factor = reductions.factor

@@ -42,7 +42,8 @@ def pack(
                                             te.for j lanes 16 { te.for k { te.run %z } }
 
     The copy lies in the order in which the loops read it, a register tile at a time, unless `order`
-    lists the operand's axes otherwise. On a CPU, weights are copied once, in `@init`.
+    lists the operand's axes otherwise. On a CPU, weights are copied once, in `@init`,
+    unless the copy widens them.
     On a GPU, all threads of a block fill a `shared` copy together, and `pad` spaces its rows.
     """
     reader, term = current_operand(s, operand)
@@ -151,7 +152,9 @@ def _copy(
         index.append(expr.variable(loop.axis) % loop.step)
     copy = Stage.of(axes, terms.reindex([term], bindings, Bounds(axes)) if tiles else [term], name)
     copy.location = reader.location
-    return copy, copy.results[0][index]
+    low, high = terms.range_of(term)
+    limits = None if (low, high) == term.dtype.limits else (int(low), int(high))
+    return copy, terms.assumed(copy.results[0][index], limits)
 
 
 def _redirect(reader: Stage, operand: Term, read: Term) -> None:

@@ -72,7 +72,14 @@ StageLike: TypeAlias = Stage | Contraction | str
 class LoopNest:
     """A kernel with its loops, and the questions that can be asked of them."""
 
-    def __init__(self, kernel: Kernel, target: Target, constants: Collection[Source] = ()) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        target: Target,
+        constants: Collection[Source] = (),
+        precision: str = "f32",
+    ) -> None:
+        self.precision = precision
         self.kernel = kernel
         self.target = target
         self.constants = frozenset(constants)

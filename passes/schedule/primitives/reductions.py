@@ -1,4 +1,4 @@
-"""The primitive that lets threads share a reduction."""
+"""Primitives that take a sum in parts."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from ....dialects.scalar.terms import Term
 from ....dialects.te import Loop, Stage
 from ....dialects.te.instruction_legality import accumulated
 from ....dialects.te.kernel import loops_in
-from ...analysis.nests import factors
+from ...analysis.nests import factored, factors
 from .axes import fresh_axis
 from .loops import block_around
-from .nest import LoopNest, Node, plain_nest, primitive, require, stages_in
+from .nest import LoopNest, Node, StageLike, plain_nest, primitive, require, stages_in
 
 
 @primitive
@@ -62,6 +62,38 @@ def rfactor(s: LoopNest, blocks: Loop) -> Stage:
     for loop in loops_in([blocks]):
         loop.prefetches = []
     return parts
+
+
+@primitive
+def factor(s: LoopNest, stage: StageLike) -> Stage:
+    """Take the factors that do not vary along a sum's innermost loop out of that loop.
+
+        te.for b {                              te.for b {
+          te.for k { te.run %z } }                te.for k { te.run %block }
+                                                  te.run %z }
+
+    If `%z` sums `x[b, k] * w[b, k] * scale[b]`, then `%block` sums `x[b, k] * w[b, k]`, and `%z`
+    sums `block[b] * scale[b]`. Returns the new stage. It sums in i32 if its factors are integers
+    whose sum cannot overflow, so that an instruction for integers can take it.
+    """
+    stage = s.stage(stage)
+    loop = s.parent(stage)
+    require(loop and loop.axis in stage.reduced, "the stage's innermost loop must be a reduced one")
+    assert loop is not None
+    require(not block_around(s, loop), f"{loop.axis} is cut further out")
+    require(not stage.instruction, "the stage has an instruction: use factor before tensorize")
+    parts = factored(stage, loop.axis)
+    require(parts, f"the stage is no sum of products with a factor that lacks {loop.axis}")
+    assert parts is not None
+    block, scale = parts
+    read = terms.cast(block.results[0][block.index], scale.dtype)
+    stage.values = [read * scale]
+    stage.reduced = {axis: size for axis, size in stage.reduced.items() if axis != loop.axis}
+    stage.combiner = stage.combiner if stage.reduced else None
+    s.kernel.stages.insert(s.kernel.stages.index(stage), block)
+    s._replace(stage, [block])
+    s._replace(loop, [loop, stage])
+    return block
 
 
 def _masked(stage: Stage, values: list[Term], index: Size, extent: Size) -> list[Term]:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from ....dialects.core.sizes import expr
-from ....dialects.targets.instructions import Instruction, find_instruction
+from ....dialects.targets.instructions import Instruction
+from ....dialects.targets.rows import find_instruction
 from ....dialects.te import Loop
 from ....dialects.te.instruction_legality import accumulated
 from ....dialects.te.kernel import LoopKind, loops_in
@@ -114,7 +115,10 @@ def tensorize(s: LoopNest, stage: StageLike, instruction: Instruction | str) -> 
     reduced = [loop for loop in s.loops(stage) if loop.axis in stage.reduced]
     if row.depth > 1 and reduced and all(loop.kind != "lanes" for loop in reduced):
         _make_tile(reduced[-1], "lanes", row.depth)
-    return [Operand(stage, term) for each in accumulated(stage) for term in row.match(each) or ()]
+    matched = [row.match(value) or [] for value in accumulated(stage)]
+    if all(matched) and row.term.dtype.is_integer:  # An operand may have gained a cast.
+        stage.values = [row.of(operands) for operands in matched]
+    return [Operand(stage, term) for operands in matched for term in operands]
 
 
 def _make_tile(loop: Loop, kind: LoopKind, step: int) -> None:

@@ -3,7 +3,7 @@
 loop.kernel @k(%totals: !loop.buffer<i32[64]>, %x: !loop.buffer<i16[64]>) {
   %acc = loop.load %totals[0] : vector<1x8xi32>
   %a = loop.load %x[0] : vector<1x16xi16>
-  // expected-error @+1 {{there is no instruction vpmagic; expected fma.f32, fma.f64, vpmaddwd}}
+  // expected-error @+1 {{there is no instruction vpmagic; expected fma.f32, fma.f64, avx2.vpmaddwd}}
   %next = loop.contract %acc, %a, %a, using = vpmagic : vector<1x8xi32>
 }
 

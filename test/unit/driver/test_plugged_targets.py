@@ -19,6 +19,7 @@ import braze
 from braze.backends import cpu
 from braze.backends.cpu.host import feature_changes
 from braze.dialects.core.features import CPUS, FEATURES
+from braze.dialects.targets.rows import BUILT_IN
 from braze.dialects.targets.target import NAMED_TARGETS, set_target, target_of
 from braze.driver import building
 from braze.driver.targets import choose_target
@@ -113,7 +114,8 @@ def test_a_target_lists_the_instructions_whose_feature_it_has(like, own):
     for name, feature in [("ampere", "sm_80"), ("hopper", "sm_90")]:
         instruction(name, ["i16", "i16"], **PAIRS | {"feature": feature})(product)
     names = {row.name for row in add_target("mine", like=like).instructions}
-    assert names == own | {"fma.f32", "fma.f64", "smax", "hmax"}
+    assert names - BUILT_IN.keys() == own | {"smax", "hmax"}
+    assert {"fma.f32", "fma.f64"} <= names
 
 
 def test_a_scheduler_can_ask_which_instructions_fit():
