@@ -3,6 +3,7 @@
 from xdsl.ir import Dialect
 
 from .activations import Activations
+from .attention import AttentionOp
 from .base import Composite, GraphOp, Point, Primitive, Reduction
 from .builder import Builder, Tensor
 from .composites import ArgMaxOp, ArgMinOp, GeluOp, LayerNormOp, LogSoftmaxOp, SoftmaxOp
@@ -27,6 +28,7 @@ __all__ = [
     "AnyLoop",
     "ArgMaxOp",
     "ArgMinOp",
+    "AttentionOp",
     "BitcastOp",
     "BroadcastOp",
     "Builder",
@@ -91,7 +93,7 @@ Graph = Dialect(
         *(ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SplitOp, ConcatOp, PadOp),
         *(GatherOp, GatherElementsOp, ReduceOp, MatMulOp, ScaledMatMulOp, ConvOp, PoolOp),
         *(CumulativeOp, ScatterOp, SortOp),
-        *(SoftmaxOp, LogSoftmaxOp, LayerNormOp, GeluOp, ArgMaxOp, ArgMinOp),
+        *(SoftmaxOp, LogSoftmaxOp, LayerNormOp, GeluOp, ArgMaxOp, ArgMinOp, AttentionOp),
         *(QuantizeOp, DequantizeOp),
         *(LstmOp, GruOp, RnnOp, ScanOp, IfOp, WhileOp, DefineSizeOp, RequireOp),
         *(FusionOp, StopFusionOp, YieldOp, KernelOp, CallOp, GlobalOp, SetGlobalOp),

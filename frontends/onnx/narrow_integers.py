@@ -17,9 +17,17 @@ _READING = ("DequantizeLinear", "Cast", "Shape", "Size")
 _MOVING = ("Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten")
 
 
+def needs_widening(operator: str, inputs: Sequence[Value | None]) -> bool:
+    """GatherBlockQuantized takes its table as it is, and widens only the rows that it gathers."""
+    if operator == "GatherBlockQuantized":
+        inputs = inputs[1:3]  # the indices and the scales
+    return any(isinstance(each, NarrowTensor) for each in inputs)
+
+
 def stored_value(b: NodeBuilder, tensor: TensorProto | SparseTensorProto) -> Value:
     if isinstance(tensor, TensorProto) and tensor.data_type in NARROW_TYPES:
-        return NarrowTensor(tensor.data_type, _widened(b, tensor))
+        packed = b.stored(as_packed_bytes(tensor))
+        return NarrowTensor(tensor.data_type, _widened(b, tensor, packed), packed)
     return b.stored(tensor)
 
 
@@ -37,12 +45,11 @@ def converted_widened(
     return [NarrowTensor(code, y) if is_moved and isinstance(y, Tensor) else y for y in results]
 
 
-def _widened(b: NodeBuilder, tensor: TensorProto) -> Tensor:
+def _widened(b: NodeBuilder, tensor: TensorProto, packed: Tensor) -> Tensor:
     """The first element of a byte is in its lowest bits."""
     (bits, dtype), count = NARROW_TYPES[tensor.data_type], math.prod(tensor.dims)
-    packed = as_packed_bytes(tensor)
     # Shifting a field to the top and back extends its sign, if the type has one.
     to_top = b.constant(list(range(8 - bits, -1, -bits)), dtype)
-    fields = b.shr(b.shl(b.cast(b.stored(packed), dtype), to_top), 8 - bits)
-    elements = b.slice(b.reshape(fields, [packed.dims[0] * 8 // bits]), [0], [count])
+    fields = b.shr(b.shl(b.cast(packed, dtype), to_top), 8 - bits)
+    elements = b.slice(b.reshape(fields, [packed.shape[0] * 8 // bits]), [0], [count])
     return b.reshape(elements, b.extents(tensor.dims))

@@ -17,13 +17,13 @@ from ..common.failures import Refusal, ShapeError
 from ..common.needs import ValuesNeeded
 from .builder import NodeBuilder
 from .functions import as_called, standard_body
-from .narrow_integers import converted_widened, stored_value
+from .narrow_integers import converted_widened, needs_widening, stored_value
 from .nodes import Function, Graph, Node, initializers
 from .plugged import Plugged
 from .resolver import checked_function
 from .table import Definition, Subgraph
 from .tensors import dtype_of
-from .values import NarrowTensor, Value
+from .values import Value
 
 
 class _Call(NamedTuple):
@@ -73,7 +73,7 @@ class Scope:
             given = (*meaning.proto.attribute_proto, *proto.attribute)
             call = _Call({each.name: each for each in given}, subgraphs)
             return self._expand(meaning, inputs, call)
-        if any(isinstance(each, NarrowTensor) for each in inputs):
+        if needs_widening(proto.op_type, inputs):
             convert = partial(self._convert, node, subgraphs=subgraphs)
             return converted_widened(proto.op_type, inputs, convert)
         if isinstance(meaning, Plugged):

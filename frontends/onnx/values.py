@@ -28,6 +28,8 @@ class NarrowTensor:
     code: int
     """ONNX's number for the element type."""
     widened: Tensor
+    packed: Tensor | None = None
+    """The bytes as they are stored, unless the elements have been moved since."""
 
 
 Value: TypeAlias = Tensor | TensorList | EmptyOptional | NarrowTensor
@@ -35,7 +37,7 @@ Value: TypeAlias = Tensor | TensorList | EmptyOptional | NarrowTensor
 
 def kind_of(value: Value) -> str:
     """As ONNX's type constraints spell it."""
-    if isinstance(value, Tensor):
+    if isinstance(value, Tensor | NarrowTensor):
         return "tensor"
     return "seq" if isinstance(value, TensorList) else "optional"
 

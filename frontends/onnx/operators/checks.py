@@ -27,3 +27,10 @@ def shaped(b: NodeBuilder, name: str, x: Tensor, shape: Sequence[Size]) -> Tenso
     if conformed.shape != tuple(shape):
         raise BrazeError(f"{name} must have the shape {list(shape)}, not {list(x.shape)}")
     return conformed
+
+
+def refuse_given(**unsupported: object) -> None:
+    """Refuse the first of these inputs that is there, or of these attributes that is set."""
+    for name, value in unsupported.items():
+        if isinstance(value, Tensor) or value:
+            raise Refusal(f"{name} is not supported")

@@ -8,9 +8,6 @@ from ....dialects.graph import Tensor, activations
 from ...common.images.layers import per_channel
 from ..builder import NodeBuilder
 from ..table import operator
-from .layers import rms_normalization
-
-operator("SimplifiedLayerNormalization")(rms_normalization)
 
 
 @operator("Affine")

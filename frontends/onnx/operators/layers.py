@@ -80,6 +80,15 @@ def rms_normalization(
     return b.cast(normalized, scale.dtype) * scale
 
 
+@operator("SimplifiedLayerNormalization")
+def simplified_layer_normalization(
+    b: NodeBuilder, x: Tensor, scale: Tensor, *, axis: int, epsilon: float, stash_type: int
+) -> list[Tensor]:
+    y = rms_normalization(b, x, scale, axis=axis, epsilon=epsilon, stash_type=stash_type)
+    inverse_rms = _inverse_rms(widened(x), checked_axis(axis, x.rank), epsilon)
+    return [y, b.cast(inverse_rms, dtype_of(stash_type))]
+
+
 def _inverse_rms(x: Tensor, axis: int, epsilon: float) -> Tensor:
     return 1 / x.builder.sqrt(mean(x * x, range(axis, x.rank)) + epsilon)
 

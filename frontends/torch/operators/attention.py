@@ -1,21 +1,17 @@
-"""Attention as plain products and a softmax, and the fused layer that PyTorch builds from it."""
+"""Attention, and the fused layer that PyTorch builds from it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
-from ....dialects.graph import SoftmaxOp, Tensor
-from ....dialects.graph.composites import positions
+from ....dialects.graph import Tensor
+from ...common.attention import Attention, joined_heads, split_heads
 from ..builder import AtenBuilder, Value
 from ..table import operator
 from .constants import refuse_training
 from .layers import gelu, layer_norm, linear
-from .reshaping import transpose
 
 # The `mask_type` of a mask of [batch, keys]. The others already broadcast to the scores.
 _KEY_PADDING_MASK = 1
@@ -36,32 +32,11 @@ def attention(
 ) -> Tensor:
     refuse_training(dropout > 0)
     query, key, value = b.promoted(query, key, value)
-    if enable_gqa:
-        key, value = (_shared_by_heads(b, each, query.shape[-3]) for each in (key, value))
-    scores = _scores(b, query, key, scale)
-    last = scores.rank - 1
-    if is_causal:
-        scores = b.select(positions(scores, last) <= positions(scores, last - 1), scores, -np.inf)
-    if mask is None:
-        return b.build(SoftmaxOp, scores, axis=last) @ value
-    if mask.dtype is DType.BOOL:
-        mask = b.select(mask, b.constant(0, scores.dtype), -np.inf)
-    mixed = b.build(SoftmaxOp, scores + b.cast(mask, scores.dtype), axis=last) @ value
-    sees_nothing = b.eq(b.reduce("max", mask, b.axes(-1, mask), keepdims=True), -np.inf)
-    return b.select(sees_nothing, 0, mixed)  # where the softmax is NaN
-
-
-def _scores(b: AtenBuilder, query: Tensor, key: Tensor, scale: Value | None = None) -> Tensor:
-    if scale is None:
-        scale = 1 / b.sqrt(b.operand(query.shape[-1], DType.F64))
-    return (query @ transpose(b, key, -2, -1)) * b.operand(scale, query.dtype)
-
-
-def _shared_by_heads(b: AtenBuilder, x: Tensor, heads: Size) -> Tensor:
-    *batch, groups, length, depth = x.shape
-    single = b.reshape(x, [*batch, groups, 1, length, depth])
-    repeated = b.broadcast(single, [*batch, groups, heads // groups, length, depth])
-    return b.reshape(repeated, [*batch, heads, length, depth])
+    if scale is not None and not isinstance(scale, int | float):  # only a run knows it
+        query, scale = query * b.operand(scale, query.dtype), 1
+    masks = [] if mask is None else [mask]
+    options = {"scale": None if scale is None else float(scale), "after": 0 if is_causal else None}
+    return Attention(b, query, key, value, masks, None, safe=bool(masks), **options).output
 
 
 @operator("_transformer_encoder_layer_fwd")
@@ -83,15 +58,11 @@ def encoder_layer(b: AtenBuilder, x: Tensor, width: int, heads: int, *arguments:
         return b.rounded(linear(b, b.rounded(x), *weights))
 
     def attend(x: Tensor) -> Tensor:
-        query, key, value = (
-            transpose(b, b.reshape(third, [*x.shape[:2], heads, width // heads]), 1, 2)
-            for third in b.split(project(x, projection), [width] * 3, -1)
-        )
-        scores = _scores(b, query, key)
-        if mask is not None:
-            scores = b.select(b.cast(mask, DType.BOOL), -np.inf, scores)
-        mixed = transpose(b, b.build(SoftmaxOp, scores, axis=3) @ value, 1, 2)
-        return project(b.reshape(mixed, x.shape), output)
+        thirds = b.split(project(x, projection), [width] * 3, -1)
+        query, key, value = (split_heads(third, heads) for third in thirds)
+        masks = [] if mask is None else [~b.cast(mask, DType.BOOL)]
+        mixed = joined_heads(Attention(b, query, key, value, masks).output)
+        return project(b.cast(mixed, x.dtype), output)
 
     def feed_forward(x: Tensor) -> Tensor:
         hidden = project(x, up)

@@ -1,5 +1,5 @@
 """The operators that ONNX Runtime's optimisers, quantisers and model builders write."""
 
-from . import blocks
+from . import attention, blocks, decoders, layers, products
 
-__all__ = ["blocks"]
+__all__ = ["attention", "blocks", "decoders", "layers", "products"]

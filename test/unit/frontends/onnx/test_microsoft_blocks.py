@@ -1,5 +1,8 @@
 """ONNX Runtime's operators on weights in blocks."""
 
+import re
+
+import ml_dtypes
 import numpy as np
 import pytest
 from models.oracle import run_onnxruntime
@@ -98,3 +101,55 @@ MISTAKES = {
 def test_a_mistake_is_named(message):
     with pytest.raises(braze.BrazeError, match=message):
         evaluated(*nbits(**MISTAKES[message]))
+
+
+INDICES = Fed(np.array([[0, 4, -1], [2, -5, 2]]), "batch")
+
+
+@pytest.mark.parametrize("bits", [2, 4, 8])
+@pytest.mark.parametrize("has_zeros", [False, True])
+def test_gather_from_bytes(bits, has_zeros):
+    zeros = integers("u1", 5, -(-3 * bits // 8)) if has_zeros else None
+    table = integers("u1", 5, 48 * bits // 8)
+    inputs = (table, INDICES, scales(5, 3), zeros)
+    check(*node("GatherBlockQuantized", *inputs, bits=bits, block_size=16))
+
+
+@pytest.mark.parametrize("kind", ["int4", "uint4"])
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "along", "blocked"),
+    [((5, 40), 0, 1), ((5, 33), 0, 1), ((40, 6), 0, 0), ((20, 6), 1, 0), ((3, 5, 32), 1, -1)],
+)
+def test_gather_from_narrow_integers(kind, has_zeros, shape, along, blocked):
+    limits, blocks = ml_dtypes.iinfo(kind), list(shape)
+    blocks[blocked] = -(-shape[blocked] // 16)
+    table, zeros = (
+        random.integers(limits.min, limits.max + 1, each).astype(kind) for each in (shape, blocks)
+    )
+    inputs = (table, INDICES, scales(*blocks), zeros if has_zeros else None)
+    axes = {"gather_axis": along, "quantize_axis": blocked}
+    check(*node("GatherBlockQuantized", *inputs, block_size=16, **axes))
+
+
+STORED = {"500x32xui8", "16000x1xui8", "500x2xf16"}
+
+
+@pytest.mark.parametrize("kind", ["u1", "int4"])
+def test_a_gathered_table_stays_as_it_is_stored(kind):
+    table = integers("u1", 500, 32) if kind == "u1" else reals(500, 64).astype(kind)
+    inputs = (table, Fed(np.int32([3, 500, -501, 499]), "n"), scales(500, 2, dtype=np.float16))
+    model, feeds = node("GatherBlockQuantized", *inputs, block_size=32)
+    braze.Pipeline.default().up_to("graph").run(module := braze.parse(model))
+    tables = set(re.findall(r"tensor<((?:500|16000|32000)x\w+)>", str(module)))
+    assert "500x2xf16" in tables
+    assert tables <= STORED
+    check(model, feeds, compiled)
+
+
+def test_the_scales_of_a_table_must_fit():
+    model = node(
+        "GatherBlockQuantized", integers("u1", 5, 32), INDICES, scales(5, 2), block_size=16
+    )
+    with pytest.raises(braze.BrazeError, match=r"scales must have the shape \[5, 4\], not \[5, 2"):
+        evaluated(*model)
