@@ -65,8 +65,7 @@ def dequantize_linear(
 
 @operator("DynamicQuantizeLinear")
 def dynamic_quantize_linear(b: NodeBuilder, x: Tensor) -> list[Tensor]:
-    low = b.min(b.reduce("min", x, range(x.rank)), 0)
-    high = b.max(b.reduce("max", x, range(x.rank)), 0)
+    low, high = b.min(_extreme(b, "min", x), 0), b.max(_extreme(b, "max", x), 0)
     scale = b.select(b.eq(low, high), 1, (high - low) / DType.U8.limits[1])
     zero = b.cast(b.round(-low / scale), DType.U8)
     return [b.build(QuantizeOp, x, scale, zero), scale, zero]
@@ -134,6 +133,12 @@ def qlinear_conv(
     total = conv_integer(b, x, w, x_zero, w_zero, bias=bias, **options)
     factor = b.reshape(x_scale, ()) * _shaped(b, w_scale, total, axis=1) / b.reshape(scale, ())
     return _quantized(b.cast(total, DType.F32) * factor, b.reshape(zero, ()))
+
+
+def _extreme(b: NodeBuilder, combiner: str, x: Tensor) -> Tensor:
+    """Row by row first, which the threads can share, and the kernel that makes the rows can do."""
+    rows = b.reduce(combiner, x, [-1]) if x.rank > 1 else x
+    return b.reduce(combiner, rows, range(rows.rank))
 
 
 def _quantized(steps: Tensor, zero: Tensor) -> Tensor:
