@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ....dialects.graph import DequantizeOp, QuantizeOp
 from ...rewriting.base import Pass
 from ...rewriting.rules import rewrite
 from . import products, requantizing, sinking
@@ -41,5 +42,7 @@ class FoldQuantization(Pass):
 
     def run(self, module: ModuleOp) -> None:
         facts = Facts()
-        families = (sinking, products, requantizing)
-        rewrite(module, [each for family in families for each in family.rules(facts)])
+        rules = [sinking.cast_after_gather(facts)]
+        if any(isinstance(op, QuantizeOp | DequantizeOp) for op in module.walk()):
+            rules += [*sinking.rules(facts), *products.rules(facts), *requantizing.rules(facts)]
+        rewrite(module, rules)

@@ -46,13 +46,19 @@ def rules(facts: Facts) -> list[Rule]:
     def read_narrow_weights(
         b: Builder, root: Product, left: Tensor, right: Tensor
     ) -> Tensor | None:
-        w, dtype = Quantized.behind(right), root.spec.dtype
-        if not w or w.x.dtype.bits > 16 or w.x.value not in facts.weights:
+        w = _narrow_weights(root, right, facts)
+        product = w and _weights_only(root, left, w)
+        return None if product is None else b.cast(product, root.spec.dtype)
+
+    @rule(op("matmul", "left", "right"))
+    def read_narrow_weights_on_the_left(
+        b: Builder, root: MatMulOp, left: Tensor, right: Tensor
+    ) -> Tensor | None:
+        if not (w := _narrow_weights(root, left, facts)) or w.zero is not None or w.block:
             return None
-        if not (w.dtype.is_float and left.dtype.is_float) or dtype is DType.F64:
+        if not w.is_uniform_along([left.rank - 1]) or right.value in facts.weights:
             return None
-        product = _weights_only(root, left, _without_uniform_zero(w, facts) or w)
-        return None if product is None else b.cast(product, dtype)
+        return b.cast(_widening(root, w.x, right) * b.cast(w.scale, DType.F32), root.spec.dtype)
 
     @rule(op("add", op("add", "x", "first", single_use=True), "second"))
     def merge_biases(b: Builder, x: Tensor, first: Tensor, second: Tensor) -> Tensor | None:
@@ -62,7 +68,7 @@ def rules(facts: Facts) -> list[Rule]:
         are_biases = all(each.value in facts.weights and each.rank == 1 for each in (first, second))
         return x + (first + second) if are_biases else None
 
-    return [multiply_integers, read_narrow_weights, merge_biases]
+    return [multiply_integers, read_narrow_weights, read_narrow_weights_on_the_left, merge_biases]
 
 
 def _summed_axes(root: Product, w: Tensor) -> Sequence[int]:
@@ -170,6 +176,16 @@ def _input_sums(root: Product, x: Tensor) -> Tensor:
         return sums
     repeated = b.broadcast(b.reshape(sums, [*sums.shape, 1]), [*sums.shape, filters // groups])
     return b.reshape(repeated, root.spec.shape)
+
+
+def _narrow_weights(root: Product, operand: Tensor, facts: Facts) -> Quantized | None:
+    """The weights behind an operand, if a product in f32 can read them."""
+    w = Quantized.behind(operand)
+    if not w or w.x.dtype.bits > 16 or w.x.value not in facts.weights:
+        return None
+    if root.spec.dtype is DType.F64 or not w.dtype.is_float:
+        return None
+    return _without_uniform_zero(w, facts) or w
 
 
 def _weights_only(root: Product, left: Tensor, w: Quantized) -> Tensor | None:

@@ -31,6 +31,16 @@ def rules(facts: Facts) -> list[Rule]:
             return q._replace(zero=None).build()
         return q._replace(zero=b.constant(zero, q.x.dtype)).build() if q.zero.rank else None
 
+    return [
+        *(uniform_zero_point, round_to_half, sink_transpose, sink_reshape, sink_slice, sink_split),
+        *(sink_pad, sink_concat, sink_gather),
+        *(sink_extreme, sink_padded_max_pool),
+    ]
+
+
+def cast_after_gather(facts: Facts) -> Rule:
+    """A table of f16 or of bytes stays so, and only the gathered rows are widened."""
+
     @rule(op("gather", op("cast", "table", name="wide"), "indices"))
     def gather_narrow_table(
         b: Builder, root: GraphOp, table: Tensor, wide: Tensor, indices: Tensor
@@ -40,11 +50,7 @@ def rules(facts: Facts) -> list[Rule]:
             return None
         return b.cast(b.build(type(root), table, indices, **root.options), wide.dtype)
 
-    return [
-        *(uniform_zero_point, round_to_half, sink_transpose, sink_reshape, sink_slice, sink_split),
-        *(sink_pad, sink_concat, sink_gather, gather_narrow_table),
-        *(sink_extreme, sink_padded_max_pool),
-    ]
+    return gather_narrow_table
 
 
 def _narrow(y: Tensor) -> Quantized | None:

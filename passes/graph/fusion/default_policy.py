@@ -15,7 +15,7 @@ from collections.abc import Collection, Hashable, Iterator
 from xdsl.ir import SSAValue
 
 from ....dialects.core.types.values import spec_of
-from ....dialects.graph import CastOp
+from ....dialects.graph import CastOp, ReduceOp
 from ...lowering.to_te import is_wide_concat
 from .access import Kind, Reading
 from .cuts import cut_to_fit
@@ -49,6 +49,7 @@ class SharedRows(Policy):
                 if sweep or edge.consumer not in decoders:
                     growth.try_edge(producer, edge)
         growth.join_siblings()
+        growth.join_sibling_reductions()
         for _, edge in _open_edges(regions):
             if edge in regions.reasons:
                 partition.reasons[edge] = regions.reasons[edge]
@@ -91,7 +92,9 @@ def _is_summand(node: Node) -> bool:
 def _widens_bytes(node: Node) -> bool:
     """Such a cast joins its readers first, so that what is stored between kernels is the bytes."""
     op = node.op
-    return isinstance(op, CastOp) and spec_of(op.input).dtype.bits == 8 < op.spec.dtype.bits
+    if not isinstance(op, CastOp) or op.spec.size == 1:
+        return False
+    return spec_of(op.input).dtype.bits == 8 < op.spec.dtype.bits
 
 
 def _join_elementwise(regions: Partition, apart: set[Node]) -> None:
@@ -146,6 +149,13 @@ class _Growth:
                         groups = self.regions.group_of(sibling), self.regions.group_of(node)
                         if groups[0] is not groups[1] and not groups[0].edges_with(groups[1]):
                             self.regions.merge(sibling, node)
+
+    def join_sibling_reductions(self) -> None:
+        """Lone reductions of the same axes of one tensor, such as its min and max, read it once."""
+        earlier: dict[Hashable, Node] = {}
+        for node in self.regions.nodes:
+            if isinstance(op := node.op, ReduceOp) and len(self.regions.group_of(node).nodes) == 1:
+                self.regions.merge(earlier.setdefault((op.input, op.axes, op.keepdims), node), node)
 
     def _is_tree(self, first: Group, second: Group) -> bool:
         edges = first.edges_with(second)

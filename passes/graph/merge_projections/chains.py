@@ -35,7 +35,7 @@ from ..weights import Weights
 _MAX_STEPS = 24
 _MAX_DEPTH = 4
 
-_NEUTRAL = {
+_NEUTRAL: dict[type[GraphOp], float] = {
     ELEMENTWISE_OPS[name]: number
     for name, number in {"add": -0.0, "sub": 0.0, "mul": 1.0, "div": 1.0}.items()
 }

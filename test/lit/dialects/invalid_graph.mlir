@@ -392,3 +392,67 @@ func.func @main() {
   graph.require i - 1
   func.return
 }
+
+// -----
+
+func.func @main(%x: tensor<4xf32>, %s: tensor<f32>) {
+  // expected-error @+1 {{expected quantised integers, not f32[4]}}
+  %y = graph.dequantize %x, %s : tensor<4xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<4xi8>, %s: tensor<f32>) {
+  // expected-error @+1 {{the scale f32[] cannot give i32}}
+  %y = graph.dequantize %x, %s : tensor<4xi32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<4xi8>, %s: tensor<f32>, %z: tensor<i16>) {
+  // expected-error @+1 {{the zero point of i8[4] cannot be i16[]}}
+  %y = graph.dequantize %x, %s, %z : tensor<4xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<4xi8>, %s: tensor<f32>) {
+  // expected-error @+1 {{`axis` and `block` go together}}
+  %y = graph.dequantize %x, %s, block = 2 : tensor<4xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<4xi8>, %s: tensor<f32>) {
+  // expected-error @+1 {{a block has at least 1 element, not 0}}
+  %y = graph.dequantize %x, %s, axis = 0, block = 0 : tensor<4xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<7xi8>, %s: tensor<2xf32>) {
+  // expected-error @+1 {{the scale of i8[7] must broadcast to [3], but is f32[2]}}
+  %y = graph.dequantize %x, %s, axis = 0, block = 3 : tensor<7xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<4xf32>, %s: tensor<f16>, %z: tensor<i8>) {
+  // expected-error @+1 {{cannot divide f32[4] by f16[]}}
+  %y = graph.quantize %x, %s, %z : tensor<4xi8>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<4xf32>, %s: tensor<f32>) {
+  // expected-error @+1 {{cannot quantise to f32}}
+  %y = graph.quantize %x, %s, %s : tensor<4xf32>
+  func.return
+}

@@ -50,3 +50,16 @@ func.func @main(%q: tensor<4x8xf32>, %k: tensor<8x4xf32>) -> tensor<4x4xf32> {
   %scores = graph.matmul %0, %1 : tensor<4x4xf32>
   func.return %scores : tensor<4x4xf32>
 }
+
+// -----
+
+// A product with narrow weights stays widened when a number moves past it.
+// CHECK-LABEL: func.func @main
+// CHECK:         %[[P:.*]] = graph.matmul %x, %w, widen = true
+// CHECK-NEXT:    graph.mul %[[P]], %half
+func.func @main(%x: tensor<3x2xf32>, %w: tensor<2x2xi8>) -> tensor<3x2xf32> {
+  %half = graph.constant f32 0.5 : tensor<f32>
+  %scaled = graph.mul %x, %half : tensor<3x2xf32>
+  %y = graph.matmul %scaled, %w, widen = true : tensor<3x2xf32>
+  func.return %y : tensor<3x2xf32>
+}

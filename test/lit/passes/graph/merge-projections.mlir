@@ -58,3 +58,31 @@ func.func @main(%x: tensor<3x2xf16>) -> tensor<3x3xf16> {
   %scores = graph.matmul %q, %t : tensor<3x3xf16>
   func.return %scores : tensor<3x3xf16>
 }
+
+// -----
+
+// Integer products and their scales are joined too. %s is known only in a run, and is shared.
+// CHECK-LABEL: func.func @main
+// CHECK:         %[[P:.*]] = graph.matmul %x, %{{.*}}, widen = true : tensor<3x4xi32>
+// CHECK-NEXT:    %[[F:.*]] = graph.cast %[[P]]
+// CHECK:         %[[COLUMNS:.*]] = graph.concat %{{.*}}, axis = 0 : tensor<4xf32>
+// CHECK-NEXT:    %[[S:.*]] = graph.mul %s, %[[COLUMNS]]
+// CHECK-NEXT:    %[[Y:.*]] = graph.mul %[[F]], %[[S]]
+// CHECK-NEXT:    graph.stop_fusion %[[Y]]
+func.func @main(%x: tensor<3x2xui8>, %s: tensor<f32>) -> tensor<3x3xf32> {
+  %wq = graph.constant i8 [1, 2, 3, 4] : tensor<2x2xi8>
+  %sq = graph.constant f32 [0.5, 0.25] : tensor<2xf32>
+  %0 = graph.matmul %x, %wq, widen = true : tensor<3x2xi32>
+  %1 = graph.cast %0 : tensor<3x2xf32>
+  %2 = graph.mul %s, %sq : tensor<2xf32>
+  %q = graph.mul %1, %2 : tensor<3x2xf32>
+  %wk = graph.constant i8 [5, 6, 7, -128] : tensor<2x2xi8>
+  %sk = graph.constant f32 2.0 : tensor<2xf32>
+  %3 = graph.matmul %x, %wk, widen = true : tensor<3x2xi32>
+  %4 = graph.cast %3 : tensor<3x2xf32>
+  %5 = graph.mul %s, %sk : tensor<2xf32>
+  %k = graph.mul %4, %5 : tensor<3x2xf32>
+  %t = graph.transpose %k, perm = [1, 0] : tensor<2x3xf32>
+  %scores = graph.matmul %q, %t : tensor<3x3xf32>
+  func.return %scores : tensor<3x3xf32>
+}
