@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 
 from ...dialects.core.features import CPUS, SPECIAL_FEATURES, features_of
-from ...dialects.targets.target import KIB, NAMED_TARGETS, Target
+from ...dialects.targets.target import KIB, Target, processor_target
 from ...runtime.cpu.caches import cache_bytes
 from ...runtime.cpu.processors import Processor, host_processor
 
@@ -13,20 +14,10 @@ from ...runtime.cpu.processors import Processor, host_processor
 @cache
 def host_target() -> Target:
     """This processor, as LLVM and the operating system describe it."""
-    arch, cpu, features = processor = host_processor()
-    if arch == "aarch64":
-        family = NAMED_TARGETS["aarch64"]
-    else:
-        family = NAMED_TARGETS["x86-64-v4" if "avx512vl" in features else "x86-64-v3"]
-    return Target(
-        arch,
-        cpu,
-        feature_changes(processor),
-        family.vector_bits if "avx" in features else 128,
-        family.registers,
-        _cache_bytes(1) or family.l1_bytes,
-        _cache_bytes(2) or family.l2_bytes,
-    )
+    processor = host_processor()
+    target = processor_target(processor.arch, processor.cpu, feature_changes(processor))
+    l1_bytes, l2_bytes = _cache_bytes(1) or target.l1_bytes, _cache_bytes(2) or target.l2_bytes
+    return replace(target, l1_bytes=l1_bytes, l2_bytes=l2_bytes)
 
 
 def feature_changes(processor: Processor) -> str:

@@ -10,7 +10,10 @@ from models.oracle import model_from_text
 
 import braze
 from braze import onnx_backend
+from braze.backends.cpu import assembly
+from braze.dialects.core.text import print_ir
 from braze.driver.request import Request
+from braze.driver.targets import choose_target
 from braze.tools import cli, opt
 
 RANDOM = np.random.default_rng(0)
@@ -118,3 +121,21 @@ def test_mistakes_in_the_command(line, message, capsys):
 
 def test_check_each_goes_on_from_the_narrowed_model(source):
     assert opt.main([str(source), "--narrow-weights", "--canonicalize", "--check-each"]) == 0
+
+
+@pytest.mark.parametrize(("target", "name"), [("znver4", "vdpbf16ps"), ("apple-m2", "bfdot")])
+def test_precision_uses_the_targets_instruction(target, name, source):
+    choose_target(module := braze.parse(source), target)
+    braze.Pipeline.default(precision="bf16").run(module)
+    assert name in assembly(module)
+    assert_close(braze.evaluate(module, {"x": X})[0], rounded(X) @ rounded(W))
+
+
+def test_precision_changes_nothing_without_the_instruction(source, capsys):
+    def compiled(precision):
+        choose_target(module := braze.parse(source), "haswell")
+        braze.Pipeline.default(precision=precision).run(module)
+        return print_ir(module)
+
+    assert compiled("bf16") == compiled("f32")
+    assert "haswell has no bf16 instruction" in capsys.readouterr().err

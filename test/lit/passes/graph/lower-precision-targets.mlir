@@ -1,4 +1,9 @@
 // RUN: opt-tool --target=haswell --lower-precision --verify-diagnostics %s | filecheck %s --check-prefix=WITHOUT
+// RUN: opt-tool --target=znver4 --lower-precision %s | filecheck %s
+// RUN: opt-tool --target=apple-m2 --lower-precision %s | filecheck %s
+
+// CHECK: braze.precision = "bf16"
+// CHECK: %y = graph.matmul {{.*}} widen = true
 
 // WITHOUT-NOT: braze.precision
 // WITHOUT:     %y = graph.matmul %x, %w : tensor<8x64xf32>

@@ -123,11 +123,10 @@ def test_the_range_of_the_integers_can_be_proved(weights, limits):
     assert Ranges().of(product.right) == limits
 
 
-@pytest.mark.parametrize(("weights", "share"), [("bf16", 0.56), ("int8", 0.33), ("int4", 0.33)])
+@pytest.mark.parametrize(("weights", "share"), [("bf16", 0.56), ("int8", 0.33), ("int4", 0.2)])
 def test_a_saved_model_holds_no_originals(weights, share, tmp_path):
     x, w = normal(1, 1024), normal(1024, 512)
-    pipeline = braze.Pipeline.default(weights=weights).remove("hoist-packing")
-    model = braze.compile(hidden_layer(w, x), pipeline=pipeline)
+    model = braze.compile(hidden_layer(w, x), weights=weights)
     model.save(path := tmp_path / "model.braze")
     assert path.stat().st_size < share * w.nbytes
     np.testing.assert_array_equal(braze.load(path)(x), model(x))
