@@ -78,6 +78,8 @@ class Instruction:
     @cached_property
     def narrow_steps(self) -> int:
         """How many steps' 16-bit sums can be added up before they must be widened."""
+        if not self.widen:
+            return 0
         largest = math.prod(max(-low, high) for low, high in self.ranges) * self.depth // 2
         return int(DType.I16.limits[1] // largest)
 

@@ -23,7 +23,7 @@ from itertools import groupby
 from ....dialects import expr
 from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Term
-from ....dialects.te import Loop, Stage
+from ....dialects.te import Loop, Stage, extent_of
 from ....passes.analysis import Nest, factors, in_memory_order, loads_of, stores_of, work
 from ....passes.schedule import Operand
 from .reduction import reduce_together
@@ -131,11 +131,14 @@ class PanelLoops:
         ]
         for stages in groups:  # Joined before packing, so that every copy precedes the shared loop.
             s.join_nests([[s.loop(stage, axis) for axis in stage.reduced] for stage in stages])
+        depths = {s.loops(stage)[-1]: self.steps[stage] for stage in self.packed}
         for stage in self.packed:
             self._take_steps(stage, outer[-1])
         for stages in groups:
             if not any(self.steps.get(stage, Step()).in_blocks for stage in stages):
                 reduce_together(stages, Tiling(), context)
+        for loop, step in depths.items():
+            self._defer_widening(loop, step)
         is_costly = not head.combiner and terms.cost(head.values) > MAX_UNROLLED_EPILOGUE
         if is_costly and self.tiling.rows:
             _, rows = s.split(inner[-1], inner[-1].step)
@@ -166,6 +169,12 @@ class PanelLoops:
             copy = s.pack(decoded, at)
             *_, along = [each for each in s.loops(copy) if each.kind != "lanes"]
             s.unroll(along, max(map(_per_byte, parts)))
+
+    def _defer_widening(self, loop: Loop, step: Step) -> None:
+        """The back end widens an instruction's 16-bit sums only once after a short enough loop."""
+        run, extent = step.depth * (step.row.narrow_steps if step.row else 0), extent_of(loop)
+        if run > step.depth and isinstance(extent, int) and extent > run and extent % run == 0:
+            self.context.s.split(loop, run)
 
     def _is_along(self, term: Term) -> bool:
         return self.axis in terms.free_variables([term])
