@@ -66,7 +66,7 @@ def call(code: Builder, row: Instruction, accumulators: Value, *operands: Value)
     before = _for_intrinsic(code, accumulators, row.term.dtype)
     result = _intrinsic(code, row, before.type, before, operands)
     result = code.convert("bitcast", result, accumulators.type.element)
-    if None in row.arguments:
+    if row.takes_accumulators:
         return result
     return arithmetic.apply(code, row.combiner, row.term.dtype, accumulators, result)
 

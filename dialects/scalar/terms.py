@@ -29,9 +29,9 @@ from .operators import Operators, as_number, typed_operands
 
 __all__ = [
     "Apply", "Assumed", "Bitcast", "Cast", "Checked", "Constant", "Guard", "Index", "Load",
-    "Parameter", "Source", "Term", "apply", "assumed", "below", "checked", "constant", "cost",
+    "Parameter", "Source", "Term", "apply", "below", "checked", "constant", "cost",
     "dependencies", "free_variables", "in_order", "index", "loads", "range_of", "replaced",
-    "rewrite", "select", "unconverted",
+    "rewrite", "select",
 ]  # fmt: skip
 
 T = TypeVar("T", bound="Term")

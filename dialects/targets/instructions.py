@@ -84,9 +84,13 @@ class Instruction:
         return int(DType.I16.limits[1] // largest)
 
     @property
+    def takes_accumulators(self) -> bool:
+        return None in self.arguments
+
+    @property
     def rate(self) -> float:
         """Terms for each vector instruction, counting those that widen and combine."""
-        calls = 1 + (None not in self.arguments) + (1 / self.narrow_steps if self.widen else 0)
+        calls = 1 + (not self.takes_accumulators) + (1 / self.narrow_steps if self.widen else 0)
         return self.rows * (self.lanes or 1) * self.depth / calls
 
     @cached_property

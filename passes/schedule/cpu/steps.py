@@ -33,7 +33,7 @@ class Step(NamedTuple):
     def fits(self, rows: int, vectors: int, context: Context) -> bool:
         """Whether such a tile stays in registers."""
         row, target, spare = self.row, context.s.target, 0
-        if row and None not in row.arguments:
+        if row and not row.takes_accumulators:
             spare = 1 + bool(row.widen)  # for the products, and for the ones that widen them
         elif row and row.rows > 1:
             spare = vectors * (row.rows - 1)  # for the panel, which is deeper

@@ -60,3 +60,12 @@ loop.kernel @k(%totals: !loop.buffer<i32[64]>, %x: !loop.buffer<i16[64]>) {
   // expected-error @+1 {{an operand must broadcast to 1x16}}
   %next = loop.contract %acc, %a, %a, using = vpmaddwd : vector<1x8xi32>
 }
+
+// -----
+
+loop.kernel @k(%totals: !loop.buffer<i32[64]>, %x: !loop.buffer<i8[64]>) {
+  %acc = loop.load %totals[row * 2] : vector<2x2xi32>
+  %a = loop.load %x[0] : vector<1x16xi8>
+  // expected-error @+1 {{neon.smmla shares its first operand along a row, its second down}}
+  %next = loop.contract %acc, %a, %a, using = neon.smmla : vector<2x2xi32>
+}

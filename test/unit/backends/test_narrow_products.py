@@ -57,7 +57,8 @@ def test_every_row_is_in_the_table():
 def test_the_chosen_instruction_is_exact(name, target, product):
     # No size is a multiple of a tile or of a step, and the rows are enough to share a panel.
     text, inputs, expected = case(product, (25, 67, 19))
-    assert name in rows_in(module := lowered(text, target))
+    module = lowered(text, target)
+    assert name in rows_in(module)
     model = guarded_model(runnable(module), at_end=True)
     np.testing.assert_array_equal(model(inputs)[0], expected, strict=True)
 
@@ -80,9 +81,9 @@ def test_the_inner_loop_is_the_instruction_and_does_not_spill(name, target, prod
     calls, vectors = body.count(mnemonic), len(re.findall(r"(?m)^.*(mm\d|\b[vqd]\d).*$", body))
     assert calls >= 8
     assert not re.search(r"%[re]sp|\bsp\b", body)
-    # Each call may have a second one and an addition, and the tile's loads are fewer than its calls.
+    # Each call may have a second one and an addition, and a tile has fewer loads than calls.
     row = BUILT_IN[name]
-    assert vectors <= calls * (2 + (None not in row.arguments) + (row.narrow_steps == 1))
+    assert vectors <= calls * (2 + (not row.takes_accumulators) + (row.narrow_steps == 1))
 
 
 @pytest.mark.parametrize("row", [row for row in HOST.instructions if row.term.dtype.is_integer])

@@ -122,7 +122,7 @@ def test_a_scheduler_can_ask_which_instructions_fit():
     found = []
     for target in ("x86-64-v3", "aarch64"):
         scheduled("vpmaddwd", target, lambda s: found.append([r.name for r in s.instructions("y")]))
-    assert found == [["vpmaddwd", "pmaddwd"], []]
+    assert found == [["avx2.vpmaddwd", "vpmaddwd", "pmaddwd"], []]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from fuzzing.primitives import WEIGHTS, check_primitives
 from support.gpu_target import TARGET
 
 import braze
-from braze.dialects.core.text import parse_module
+from braze.dialects.core.text import parse_module, print_ir
 from braze.driver.targets import choose_target
 from braze.passes.schedule import Schedule, ScheduleError, kernel_pass
 
@@ -214,6 +214,35 @@ def test_split_k(depth, peel):
     check_layer(steps, f"k_part{peel} parallel(i(j(k(parts)))) i(j(k_part(z))) i(j(y))")
 
 
+SCALED = """
+func.func @main(%x: tensor<3x64xT>, %w: tensor<64x5xi16>, %s: tensor<Bx5xf32>) -> tensor<3x5xf32> {
+  %z = graph.scaled_matmul %x, %w, %s : tensor<3x5xf32>
+  func.return %z : tensor<3x5xf32>
+}"""
+
+
+@pytest.mark.parametrize(
+    ("left", "blocks", "sums", "expected"),
+    [
+        ("i8", 4, "i32", "i(j(k(l(block) z)))"),
+        ("i8", 1, "i32", "i(j(k(block) z))"),
+        ("i16", 4, "f32", "i(j(k(l(block) z)))"),  # In i32, two such products could overflow.
+    ],
+)
+def test_factor_sums_a_block_before_it_scales_it(left, blocks, sums, expected):
+    def steps(s):
+        assert str(s.factor("z").results[0].spec.dtype) == sums
+
+    module = parse_module(SCALED.replace("T", left).replace("B", str(blocks)))
+    braze.Pipeline("outline-kernels", "lower-to-te", "align-axes").run(module)
+    found, model = scheduled(print_ir(module), steps)
+    assert found == expected
+    x = np.full((3, 64), -(1 << int(left[1:]) - 1), f"int{left[1:]}")
+    w, scale = np.full((64, 5), -32768, np.int16), np.arange(blocks * 5, dtype="f").reshape(-1, 5)
+    wanted = x.astype(float) @ (w * np.repeat(scale, 64 // blocks, 0))
+    np.testing.assert_array_equal(model(x, w, scale), wanted)
+
+
 def test_a_part_is_no_longer_than_its_axis():
     def steps(s, z):
         assert s.rfactor(s.split(z.k, 1 << 40)[0]).reduced == {"k": 50}
@@ -290,6 +319,7 @@ REFUSALS = {
     ),
     "pack: the loop is not around": lambda s, z: s.pack(z.operands[0], s.loop("y", "i")),
     "rfactor: .* split the loop over k first": lambda s, z: s.rfactor(z.k),
+    "factor: .* with a factor that lacks k": lambda s, z: s.factor(z),
     "tensorize: .* it computes mul.any f64": lambda s, z: s.tensorize(z, "fma.f64"),
     "vectorize: a tile has at most 4096 elements": lambda s, z: s.vectorize(z.j, 8192),
 }
