@@ -141,7 +141,8 @@ def _as_i8(w: Quantized, facts: Facts) -> Quantized:
 
 
 def _widening(root: Product, left: Tensor, right: Tensor) -> Tensor:
-    return left.builder.build(type(root), left, right, **root.options | {"widen": True})
+    options = root.options | {"widen": True, "right_range": None}
+    return left.builder.build(type(root), left, right, **options)
 
 
 def _centred_product(root: Product, x: Quantized, w: Quantized) -> Tensor:
@@ -183,7 +184,7 @@ def _narrow_weights(root: Product, operand: Tensor, facts: Facts) -> Quantized |
     w = Quantized.behind(operand)
     if not w or w.x.dtype.bits > 16 or w.x.value not in facts.weights:
         return None
-    if root.spec.dtype is DType.F64 or not w.dtype.is_float:
+    if root.spec.dtype is DType.F64 or not all(spec_of(x).dtype.is_float for x in root.operands):
         return None
     return _without_uniform_zero(w, facts) or w
 

@@ -151,10 +151,11 @@ class _Growth:
                             self.regions.merge(sibling, node)
 
     def join_sibling_reductions(self) -> None:
-        """Lone reductions of the same axes of one tensor, such as its min and max, read it once."""
+        """A lone min and a lone max over the same axes of one tensor read it once."""
         earlier: dict[Hashable, Node] = {}
         for node in self.regions.nodes:
-            if isinstance(op := node.op, ReduceOp) and len(self.regions.group_of(node).nodes) == 1:
+            op, is_lone = node.op, len(self.regions.group_of(node).nodes) == 1
+            if isinstance(op, ReduceOp) and op.combiner.data in ("min", "max") and is_lone:
                 self.regions.merge(earlier.setdefault((op.input, op.axes, op.keepdims), node), node)
 
     def _is_tree(self, first: Group, second: Group) -> bool:

@@ -16,6 +16,9 @@ from ...table import operator
 from ...tensors import dtype_of
 from ..images.windows import conv
 
+# Each row's range ends with folding a vector's lanes, which a shorter row would not repay.
+_LEAST_ROW = 64
+
 
 @operator("QuantizeLinear")
 def quantize_linear(
@@ -137,7 +140,8 @@ def qlinear_conv(
 
 def _extreme(b: NodeBuilder, combiner: str, x: Tensor) -> Tensor:
     """Row by row first, which the threads can share, and the kernel that makes the rows can do."""
-    rows = b.reduce(combiner, x, [-1]) if x.rank > 1 else x
+    has_rows = x.rank > 1 and expr.hint(x.shape[-1]) >= _LEAST_ROW
+    rows = b.reduce(combiner, x, [-1]) if has_rows else x
     return b.reduce(combiner, rows, range(rows.rank))
 
 

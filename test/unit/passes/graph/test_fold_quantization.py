@@ -175,6 +175,15 @@ def test_weights_stay_narrow(name):
     assert_agree(braze.evaluate(folded, inputs), braze.evaluate(module, inputs), atol=1e-4)
 
 
+def test_a_widened_product_of_integers_by_dequantised_weights_stays_in_floats():
+    def body(b, x):
+        w = dequantize(b, integers("i1", 4, 2), scales(2))
+        return b.build(graph.MatMulOp, x, w, widen=True)
+
+    module = module_of(body, x=integers("i1", 3, 4))
+    assert operand_types(after(module, "fold-quantization")) == ["i8 f32"]
+
+
 def test_weights_on_the_left_stay_narrow():
     w, inputs = integers("u1", 9, 40), {"x": random.standard_normal((2, 40, 3), np.float32)}
     module = module_of(lambda b, x: dequantize(b, w, scales(9, 1), np.uint8(128)) @ x, **inputs)
