@@ -123,9 +123,8 @@ def group_query_attention(
     query, key, value = _heads(b, query, key, value, num_heads, kv_num_heads)
     batch, _, length, _ = query.shape
 
-    last_positions = b.reshape(last_positions, [last_positions.spec.size])
-    ends = b.cast(shaped(b, "seqlens_k", last_positions, [batch]), DType.I64) + 1
-    ends = b.reshape(ends, [batch, 1, 1, 1])
+    total = b.size_from(total_length)
+    ends = b.reshape(_checked(b, last_positions, batch, total) + 1, [batch, 1, 1, 1])
     starts = b.max(ends - b.sizes([length], ()), 0)  # a prompt may be padded at its end
     query_at = starts + b.reshape(b.iota(length), [length, 1])
     if do_rotary:
@@ -134,7 +133,6 @@ def group_query_attention(
         positions = b.reshape(query_at, [batch, length]) if positions is None else positions
         query, key = (_rotated(b, x, positions, cos, sin, rotary_interleaved) for x in (query, key))
 
-    total = b.size_from(total_length)
     key = _cached(b, "past_key", past_key, b.rounded(key), starts, total)
     value = _cached(b, "past_value", past_value, value, starts, total)
     key_at = b.iota(capacity := key.shape[2])
@@ -162,6 +160,13 @@ def group_query_attention(
         shown = b.slice(shown, [0] * 4, replaced(shown.shape, 3, total))
         results.append(b.cast(shown, query.dtype))
     return results
+
+
+def _checked(b: NodeBuilder, positions: Tensor, batch: Size, total: Size) -> Tensor:
+    """`seqlens_k` as i64. It goes through a gather, which stops the run if one is out of range."""
+    positions = shaped(b, "seqlens_k", b.reshape(positions, [positions.spec.size]), [batch])
+    positions = b.cast(positions, DType.I64)
+    return b.gather(b.iota(total), b.select(positions < 0, b.sizes([total], ()), positions))
 
 
 def _heads(

@@ -168,3 +168,11 @@ def test_packed_heads(count):
 def test_a_mistake_is_named(message):
     with pytest.raises(braze.BrazeError, match=message):
         evaluated(*MISTAKES[message])
+
+
+def test_a_sequence_must_end_within_the_total_length():
+    source, feeds = grouped([5, 3], 1, 4)
+    model = braze.compile(source)
+    for last in (5, -1):
+        with pytest.raises(braze.BrazeError, match="out of range"):
+            model.run(feeds | {"x5": np.int32([4, last])})
