@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region
 
@@ -108,6 +108,39 @@ def signature(function: FuncOp) -> tuple[list[Port], list[Port]]:
         raise BrazeError(f"@{function.sym_name.data} does not name each input and output once")
     ports = [Port(name, spec) for name, spec in zip(inputs + outputs, specs, strict=True)]
     return ports[:count], ports[count:]
+
+
+def set_donations(function: FuncOp, pairs: Mapping[str, str]) -> None:
+    """Declare that each output, by name, shares its memory with an input: see `donations`."""
+    function.attributes["donates"] = DictionaryAttr({k: StringAttr(v) for k, v in pairs.items()})
+
+
+def donations(function: FuncOp) -> dict[int, int]:
+    """For each output that shares its memory with an input, the number of that input.
+
+    It is written `donates = {output = "input"}`, and the two have one type. The meaning of the
+    function stays pure. But compiled code never looks at the input's buffer: it expects the input's
+    elements in the output's buffer, and updates them there. So pass one buffer for both.
+    """
+    if (pairs := function.attributes.get("donates")) is None:
+        return {}
+    if not isinstance(pairs, DictionaryAttr):
+        raise BrazeError('donates must pair outputs with inputs, as in {output = "input"}')
+    inputs, outputs = signature(function)
+    given, taken = ({port.name: n for n, port in enumerate(ports)} for ports in (inputs, outputs))
+    found: dict[int, int] = {}
+    for output, name in pairs.data.items():
+        if output not in taken:
+            raise BrazeError(f"donates names the output {output}, and there is none")
+        if not isinstance(name, StringAttr) or name.data not in given:
+            raise BrazeError(f"donates names the input {name}, and there is none")
+        new, old = outputs[taken[output]], inputs[given[name.data]]
+        if new.spec != old.spec:
+            raise BrazeError(f"{new.name} is {new.spec}, so it cannot share {old.name}, {old.spec}")
+        found[taken[output]] = given[name.data]
+    if len(set(found.values())) < len(found):
+        raise BrazeError("an input can be donated to one output only")
+    return found
 
 
 def constraints(function: FuncOp) -> Shape:

@@ -21,6 +21,7 @@ from .serial import CumulativeOp, ScatterOp, SerialOp
 from .sizing import DefineSizeOp, RequireOp
 from .sorting import SortOp
 from .structure import CallOp, FusionOp, GlobalOp, KernelOp, SetGlobalOp, StopFusionOp, YieldOp
+from .updates import UpdateSliceOp
 from .windows import ConvOp, PoolOp
 
 __all__ = [
@@ -81,6 +82,7 @@ __all__ = [
     "StopFusionOp",
     "Tensor",
     "TransposeOp",
+    "UpdateSliceOp",
     "WhileOp",
     "YieldOp",
     "scan",
@@ -92,7 +94,7 @@ Graph = Dialect(
         *(ConstantOp, SizesOp, IotaOp, CastOp, BitcastOp, *ELEMENTWISE_OPS.values()),
         *(ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SplitOp, ConcatOp, PadOp),
         *(GatherOp, GatherElementsOp, ReduceOp, MatMulOp, ScaledMatMulOp, ConvOp, PoolOp),
-        *(CumulativeOp, ScatterOp, SortOp),
+        *(CumulativeOp, ScatterOp, UpdateSliceOp, SortOp),
         *(SoftmaxOp, LogSoftmaxOp, LayerNormOp, GeluOp, ArgMaxOp, ArgMinOp, AttentionOp),
         *(QuantizeOp, DequantizeOp),
         *(LstmOp, GruOp, RnnOp, ScanOp, IfOp, WhileOp, DefineSizeOp, RequireOp),

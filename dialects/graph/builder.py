@@ -27,6 +27,7 @@ from .gathers import GatherElementsOp, GatherOp
 from .movement import BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, SplitOp, TransposeOp
 from .reductions import ReduceOp
 from .serial import CumulativeOp, ScatterOp
+from .updates import UpdateSliceOp
 from .windows import ConvOp, PoolOp
 
 
@@ -199,6 +200,14 @@ class Builder:
     ) -> Tensor:
         steps = tuple(steps) or (1,) * x.rank
         return self.build(SliceOp, x, starts=tuple(starts), steps=steps, shape=tuple(shape))
+
+    def update_slice(self, x: Tensor, update: Tensor, starts: Sequence[Size | Tensor]) -> Tensor:
+        """`x` with a box replaced. A start is a size, or a tensor of one integer."""
+        moving = {axis: at for axis, at in enumerate(starts) if isinstance(at, Tensor)}
+        positions = [self.reshape(self.cast(at, DType.I64), ()) for at in moving.values()]
+        fixed = tuple(0 if isinstance(at, Tensor) else at for at in starts)
+        axes = tuple(moving) or None
+        return self.build(UpdateSliceOp, x, update, *positions, starts=fixed, axes=axes)
 
     def split(self, x: Tensor, sizes: Sequence[Size], axis: int) -> list[Tensor]:
         return self.build_many(SplitOp, x, axis=_axis(axis, x), sizes=tuple(sizes))

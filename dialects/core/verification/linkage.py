@@ -113,6 +113,7 @@ def _check_signature(function: FuncOp, is_lowered: bool) -> tuple[SSAValue, ...]
     require(fits, "the names of the inputs and outputs do not fit the function's type")
     for name, count in Counter(port.name for port in inputs).items():
         require(count == 1, f"two inputs are called {name}")
+    program.donations(function)  # which refuses what does not fit
     return block.args[: len(inputs)]
 
 
