@@ -3,9 +3,9 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,8 @@ class Braze:
     fusion: str = ""
     """The options of `fuse-ops`."""
     cache: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
+    """Further keywords of `braze.compile`."""
 
     modules = (
         "onnx",
@@ -54,9 +56,8 @@ class Braze:
         pipeline = None
         if self.fusion:
             pipeline = braze.Pipeline.default().replace("fuse-ops", f"fuse-ops{{{self.fusion}}}")
-        model = braze.compile(
-            path, shapes=_shapes(inputs), threads=threads, pipeline=pipeline, cache=self.cache
-        )
+        options = {"pipeline": pipeline, "cache": self.cache, **self.options}
+        model = braze.compile(path, shapes=_shapes(inputs), threads=threads, **options)
         return Compiled(
             model.run,
             lambda: {"kernels": model.stats.kernels, "scratch_bytes": model.stats.scratch_bytes},
@@ -76,7 +77,11 @@ class OnnxRuntime:
         return Compiled(lambda inputs: session.run(None, inputs))
 
 
+@dataclass(frozen=True)
 class OpenVino:
+    held_to_f32: bool = True
+    """Left alone, it computes in bf16 on a processor that can."""
+
     modules = ("openvino",)
 
     def compile(self, path: Path, inputs: Inputs, threads: int) -> Compiled:
@@ -85,7 +90,9 @@ class OpenVino:
         core = openvino.Core()
         model = core.read_model(path)
         model.reshape(_shapes(inputs))
-        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+        settings: dict[str, Any] = {"INFERENCE_NUM_THREADS": threads}
+        if self.held_to_f32:
+            settings["INFERENCE_PRECISION_HINT"] = "f32"
         infer = core.compile_model(model, "CPU", settings).create_infer_request().infer
         return Compiled(
             lambda inputs: infer(inputs, share_inputs=True, share_outputs=True).to_tuple()

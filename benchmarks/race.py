@@ -3,6 +3,7 @@
 import statistics
 import time
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +22,19 @@ REST_SECONDS = 0.1
 TIES = 0.03
 
 
-def race(path: Path, engines: dict[str, Engine], threads: int, rounds: int) -> Row:
-    """The figures of each engine, or its error. With no rounds, those of compiling only."""
+def race(
+    path: Path,
+    engines: dict[str, Engine],
+    threads: int,
+    rounds: int,
+    allowed: dict[str, float] | None = None,
+) -> Row:
+    """The figures of each engine, or its error. With no rounds, those of compiling only.
+
+    An engine in `allowed` may have so large a `difference`. The others must agree elementwise.
+    """
     row: Row = {}
+    allowed = allowed or {}
     running: dict[str, Worker] = {}
     with ExitStack() as workers:
         expected = _reference(path, threads)
@@ -33,7 +44,9 @@ def race(path: Path, engines: dict[str, Engine], threads: int, rounds: int) -> R
             try:
                 row[name], samples = worker.compiled()
                 for outputs, wanted in zip(samples, expected, strict=False):
-                    check(outputs, wanted)
+                    check(outputs, wanted, allowed.get(name))
+                if name in allowed:
+                    row[name]["difference"] = max(map(difference, samples[0], expected[0]))
                 running[name] = worker
             except Failure as failure:
                 row[name] = {"error": str(failure)}
@@ -45,7 +58,7 @@ def race(path: Path, engines: dict[str, Engine], threads: int, rounds: int) -> R
                 time.sleep(REST_SECONDS)
                 try:
                     seconds, outputs = running[name].time(TURN_SECONDS)
-                    check(outputs, expected[0])
+                    check(outputs, expected[0], allowed.get(name))
                     times[name].append(seconds)
                 except Failure as failure:
                     row[name] = {"error": str(failure)}
@@ -58,16 +71,25 @@ def race(path: Path, engines: dict[str, Engine], threads: int, rounds: int) -> R
     return row
 
 
-def check(outputs: Outputs, expected: Outputs) -> None:
-    if len(outputs) != len(expected) or not all(map(_agrees, outputs, expected)):
+def check(outputs: Outputs, expected: Outputs, allowed: float | None = None) -> None:
+    agrees = partial(_agrees, allowed=allowed)
+    if len(outputs) != len(expected) or not all(map(agrees, outputs, expected)):
         raise Failure("wrong result")
 
 
-def _agrees(result: NDArray, wanted: NDArray) -> bool:
+def difference(result: NDArray, wanted: NDArray) -> float:
+    """The norm of the difference, over the norm of what is wanted."""
+    result, wanted = result.astype(np.float64), wanted.astype(np.float64)
+    return float(np.linalg.norm(result - wanted) / np.linalg.norm(wanted))
+
+
+def _agrees(result: NDArray, wanted: NDArray, allowed: float | None) -> bool:
     if (result.shape, result.dtype) != (wanted.shape, wanted.dtype):
         return False
     if wanted.dtype.kind != "f":
         return bool(np.mean(result != wanted) <= TIES)
+    if allowed is not None:
+        return difference(result, wanted) <= allowed
     return np.allclose(result, wanted, rtol=1e-3, atol=1e-4 * np.abs(wanted).max())
 
 

@@ -1,4 +1,4 @@
-"""From the results to docs/guide/performance.md and its chart."""
+"""From the results to docs/guide/performance.md and its chart, and the README's table."""
 
 from pathlib import Path
 
@@ -7,10 +7,11 @@ from braze.driver.atomic import atomic_write
 from .chart import bar_chart
 from .markdown import fill
 from .results import Results
-from .sections import compile, fusion, peers, sizes, tuning
+from .sections import compile, fusion, narrow, peers, sizes, tuning
 
 SECTIONS = {
     "peers": peers.TABLES,
+    "narrow": narrow.TABLES,
     "sizes": sizes.TABLES,
     "fusion": fusion.TABLES,
     "tuning": tuning.TABLES,
@@ -21,34 +22,46 @@ TABLES = {table.name: table for tables in SECTIONS.values() for table in tables}
 DOCS = Path(__file__).resolve().parents[1] / "docs" / "guide"
 FIGURES, PAGE, CHART = "performance.json", "performance.md", "performance.svg"
 
+# Narrow types depend most on the processor, so their figures have a file and a setup of their own.
+NARROW_FIGURES = "performance-narrow.json"
+FILES = {
+    FIGURES: [table for table in TABLES.values() if table not in narrow.TABLES],
+    NARROW_FIGURES: [*narrow.TABLES],
+}
+README = "../../README.md"
+
 TITLE = "Braze's speed over the faster of ONNX Runtime and OpenVINO"
 
 
-def load(docs: Path) -> Results:
-    path = docs / FIGURES
+def load(docs: Path, figures: str = FIGURES) -> Results:
+    path = docs / figures
     return Results.from_json(path.read_text("utf-8")) if path.exists() else Results({})
 
 
-def publish(results: Results, docs: Path) -> None:
-    for name, text in render(results, (docs / PAGE).read_text("utf-8")).items():
+def publish(results: Results, docs: Path, figures: str = FIGURES) -> None:
+    for name, text in render(results, docs, figures).items():
         with atomic_write(str(docs / name)) as file:
             file.write(text.encode())
 
 
-def render(results: Results, page: str) -> dict[str, str]:
-    """The text of each file, by name. `page` keeps all that lies outside its markers."""
-    files = {FIGURES: results.to_json()}
+def render(results: Results, docs: Path, figures: str = FIGURES) -> dict[str, str]:
+    """The text of each file, by its path from `docs`. What lies outside the markers is kept."""
+    files, page = {figures: results.to_json()}, (docs / PAGE).read_text("utf-8")
+    for table in FILES[figures]:
+        page = fill(page, table.name, table.render(results.rows(table.name)))
+    if figures == NARROW_FIGURES:
+        readme = fill((docs / README).read_text("utf-8"), "narrow", narrow.summary(results))
+        return {**files, README: readme, PAGE: fill(page, "narrow-setup", _describe(results))}
     if groups := peers.chart_groups(results):
         subtitle = f"{results.setup['threads']} threads, float32. Above 1, Braze is ahead."
         files[CHART] = bar_chart(TITLE, subtitle, groups)
     page = fill(page, "chart", f"![{TITLE}]({CHART})" if groups else "")
-    page = fill(page, "setup", _describe(results) if results.tables else "")
-    for name, table in TABLES.items():
-        page = fill(page, name, table.render(results.rows(name)))
-    return {**files, PAGE: page}
+    return {**files, PAGE: fill(page, "setup", _describe(results))}
 
 
 def _describe(results: Results) -> str:
+    if not results.tables:
+        return ""
     setup = results.setup
     versions = ", ".join(f"{name} {version}" for name, version in setup["versions"].items())
     return (

@@ -11,7 +11,7 @@ import onnx
 from braze.driver.atomic import atomic_write
 
 from ..engines import Inputs
-from . import exports, graphs
+from . import conversions, exports, graphs
 
 Maker = Callable[[Path], Inputs]
 """Writes a model and returns its inputs."""
@@ -85,6 +85,15 @@ NAMED: dict[str, Maker] = {
     "trees_forest": exports.sklearn_forest,
     "trees_lightgbm": exports.lightgbm,
     **MODELS,
+}
+
+NARROW: dict[str, Maker] = {
+    "int8_minilm": partial(exports.minilm, file="model_quantized.onnx"),
+    "int8_bert_base": partial(conversions.dynamic_int8, exports.bert_base),
+    "int8_resnet50": partial(conversions.static_int8, exports.resnet50),
+    "int4_minilm": partial(conversions.int4, exports.minilm),
+    "half_minilm": partial(conversions.half, exports.minilm),
+    "fused_minilm": partial(conversions.fused, exports.minilm),
 }
 
 UNTUNED: dict[str, Maker] = {

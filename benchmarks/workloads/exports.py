@@ -92,11 +92,11 @@ def _table() -> tuple[NDArray, NDArray, NDArray]:
     return x[:-1000], y[:-1000], x[-1000:]
 
 
-def minilm(path: Path) -> Inputs:
-    """The published file, unchanged: its batch and sequence sizes are open."""
+def minilm(path: Path, file: str = "model.onnx") -> Inputs:
+    """A published file, unchanged: its batch and sequence sizes are open."""
     from huggingface_hub import hf_hub_download
 
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}"), path)
     return _tokens("input_ids", "attention_mask", "token_type_ids")
 
 

@@ -8,7 +8,7 @@ import pytest
 from benchmarks import markdown, report
 from benchmarks.race import check
 from benchmarks.results import NOT_INSTALLED, Results
-from benchmarks.sections import fusion, peers, tuning
+from benchmarks.sections import fusion, narrow, peers, tuning
 from benchmarks.worker import Failure
 
 SETUP = {"processor": "Z80", "cores": 4, "system": "CP/M", "threads": 2, "versions": {"a": "1"}}
@@ -95,9 +95,47 @@ def test_measuring_again_changes_only_that_row(tmp_path):
     assert {"kept", "2.00", "a<b", "0.50"} <= set(texts)
 
 
-def test_the_page_and_the_chart_show_the_stored_figures():
-    page = (report.DOCS / report.PAGE).read_text("utf-8")
-    for name, text in report.render(report.load(report.DOCS), page).items():
+def test_the_narrow_section_changes_only_its_own_tables(tmp_path):
+    (docs := tmp_path / "docs" / "guide").mkdir(parents=True)
+    for name in (report.PAGE, report.README):
+        (docs / name).write_bytes((report.DOCS / name).read_bytes())
+    results = Results(SETUP)
+    measured = row(peers.ENGINES, 1, 3, 2)
+    measured["Braze"]["difference"] = 0.0123
+    results.record("narrow-files", "int8_minilm", measured)
+    report.publish(results, docs, report.NARROW_FIGURES)
+
+    def sections(folder):
+        parts = (folder / report.PAGE).read_text("utf-8").split("\n## ")
+        return [part for part in parts if not part.startswith("Narrow types")]
+
+    assert sections(docs) == sections(report.DOCS) and not (docs / report.FIGURES).exists()
+    line = "| `int8_minilm` | 1.00 s | 3.00 s | 2.00 s | **2.00** | 1.2% |"
+    assert line in (docs / report.PAGE).read_text("utf-8")
+    readme = (tmp_path / "README.md").read_text("utf-8")
+    assert "| int8 MiniLM |\n| --- |\n| 2.00 |" in readme and "Z80" in readme
+
+
+def test_each_option_has_a_line_beside_the_peers():
+    engines = ["default", 'weights="int8"', *peers.PEERS]
+    assert [line[:5] for line in cells(narrow.render_options({"m": row(engines, 4, 1, 2, 3)}))] == [
+        ["`m`", "4.00 s", "2.00 s", "3.00 s", "**0.50**"],
+        ['`m`, `weights="int8"`', "1.00 s", "2.00 s", "3.00 s", "**2.00**"],
+    ]
+
+
+def test_narrow_results_are_judged_by_the_norm_of_the_difference():
+    wanted = [np.float32([3, 4, 0])]
+    check([np.float32([3, 4, 0.49])], wanted, allowed=0.1)
+    for wrong in ([3, 4, 0.51], [3, 4, np.nan], [3, 4]):
+        with pytest.raises(Failure):
+            check([np.float32(wrong)], wanted, allowed=0.1)
+
+
+@pytest.mark.parametrize("figures", report.FILES)
+def test_the_pages_and_the_chart_show_the_stored_figures(figures):
+    results = report.load(report.DOCS, figures)
+    for name, text in report.render(results, report.DOCS, figures).items():
         assert (report.DOCS / name).read_text("utf-8") == text, "run python -m benchmarks --render"
 
 
