@@ -11,6 +11,7 @@ from functools import partial
 
 from fuzzing.differential import check_graph
 from fuzzing.mutation import check_mlir, check_onnx
+from fuzzing.narrow import check_contraction, check_narrow_graph
 from fuzzing.primitives import check_primitives
 
 FUZZERS = {
@@ -18,6 +19,8 @@ FUZZERS = {
     "open-sizes": partial(check_graph, open_sizes=True),
     "gpu-graphs": partial(check_graph, target="cuda-sim"),
     "gpu-open-sizes": partial(check_graph, open_sizes=True, target="cuda-sim"),
+    "narrow-graphs": check_narrow_graph,
+    "contractions": check_contraction,
     "primitives": check_primitives,
     "gpu-primitives": partial(check_primitives, target="cuda-sim"),
     "onnx-files": check_onnx,

@@ -76,10 +76,10 @@ class Spread(ModulePass):
         return gaps
 
 
-def guarded_model(source, at_end=True, **options):
+def guarded_model(source, at_end=True, pipeline=None, **options):
     """A function from inputs to outputs."""
     spread = Spread(at_end)
-    pipeline = braze.Pipeline.default(**options).insert_after("plan-memory", spread)
+    pipeline = (pipeline or braze.Pipeline.default(**options)).insert_after("plan-memory", spread)
     model = braze.compile(source, pipeline=pipeline, cache=False)
 
     def run(inputs):

@@ -9,6 +9,7 @@ import pytest
 from fuzzing.differential import check_graph
 from fuzzing.guards import guarded_model
 from fuzzing.mutation import check_mlir, check_onnx
+from fuzzing.narrow import check_contraction, check_narrow_graph
 from support.gpu_target import TARGET
 
 
@@ -25,6 +26,12 @@ def test_with_open_sizes(seed):
 @pytest.mark.parametrize("seed", range(40, 46))
 def test_on_the_gpu(seed):
     check_graph(seed, open_sizes=seed % 3 == 0, target=TARGET)
+
+
+@pytest.mark.parametrize("check", [check_narrow_graph, check_contraction])
+@pytest.mark.parametrize("seed", range(6))
+def test_narrow_types_stay_within_their_bounds(check, seed):
+    check(seed)
 
 
 @pytest.mark.parametrize("check", [check_onnx, check_mlir])
