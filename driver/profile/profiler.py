@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.passes import ModulePass
 
-from ...dialects import graph, te
+from ...dialects import graph, loop, te
 from ...dialects.core import program
 from ...dialects.core.locations import describe
 from ...dialects.core.sizes.open_sizes import mentioned_sizes
@@ -39,8 +39,10 @@ class Profiler(Stopwatch):
     def __init__(self, request: Request, threads: int) -> None:
         self._operators: dict[str | LocationAttr, list[tuple[str, str]]] = {}
         """The name and location of each operator in a kernel, by the kernel's name or location."""
-        self._work: dict[str, Work] = {}
+        self._scheduled: dict[str, te.Kernel] = {}
         module = lower(request, self._observe)
+        used = {op.using.data for op in module.walk() if isinstance(op, loop.ContractOp)}
+        self._work = {name: work_of(kernel, used) for name, kernel in self._scheduled.items()}
         self.target = target_of(module)
         if self.target.is_gpu:
             raise BrazeError(
@@ -81,6 +83,6 @@ class Profiler(Stopwatch):
                 ]
             # A size that comes from the data would only be guessed.
             elif isinstance(op, te.KernelOp) and op.is_scheduled and not mentioned_sizes(op):
-                self._work[name] = work_of(op.read())
+                self._scheduled[name] = op.read()
             if describe(op.location):  # A part or a phase of a kernel has that one's location.
                 self._operators.setdefault(name, self._operators.get(op.location, []))

@@ -1,44 +1,97 @@
-"""What a kernel is asked to do, counted from its stages. Padding and repeated work do not count."""
+"""What a kernel is asked to do, counted from its stages. Padding and repeated work do not count.
+
+Operations are counted by kind, as each kind has a peak rate of its own. A kind is the name of an
+instruction, or else of the type that plain arithmetic works in.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from ...dialects import te
 from ...dialects.core.sizes import expr
+from ...dialects.core.types.dtypes import DType
 from ...dialects.scalar import terms
-from ...dialects.scalar.terms import Apply, Load, Source
+from ...dialects.scalar.terms import Apply, Source, Term
+from ...dialects.targets.instructions import Instruction
+from ...dialects.targets.rows import FMA, find_instruction
 
 
 class Work(NamedTuple):
     """The work of one call of a kernel."""
 
-    flops: int
-    """A function such as `exp` counts as one operation."""
+    operations: dict[str, int]
+    """By kind. A function such as `exp` counts as one. Integers count only in sums of products."""
     nbytes: int
-    """Each element that is read or written counts once."""
+    """Each element that is read or written counts once, at the size that it is stored in."""
     extents: str
     """The extents of the largest stage, as in `128x3072 sum 768`."""
 
+    @property
+    def flops(self) -> int:
+        """The operations of all kinds."""
+        return sum(self.operations.values())
 
-def work_of(kernel: te.Kernel) -> Work:
-    flops, reads = 0, Counter[Source]()
+
+def work_of(kernel: te.Kernel, instructions: Container[str] = ()) -> Work:
+    """`instructions` are those that the code runs. Any other counts as plain arithmetic."""
+    operations, reads = Counter[str](), Counter[Source]()
     for stage in kernel.stages:
-        for term in terms.in_order([*stage.values, *stage.merge_terms()]):
-            if isinstance(term, Load):
-                reads[term.source] += _points(stage)
-            elif isinstance(term, Apply) and term.dtype.is_float:
-                flops += _points(stage) * (2 if term.data.name == "fma" else 1)
-        if isinstance(stage.combiner, str):
-            flops += _points(stage) * sum(value.dtype.is_float for value in stage.values)
+        operations += _operations(stage, instructions)
+        for load in stage.loads():
+            reads[load.source] += _points(stage)
     # A gather reads only a few rows of its table.
     read = sum(
         min(reads[source], expr.hint(source.spec.size)) * source.spec.dtype.itemsize
         for source in kernel.arguments
     )
     written = sum(expr.hint(spec.nbytes) for spec in kernel.results)
-    return Work(flops, read + written, _extents(max(kernel.stages, key=_points)))
+    return Work(dict(operations), read + written, _extents(max(kernel.stages, key=_points)))
+
+
+def operations_per_term(row: Instruction) -> int:
+    """Those of its meaning, and one to combine that with an accumulator."""
+    return 1 + sum(map(_count, terms.in_order([row.term])))
+
+
+def _operations(stage: te.Stage, instructions: Container[str]) -> Counter[str]:
+    found, points = Counter[str](), _points(stage)
+    name = stage.instruction
+    row = find_instruction(name) if name and name in instructions else None
+    plain: list[Term] = []
+    for value in stage.values:
+        if row and row not in FMA.values() and (operands := row.match(value)):
+            found[row.name] += points * operations_per_term(row)
+            plain += operands
+            continue
+        plain.append(value)
+        if value.dtype.is_float and isinstance(stage.combiner, str):
+            found[_kind(value.dtype)] += points
+        elif stage.combiner == "add" and isinstance(value, Apply) and value.function == "mul":
+            found[_kind(value.dtype)] += 2 * points
+    # A weight that is decoded for many rows counts once.
+    axes = terms.dependencies(plain)
+    for term in _float_arithmetic(plain):
+        sizes = (size for axis, size in stage.all_axes.items() if axis in axes[term])
+        found[_kind(term.dtype)] += _count(term) * expr.hint(expr.product(sizes))
+    for term in _float_arithmetic(stage.merge_terms()):
+        found[_kind(term.dtype)] += _count(term) * points
+    return found
+
+
+def _float_arithmetic(roots: Sequence[Term]) -> Iterable[Term]:
+    return (term for term in terms.in_order(roots) if term.dtype.is_float and _count(term))
+
+
+def _count(term: Term) -> int:
+    return 0 if not isinstance(term, Apply) else 2 if term.function == "fma" else 1
+
+
+def _kind(dtype: DType) -> str:
+    """Half floats are computed in f32."""
+    return str(DType.F32 if dtype.is_float and dtype.bits < 32 else dtype)
 
 
 def _points(stage: te.Stage) -> int:

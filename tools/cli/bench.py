@@ -16,7 +16,7 @@ from ...driver.profile.limits import measure_limits
 from ...driver.profile.profiler import Profiler
 from ...errors import BrazeError
 from ..arguments import ArgumentParser
-from ..measuring.profile import print_profile
+from ..measuring.profile import operations_of, print_profile
 from ..measuring.progress import time_bar
 from ..measuring.timing import measure
 from ..samples import random_inputs
@@ -67,8 +67,10 @@ def execute(settings: Namespace) -> None:
         rows["without transfers"] = duration(on_device)
     print_table(rows.items())
     if profiler:
-        limits = measure_limits(profiler.target, choose_threads(settings.threads))
-        print_profile(profiler.kernels(), limits)
+        kernels = profiler.kernels()
+        kinds = sorted({"f32", *operations_of(kernels)})
+        limits = measure_limits(profiler.target, choose_threads(settings.threads), kinds)
+        print_profile(kernels, limits)
 
 
 def _profiler(settings: Namespace, shapes: Shapes) -> Profiler:

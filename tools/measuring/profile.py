@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from ...driver.profile.limits import Limits
@@ -10,7 +11,7 @@ from ..tables import duration, print_table
 
 _HEADERS = (
     *("kernel", "calls", "time", "share", "GFLOP/s", "of peak", "GB/s", "of peak"),
-    *("extents", "operators", "source"),
+    *("peak of", "extents", "operators", "source"),
 )
 # A fused chain can have hundreds.
 _OPERATORS_SHOWN = 6
@@ -27,9 +28,21 @@ def print_profile(kernels: Sequence[KernelProfile], limits: Limits) -> None:
         ]
         for kernel in kernels
     ]
-    peak, bandwidth = (limit / 1e9 for limit in limits)
-    print(f"\nmeasured peak: {peak:.1f} GFLOP/s in f32, and {bandwidth:.1f} GB/s from memory\n")
+    peaks = "".join(
+        f"{rate / 1e9:.1f} GFLOP/s in {kind}, "
+        for kind, rate in limits.operations_per_second.items()
+    )
+    print(f"\nmeasured peak: {peaks}and {limits.bytes_per_second / 1e9:.1f} GB/s from memory\n")
     print_table([*rows, _measured("total", kernels, total, limits)], _HEADERS)
+
+
+def operations_of(kernels: Sequence[KernelProfile]) -> Counter[str]:
+    """By kind, in all the calls of these kernels."""
+    total = Counter[str]()
+    for kernel in kernels:
+        for kind, count in kernel.work.operations.items() if kernel.work else ():
+            total[kind] += kernel.calls * count
+    return total
 
 
 def _measured(
@@ -40,12 +53,16 @@ def _measured(
     cells = [name, str(sum(kernel.calls for kernel in kernels)), duration(seconds), share]
     counted = [(kernel.calls, kernel.work) for kernel in kernels if kernel.work]
     if not counted or not seconds:
-        return [*cells, *["-"] * 4]
-    flops = sum(calls * work.flops for calls, work in counted)
+        return [*cells, *["-"] * 5]
+    operations = operations_of(kernels)
+    at_peak = limits.seconds_at_peak(operations)
     nbytes = sum(calls * work.nbytes for calls, work in counted)
-    for amount, limit in zip((flops, nbytes), limits, strict=True):
-        cells += [f"{amount / seconds / 1e9:.1f}", f"{amount / seconds / limit:.0%}"]
-    return cells
+    for amount, least_seconds in (
+        (operations.total(), sum(at_peak.values())),
+        (nbytes, nbytes / limits.bytes_per_second),
+    ):
+        cells += [f"{amount / seconds / 1e9:.1f}", f"{least_seconds / seconds:.0%}"]
+    return [*cells, "+".join(sorted(at_peak, key=lambda kind: -at_peak[kind])) or "-"]
 
 
 def _abridged(words: Sequence[str], most: int) -> str:

@@ -35,7 +35,9 @@ class Kernels:
             if not isinstance(op, loop.FunctionOp):
                 work = recording.work.get(name)
                 self.entries[name] = {"forms": recording.forms[name]}
-                self.entries[name].update(work._asdict() if work else {})
+                if work:
+                    counts = {"flops": work.flops, "nbytes": work.nbytes, "extents": work.extents}
+                    self.entries[name].update(counts)
         for function in program.functions(module):
             for op in program.statements(function):
                 if isinstance(op, Call) and op.callee in self.entries:
