@@ -12,9 +12,12 @@ from ..runtime.cpu.runner import initialized
 from ..runtime.cpu.sharing import with_shared_weights
 from .cache.entry import CacheEntry
 from .cache.notices import collecting_notices
-from .garbage import gc_paused
+from .garbage import gc_paused, release_freed_memory
 from .request import Request
 from .saved import Compiled
+
+# Giving memory back walks the whole process's heap, which a small model does not pay for.
+_LARGE_MODEL_BYTES = 2**22
 
 
 def build_program(request: Request, threads: int, cache: bool) -> Compiled:
@@ -30,6 +33,8 @@ def build_program(request: Request, threads: int, cache: bool) -> Compiled:
         if not program.processor.runs_here:
             return program
         program = with_shared_weights(initialized(program, threads))
+        if program.nbytes >= _LARGE_MODEL_BYTES:
+            release_freed_memory()
     if entry:
         entry.store(program, stamps, notices)
     return program

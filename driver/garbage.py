@@ -1,7 +1,8 @@
-"""Pausing the garbage collector while compiling."""
+"""Pausing the garbage collector while compiling, and giving back memory afterwards."""
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import os
 from collections.abc import Iterator
@@ -23,6 +24,12 @@ def gc_paused() -> Iterator[None]:
         yield
     finally:
         _resume()
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what LLVM has freed, which can be as much as a small model's weights."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(ctypes.c_size_t(0))
 
 
 def _resume() -> None:
