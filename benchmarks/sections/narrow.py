@@ -22,7 +22,7 @@ OPTIONS = {
     ("precision", "bf16"): ALLOWED_IN_BF16,
     ("weights", "bf16"): ALLOWED_IN_BF16,
     ("weights", "int8"): 0.2,
-    ("weights", "int4"): 0.5,
+    ("weights", "int4"): 0.8,  # ONNX Runtime's own 4-bit MiniLM is 0.7 off on the changed inputs
 }
 DEFAULT = "default"
 
