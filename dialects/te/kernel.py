@@ -154,6 +154,7 @@ class Loop:
     unroll: int = 1
     sliding: bool = False
     joined: bool = False
+    streaming: bool = False
 
     @property
     def is_concurrent(self) -> bool:

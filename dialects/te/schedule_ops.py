@@ -25,7 +25,7 @@ from ..core.types.values import is_tensor
 from .ops import ComputeOp
 
 _STEPPED_KINDS = ("by", "rows", "lanes")
-_FLAGS = ("joined", "sliding", "parallel", "balanced", "shared")
+_FLAGS = ("joined", "streaming", "sliding", "parallel", "balanced", "shared")
 
 
 class _LoopBody(RegionOp):
@@ -77,10 +77,12 @@ class ForOp(_LoopBody):
     `unroll 4` writes the body out four times in each trip. A `sliding` loop over a stage's halo
     skips the indices that the iteration before computed.
 
-    Two more words serve open sizes. With `rows 6 tails [1, 2, 4]`, what the whole steps leave goes
+    More words serve open sizes. With `rows 6 tails [1, 2, 4]`, what the whole steps leave goes
     to the smallest tile that holds it, and with `joined` the reductions in such a tail share a
-    loop. `parallel work @n * 512` estimates the loop's vector
-    instructions, so that a call in which they are few can do without threads, or without balance.
+    loop. A tail of rows skips all prefetches, unless the loop is `streaming`: then those that do
+    not use its axis run in the tails instead of in the whole steps. `parallel work @n * 512`
+    estimates the loop's vector instructions, so that a call in which they are few can do without
+    threads, or without balance.
 
     On a GPU, `parallel` shares them among the blocks, and `threads 32` distributes them in turn to
     32 groups of a block's threads. In a `shared` loop the whole block fills a stage together,
@@ -102,6 +104,7 @@ class ForOp(_LoopBody):
     unroll = opt_prop_def(Int)
     sliding = opt_prop_def(Flag)
     joined = opt_prop_def(Flag)
+    streaming = opt_prop_def(Flag)
 
     def verify_(self) -> None:
         super().verify_()

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from itertools import count
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ...dialects import graph, te
 from ...dialects.core import program
-from ...dialects.core.types.values import tensor_type
+from ...dialects.core.sizes import expr
+from ...dialects.core.types.values import spec_of, tensor_type
 
 
 def needs_kernel(op: Operation) -> bool:
@@ -81,6 +82,18 @@ def constant_arguments(calls: Sequence[graph.CallOp], main: Operation) -> set[in
         return set()
     columns = zip(*[call.operands for call in calls], strict=True)
     return {position for position, values in enumerate(columns) if all(map(is_known, values))}
+
+
+def weight_bytes(block: Block) -> int:
+    """The size of the constants and globals that the calls in a block are given."""
+    calls = [op for op in block.walk() if isinstance(op, graph.CallOp)]
+    given = {storage_of(value).owner for call in calls for value in call.operands}
+    sizes = {
+        op.symbol.data if isinstance(op, graph.GlobalOp) else op: spec_of(op.results[0]).nbytes
+        for op in given
+        if isinstance(op, graph.ConstantOp | graph.GlobalOp)
+    }
+    return sum(map(expr.hint, sizes.values()))
 
 
 class Names:

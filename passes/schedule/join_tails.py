@@ -20,4 +20,4 @@ def JoinTails(s: Schedule) -> None:
     for loop in loops_in(s.body()):
         has_several = sum(isinstance(node, Loop) for node in loop.body) > 1
         if loop.tails and loop.kind == "rows" and has_several:
-            s.tails(loop, loop.tails, joined=True)
+            s.tails(loop, loop.tails, joined=True, streaming=loop.streaming)

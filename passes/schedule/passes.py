@@ -16,7 +16,7 @@ from ...dialects.targets.target import target_of
 from ...dialects.te.well_formed import check_kernel
 from ..rewriting.base import Pass
 from ..rewriting.functions import Function, pass_of, require_name
-from ..rewriting.kernels import call_sites, constant_arguments, replace_kernel
+from ..rewriting.kernels import call_sites, constant_arguments, replace_kernel, weight_bytes
 from ..rewriting.user_errors import defined_at, is_misuse, misuse
 from .primitives import Schedule
 from .primitives.nest import NoContraction, ScheduleError
@@ -93,9 +93,12 @@ def _keep_changes(op: te.KernelOp, s: Schedule, before: _Snapshot, is_checked: b
 
 def _kernels(module: ModuleOp, scheduled: bool) -> Iterator[tuple[te.KernelOp, Schedule]]:
     target, sites = target_of(module), call_sites(module)
+    blocks = {call.parent for calls in sites.values() for call in calls}
+    read = {block: weight_bytes(block) for block in blocks if block}
     for op in list(module.ops):
         if isinstance(op, te.KernelOp) and op.is_scheduled == scheduled:
             kernel, calls = op.read(), sites[op.symbol_name]
             known = constant_arguments(calls, program.main_function(module)) if calls else ()
             constants = [kernel.arguments[position] for position in known]
-            yield op, Schedule(kernel, target, constants, program.precision_of(module))
+            weights = max((read[call.parent] for call in calls if call.parent), default=0)
+            yield op, Schedule(kernel, target, constants, program.precision_of(module), weights)

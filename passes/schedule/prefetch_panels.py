@@ -1,4 +1,8 @@
-"""Fetching the next panel of weights from memory while the current one is in use."""
+"""Fetching weights from memory before they are needed.
+
+Several tiles that read one panel share the fetching of the next. A single tile, as in a matrix
+times a vector, reads each weight once: it streams, asking for the memory a fixed distance ahead.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,12 @@ from . import Operand, Schedule, kernel_pass
 
 # If more tiles than this read a panel, the first one's wait is too small a share to matter.
 MAX_TILES = 64
+# Fewer weights than this stay in the last cache between runs, and prefetches only add loads.
+MIN_STREAMED_BYTES = 8 * 2**20
+# What a core reads while it waits for memory once: about 20 bytes a nanosecond, for 100 of those.
+STREAM_AHEAD_BYTES = 2048
+# A longer burst of prefetches would only wait for the core's miss buffers.
+MAX_STREAM_LINES = 16
 
 
 @kernel_pass("prefetch-panels", scheduled=True)
@@ -24,8 +34,11 @@ def PrefetchPanels(s: Schedule) -> None:
                                    te.run %sum
 
     Otherwise the first tile waits for memory, and memory is idle during the rest. If the panel is
-    decoded into a copy, what is fetched is the stored one. A GPU has other warps to run meanwhile,
-    and gets no prefetch.
+    decoded into a copy, what is fetched is the stored one.
+
+    If a model's weights are too many for the caches, a tile that reads a panel alone fetches every
+    cache line of it 2 KiB ahead. With an open number of rows, that is for the tails, and the loop
+    becomes `streaming`. A GPU has other warps to run meanwhile, and gets no prefetch.
     """
     if s.target.is_gpu or any(loop.prefetches for loop in te.loops_in(s.body())):
         return
@@ -37,6 +50,52 @@ def PrefetchPanels(s: Schedule) -> None:
                 if (offset := _next_panel(load, stage, loops)) is not None:
                     s.prefetch(Operand(reader, load), loops[-1], offset=offset)
                     break
+    if s.weight_bytes >= MIN_STREAMED_BYTES:
+        for stage in [stage for stage in s.stages if stage.combiner]:
+            for load in stage.loads():
+                if load.source in s.constants and not load.operands:
+                    _stream(s, stage, load)
+
+
+def _stream(s: Schedule, stage: te.Stage, load: Load) -> None:
+    """Prefetch for a load whose elements one tile reads alone, or a tail may."""
+    path, used = s.loops(stage), expr.variables(*load.index)
+    sharing = [loop for loop in path if loop.axis in stage.axes.keys() - used]
+    rows = sharing[-1] if sharing else None
+    has_tails = rows is not None and rows.kind == "rows" and bool(rows.tails)
+    if not (has_tails or all(_number(stage, [loop])[1] == 1 for loop in sharing)):
+        return
+    inside = path[path.index(rows) + 1 :] if rows else path
+    line = CACHE_LINE_BYTES // load.dtype.itemsize
+    # The innermost loop that takes a whole cache line at each step, or else the nearest to that.
+    walks = [(loop, n) for loop in inside[::-1] if (n := _advance(load, stage, path, loop))]
+    walks = [(loop, n) for loop, n in walks if n <= MAX_STREAM_LINES * line]
+    if not walks:
+        return
+    loop, advance = max(walks, key=lambda walk: min(walk[1], line))
+    unreached = used - {each.axis for each in path[: path.index(loop) + 1]}
+    here = expr.substitute(flatten(load.index, load.source.shape), dict.fromkeys(unreached, 0))
+    ahead = here + STREAM_AHEAD_BYTES // load.dtype.itemsize
+    for start in range(0, advance, line):
+        s.prefetch(Operand(stage, load), loop, offset=ahead + start)
+    if rows and has_tails:
+        s.tails(rows, rows.tails, joined=rows.joined, streaming=True)
+
+
+def _advance(load: Load, stage: te.Stage, path: list[te.Loop], loop: te.Loop) -> int:
+    """The elements that each step of a sum's loop moves on by, if it skips none, and else 0."""
+    if not any(loop.axis in each.reduced for each, _ in te.placements(loop.body)):
+        return 0
+    offset, used = flatten(load.index, load.source.shape), expr.variables(*load.index)
+    first, second, third = (
+        expr.substitute(offset, dict.fromkeys(used, 0) | {loop.axis: n * loop.step})
+        for n in range(3)
+    )
+    covered = {each.axis: each.step for each in path[: path.index(loop) + 1]}
+    read = expr.product(covered.get(axis, stage.all_axes[axis]) for axis in used)
+    advance = second - first
+    is_dense = isinstance(advance, int) and 0 < advance <= expr.hint(read)
+    return expr.fixed(advance) if is_dense and third - second == advance else 0
 
 
 def _places(s: Schedule, path: list[te.Loop]) -> list[list[te.Loop]]:
@@ -75,6 +134,11 @@ def _next_panel(load: Load, stage: te.Stage, path: list[te.Loop]) -> Size | None
     start = flatten((*load.index[:first], *[0] * (len(shape) - first)), shape)
     sharing = [loop for loop in kept if loop.axis not in used]
     tile, tiles = _number(stage, sharing)
+    if len(sharing) == 1 and not isinstance(tiles, int):
+        for block in path[: path.index(lanes[0])]:
+            if block.axis == sharing[0].axis:  # Each block of rows goes through all the panels.
+                most = block.step // sharing[0].step
+                tile, tiles = tile % most, expr.minimum(tiles, most)
     walking = [loop for loop in path if loop.axis not in outer and loop not in sharing]
     step, steps = _number(stage, walking)
     advance, line = expr.ceildiv(size, tiles * steps), CACHE_LINE_BYTES // load.dtype.itemsize

@@ -139,7 +139,7 @@ def _arguments(name, s, rng):
             return (
                 (each := loop("rows", "lanes")),
                 sorted({1, each.step // 2 or 1}),
-                {"joined": True},
+                {"joined": True, "streaming": True},
             )
         case "tensorize":
             return choice([each for each in s.stages if each.combiner == "add"]), "fma.f32"

@@ -140,8 +140,7 @@ class _Draft:
         if source not in self.kept:
             return "the broadcast value is needed outside the group too" if is_stored else None
         # A value that is repeated only along the innermost axes is computed once for each slice.
-        repeats = read.elements // expr.hint(source.size)
-        if any(expr.hint(link.result_stride) < repeats for link in read.links):
+        if not _repeats_innermost(use):
             return "a costly producer would be recomputed under a broadcast"
         return None
 
@@ -207,4 +206,11 @@ class _Draft:
 
 
 def _broadcasts(use: Use) -> bool:
-    return use.read.how is Reading.REPEATED and not use.reader.reduces
+    """Other than over a run of neighbours, as a block's scale is."""
+    is_repeated = use.read.how is Reading.REPEATED and not use.reader.reduces
+    return is_repeated and not _repeats_innermost(use)
+
+
+def _repeats_innermost(use: Use) -> bool:
+    repeats = use.read.elements // max(expr.hint(use.source.size), 1)
+    return all(expr.hint(link.result_stride) >= repeats for link in use.read.links)

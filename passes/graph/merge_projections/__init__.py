@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ....dialects.core import program
+from ....dialects.core.types.values import spec_of
 from ....dialects.graph import (
     Builder,
     CastOp,
@@ -31,7 +32,7 @@ _VIEWS = (ReshapeOp, TransposeOp, SliceOp, SplitOp)
 
 @dataclass(frozen=True)
 class MergeProjections(Pass):
-    """Join the projections of one tensor that only attention reads, and store them as they are.
+    """Join the projections of one tensor that are cut into heads, and store them as they are.
 
         %q = graph.matmul %x, %wq : tensor<16x8xf32>
         %k = graph.matmul %x, %wk : tensor<16x8xf32>
@@ -44,8 +45,9 @@ class MergeProjections(Pass):
         %q, %k = graph.split %stored, axis = 1 : tensor<16x8xf32>, tensor<16x8xf32>
 
     So are the elementwise steps after them, such as a bias or a quantised model's scales. The
-    transposes of the heads then become indices in attention's loads. Other siblings, such as the
-    halves of a gated layer, stay apart to share their epilogue.
+    transposes of the heads then become indices in the loads of attention, or of a rotary embedding.
+    A projection that attention reads whole counts as one head. Other siblings, such as the halves
+    of a gated layer, stay apart to share their epilogue.
     """
 
     name = "merge-projections"
@@ -60,7 +62,7 @@ class MergeProjections(Pass):
 
 
 def _siblings(ops: list[Operation], weights: Weights) -> list[dict[Operation, Chain]]:
-    """Groups of projections that have the same outline, and that only attention reads.
+    """Groups of projections that have the same outline, and that are read only as heads.
 
     Each group maps a projection's last operation to its chain.
     """
@@ -68,7 +70,9 @@ def _siblings(ops: list[Operation], weights: Weights) -> list[dict[Operation, Ch
     for op in reversed(ops):
         users = _users(op)
         if users and all(
-            user in attended if isinstance(user, _VIEWS) else _is_attention(user, weights)
+            user in attended or _makes_heads(user)
+            if isinstance(user, _VIEWS)
+            else _is_attention(user, weights)
             for user in users
         ):
             attended.add(op)
@@ -78,6 +82,14 @@ def _siblings(ops: list[Operation], weights: Weights) -> list[dict[Operation, Ch
         if op in attended and (chain := chains.get(op.results[0])):
             groups[chain.outline, op.parent][op] = chain
     return list(groups.values())
+
+
+def _makes_heads(op: Operation) -> bool:
+    """Whether it is a reshape that only cuts the last axis in two."""
+    if not isinstance(op, ReshapeOp):
+        return False
+    before, after = spec_of(op.input).shape, op.spec.shape
+    return len(after) == len(before) + 1 and after[:-2] == before[:-1] and after[-1] != 1
 
 
 def _is_attention(op: Operation, weights: Weights) -> bool:

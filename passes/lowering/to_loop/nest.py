@@ -37,7 +37,8 @@ class Nest:
         """For each parallel loop, the iteration that the current task stands for."""
         self.is_between_phases = bool(self.phases)
         self.is_in_tail = False
-        """A tail of few rows is bound by its loads, so it leaves prefetching to the whole tiles."""
+        self.streaming_axis: str | None = None
+        """That of the `streaming` loop around the current place, if there is one."""
 
     def write_body(self, body: Sequence[Loop | Stage]) -> None:
         for node in body:
@@ -180,10 +181,10 @@ class Nest:
         parts = node.parts if isinstance(node, Joined) else [node]
         self.stages.spans.update(dict.fromkeys(parts, span))
         self.stages.restore(totals, carried)
-        for source, offset in () if self.is_in_tail else node.prefetches:
-            starts = {axis: block.start for axis, block in self.blocks.items()}
-            starts |= self.stages.halo_starts()
-            self.stages.prefetch(source, self._bounds().simplify(expr.substitute(offset, starts)))
+        for part in parts:
+            self._write_prefetches(part)
+        outer_axis = self.streaming_axis
+        self.streaming_axis = node.axis if node.streaming else outer_axis
         if run.is_tail and node.tails and node.kind == "rows":
             together = step_of(node) // run.size if node.joined else 1
             self._write_tail(join_reductions(node.body, together))
@@ -191,8 +192,18 @@ class Nest:
             self.write_body(node.body)
         for part in parts:
             del self.stages.spans[part]
-        self.blocks = outer_blocks
+        self.blocks, self.streaming_axis = outer_blocks, outer_axis
         return self.stages.carried(totals)
+
+    def _write_prefetches(self, node: Loop) -> None:
+        """A tail of few rows is bound by its loads, so it has only those that are meant for it."""
+        for source, offset in node.prefetches:
+            axis = self.streaming_axis
+            is_for_tails = axis is not None and axis not in expr.variables(offset)
+            if is_for_tails == self.is_in_tail:
+                starts = {axis: block.start for axis, block in self.blocks.items()}
+                at = expr.substitute(offset, starts | self.stages.halo_starts())
+                self.stages.prefetch(source, self._bounds().simplify(at))
 
     def _write_tail(self, body: Sequence[Loop | Stage]) -> None:
         was_in_tail, self.is_in_tail = self.is_in_tail, True

@@ -219,6 +219,12 @@ class PanelLoops:
             blocks, inner = self._cut(inner, cached)
             return [*outer[:-1], *blocks, outer[-1]], inner
         panels = math.prod(math.ceil(self.extents[loop.axis] / loop.step) for loop in outer)
+        is_open = not isinstance(extent_of(inner[-1]), int)
+        if is_open and len(inner) == 1 and not repacks and panels >= ENOUGH_PANELS_TO_PACK:
+            # The rows may be far more than the hint says, and then too many for the cache.
+            step = inner[0].step
+            blocks, _ = self.context.s.split(inner[0], math.ceil(cached / step) * step)
+            return [*outer[:-1], blocks, outer[-1]], inner
         shares = math.ceil((ENOUGH_PANELS_TO_PACK if repacks else ENOUGH_PANELS) / max(panels, 1))
         blocks, inner = self._cut(inner, max(math.ceil(rows / shares), 2 * least if repacks else 1))
         return outer + blocks, inner

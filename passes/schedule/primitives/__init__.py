@@ -11,7 +11,9 @@ class Schedule(LoopNest):
 
     `s.kernel` is the kernel, `s.target` the processor, and `s.constants` are those of the kernel's
     arguments that are known before a run. `s.precision` is the module's: "f32", or "bf16" if sums
-    may use instructions that round more. `print(s)` shows the schedule's text.
+    may use instructions that round more. `s.weight_bytes` is the size of all the weights that the
+    function or loop around the kernel's calls reads, which tells whether they stay in cache.
+    `print(s)` shows the schedule's text.
     """
 
     split = loops.split

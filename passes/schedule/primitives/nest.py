@@ -78,8 +78,10 @@ class LoopNest:
         target: Target,
         constants: Collection[Source] = (),
         precision: str = "f32",
+        weight_bytes: int = 0,
     ) -> None:
         self.precision = precision
+        self.weight_bytes = weight_bytes
         self.kernel = kernel
         self.target = target
         self.constants = frozenset(constants)

@@ -76,12 +76,15 @@ def untile(s: LoopNest, loop: Loop) -> None:
 
 
 @primitive
-def tails(s: LoopNest, loop: Loop, sizes: Sequence[int], *, joined: bool = False) -> None:
+def tails(
+    s: LoopNest, loop: Loop, sizes: Sequence[int], *, joined: bool = False, streaming: bool = False
+) -> None:
     """Give the end of an open axis to the smallest of these tiles that holds it.
 
         te.for i rows 6 { ... }        te.for i rows 6 tails [1, 2, 4] { ... }
 
-    With `joined`, the reductions in such a tail share a loop.
+    With `joined`, the reductions in such a tail share a loop. With `streaming`, the prefetches
+    that do not use the loop's axis are for the tails alone, which otherwise have none.
     """
     loop = s._loop(loop)
     require(isinstance(sizes, Sequence), "expected a list of sizes")
@@ -90,7 +93,7 @@ def tails(s: LoopNest, loop: Loop, sizes: Sequence[int], *, joined: bool = False
     require(not sizes or loop.kind in ("rows", "lanes"), "only rows and lanes have tails")
     rises = all(low < high for low, high in pairwise((*sizes, loop.step)))
     require(rises, f"the tails must rise, and stay below the step, {loop.step}")
-    loop.tails, loop.joined = tuple(sizes), joined
+    loop.tails, loop.joined, loop.streaming = tuple(sizes), joined, streaming
 
 
 @primitive
@@ -124,4 +127,5 @@ def tensorize(s: LoopNest, stage: StageLike, instruction: Instruction | str) -> 
 def _make_tile(loop: Loop, kind: LoopKind, step: int) -> None:
     require_count(step, f"the number of {kind}")
     require(loop.kind != "by", f"the loop takes blocks of {loop.axis}: use the one inside it")
-    loop.kind, loop.step, loop.tails, loop.joined = kind, step, (), False
+    loop.kind, loop.step, loop.tails = kind, step, ()
+    loop.joined = loop.streaming = False

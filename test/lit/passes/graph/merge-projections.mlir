@@ -86,3 +86,23 @@ func.func @main(%x: tensor<3x2xui8>, %s: tensor<f32>) -> tensor<3x3xf32> {
   %scores = graph.matmul %q, %t : tensor<3x3xf32>
   func.return %scores : tensor<3x3xf32>
 }
+
+// -----
+
+// Products that are cut into heads are joined whatever follows, such as a rotation or a cache.
+// CHECK-LABEL: func.func @main
+// CHECK:         graph.matmul %x, %{{.*}} : tensor<3x8xf32>
+// CHECK-NEXT:    %[[STORED:.*]] = graph.stop_fusion
+// CHECK-NEXT:    %q, %k = graph.split %[[STORED]], axis = 1
+func.func @main(%x: tensor<3x1xf32>, %past: tensor<5x2x2xf32>)
+    -> (tensor<3x2x2xf32>, tensor<8x2x2xf32>) {
+  %wq = graph.constant f32 [1.0, 2.0, 3.0, 4.0] : tensor<1x4xf32>
+  %wk = graph.constant f32 [5.0, 6.0, 7.0, 8.0] : tensor<1x4xf32>
+  %q = graph.matmul %x, %wq : tensor<3x4xf32>
+  %k = graph.matmul %x, %wk : tensor<3x4xf32>
+  %queries = graph.reshape %q : tensor<3x2x2xf32>
+  %keys = graph.reshape %k : tensor<3x2x2xf32>
+  %turned = graph.neg %queries : tensor<3x2x2xf32>
+  %present = graph.concat %past, %keys, axis = 0 : tensor<8x2x2xf32>
+  func.return %turned, %present : tensor<3x2x2xf32>, tensor<8x2x2xf32>
+}

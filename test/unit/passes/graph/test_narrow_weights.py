@@ -130,3 +130,30 @@ def test_a_saved_model_holds_no_originals(weights, share, tmp_path):
     model.save(path := tmp_path / "model.braze")
     assert path.stat().st_size < share * w.nbytes
     np.testing.assert_array_equal(braze.load(path)(x), model(x))
+
+
+GATED = """g (float[n,96] x) => (float[n,96] y) {
+    square = Mul(x, x)
+    last = Constant<value_ints=[1]>()
+    mean = ReduceMean(square, last)
+    root = Sqrt(mean)
+    normed = Div(x, root)
+    gate = MatMul(normed, wg)
+    up = MatMul(normed, wu)
+    open = Sigmoid(gate)
+    hidden = Mul(open, up)
+    down = MatMul(hidden, wd)
+    y = Add(x, down) }"""
+
+
+@pytest.mark.parametrize("weights", ["int8", "int4"])
+def test_a_gated_layer_is_three_kernels_for_any_number_of_rows(weights):
+    wg, wu = normal(2, 96, 320) / 10
+    source = model_from_text(GATED, wg=wg, wu=wu, wd=normal(320, 96) / 18)
+    model = braze.compile(source, weights=weights)
+    assert model.stats.kernels == 3  # the norm and the gate each quantise their result
+    x = normal(700, 96)
+    (want,), have = braze.evaluate(source, {"x": x}), model(x)
+    assert error(have - x, want - x) < 2 * BOUNDS[weights]
+    for rows in (1, 2, 7):
+        np.testing.assert_array_equal(model(x[:rows]), have[:rows])
