@@ -6,10 +6,11 @@ from xdsl.dialects.func import FuncOp
 
 from ..dialects.core import program
 from ..dialects.core.sizes.open_sizes import data_sizes
+from ..dialects.core.state import states
 from ..runtime.signature import Signature
 
 
 def signature_of(main: FuncOp) -> Signature:
     inputs, outputs = program.signature(main)
     constraints, reasons = program.constraints(main), program.reasons(main)
-    return Signature(inputs, outputs, constraints, data_sizes(main), reasons)
+    return Signature(inputs, outputs, constraints, data_sizes(main), reasons, states(main))

@@ -41,6 +41,7 @@ def compile(
     tuning: str | os.PathLike[str] | None = None,
     precision: str = "f32",
     weights: str | None = None,
+    state: Mapping[str, str] | None = None,
 ) -> Model:
     """Compile a model, or IR at any level, to native code.
 
@@ -58,6 +59,7 @@ def compile(
     tuning: a log from `braze tune`, whose schedules replace the default ones.
     precision: with "bf16", matmuls and convolutions may round their operands. Sums stay f32.
     weights: "int8", "int4" or "bf16", to store the weights so. By default, as the model has them.
+    state: for each input that is state, the output that feeds it. Call `model.session()` then.
     """
     check_flag("cache", cache)
     threads = choose_threads(threads)
@@ -72,6 +74,7 @@ def compile(
         tuning=tuning,
         precision=precision,
         weights=weights,
+        state=state,
     )
     return model_with_variants(request, partial(_build, threads=threads, cache=cache))
 

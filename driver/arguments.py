@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import TypeAlias, TypeGuard
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -73,6 +73,29 @@ def check_outputs(outputs: object) -> tuple[str, ...]:
     if not is_list or not outputs or not all(isinstance(name, str) for name in outputs):
         raise BrazeError(f'outputs must be a list of names, as in ["logits"], not {outputs!r}')
     return tuple(outputs)
+
+
+def check_state(state: object) -> tuple[tuple[str, str], ...]:
+    pairs = tuple(state.items()) if isinstance(state, Mapping) else None
+    if state is not None and (
+        pairs is None or not all(isinstance(n, str) for p in pairs for n in p)
+    ):
+        form = 'each input to the output that feeds it, as in {"past": "present"}'
+        raise BrazeError(f"state must map {form}, not {state!r}")
+    return pairs or ()
+
+
+def named_inputs(
+    names: Sequence[str], positional: Sequence[Any], named: dict[str, Any]
+) -> dict[str, Any]:
+    """`named`, to which the inputs that a call gives by position are added."""
+    if len(positional) > len(names):
+        raise BrazeError(f"{len(positional)} inputs given, but the model takes {len(names)}")
+    for place, value in enumerate(positional):
+        if names[place] in named:
+            raise BrazeError(f"input {names[place]!r} is given both by position and by name")
+        named[names[place]] = value
+    return named
 
 
 def _is_integer(value: object) -> TypeGuard[Integral]:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, cast
 from ..runtime.cuda.device import Device
 from ..runtime.cuda.plan import LaunchPlan
 from ..runtime.cuda.runner import Runner
-from .interface import Model, Recipe, Stats
+from ..runtime.cuda.stepping import GpuMachine
+from .interface import Model, Recipe, Stats, carrier_of, refuse_without_session
 from .saved import save_program
 
 if TYPE_CHECKING:
@@ -22,8 +23,9 @@ class GpuModel(Model):
 
     def __init__(self, model: Model, runner_for: Callable[[Mapping[str, Any]], Runner]) -> None:
         """The inputs choose the runner, if the model is compiled at the call."""
-        super().__init__(model._signature, model._run, model._stats, model._recipe, model._save)
-        self._runner_for = runner_for
+        parts = model._signature, model._run, model._stats, model._recipe, model._save
+        super().__init__(*parts, model._carrier)
+        self._runner_for = refuse_without_session if model._carrier else runner_for
 
     def run_on_device(self, inputs: Mapping[str, Any]) -> list[DeviceArray]:
         """The outputs, complete, and left in the GPU's memory."""
@@ -55,6 +57,7 @@ def gpu_model(plan: LaunchPlan, recipe: Callable[[], Recipe]) -> GpuModel:
         lambda: Stats(len(plan.main.launches), runner.scratch_bytes),
         recipe,
         partial(save_program, program=plan),
+        carrier_of(plan.signature, lambda _: GpuMachine(runner)) if plan.signature.state else None,
     )
     return (SimulatedModel if plan.is_simulated else GpuModel)(model, lambda _: runner)
 

@@ -5,14 +5,20 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from numpy.typing import NDArray
 
 from ..dialects.core.types.spec import Port
 from ..errors import BrazeError
 from ..runtime.signature import Signature
-from .arguments import check_path
+from .arguments import check_path, named_inputs
+
+if TYPE_CHECKING:
+    from ..runtime.state.carrier import Carrier
+    from ..runtime.state.layout import Layout
+    from ..runtime.state.machine import Machine
+    from .session import Session
 
 Run: TypeAlias = Callable[[Mapping[str, Any]], list[NDArray[Any]]]
 Recipe: TypeAlias = tuple[Callable[..., "Model"], tuple[Any, ...]]
@@ -39,7 +45,11 @@ class Model:
         stats: Callable[[], Stats],
         recipe: Callable[[], Recipe],
         save: Callable[[str], None] | None = None,
+        carrier: Carrier | None = None,
     ) -> None:
+        if carrier:
+            signature, run = carrier.layout.signature, refuse_without_session
+        self._carrier = carrier
         self._signature = signature
         self._names = tuple(port.name for port in signature.inputs)
         self._run = run
@@ -55,6 +65,19 @@ class Model:
     @property
     def outputs(self) -> list[Port]:
         return list(self._signature.outputs)
+
+    @property
+    def state(self) -> list[Port]:
+        """The inputs that a session keeps. `inputs` and `outputs` list only the others."""
+        return self._carrier.layout.ports if self._carrier else []
+
+    def session(self) -> Session:
+        """A new run of calls, with its own state."""
+        if self._carrier is None:
+            raise BrazeError("the model has no state: compile it with state={input: output}")
+        from .session import Session
+
+        return Session(self._carrier, self._carrier.start)
 
     @property
     def stats(self) -> Stats:
@@ -77,12 +100,8 @@ class Model:
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         """Inputs by position or by name. The one output, or a tuple of several."""
         names = self._names
-        if len(positional) > len(names):
-            raise BrazeError(f"{len(positional)} inputs given, but the model takes {len(names)}")
-        for place, value in enumerate(positional):
-            if names[place] in named:
-                raise BrazeError(f"input {names[place]!r} is given both by position and by name")
-            named[names[place]] = value
+        if positional:
+            named_inputs(names, positional, named)
         outputs = self._run(named) if len(named) == len(names) else self.run(named)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
@@ -101,6 +120,18 @@ class Model:
             for ports in (self.inputs, self.outputs)
         )
         return f"Model({inputs}) -> ({outputs})"
+
+
+def carrier_of(signature: Signature, machine: Callable[[Layout], Machine]) -> Carrier:
+    from ..runtime.state.carrier import Carrier
+    from ..runtime.state.layout import Layout
+
+    layout = Layout(signature)
+    return Carrier(layout, machine(layout))
+
+
+def refuse_without_session(_: Mapping[str, Any]) -> NoReturn:
+    raise BrazeError("the model has state, so it runs in a session: call model.session() first")
 
 
 def accept_extra_inputs(model: Model, find_run: Callable[[], Run]) -> None:

@@ -9,7 +9,7 @@ from itertools import islice
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..dialects.core import program
+from ..dialects.core import program, state
 from ..errors import BrazeError
 from ..passes.pipelines import GRAPH
 from .garbage import gc_paused
@@ -37,9 +37,9 @@ def starting_point(request: Request) -> tuple[ModuleOp, Pipeline]:
         check_target_name(request.target)
     passes = request.passes()
     module = load_module(request.source, request.shapes, request.outputs)
-    program.main_function(module)
+    first = _state_passes(request, module)
     if request.target == "reference":
-        return module, _for_reference(request, passes, module)
+        return module, Pipeline(*first, *_for_reference(request, passes, module))
     if request.target is not None:
         choose_target(module, request.target)
     ensure_target(module)
@@ -47,7 +47,16 @@ def starting_point(request: Request) -> tuple[ModuleOp, Pipeline]:
     if request.tuning is not None and "apply-tuning" not in remaining.names:
         raise BrazeError("a tuning log has no effect here: every kernel has a schedule already")
     warn_of_skipped(passes.names, remaining.names)
-    return module, remaining
+    return module, Pipeline(*first, *remaining) if first else remaining
+
+
+def _state_passes(request: Request, module: ModuleOp) -> list[ModulePass]:
+    """State that the request names, or the source itself, as a PyTorch program's buffers."""
+    if not (state.entries(program.main_function(module)) or request.state):
+        return []
+    from ..passes.graph.carry_state import CarryState
+
+    return [CarryState.of(request.state)]
 
 
 def _for_reference(request: Request, passes: Pipeline, module: ModuleOp) -> Pipeline:

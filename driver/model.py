@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..runtime.cuda.plan import LaunchPlan
 from .arguments import choose_threads
-from .interface import Model, Recipe, Stats
+from .interface import Model, Recipe, Stats, carrier_of
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -29,13 +29,18 @@ def program_model(program: Compiled, threads: int) -> Model:
     from .saved import save_program
 
     program = initialized(program, threads)
-    runner = main_runner(program, threads)
+    runner, carrier = main_runner(program, threads), None
+    if program.signature.state:
+        from ..runtime.cpu.stepping import CpuMachine
+
+        carrier = carrier_of(program.signature, partial(CpuMachine, program, runner))
     return Model(
         program.signature,
         runner.run,
         lambda: Stats(program.main.calls, runner.scratch_bytes),
         partial(saved_recipe, program, threads),
         partial(save_program, program=program),
+        carrier,
     )
 
 
@@ -62,7 +67,7 @@ def native_model(module: ModuleOp, threads: int) -> Model:
 
 def reference_model(module: ModuleOp) -> Model:
     """Evaluate a module of any level with numpy. It has no kernels and plans no memory."""
-    from ..backends.reference import evaluate
+    from ..backends.reference import evaluate, outputs_and_sizes
     from ..backends.signatures import signature_of
     from ..dialects.core import program
     from ..dialects.core.text import print_ir
@@ -70,12 +75,17 @@ def reference_model(module: ModuleOp) -> Model:
 
     read_into_memory(module)
     main = program.main_function(module)
-    signature = signature_of(main)
+    signature, carrier = signature_of(main), None
+    if signature.state:
+        from ..runtime.state.evaluating import NumpyMachine
+
+        carrier = carrier_of(signature, partial(NumpyMachine, partial(outputs_and_sizes, module)))
     return Model(
         signature,
         partial(evaluate, module),
         lambda: Stats(0, 0),
         lambda: (_from_text, (print_ir(module),)),
+        carrier=carrier,
     )
 
 

@@ -14,6 +14,7 @@ from .arguments import (
     check_outputs,
     check_path,
     check_shapes,
+    check_state,
 )
 from .plugins import load_installed_plugins
 
@@ -37,6 +38,7 @@ class Request:
     tuning: str | None = None
     precision: str = "f32"
     weights: str | None = None
+    state: tuple[tuple[str, str], ...] = ()
 
     @staticmethod
     def checked(
@@ -51,6 +53,7 @@ class Request:
         tuning: object = None,
         precision: str = "f32",
         weights: str | None = None,
+        state: object = None,
     ) -> Request:
         load_installed_plugins()
         check_flag("fuse", fuse)
@@ -58,7 +61,8 @@ class Request:
         depth = None if max_depth is None else check_count("max_depth", max_depth)
         log = None if tuning is None else check_path(tuning)
         sizes, names = check_shapes(shapes), check_outputs(outputs)
-        return Request(source, sizes, names, target, fuse, depth, pipeline, log, precision, weights)
+        keywords = log, precision, weights, check_state(state)
+        return Request(source, sizes, names, target, fuse, depth, pipeline, *keywords)
 
     def with_pipeline(self, pipeline: Pipeline | None) -> Request:
         """With these passes, or the default ones, in the place of those that the keywords chose."""

@@ -51,8 +51,14 @@ def model_with_variants(request: Request, build: Build) -> Model:
 
         if not isinstance(error, ValuesNeeded):
             raise
+        if request.state:
+            name = min(error.names)
+            raise BrazeError(
+                f"state needs a model that can be compiled before its call, but a shape depends on"
+                f" the value of the input {name!r}; make it an initializer"
+            ) from None
         return _Variants(error.model, request, build, error.names).as_model()
-    if reread:
+    if reread and not model.state:
         accept_extra_inputs(model, _Overrides(reread, request, build))
     return model
 

@@ -21,6 +21,7 @@ SIMPLIFY = (
 )
 
 GRAPH = (
+    # Here `state=` adds carry-state.
     *SIMPLIFY,
     "fold-quantization",  # quantised layers multiply their integers
     "decompose",  # softmax, layer norm and the like become primitives

@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from ..errors import BrazeError
 
 _BUILT_IN = {
+    "carry-state": "graph.carry_state.CarryState",
     "canonicalize": "graph.canonicalize.Canonicalize",
     "fold-constants": "graph.fold_constants.FoldConstants",
     "cse": "graph.cse.Cse",

@@ -20,6 +20,7 @@ from ..dialects.core.sizes.expr import Size
 from ..dialects.core.sizes.input_shapes import solve_sizes
 from ..dialects.core.sizes.requirements import requirement
 from ..dialects.core.types.spec import Port
+from ..dialects.core.types.state import State
 from ..errors import BrazeError
 from .float_environment import default_float_environment
 
@@ -43,6 +44,8 @@ class Signature:
     """The open sizes that a run finds in the data. Outputs may have them, but inputs do not."""
     reasons: Mapping[Size, str] = field(default_factory=dict, hash=False)
     """A user's own words for some of the constraints."""
+    state: Sequence[State] = ()
+    """The inputs and outputs that a session keeps."""
 
     def __post_init__(self) -> None:
         counts = Counter(port.name for port in self.inputs)
@@ -57,11 +60,22 @@ class Signature:
         self, inputs: Mapping[str, Any], convert: Callable[[Port, Any], ArrayT]
     ) -> tuple[list[ArrayT], dict[str, int]]:
         """The same for another kind of array. `convert` checks each one's type and rank."""
-        self._check_names(inputs)
-        arrays = [convert(port, inputs[port.name]) for port in self.inputs]
+        arrays = self.arrays(inputs, convert)
         sizes = self._solve(arrays)
         self._check_sizes(arrays, sizes)
         return arrays, sizes
+
+    def arrays(
+        self, inputs: Mapping[str, Any], convert: Callable[[Port, Any], ArrayT]
+    ) -> list[ArrayT]:
+        """The inputs in order, with all but their sizes checked."""
+        if type(inputs) is not dict or inputs.keys() != self._names:
+            self._check_names(inputs)
+        return [convert(port, inputs[port.name]) for port in self.inputs]
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {port.name for port in self.inputs}
 
     def _check_names(self, inputs: Mapping[str, Any]) -> None:
         names = dict.fromkeys(port.name for port in self.inputs)
@@ -110,7 +124,7 @@ class Signature:
         for port, array in zip(self.inputs, arrays, strict=True):
             shape = port.spec.shape
             if array.shape != tuple(expr.evaluate(size, sizes) for size in shape):
-                raise BrazeError(_wrong_shape(port, array.shape) + self.where(shape, sizes))
+                raise BrazeError(wrong_shape(port, array.shape) + self.where(shape, sizes))
         for slack in self.slacks:
             if expr.evaluate(slack, sizes) < 0:
                 raise BrazeError(self.complaint(slack) + self.where([slack], sizes))
@@ -160,7 +174,7 @@ def wrong_type(port: Port, given: str) -> BrazeError:
 
 def check_rank(port: Port, shape: tuple[int, ...]) -> None:
     if len(shape) != port.spec.rank:
-        raise BrazeError(_wrong_shape(port, shape))
+        raise BrazeError(wrong_shape(port, shape))
 
 
 @default_float_environment()
@@ -190,7 +204,7 @@ def _from_numbers(port: Port, value: Any, guess: NDArray[Any]) -> NDArray[Any]:
     raise BrazeError(f"{wrong_type(port, guess.dtype.name)}: a number is out of its range")
 
 
-def _wrong_shape(port: Port, shape: tuple[int, ...]) -> str:
+def wrong_shape(port: Port, shape: tuple[int, ...]) -> str:
     wanted, given = list(port.spec.shape), list(shape)
     return f"input {port.name!r} must have the shape {wanted}, not {given}"
 

@@ -22,12 +22,14 @@ from .te import evaluate_kernel
 
 
 def evaluate_tensors(
-    module: ModuleOp, inputs: Sequence[Array], sizes: Mapping[str, int]
+    module: ModuleOp, inputs: Sequence[Array], sizes: dict[str, int]
 ) -> list[Array]:
+    """The sizes that the data gives are added to `sizes`."""
     evaluator = _Evaluator(module, sizes)
     if init := program.init_function(module):
         evaluator.run(init.body.block, [])
     outputs = evaluator.run(program.main_function(module).body.block, inputs)
+    sizes.update(evaluator.sizes)
     return [np.array(output, order="C") for output in outputs]
 
 

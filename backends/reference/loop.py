@@ -37,10 +37,16 @@ from .memory import Buffer, Memory
 
 
 def evaluate_buffers(
-    module: ModuleOp, inputs: Sequence[Array], sizes: Mapping[str, int]
+    module: ModuleOp, inputs: Sequence[Array], sizes: dict[str, int]
 ) -> list[Array]:
-    capacities = Capacities(data_sizes(program.main_function(module)))
-    return capacities.run(lambda room: _evaluate(module, inputs, {**sizes, **room}))
+    """The sizes that the data gives are added to `sizes`."""
+
+    def attempt(room: Mapping[str, int]) -> list[Array]:
+        outputs = _evaluate(module, inputs, last := {**sizes, **room})
+        sizes.update(last)
+        return outputs
+
+    return Capacities(data_sizes(program.main_function(module))).run(attempt)
 
 
 def _evaluate(module: ModuleOp, inputs: Sequence[Array], sizes: dict[str, int]) -> list[Array]:

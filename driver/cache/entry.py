@@ -53,7 +53,13 @@ class CacheEntry:
         except OSError:  # The working folder is gone.
             return None
         options = sorted(request.shapes.items()), request.outputs, request.target, request.tuning
-        keywords = request.fuse, request.max_depth, request.precision, request.weights
+        keywords = (
+            request.fuse,
+            request.max_depth,
+            request.precision,
+            request.weights,
+            request.state,
+        )
         name = _digest(places, options, keywords, behaviour, host)
         return CacheEntry(folder / f"{name}{ENTRY_SUFFIX}", limit)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.capacity import room_for
 from ...dialects.core.types.dtypes import DType
-from ...dialects.core.types.spec import Spec
+from ...dialects.core.types.spec import Port, Spec
 from ...errors import BrazeError
 from ..capacities import Capacities, Outgrown, OutOfMemory, check_fit
 from .program import Program
@@ -45,8 +45,8 @@ class _GrowingRunner(Runner):
                 return self._at_true_size(result, plan.sizes)
         return self._capacities.run(partial(self._attempt, *self.signature.bind(inputs)))
 
-    def _output_slots(self, sizes: Mapping[str, int]) -> list[Slot]:
-        slots = super()._output_slots(sizes)
+    def output_slots(self, sizes: Mapping[str, int], numbers: Iterable[int]) -> list[Slot]:
+        slots = super().output_slots(sizes, numbers)
         if (most := max(math.prod(slot.shape) for slot in slots)) > sys.maxsize:
             raise OutOfMemory(f"the model needs {most} elements at once, and cannot get them")
         return slots
@@ -60,14 +60,24 @@ class _GrowingRunner(Runner):
     def _at_true_size(
         self, results: Sequence[NDArray[Any]], given: Mapping[str, int]
     ) -> list[NDArray[Any]]:
-        *blocks, table = results
-        found = dict(zip(self.signature.data_sizes, table.tolist(), strict=True))
-        check_fit(found, given)
-        sizes = {**given, **found}
-        return [
-            _leading(block, [expr.evaluate(size, sizes) for size in spec.shape])
-            for block, (_, spec) in zip(blocks, self.signature.outputs, strict=True)
-        ]
+        return at_true_size(self.signature.outputs, self.signature.data_sizes, results, dict(given))
+
+
+def at_true_size(
+    ports: Sequence[Port],
+    data_sizes: Sequence[str],
+    results: Sequence[NDArray[Any]],
+    sizes: dict[str, int],
+) -> list[NDArray[Any]]:
+    """The outputs, from their roomy blocks and the table after them, which is added to `sizes`."""
+    *blocks, table = results
+    found = dict(zip(data_sizes, table.tolist(), strict=True))
+    check_fit(found, sizes)
+    sizes.update(found)
+    return [
+        _leading(block, [expr.evaluate(size, sizes) for size in spec.shape])
+        for block, (_, spec) in zip(blocks, ports, strict=True)
+    ]
 
 
 def _leading(block: NDArray[Any], shape: Sequence[int]) -> NDArray[Any]:

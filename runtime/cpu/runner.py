@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -42,7 +43,7 @@ def initialized(program: Program, threads: int) -> Program:
 _Shapes = tuple[tuple[int, ...] | None, ...]
 
 
-class _Workspace:
+class Workspace:
     """Scratch memory for one call at a time, and the plans that point into it."""
 
     def __init__(self, nbytes: int) -> None:
@@ -53,12 +54,12 @@ class _Workspace:
         self.plans: dict[_Shapes, Plan] = {}
 
 
-def _ample_workspace(nbytes: int) -> _Workspace:
+def _ample_workspace(nbytes: int) -> Workspace:
     """Sizes often grow a little with every call. Pages that stay untouched cost nothing."""
     try:
-        return _Workspace(nbytes * 3 // 2)
+        return Workspace(nbytes * 3 // 2)
     except OutOfMemory:
-        return _Workspace(nbytes)
+        return Workspace(nbytes)
 
 
 class Runner:
@@ -82,9 +83,9 @@ class Runner:
         self._messages = program.messages
         self._weights = entry.weights, program.main.weights
         self._static_table = _address_table(self._weights)
-        self._output_specs = outputs or [spec for _, spec in self.signature.outputs]
-        self._recyclers = [Recycler() for _ in self._output_specs]
-        self._workspaces: dict[int, _Workspace] = {}
+        self.output_specs = outputs or [spec for _, spec in self.signature.outputs]
+        self._recyclers = [Recycler() for _ in self.output_specs]
+        self._workspaces: dict[int, Workspace] = {}
         self._launch = launcher()
         self._pool = pool() if self.threads > 1 else None
         self._has_shared_work = False
@@ -151,13 +152,37 @@ class Runner:
         if workspace and (plan := workspace.plans.get(shapes)) and plan.sizes == sizes:
             return plan
         arena, private = self._layout(sizes)
-        nbytes = arena + private * self.threads
-        if workspace is None or workspace.nbytes < nbytes:
-            workspace = _Workspace(nbytes) if workspace is None else _ample_workspace(nbytes)
-            self._workspaces[caller] = workspace
+        workspace = self.workspace(caller, arena + private * self.threads)
         if len(workspace.plans) >= _PLANS_KEPT:
             workspace.plans.clear()
-        size_table = np.array([sizes.get(name, 0) for name in self._symbols], np.int64)
+        table = array("q", [sizes.get(name, 0) for name in self._symbols])
+        inputs = [
+            Slot(name, spec.dtype.numpy, _evaluate(spec.shape, sizes), place)
+            for place, (name, spec) in enumerate(self.signature.inputs)
+        ]
+        outputs = self.output_slots(sizes, range(len(self.output_specs)))
+        plan = self.new_plan(workspace, arena, private, sizes, table, [inputs, outputs])
+        workspace.plans[shapes] = plan
+        return plan
+
+    def workspace(self, caller: int, nbytes: int) -> Workspace:
+        workspace = self._workspaces.get(caller)
+        if workspace is None or workspace.nbytes < nbytes:
+            workspace = Workspace(nbytes) if workspace is None else _ample_workspace(nbytes)
+            self._workspaces[caller] = workspace
+        return workspace
+
+    def new_plan(
+        self,
+        workspace: Workspace,
+        arena: int,
+        private: int,
+        sizes: Mapping[str, int],
+        size_table: array[int],
+        slots: Sequence[Sequence[Slot]],
+        state: array[int] | None = None,
+    ) -> Plan:
+        """`slots` are the inputs' and the outputs'. The plan becomes the latest."""
         frame: dict[int, int] = {
             Frame.ERROR: 0,
             Frame.ARENA: workspace.scratch,
@@ -166,35 +191,35 @@ class Runner:
             Frame.STATICS: address(self._static_table),
             Frame.BARRIER: self._pool.barrier if self._pool else 0,
             Frame.CLAIM: self._pool.claim if self._pool else 0,
-            Frame.SIZES: address(size_table),
+            Frame.SIZES: size_table.buffer_info()[0],
         }
         is_shared = any(expr.evaluate(each, sizes) >= 0 for each in self._entry.thread_slacks)
         if self._pool and is_shared and not self._has_shared_work:
             self._pool.prepare()
             self._has_shared_work = True
-        plan = workspace.plans[shapes] = Plan(
+        plan = self._latest = Plan(
             sizes=sizes,
             entry=self._library[self._entry.symbol],
             pool=self._pool.run if self._pool and is_shared else 0,
             threads=self.threads if is_shared else 1,
             lock=workspace.lock,
             frame=[frame.get(word, 0) for word in range(Frame.BUFFERS)],
-            inputs=[
-                Slot(name, spec.dtype.numpy, _evaluate(spec.shape, sizes))
-                for name, spec in self.signature.inputs
-            ],
-            outputs=self._output_slots(sizes),
+            inputs=slots[0],
+            outputs=slots[1],
             owners=(workspace.block, size_table),
+            state=state,
         )
         return plan
 
-    def _output_slots(self, sizes: Mapping[str, int]) -> list[Slot]:
+    def output_slots(self, sizes: Mapping[str, int], numbers: Iterable[int]) -> list[Slot]:
         slots: list[Slot] = []
-        for spec, recycler in zip(self._output_specs, self._recyclers, strict=True):
+        for number in numbers:
+            spec, recycler = self.output_specs[number], self._recyclers[number]
             shape, dtype = _evaluate(spec.shape, sizes), spec.dtype.numpy
             nbytes = math.prod(shape) * dtype.itemsize
             maker = partial(recycler.new_array, shape, dtype, nbytes)
-            slots.append(Slot(maker if nbytes >= RECYCLED_BYTES else None, dtype, shape))
+            place = len(self._names) + number
+            slots.append(Slot(maker if nbytes >= RECYCLED_BYTES else None, dtype, shape, place))
         return slots
 
     def _layout(self, sizes: Mapping[str, int]) -> tuple[int, int]:

@@ -30,10 +30,12 @@ class Slot(NamedTuple):
     """An input's name. For an output, a function that makes it, or `None` to let numpy do so."""
     dtype: np.dtype[Any]
     shape: Sequence[int]
+    place: int
+    """Among the frame's buffers."""
 
 
 class Plan(bytes):
-    """All about a call with fixed sizes, as the table that `launch` reads. It never changes."""
+    """All about a call with fixed sizes, as the table that `launch` reads."""
 
     sizes: Mapping[str, int]
     _owners: object
@@ -50,17 +52,21 @@ class Plan(bytes):
         inputs: Sequence[Slot],
         outputs: Sequence[Slot],
         owners: object,
+        state: array[int] | None = None,
     ) -> Self:
         """`lock` is the address of a word that is 1 while the frame's scratch memory is in use,
-        and `owners` holds whatever an address here points into."""
+        and `owners` holds whatever an address here points into. `state` has a word for each of the
+        frame's buffers, and gives the addresses of those that have no slot."""
         slots = [*inputs, *outputs]
         shapes = [array("q", slot.shape) for slot in slots]
-        words = [entry, pool, threads, lock, len(inputs), len(outputs), *frame]
+        words = [entry, pool, threads, lock, len(inputs), len(outputs)]
+        words += [len(slots), 0] if state is None else state.buffer_info()[::-1]
+        words += frame
         for slot, shape in zip(slots, shapes, strict=True):
-            words += [id(slot.key), id(slot.dtype), len(shape), shape.buffer_info()[0]]
+            words += [id(slot.key), id(slot.dtype), len(shape), shape.buffer_info()[0], slot.place]
         plan = super().__new__(cls, array("Q", words))
         plan.sizes = sizes
-        plan._owners = owners, slots, shapes
+        plan._owners = owners, slots, shapes, state
         return plan
 
 

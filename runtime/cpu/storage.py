@@ -39,7 +39,7 @@ def address(array: NDArray[Any]) -> int:
 
 def new_block(nbytes: int) -> Block:
     """Aligned, and zero without being touched."""
-    with _allocating(nbytes):
+    with allocating(nbytes):
         whole = np.zeros(nbytes + ALIGNMENT, np.uint8)
     return _aligned(whole, ALIGNMENT, nbytes)
 
@@ -53,7 +53,7 @@ def lasting_block(nbytes: int) -> Block:
     padded = nbytes + mmap.PAGESIZE
     if nbytes < HUGE_FROM or not hasattr(mmap, "MADV_HUGEPAGE"):
         return new_block(padded)[:nbytes]
-    with _allocating(nbytes):
+    with allocating(nbytes):
         pages = mmap.mmap(-1, round_up(padded, HUGE_PAGE) + HUGE_PAGE, mmap.MAP_PRIVATE)
     with suppress(OSError):  # A kernel may be built without them.
         pages.madvise(mmap.MADV_HUGEPAGE)
@@ -61,7 +61,7 @@ def lasting_block(nbytes: int) -> Block:
 
 
 @contextmanager
-def _allocating(nbytes: int) -> Iterator[None]:
+def allocating(nbytes: int) -> Iterator[None]:
     try:
         yield
     except (MemoryError, OSError, OverflowError, ValueError):

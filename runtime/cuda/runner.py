@@ -15,6 +15,7 @@ from ...dialects.core.sizes.capacity import room_for
 from ..capacities import Capacities
 from .arrays import Borrowed, DeviceArray, as_input
 from .device import ALIGNMENT, Allocation, Device
+from .launching import Frame
 from .plan import LaunchPlan
 from .routine import LoadedRoutine
 from .workspace import Layout
@@ -32,7 +33,7 @@ class Runner:
     def __init__(self, plan: LaunchPlan, device: Device) -> None:
         self.plan = plan
         self.device = device
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
         globals_ = {name: device.allocate(size) for name, size in plan.global_bytes.items()}
         load = partial(LoadedRoutine, device, device.load(plan.ptx), plan, globals_)
         if plan.init:
@@ -52,19 +53,43 @@ class Runner:
         return layout.arena_bytes + layout.scratch_bytes
 
     def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
-        with self._lock:
+        with self.lock:
             return [array.numpy() for array in self._call(inputs, self._reused_output)]
 
     def run_on_device(self, inputs: Mapping[str, Any]) -> list[DeviceArray]:
-        with self._lock:
+        with self.lock:
             return self._call(inputs, lambda _, nbytes: self.device.allocate(nbytes))
 
     def time(self, inputs: Mapping[str, Any]) -> float:
         """The seconds from the first launch to the end of the last, without any transfer."""
         seconds: list[float] = []
-        with self._lock:
+        with self.lock:
             self._call(inputs, self._reused_output, lambda w: seconds.append(self.device.timed(w)))
         return seconds[-1]
+
+    def step(
+        self,
+        state: Mapping[int, Allocation],
+        arrays: Sequence[Borrowed | NDArray[Any]],
+        sizes: dict[str, int],
+    ) -> list[NDArray[Any]]:
+        """A session's call. `state` has some of the inputs and outputs, by their places."""
+        signature, first = self.plan.signature, len(self.plan.signature.inputs)
+        given = [place for place in range(first) if place not in state]
+        made = [n for n in range(len(signature.outputs)) if first + n not in state]
+        with self.lock:
+            self._latest = sizes
+            ports = {place: block.address for place, block in state.items()}
+            ports |= {n: self._input(n, array) for n, array in zip(given, arrays, strict=True)}
+            blocks = {
+                n: self._reused_output(n, expr.evaluate(self._output_bytes[n], sizes)) for n in made
+            }
+            ports |= {first + n: block.address for n, block in blocks.items()}
+            frame = self._main.frame([ports[place] for place in range(len(ports))], sizes)
+            self._main.start(frame)
+            self._main.finish()
+            sizes.update(frame.sizes)
+            return [self._output(n, block, frame).numpy() for n, block in blocks.items()]
 
     def _call(
         self, inputs: Mapping[str, Any], place: Place, around: Around = lambda work: work()
@@ -83,10 +108,11 @@ class Runner:
         frame = self._main.frame([*inputs, *(block.address for block in blocks)], sizes)
         around(partial(self._main.start, frame))
         self._main.finish()
-        return [
-            DeviceArray(self.device, block, tuple(map(frame.value, spec.shape)), spec.dtype.numpy)
-            for block, (_, spec) in zip(blocks, self.plan.signature.outputs, strict=True)
-        ]
+        return [self._output(number, block, frame) for number, block in enumerate(blocks)]
+
+    def _output(self, number: int, block: Allocation, frame: Frame) -> DeviceArray:
+        shape, dtype = self.plan.signature.outputs[number].spec
+        return DeviceArray(self.device, block, tuple(map(frame.value, shape)), dtype.numpy)
 
     def _reused_output(self, number: int, nbytes: int) -> Allocation:
         return self._main.workspace.memory(("output", number), nbytes)

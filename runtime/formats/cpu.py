@@ -15,23 +15,30 @@ from ..cpu.storage import lasting_block
 from .container import FileReader, write_file
 from .header import (
     DATA_SIZES,
+    STATE,
     check_features,
+    features,
     read_signature,
     read_sizes,
     signature_data,
     sizes_data,
 )
 
-_FEATURES = ("cpu", DATA_SIZES)
+_FEATURES = ("cpu", DATA_SIZES, STATE)
 
 
 def write_program(file: IO[bytes], program: Program, notes: Mapping[str, Any] = {}) -> None:
     """`notes` are further keys of the header, which loading ignores."""
-    arch, cpu, features = program.processor
+    arch, cpu, extensions = program.processor
     entries = {"main": program.main} | ({"init": program.init} if program.init else {})
     header = {
-        "requires": _FEATURES if program.signature.data_sizes else _FEATURES[:1],
-        "target": {"arch": arch, "cpu": cpu, "features": sorted(features), "system": sys.platform},
+        "requires": ["cpu", *features(program.signature)],
+        "target": {
+            "arch": arch,
+            "cpu": cpu,
+            "features": sorted(extensions),
+            "system": sys.platform,
+        },
         **signature_data(program.signature),
         "symbols": program.symbols,
         "messages": program.messages,

@@ -12,7 +12,9 @@ from ..cuda.plan import PARTS, LaunchPlan
 from .container import FileReader, write_file
 from .header import (
     DATA_SIZES,
+    STATE,
     check_features,
+    features,
     read_signature,
     read_sizes,
     signature_data,
@@ -25,7 +27,7 @@ FEATURE = "ptx"
 def write_plan(file: IO[bytes], plan: LaunchPlan, notes: Mapping[str, Any] = {}) -> None:
     """`notes` are further keys of the header, which loading ignores."""
     header = {
-        "requires": [FEATURE, *[DATA_SIZES] * bool(plan.signature.data_sizes)],
+        "requires": [FEATURE, *features(plan.signature)],
         **signature_data(plan.signature),
         "main": _data(plan.main),
         "init": _data(plan.init),
@@ -41,7 +43,7 @@ def write_plan(file: IO[bytes], plan: LaunchPlan, notes: Mapping[str, Any] = {})
 
 def read_plan(reader: FileReader) -> LaunchPlan:
     header = reader.header
-    check_features(header, [FEATURE, DATA_SIZES])
+    check_features(header, [FEATURE, DATA_SIZES, STATE])
     return LaunchPlan(
         reader.read("code").tobytes().decode(),
         read_signature(header),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,11 +10,18 @@ from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Atom, Size
 from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.spec import Port, Spec
+from ...dialects.core.types.state import Kind, State
 from ...errors import BrazeError
 from ..signature import Signature
 
 DATA_SIZES = "data-sizes"
 """The feature of a model whose caller gives it capacities, and room for the sizes that it finds."""
+STATE = "state"
+"""The feature of a model that runs in sessions."""
+
+
+def features(signature: Signature) -> list[str]:
+    return [DATA_SIZES] * bool(signature.data_sizes) + [STATE] * bool(signature.state)
 
 
 def check_features(header: Mapping[str, Any], known: Iterable[str]) -> None:
@@ -29,6 +37,7 @@ def signature_data(signature: Signature) -> dict[str, Any]:
         "constraints": sizes_data(signature.constraints),
         "data_sizes": list(signature.data_sizes),
         "reasons": [signature.reasons.get(slack, "") for slack in signature.constraints],
+        "state": [_state_data(state) for state in signature.state],
     }
 
 
@@ -37,7 +46,8 @@ def read_signature(header: Mapping[str, Any]) -> Signature:
     constraints = read_sizes(header["constraints"])
     texts = zip(constraints, header.get("reasons", ()), strict=False)
     reasons = {slack: text for slack, text in texts if text}
-    return Signature(inputs, outputs, constraints, header.get("data_sizes", ()), reasons)
+    state = [_state(data) for data in header.get("state", ())]
+    return Signature(inputs, outputs, constraints, header.get("data_sizes", ()), reasons, state)
 
 
 def sizes_data(sizes: Iterable[Size]) -> list[Any]:
@@ -95,3 +105,20 @@ def _port_data(port: Port) -> dict[str, Any]:
 
 def _port(data: Mapping[str, Any]) -> Port:
     return Port(data["name"], Spec(read_sizes(data["shape"]), DType(data["type"])))
+
+
+def _state_data(state: State) -> dict[str, Any]:
+    return _port_data(Port(state.name, state.before)) | {
+        "kind": state.kind.value,
+        "input": state.input,
+        "output": state.output,
+        "after": sizes_data(state.after),
+        "axis": state.axis,
+        "initial": b64encode(state.initial).decode(),
+    }
+
+
+def _state(data: Mapping[str, Any]) -> State:
+    (name, before), after = _port(data), read_sizes(data["after"])
+    places, initial = (data["input"], data["output"]), b64decode(data["initial"])
+    return State(name, Kind(data["kind"]), *places, before, after, data["axis"], initial)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,7 @@ _COMPILING_FLAGS = (
     "--tuning",
     "--precision",
     "--weights",
+    "--state",
 )
 _TARGETS_HELP = (
     "cpu, a processor such as x86-64-v3 or aarch64, cuda, cuda-sim or reference;"
@@ -49,6 +51,12 @@ def add_model_flags(parser: ArgumentParser) -> None:
     add("--max-depth", type=int, metavar="N", help="the most operations in a group (256)")
     add("--precision", choices=PRECISIONS, default="f32", help="what contractions may round to")
     add("--weights", choices=WEIGHT_TYPES, help="store the weights in this type")
+    add(
+        "--state",
+        action="append",
+        metavar="INPUT=OUTPUT",
+        help="an input that this output feeds in the next call; a * in both matches the same text",
+    )
     add("--pass-pipeline", metavar="TEXT", help="the passes to run instead of the default ones")
     add_edit_flags(parser)
     add("--tuning", metavar="LOG.json", help="use the schedules that braze tune has found")
@@ -119,6 +127,7 @@ def _options(settings: Namespace, shapes: Shapes) -> dict[str, Any]:
         "tuning": settings.tuning,
         "precision": settings.precision,
         "weights": settings.weights,
+        "state": _state(settings.state or ()),
         "pipeline": None,
     }
     if settings.pass_pipeline is not None:
@@ -130,6 +139,17 @@ def _options(settings: Namespace, shapes: Shapes) -> dict[str, Any]:
     passes = Request.checked(settings.model, **dict[str, Any](options, tuning=None)).passes()
     defaults = {"fuse": True, "max_depth": None, "precision": "f32", "weights": None}
     return options | defaults | {"pipeline": edited(passes, settings.edits)}
+
+
+def _state(pairs: Sequence[str]) -> dict[str, str]:
+    state: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, output = pair.partition("=")
+        if not equals:
+            raise BrazeError(f"--state takes INPUT=OUTPUT, not {pair!r}")
+        if state.setdefault(name, output) != output:
+            raise BrazeError(f"state: the input {name!r} is in two pairs")
+    return state
 
 
 def _is_saved(settings: Namespace) -> bool:

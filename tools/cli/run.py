@@ -29,7 +29,7 @@ def execute(settings: Namespace) -> None:
         spare_source(settings.model, settings.output)
     inputs, shapes = given_inputs(settings)
     model = open_model(settings, shapes)
-    outputs = _by_name(model.outputs, model.run(inputs))
+    outputs = _by_name(model.outputs, (model.session() if model.state else model).run(inputs))
     if settings.output is None:
         print_summary(outputs)
     else:

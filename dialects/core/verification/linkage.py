@@ -10,11 +10,11 @@ from xdsl.ir import Operation, SSAValue
 
 from ... import graph, loop
 from ...loop.views import whole_of
-from .. import program
+from .. import program, state
 from ..attributes import Sizes
 from ..operation import Call, Definition, require
 from ..sizes import expr
-from ..sizes.open_sizes import mentioned_sizes
+from ..sizes.open_sizes import data_sizes, mentioned_sizes
 from ..types.spec import Spec
 from ..types.values import is_buffer, is_tensor, spec_of
 from .placement import blame
@@ -114,6 +114,10 @@ def _check_signature(function: FuncOp, is_lowered: bool) -> tuple[SSAValue, ...]
     for name, count in Counter(port.name for port in inputs).items():
         require(count == 1, f"two inputs are called {name}")
     program.donations(function)  # which refuses what does not fit
+    extents = [size for each in state.states(function) for size in each.before.shape + each.after]
+    known = expr.symbols(*(size for port in inputs for size in port.spec.shape))
+    if unknown := extents and expr.symbols(*extents) - known - {*data_sizes(function)}:
+        require(False, f"state: no input's shape gives the size {expr.symbol(min(unknown))}")
     return block.args[: len(inputs)]
 
 

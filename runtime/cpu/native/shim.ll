@@ -9,10 +9,11 @@
 %Object = type { [$BYTES_BEFORE_TYPE x i8], ptr } ; A PyObject, which ends with its type.
 ; A numpy array: the object, data, rank, shape, strides, base, dtype and flags.
 %Array = type { %Object, ptr, i32, ptr, ptr, ptr, ptr, i32 }
-; An input or an output: its key, dtype, rank and shape.
-%Slot = type { ptr, ptr, i64, ptr }
+; An input or an output: its key, dtype, rank and shape, and its place among the frame's buffers.
+%Slot = type { ptr, ptr, i64, ptr, i64 }
 ; The entry point, the pool's run or null, threads, lock, the counts of inputs and of outputs.
-%Header = type { ptr, ptr, i64, ptr, i64, i64 }
+; Then the count of the frame's buffers, and null or a table of them, which has a session's state.
+%Header = type { ptr, ptr, i64, ptr, i64, i64, i64, ptr }
 ; The header, the first words of the frame, and a slot for each input and then each output.
 %Plan = type { %Header, [$FRAME_BUFFERS x i64], [0 x %Slot] }
 
@@ -31,10 +32,19 @@ start:
   %output_count = extractvalue %Header %header, 5
   %slots = getelementptr %Plan, ptr %plan, i64 0, i32 2
   %count = add i64 %input_count, %output_count
-  %frame_words = add i64 %count, $FRAME_BUFFERS
+  %buffer_count = extractvalue %Header %header, 6
+  %frame_words = add i64 %buffer_count, $FRAME_BUFFERS
   %frame = alloca i64, i64 %frame_words
   %arrays = alloca ptr, i64 %count
   %buffers = getelementptr ptr, ptr %frame, i64 $FRAME_BUFFERS
+  %state = extractvalue %Header %header, 7
+  %is_stateless = icmp eq ptr %state, null
+  br i1 %is_stateless, label %inspect, label %place_state
+place_state:
+  %buffer_bytes = mul i64 %buffer_count, 8
+  call ptr @memcpy(ptr %buffers, ptr %state, i64 %buffer_bytes)
+  br label %inspect
+inspect:
   %type_field = getelementptr %Object, ptr %inputs, i64 0, i32 1
   %type = load ptr, ptr %type_field
   %is_dict = icmp eq ptr %type, @dict
@@ -70,7 +80,9 @@ hold:
   store ptr %array, ptr %array_place
   %data_field = getelementptr %Array, ptr %array, i64 0, i32 1
   %data = load ptr, ptr %data_field
-  %buffer = getelementptr ptr, ptr %buffers, i64 %held
+  %number_field = getelementptr %Slot, ptr %slot, i64 0, i32 4
+  %buffer_number = load i64, ptr %number_field
+  %buffer = getelementptr ptr, ptr %buffers, i64 %buffer_number
   store ptr %data, ptr %buffer
   %more_held = add i64 %held, 1
   br label %collecting
@@ -236,6 +248,7 @@ done:
 @dict = external global i8
 @ndarray = external global i8
 declare i32 @memcmp(ptr, ptr, i64)
+declare ptr @memcpy(ptr, ptr, i64)
 declare void @Py_IncRef(ptr)
 declare void @Py_DecRef(ptr)
 declare ptr @PyBytes_AsString(ptr)

@@ -1,0 +1,107 @@
+"""One run of calls to a model with state."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+from numpy.typing import NDArray
+
+from ..errors import BrazeError
+from ..runtime.state.carrier import Carrier, Held
+from .arguments import named_inputs
+
+T = TypeVar("T")
+
+
+class Session:
+    """A model and its state, as `model.session()` makes it. Threads that share one take turns.
+
+    Whatever fails or is interrupted leaves the state as it was.
+    """
+
+    def __init__(self, carrier: Carrier, held: Held) -> None:
+        self._carrier, self._held = carrier, held
+        self._names = tuple(port.name for port in carrier.layout.signature.inputs)
+        self._lock = threading.RLock()
+        self._user: int | None = None
+        """The thread that is in the session. A signal handler may come back to it."""
+        _sessions.add(self)
+
+    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
+        """The outputs that are not state, in the graph's order."""
+        return self._change(self._call, inputs)
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        """Inputs by position or by name. The one output, or a tuple of several."""
+        outputs = self.run(named_inputs(self._names, positional, named))
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def reset(self) -> None:
+        """Go back to the state of a new session."""
+        self._change(lambda _: (None, self._carrier.start))
+
+    def copy(self) -> Session:
+        """Another session, which goes on from this state by itself."""
+        carrier = self._carrier
+        return Session(carrier, self._change(lambda held: (carrier.copy(held), held)))
+
+    def get_state(self) -> dict[str, NDArray[Any]]:
+        """A copy of each state, by its input's name."""
+        return self._change(lambda held: (self._carrier.read(held), held))
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """Replace some or all of the states with copies of these arrays."""
+        self._change(lambda held: (None, self._carrier.written(held, state)))
+
+    def __copy__(self) -> Session:
+        return self.copy()
+
+    def __deepcopy__(self, _: object) -> Session:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise BrazeError("a session cannot be pickled: pickle its model and its get_state()")
+
+    def _call(self, held: Held, inputs: Mapping[str, Any]) -> tuple[list[NDArray[Any]], Held]:
+        if self._carrier.spoils_spares:
+            self._held = Held(*held[:3])
+        return self._carrier.call(held, inputs)
+
+    def _change(self, work: Callable[..., tuple[T, Held]], *arguments: Any) -> T:
+        """One assignment changes the state. An interrupt that comes just after it undoes it."""
+        before = after = None
+        try:
+            with self._lock:
+                if self._user is not None:
+                    raise BrazeError("the session is in the middle of another call")
+                try:
+                    self._user, before = threading.get_ident(), self._held
+                    result, after = work(before, *arguments)
+                    self._held = after
+                finally:
+                    self._user = None
+            return result
+        except BaseException:
+            if before is not None and after is not None:
+                with self._lock:
+                    if self._held is after:
+                        self._held = Held(*before[:3])
+            raise
+
+    def _leave_other_threads(self) -> None:
+        """They are gone after a fork. A call that one was making has not changed the state."""
+        if self._user != threading.get_ident():
+            self._lock, self._user = threading.RLock(), None
+
+
+def _after_fork() -> None:
+    for session in _sessions:
+        session._leave_other_threads()
+
+
+_sessions: WeakSet[Session] = WeakSet()
+os.register_at_fork(after_in_child=_after_fork)
