@@ -13,4 +13,5 @@ from ..runtime.signature import Signature
 def signature_of(main: FuncOp) -> Signature:
     inputs, outputs = program.signature(main)
     constraints, reasons = program.constraints(main), program.reasons(main)
-    return Signature(inputs, outputs, constraints, data_sizes(main), reasons, states(main))
+    state, donations = states(main), program.donations(main)
+    return Signature(inputs, outputs, constraints, data_sizes(main), reasons, state, donations)

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects import graph, te
 from ..dialects.core import program
+from .rewriting.in_place import in_place
 from .rewriting.kernels import needs_kernel
 
 DEFAULT_MAX_DEPTH = 256
@@ -49,6 +50,7 @@ TE = (
     "align-axes",  # stages that can share a loop give its axis one name
     "split-kernels",  # stages that cannot share one loop nest part ways
     "split-reductions",  # a long sum with few results is cut into parts for the threads
+    "bufferize",  # updates write over their operand where it dies
     "join-ragged-rows",  # on a GPU, short rows are laid end to end
     "schedule",  # loops, register tiles and threads, for the target
     "hoist-packing",  # weights are laid out for their tiles, once, in @init
@@ -88,7 +90,8 @@ def milestones(module: ModuleOp) -> list[str]:
         "outline-kernels": not groups
         and not any(isinstance(op, graph.StopFusionOp) for op in body),
         "lower-to-te": not graph_kernels,
-        "schedule": all(op.is_scheduled for op in kernels if isinstance(op, te.KernelOp)),
+        "schedule": all(op.is_scheduled for op in kernels if isinstance(op, te.KernelOp))
+        and all(in_place(op) for op in body if isinstance(op, graph.UpdateSliceOp)),
         "lower-to-loop": is_lowered,
     }
     return list(takewhile(evidence.get, evidence))

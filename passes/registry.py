@@ -36,6 +36,7 @@ _BUILT_IN = {
     "align-axes": "te.align_axes.AlignAxes",
     "split-kernels": "te.split_kernels.SplitKernels",
     "split-reductions": "te.split_reductions.SplitReductions",
+    "bufferize": "lowering.bufferize.Bufferize",
     "join-ragged-rows": "schedule.join_ragged_rows.JoinRaggedRows",
     "apply-tuning": "schedule.search.ApplyTuning",
     "schedule": "schedule.default.DefaultSchedule",

@@ -46,6 +46,8 @@ class Signature:
     """A user's own words for some of the constraints."""
     state: Sequence[State] = ()
     """The inputs and outputs that a session keeps."""
+    donations: Mapping[int, int] = field(default_factory=dict, hash=False)
+    """For each output that may share its memory with an input, the number of that input."""
 
     def __post_init__(self) -> None:
         counts = Counter(port.name for port in self.inputs)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects import loop
+from ...dialects.core import program
 from ...dialects.core.locations import error_at
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.capacity import capacity_name
@@ -22,6 +25,8 @@ from .polling import BUDGET, FRAME, LEFT
 # A loop that reads garbage after an error might never end. The threads look for an error after
 # this many steps, and no more often, because agreeing on it takes two barriers.
 _STEPS_BETWEEN_CHECKS = 64
+
+_NOT_VOLATILE = constant(Type("i1"), 0)
 
 
 class EntryEmitter(CpuEmitter):
@@ -48,6 +53,7 @@ class EntryEmitter(CpuEmitter):
         self._data_sizes = {name: self.code.emit(PTR, "alloca i64") for name in data_sizes(op)}
         for name in self._data_sizes:
             self._set_size(name, constant(I64, 0))
+        self._bring_donated(op)
         self.emit_block(block)
         self.code.define(symbol, CONTEXT, "void", "void")
 
@@ -111,6 +117,22 @@ class EntryEmitter(CpuEmitter):
                 code.do("ret void")
             case _:
                 super().emit_other(op)
+
+    def _bring_donated(self, op: FuncOp) -> None:
+        """Copy each donated input to its output's buffer, unless the caller passed one for both."""
+        code, arguments = self.code, op.body.block.args
+
+        def copy(source: Value, target: Value, nbytes: Size) -> None:
+            operands = [target, source, self.indices().scalar(nbytes), _NOT_VOLATILE]
+            is_first = code.compare("icmp eq", THREAD, 0)
+            code.choose(is_first, lambda: code.call("llvm.memcpy.p0.p0.i64", operands))
+            self._barrier()
+
+        outputs = arguments[len(program.signature(op)[0]) :]
+        for result, given in program.donations(op).items():
+            source, target = self.buffers[arguments[given]], self.buffers[outputs[result]]
+            bring = partial(copy, source, target, spec_of(outputs[result]).nbytes)
+            code.choose(code.compare("icmp ne", source, target), bring)
 
     def _thread_slacks(self) -> list[Size]:
         """See `Entry.thread_slacks`. A size from the data is unknown at the call: assume large."""

@@ -33,7 +33,7 @@ from . import tiles
 from .block import private_memory, thread_block
 from .decisions import resized_step, size_step, while_step
 from .frame import Body, Frame, Step, index_function
-from .memory import Buffer, Memory
+from .memory import Buffer, Memory, WatchedBuffer
 
 
 def evaluate_buffers(
@@ -58,6 +58,8 @@ def _evaluate(module: ModuleOp, inputs: Sequence[Array], sizes: dict[str, int]) 
     interpreter.freeze_globals()
     rooms = [room_for(spec, names) for _, spec in ports]
     buffers = [Buffer.alone(expr.evaluate(room.size, sizes), room.dtype) for room in rooms]
+    for result, given in program.donations(main).items():
+        buffers[result].write(np.arange(inputs[given].size), inputs[given].reshape(-1))
     interpreter.routine(main.body.block)([*map(Buffer, inputs), *buffers])
     outputs: list[Array] = []
     for (name, spec), buffer in zip(ports, buffers, strict=True):
@@ -212,9 +214,13 @@ class _Interpreter:
 
         def step(frame: Frame) -> None:
             arguments = [frame[operand] for operand in operands]
-            for position in (position for position, flag in enumerate(written) if flag):
-                _require_apart(position, arguments[: len(written)])
+            interleaved = _interleaved(arguments[: len(written)], written)
+            for position in {position for pair in interleaved for position in pair}:
+                arguments[position] = WatchedBuffer(arguments[position])
             frame.update(zip(op.results, routine(arguments), strict=True))
+            for one, other in interleaved:
+                if arguments[one].touched & arguments[other].touched:
+                    raise _overlap(one, other)
 
         return step
 
@@ -259,7 +265,17 @@ def _require(condition: object, message: str) -> None:
         raise BrazeError(message)
 
 
-def _require_apart(written: int, buffers: Sequence[Buffer]) -> None:
-    for other, buffer in enumerate(buffers):
-        if other != written and np.may_share_memory(buffers[written].elements, buffer.elements):
-            raise BrazeError(f"argument {written} is written, and overlaps argument {other}")
+def _interleaved(buffers: Sequence[Buffer], written: Sequence[bool]) -> list[tuple[int, int]]:
+    """The pairs of written parts of one buffer whose ranges overlap, as columns of a matrix do."""
+    pairs: list[tuple[int, int]] = []
+    for one in [position for position, flag in enumerate(written) if flag]:
+        for other, buffer in enumerate(buffers):
+            if other != one and np.may_share_memory(buffers[one].elements, buffer.elements):
+                if not written[other] or buffer.identity != buffers[one].identity:
+                    raise _overlap(one, other)
+                pairs.append((one, other))
+    return pairs
+
+
+def _overlap(written: int, other: int) -> BrazeError:
+    return BrazeError(f"argument {written} is written, and overlaps argument {other}")

@@ -85,3 +85,17 @@ class Buffer:
         if np.count_nonzero(outside := offsets.view(np.uint64) >= self.elements.size):
             size = self.elements.size
             raise BrazeError(f"element {offsets[outside][0]} is outside a buffer of {size}")
+
+
+class WatchedBuffer(Buffer):
+    """Another buffer's elements, with a note of the addresses that are written through this one."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        super().__init__(buffer.elements, buffer.writers)
+        self.identity = buffer.identity
+        self.touched: set[int] = set()
+
+    def write(self, offsets: Array, values: Array) -> None:
+        super().write(offsets, values)
+        addresses = self.elements.ctypes.data + offsets * self.elements.itemsize
+        self.touched.update(addresses.reshape(-1).tolist())

@@ -119,8 +119,9 @@ def donations(function: FuncOp) -> dict[int, int]:
     """For each output that shares its memory with an input, the number of that input.
 
     It is written `donates = {output = "input"}`, and the two have one type. The meaning of the
-    function stays pure. But compiled code never looks at the input's buffer: it expects the input's
-    elements in the output's buffer, and updates them there. So pass one buffer for both.
+    function stays pure. At the loop level it uses only the output's buffer, which starts with the
+    input's elements. A caller who gives one address for both saves that copy. With two, the CPU's
+    entry point makes the copy itself, and on a GPU `Runner` makes it before the first launch.
     """
     if (pairs := function.attributes.get("donates")) is None:
         return {}

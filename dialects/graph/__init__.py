@@ -13,7 +13,7 @@ from .contractions import MatMulOp, ScaledMatMulOp
 from .control import ControlFlow, ScanOp, scan
 from .elementwise import ELEMENTWISE_OPS, BitcastOp, CastOp, ElementwiseOp
 from .gathers import GatherElementsOp, GatherOp
-from .movement import BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, SplitOp, TransposeOp
+from .movement import BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, SplitOp, TransposeOp, ViewOp
 from .quantization import DequantizeOp, QuantizeOp
 from .recurrent import GruOp, LstmOp, RnnOp
 from .reductions import ReduceOp
@@ -83,6 +83,7 @@ __all__ = [
     "Tensor",
     "TransposeOp",
     "UpdateSliceOp",
+    "ViewOp",
     "WhileOp",
     "YieldOp",
     "scan",
@@ -92,7 +93,7 @@ Graph = Dialect(
     "graph",
     [
         *(ConstantOp, SizesOp, IotaOp, CastOp, BitcastOp, *ELEMENTWISE_OPS.values()),
-        *(ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SplitOp, ConcatOp, PadOp),
+        *(ReshapeOp, TransposeOp, BroadcastOp, SliceOp, ViewOp, SplitOp, ConcatOp, PadOp),
         *(GatherOp, GatherElementsOp, ReduceOp, MatMulOp, ScaledMatMulOp, ConvOp, PoolOp),
         *(CumulativeOp, ScatterOp, UpdateSliceOp, SortOp),
         *(SoftmaxOp, LogSoftmaxOp, LayerNormOp, GeluOp, ArgMaxOp, ArgMinOp, AttentionOp),

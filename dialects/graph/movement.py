@@ -16,7 +16,8 @@ from xdsl.irdl import (
     var_result_def,
 )
 
-from ..core.attributes import Int, Ints, Sizes
+from ...errors import BrazeError
+from ..core.attributes import Int, Ints, SizeAttr, Sizes
 from ..core.operation import require
 from ..core.sizes import expr
 from ..core.sizes.bounds import flatten, unflatten
@@ -154,6 +155,58 @@ def slice_slacks(extents: Shape, starts: Shape, steps: Sequence[int], shape: Sha
         first, last = (start, start + (count - 1) * step)[:: 1 if step > 0 else -1]
         slacks += [first, extent - 1 - last]
     return slacks
+
+
+@irdl_op_definition
+class ViewOp(ShapedOp, Primitive):
+    """Element `i` is number `offset + sum(i * strides)` of the operand's, in row-major order.
+
+    Outside a kernel, one without gaps costs nothing. `--outline-kernels` makes these of slices, so
+    that kernels which differ only in where they read are the same kernel.
+
+    %row = graph.view %x, offset = 16, strides = [1] : tensor<8xf32>
+    """
+
+    name = "graph.view"
+    input = operand_def()
+    offset = prop_def(SizeAttr)
+    strides = prop_def(Sizes)
+    result = result_def()
+
+    @property
+    def is_dense(self) -> bool:
+        return self.strides.data == tuple(expr.strides(self.spec.shape))
+
+    @classmethod
+    def infer(cls, x: Spec, offset: Size, strides: Shape, shape: Shape) -> Spec:
+        require(len(strides) == len(shape), f"expected {len(shape)} strides")
+        _check_sizes((offset, *strides, *shape))
+        slacks = view_slacks(x.shape, offset, strides, shape)
+        require(not any(isinstance(m, int) and m < 0 for m in slacks), f"the view leaves {x}")
+        return Spec(shape, x.dtype)
+
+    def numpy(self, x: Array, offset: int, strides: Any, shape: Any) -> Array:
+        if not all(map(expr.is_nonnegative, view_slacks(x.shape, offset, strides, shape))):
+            raise BrazeError("the view leaves its tensor")
+        steps = zip(np.indices(shape, sparse=True), strides, strict=True)
+        return x.reshape(-1)[sum((i * stride for i, stride in steps), np.int64(offset))]
+
+    def element(self, at: Point, x: Source, offset: Size, strides: Shape, **_: Any) -> Term:
+        steps = [i * stride for i, stride in zip(at.index, strides, strict=True)]
+        return x[unflatten(offset + expr.total(steps), x.shape)]
+
+
+def span_of(shape: Shape, strides: Shape) -> Size:
+    """How many elements lie from the first of a strided box to its last. An empty one has none."""
+    if strides == tuple(expr.strides(shape)):
+        return expr.product(shape)
+    last = expr.total([(size - 1) * stride for size, stride in zip(shape, strides, strict=True)])
+    return (last + 1) * expr.minimum(expr.product(shape), 1)
+
+
+def view_slacks(whole: Shape, offset: Size, strides: Shape, shape: Shape) -> list[Size]:
+    """Sizes that are all at least 0 if a view stays inside its operand."""
+    return [offset, *strides, expr.product(whole) - offset - span_of(shape, strides)]
 
 
 @irdl_op_definition

@@ -38,7 +38,8 @@ from .memory import AllocOp, ScatterOp, StoreOp
 
 @irdl_op_definition
 class KernelOp(Definition):
-    """One loop nest over buffers. A buffer that it writes overlaps no other argument.
+    """One loop nest over buffers. A buffer that it writes overlaps no other argument,
+    except that several may interleave if it writes different elements through each.
 
     After its buffers it may take i64 indices, such as the counters of the loops around its call.
 

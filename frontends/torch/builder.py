@@ -23,6 +23,8 @@ class AtenBuilder(ImportBuilder):
 
     result: Spec
     """The type of the node being imported, or of its first result."""
+    is_updated_again = False
+    """Whether a later node replaces a part of that result."""
 
     @property
     def shape(self) -> Shape:

@@ -29,6 +29,8 @@ _DECLARED_VIEWS = {
     _aten.unsafe_split_with_sizes.default: _aten.split_with_sizes.default,
 }
 
+_BOX_UPDATES = (_aten.select_scatter.default, _aten.slice_scatter.default)
+
 # A composite operator may return its own argument whatever its schema says, as `dropout` does.
 # These are known never to.
 _MAKE_NEW_TENSORS = {
@@ -73,6 +75,11 @@ def _is_composite(target: Any) -> bool:
 def is_functional(graph: Graph) -> bool:
     """Whether each operator means the same as its `out_of_place` form."""
     return all(_writes_unseen(node) for node in graph.nodes if _writes(node.target))
+
+
+def is_updated_again(node: Node) -> bool:
+    """Whether `y[...] = ...` is applied to its result."""
+    return any(user.target in _BOX_UPDATES and user.args[0] is node for user in node.users)
 
 
 def out_of_place(target: Any) -> Any:

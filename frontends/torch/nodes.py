@@ -27,7 +27,7 @@ from . import operators as operators  # importing them fills the table
 from .builder import AtenBuilder
 from .control import CONTROL_FLOW, OTHER_CONTROL_FLOW
 from .decompositions import decompose
-from .mutation import out_of_place
+from .mutation import is_updated_again, out_of_place
 from .selection import SELECTIONS
 from .sizes import Symbols
 from .table import convert, name_of
@@ -143,6 +143,7 @@ class NodeImporter:
         specs = [self._spec(each) for each in (example if is_list else [example])]
         if specs and specs[0]:
             self.b.result = specs[0]
+        self.b.is_updated_again = is_updated_again(node)
         results = convert(self.b, target, args, kwargs)
         if results is NotImplemented:
             results = self._decomposed(target, args, kwargs)

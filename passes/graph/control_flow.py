@@ -17,6 +17,7 @@ from ...dialects.graph import (
     RequireOp,
     ScanOp,
     ScatterOp,
+    UpdateSliceOp,
     WhileOp,
 )
 from ...dialects.graph.gathers import GatheringOp
@@ -66,6 +67,7 @@ def can_fail(op: Operation) -> bool:
     return any(
         isinstance(inner, WhileOp | RequireOp | DefineSizeOp | ScatterOp)
         or (isinstance(inner, GatheringOp) and not inner.in_bounds)
+        or (isinstance(inner, UpdateSliceOp) and bool(inner.positions))
         or (isinstance(inner, DefinedOp) and inner.checks_indices())
         or has_run_time_check(inner)
         for inner in op.walk()

@@ -24,6 +24,7 @@ from ...dialects.graph import (
     SerialOp,
     StopFusionOp,
     Tensor,
+    UpdateSliceOp,
     YieldOp,
 )
 from ...dialects.graph.folding import splat_value
@@ -32,6 +33,7 @@ from ..rewriting.kernels import needs_kernel
 from ..rewriting.patterns import op
 from ..rewriting.rules import dependencies, erase_if_unused, replace, rewrite, rule
 from .decompose import decompose
+from .share_slices import share_slices
 from .ungroup import ungroup
 
 
@@ -57,6 +59,7 @@ class OutlineKernels(Pass):
 
     Weights are arguments and reshapes at the boundary stay outside as views, so that groups which
     differ only in those share a kernel. Splats are copied in, because they are never stored.
+    Slices of one tensor that many groups take alike stay outside too, as a `graph.view`.
     A group with a cumulative or a scatter in it becomes a kernel for each operation.
     """
 
@@ -67,6 +70,7 @@ class OutlineKernels(Pass):
         rewrite(module, [decompose, _drop_barrier])
         ungroup(module, _cannot_share_a_kernel)
         _fuse_loose(module)
+        share_slices(_operations_of_functions(module))
         kernels = _Kernels(module)
         for each in _operations_of_functions(module):
             if isinstance(each, FusionOp):
@@ -78,7 +82,7 @@ class OutlineKernels(Pass):
 
 
 def _cannot_share_a_kernel(inner: Operation) -> bool:
-    return isinstance(inner, ControlFlow | SerialOp)
+    return isinstance(inner, ControlFlow | SerialOp | UpdateSliceOp)
 
 
 def _fuse_loose(module: ModuleOp) -> None:

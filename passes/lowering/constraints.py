@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from itertools import product
 
 from xdsl.dialects.builtin import ModuleOp
@@ -15,8 +16,9 @@ from ...dialects.core.sizes.open_sizes import data_sizes
 from ...dialects.core.types.values import spec_of
 from ...dialects.defined import DefinedOp
 from ...dialects.graph.conditional import Conditional
-from ...dialects.graph.movement import slice_slacks
+from ...dialects.graph.movement import slice_slacks, view_slacks
 from ...dialects.graph.serial import scatter_slacks
+from ...dialects.graph.updates import update_slacks
 from ..rewriting.kernels import call_sites
 
 
@@ -26,16 +28,26 @@ def record_constraints(module: ModuleOp) -> None:
     The run does, for a size from the data or a kernel that a condition may skip.
     """
     sites, from_data = call_sites(module), data_sizes(module)
+
+    def record(slack: Size, op: Operation, reason: str | None = None) -> None:
+        if is_checked_at_the_call(slack, op, from_data):
+            program.add_constraint(program.main_function(module), slack, reason)
+        elif not isinstance(op, graph.UpdateSliceOp):  # It is checked where it is stored.
+            graph.Builder(op).insert(graph.RequireOp.make(value=slack, reason=reason))
+
+    for op in [op for each in program.functions(module) for op in program.statements(each)]:
+        for slack in _slacks(op) if isinstance(op, graph.UpdateSliceOp | graph.ViewOp) else ():
+            record(slack, op)
     for kernel in [op for op in module.ops if isinstance(op, graph.KernelOp)]:
         slacks = dict.fromkeys(slack for op in kernel.block.ops for slack in _slacks(op))
         defined = [op for op in kernel.block.ops if isinstance(op, DefinedOp)]
         reasons = {slack: text for op in defined for slack, text in op.reasons().items()}
         for slack, call in product(slacks, sites[kernel.symbol_name]):
-            reason = reasons.get(slack)
-            if _is_conditional(call) or not expr.symbols(slack).isdisjoint(from_data):
-                graph.Builder(call).insert(graph.RequireOp.make(value=slack, reason=reason))
-            else:
-                program.add_constraint(program.main_function(module), slack, reason)
+            record(slack, call, reasons.get(slack))
+
+
+def is_checked_at_the_call(slack: Size, op: Operation, data_sizes: Collection[str]) -> bool:
+    return not _is_conditional(op) and expr.symbols(slack).isdisjoint(data_sizes)
 
 
 def call_constraints(module: ModuleOp) -> Shape:
@@ -69,6 +81,10 @@ def _slacks(op: Operation) -> list[Size]:
     if isinstance(op, graph.SliceOp):
         slacks = slice_slacks(shapes[0], **op.options)
         is_filled = expr.minimum(op.spec.size, 1)
+    elif isinstance(op, graph.ViewOp):
+        slacks = view_slacks(shapes[0], **op.options)
+    elif isinstance(op, graph.UpdateSliceOp):
+        slacks = update_slacks(shapes[0], shapes[1], **op.options)
     elif isinstance(op, graph.ScatterOp):
         slacks = scatter_slacks(shapes[0], shapes[1], shapes[2], op.axis.data)
     else:

@@ -2,24 +2,26 @@
 
 A result goes in the caller's buffer and a global in its own. What a loop starts from, and what its
 body yields, go in the loop's carried buffers and stacks. Both branches of an if yield into one.
+An update goes in its box. A value that is made in place goes where its operand was put.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import ReturnOp
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from ...dialects import graph, te
 from ...dialects.core import program
 from ...dialects.core.attributes import Symbol
 from ...dialects.core.sizes import expr
-from ...dialects.core.types.spec import Spec
 from ...dialects.core.types.values import spec_of
 from ...dialects.scalar.terms import Source
 from ...dialects.te.definition import numbered_axes
+from ..rewriting.in_place import home_of, in_place
 from ..rewriting.kernels import (
     Names,
     add_kernel,
@@ -31,20 +33,30 @@ from ..rewriting.kernels import (
 from ..rewriting.rules import erase_if_unused, replace
 
 
-def placed_operands(op: Operation) -> range:
-    """The positions of those that have a destination."""
+def placed_operands(op: Operation) -> list[int]:
+    """The positions of those that have a destination, and are not in it from the start."""
+    if isinstance(op, graph.UpdateSliceOp):
+        return [1] if in_place(op) else []
+    count, there, parent = len(op.operands), (), op.parent_op()
     if isinstance(op, graph.AnyLoop):
-        return range(len(op.carried(op.operands)))
-    is_placed = isinstance(op, ReturnOp | graph.SetGlobalOp | graph.YieldOp)
-    return range(len(op.operands) if is_placed else 0)
+        count, there = len(op.carried(op.operands)), in_place(op)
+    elif isinstance(op, graph.YieldOp) and parent:
+        there = in_place(parent)
+    elif isinstance(op, ReturnOp) and isinstance(parent, FuncOp):
+        block, pairs = parent.body.block, program.donations(parent).items()
+        there = [n for n, given in pairs if home_of(op.operands[n], block) is block.args[given]]
+    elif not isinstance(op, graph.SetGlobalOp):
+        return []
+    return [position for position in range(count) if position not in there]
 
 
 def can_write_in_place(value: SSAValue, user: Operation) -> bool:
     """Whether what computes `value` can put it where `user` wants it, if nothing else asks."""
-    storage = storage_of(value)
+    storage = home_of(value, user.parent)
     if not isinstance(storage, OpResult) or storage.op.parent is not user.parent:
         return False
-    if isinstance(user, graph.AnyLoop) and not _has_one_reader(value):  # a step overwrites it
+    # A step overwrites what a loop starts from, and no other reader expects an update in its box.
+    if isinstance(user, graph.AnyLoop | graph.UpdateSliceOp) and not _has_one_reader(value):
         return False
     if isinstance(storage.op, graph.ScanOp):
         return storage.index >= storage.op.carries.data
@@ -56,19 +68,14 @@ def can_write_in_place(value: SSAValue, user: Operation) -> bool:
         is_even = expr.symbols(*shape[1:]).isdisjoint(storage.op.defined_sizes)
         is_stack = storage.index >= len(storage.op.operands)
         return is_stack and is_even and isinstance(user, ReturnOp)
-    return isinstance(storage.op, graph.CallOp)
+    return isinstance(storage.op, graph.CallOp | graph.UpdateSliceOp)
 
 
 def separate_results(module: ModuleOp) -> None:
     """Give each destination a value of its own: one more store of a kernel, or else a copy."""
-    writers, claimed = _Writers(module), set[SSAValue]()
+    writers = Writers(module)
     for function in program.functions(module):
-        for op in program.statements(function):
-            for position in placed_operands(op):
-                value = op.operands[position]
-                if storage_of(value) in claimed or not can_write_in_place(value, op):
-                    writers.write_again(op, position, claimed)
-                claimed.add(storage_of(op.operands[position]))
+        writers.separate(function)
     writers.define_variants()
 
 
@@ -77,26 +84,49 @@ def copy_stage(source: Source) -> te.Stage:
     return te.Stage.of(axes, [source[tuple(map(expr.variable, axes))]])
 
 
-class _Writers:
-    def __init__(self, module: ModuleOp) -> None:
-        self.module = module
+class Writers:
+    def __init__(
+        self, module: ModuleOp, copies: Iterable[te.Kernel] = (), is_flat: bool = False
+    ) -> None:
+        """`copies` may be called again. `is_flat` gives new ones one axis, as aligning would."""
+        self.module, self.is_flat = module, is_flat
         self.names = Names(module)
-        self.copies: dict[Spec, te.Kernel] = {}
+        self.copies = {k.results[0]: k for k in copies if k.results == [k.arguments[0].spec]}
         self.repeats: dict[Operation, tuple[int, ...]] = {}
         """For a call that has more results than its kernel, the ones that they repeat."""
 
-    def write_again(self, user: Operation, position: int, claimed: set[SSAValue]) -> None:
+    def separate(self, function: FuncOp) -> list[tuple[Operation, int]]:
+        """See `separate_results`. Gives the operations and positions that needed a copy."""
+        claimed, copied = set[SSAValue](), list[tuple[Operation, int]]()
+        for op in program.statements(function):
+            for position in placed_operands(op):
+                value = op.operands[position]
+                is_taken = home_of(value, op.parent) in claimed or not can_write_in_place(value, op)
+                if is_taken and not self._store_again(op, position, claimed):
+                    op.operands[position] = self.copy(value, op)
+                    copied.append((op, position))
+                claimed.add(home_of(op.operands[position], op.parent))
+        return copied
+
+    def copy(self, value: SSAValue, before: Operation, keeps_axes: bool = False) -> SSAValue:
+        b, spec = graph.Builder(before), spec_of(value)
+        shape = (spec.size,) if self.is_flat and not keeps_axes else spec.shape
+        given = b.reshape(b.tensor(value), shape).value
+        (result,) = call_before(before, self._copy(given), [given]).results
+        return b.reshape(b.tensor(result), spec.shape).value
+
+    def _store_again(self, user: Operation, position: int, claimed: set[SSAValue]) -> bool:
         value = user.operands[position]
         storage, b = storage_of(value), graph.Builder(user)
         call = storage.owner
-        if isinstance(call, graph.CallOp) and call.parent is user.parent:
+        if isinstance(call, graph.CallOp) and call.parent is user.parent and not in_place(call):
             *results, extra = self._with_repeat(call, call.results.index(storage)).results
             claimed.update(n for o, n in zip(call.results, results, strict=True) if o in claimed)
             user.operands[position] = b.reshape(b.tensor(extra), spec_of(value).shape).value
             replace(call, results)
             erase_if_unused([value.owner] if isinstance(value.owner, graph.ReshapeOp) else [])
-        else:
-            user.operands[position] = call_before(user, self._copy(value), [value]).results[0]
+            return True
+        return False
 
     def define_variants(self) -> None:
         """A kernel for each set of repeats that its calls ask for. The first keeps the name."""

@@ -18,8 +18,9 @@ from ...dialects.core.types.values import spec_of, tensor_type
 
 def needs_kernel(op: Operation) -> bool:
     """Whether it computes something when it stands outside any group."""
-    idle = graph.ConstantOp | graph.ReshapeOp | graph.StopFusionOp
-    return isinstance(op, graph.GraphOp) and not isinstance(op, idle)
+    idle = graph.ConstantOp | graph.ReshapeOp | graph.StopFusionOp | graph.UpdateSliceOp
+    is_view = isinstance(op, graph.ViewOp) and op.is_dense
+    return isinstance(op, graph.GraphOp) and not isinstance(op, idle) and not is_view
 
 
 def unscheduled_kernels(module: ModuleOp) -> list[te.KernelOp]:

@@ -16,7 +16,8 @@ from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Load, Term
 from ...dialects.te import Kernel, Merge, Stage
 from ..rewriting.base import Pass
-from ..rewriting.kernels import transform_kernels
+from ..rewriting.in_place import Box, boxes_of
+from ..rewriting.kernels import call_sites, transform_kernels
 from .axis_classes import Axis, axis_classes
 
 # A split in one stage can call for one in the next. Real kernels settle in two or three rounds.
@@ -37,13 +38,20 @@ class AlignAxes(Pass):
     name = "align-axes"
 
     def run(self, module: ModuleOp) -> None:
-        transform_kernels(module, align_axes)
+        sites = call_sites(module)
+
+        def align(kernel: Kernel) -> None:
+            boxes = [boxes_of(call) for call in sites[kernel.name]]
+            align_axes(kernel, {number: box for each in boxes for number, box in each.items()})
+
+        transform_kernels(module, align)
 
 
-def align_axes(kernel: Kernel) -> None:
+def align_axes(kernel: Kernel, boxes: Mapping[int, Box] = {}) -> None:
+    """`boxes` are where results will lie in larger tensors, so that their rows are not adjacent."""
     if kernel.serial_outputs():  # The order of their stores depends on the numbering.
         return
-    aligner = _Aligner(kernel)
+    aligner = _Aligner(kernel, boxes)
     aligner.drop_unit_axes()
     for _ in range(MAX_SPLIT_ROUNDS):
         if not sum(aligner.split_axes(stage) for stage in kernel.stages):
@@ -54,8 +62,8 @@ def align_axes(kernel: Kernel) -> None:
 
 
 class _Aligner:
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: Kernel, boxes: Mapping[int, Box]) -> None:
+        self.kernel, self.boxes = kernel, boxes
         self.producers = kernel.producers()
         self.readers = {
             stage: list(dict.fromkeys(reader for reader, _ in reads))
@@ -128,8 +136,12 @@ class _Aligner:
             for term in terms.in_order(stage.values)
             if isinstance(term, Load | terms.Index | terms.Guard)
         ]
-        outputs = self.kernel.outputs_of(stage)
-        return found + [bounds.flatten(o.at, self.kernel.results[o.number].shape) for o in outputs]
+        for output in self.kernel.outputs_of(stage):
+            shape, box = self.kernel.results[output.number].shape, self.boxes.get(output.number)
+            found.append(
+                box.offset(output, shape, bounds) if box else bounds.flatten(output.at, shape)
+            )
+        return found
 
     def _splits_for_own_indices(self, stage: Stage) -> Iterator[tuple[str, Size]]:
         of_stages = [

@@ -105,6 +105,10 @@ class Runner:
     ) -> list[DeviceArray]:
         self._latest = sizes
         blocks = [place(n, expr.evaluate(size, sizes)) for n, size in enumerate(self._output_bytes)]
+        for result, given in self.plan.signature.donations.items():
+            nbytes = expr.evaluate(self._output_bytes[result], sizes)
+            if nbytes and blocks[result].address != inputs[given]:
+                self.device.copy(blocks[result].address, inputs[given], nbytes)
         frame = self._main.frame([*inputs, *(block.address for block in blocks)], sizes)
         around(partial(self._main.start, frame))
         self._main.finish()

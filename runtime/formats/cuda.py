@@ -22,12 +22,15 @@ from .header import (
 )
 
 FEATURE = "ptx"
+DONATIONS = "donations"
+"""The feature of a plan that expects some inputs in the memory of their outputs."""
 
 
 def write_plan(file: IO[bytes], plan: LaunchPlan, notes: Mapping[str, Any] = {}) -> None:
     """`notes` are further keys of the header, which loading ignores."""
+    donations = [DONATIONS] * bool(plan.signature.donations)
     header = {
-        "requires": [FEATURE, *features(plan.signature)],
+        "requires": [FEATURE, *features(plan.signature), *donations],
         **signature_data(plan.signature),
         "main": _data(plan.main),
         "init": _data(plan.init),
@@ -43,7 +46,7 @@ def write_plan(file: IO[bytes], plan: LaunchPlan, notes: Mapping[str, Any] = {})
 
 def read_plan(reader: FileReader) -> LaunchPlan:
     header = reader.header
-    check_features(header, [FEATURE, DATA_SIZES, STATE])
+    check_features(header, [FEATURE, DATA_SIZES, STATE, DONATIONS])
     return LaunchPlan(
         reader.read("code").tobytes().decode(),
         read_signature(header),

@@ -38,6 +38,7 @@ def signature_data(signature: Signature) -> dict[str, Any]:
         "data_sizes": list(signature.data_sizes),
         "reasons": [signature.reasons.get(slack, "") for slack in signature.constraints],
         "state": [_state_data(state) for state in signature.state],
+        "donations": sorted(signature.donations.items()),
     }
 
 
@@ -47,7 +48,8 @@ def read_signature(header: Mapping[str, Any]) -> Signature:
     texts = zip(constraints, header.get("reasons", ()), strict=False)
     reasons = {slack: text for slack, text in texts if text}
     state = [_state(data) for data in header.get("state", ())]
-    return Signature(inputs, outputs, constraints, header.get("data_sizes", ()), reasons, state)
+    data_sizes, donations = header.get("data_sizes", ()), dict(header.get("donations", ()))
+    return Signature(inputs, outputs, constraints, data_sizes, reasons, state, donations)
 
 
 def sizes_data(sizes: Iterable[Size]) -> list[Any]:

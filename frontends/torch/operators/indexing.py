@@ -7,7 +7,7 @@ from typing import Any
 
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
-from ....dialects.graph import Tensor
+from ....dialects.graph import Tensor, UpdateSliceOp
 from ....dialects.graph.base import replaced
 from ....errors import BrazeError
 from ...common.serial import merged_index
@@ -39,10 +39,28 @@ def slice_scatter(
     if step != 1:
         return NotImplemented
     axis = b.axis(dim, x)
-    first = _clamped(b, start or 0, x.shape[axis])
+    return _updated(b, x, b.cast(new, x.dtype), axis, _clamped(b, start or 0, x.shape[axis]))
+
+
+@operator("select_scatter")
+def select_scatter(b: AtenBuilder, x: Tensor, new: Tensor, dim: int, index: Size) -> Tensor:
+    axis = b.axis(dim, x)
+    row = b.broadcast(b.cast(new, x.dtype), replaced(x.shape, axis))
+    row = b.reshape(row, replaced(x.shape, axis, 1))
+    return _updated(b, x, row, axis, b.assumptions.from_front(index, x.shape[axis]))
+
+
+def _updated(b: AtenBuilder, x: Tensor, new: Tensor, axis: int, first: Size) -> Tensor:
+    """A lone update is a concat, which fuses with its neighbours. One of many is made in place."""
     rest = first + new.shape[axis]
+    is_from_data = not expr.symbols(first).isdisjoint(b.assumptions.data_sizes)
+    if b.is_updated_again or isinstance(x.value.owner, UpdateSliceOp) or is_from_data:
+        b.assumptions.require(first)
+        b.assumptions.require(x.shape[axis] - rest)
+        box = b.conform(new, replaced(x.shape, axis, new.shape[axis]))
+        return b.update_slice(x, box, replaced([0] * x.rank, axis, first))
     before, after = _run(b, x, axis, 0, first), _run(b, x, axis, rest, x.shape[axis] - rest)
-    return b.concat([before, b.cast(new, x.dtype), after], axis)
+    return b.concat([before, new, after], axis)
 
 
 def _run(b: AtenBuilder, x: Tensor, axis: int, first: Size, count: Size, step: int = 1) -> Tensor:

@@ -125,6 +125,13 @@ def index_put(
         if accumulate:
             value = x | value if x.dtype is DType.BOOL else x + value
         return b.select(spread, value, x)
+    combiner = "add" if accumulate else None
+    if len(axes) == 1:  # No axis need move, so the scatter can write in place.
+        (axis,), (where,) = axes, given.values()
+        shape = replaced(x.shape, axis, *where.shape)
+        return _along(
+            b, x, axis, where, b.broadcast(_with_rank(value, len(shape)), shape), combiner
+        )
     order = axes + [axis for axis in range(x.rank) if axis not in given]
     # As in numpy, the indices' axes replace the indexed ones if those are adjacent, and else come
     # first.
@@ -134,7 +141,6 @@ def index_put(
     value = b.transpose(
         _with_rank(value, rank), [*range(start, end), *range(start), *range(end, rank)]
     )
-    combiner = "add" if accumulate else None
     updated = scatter_at(b, b.transpose(x, order), list(given.values()), value, combiner)
     return b.transpose(updated, [order.index(axis) for axis in range(x.rank)])
 

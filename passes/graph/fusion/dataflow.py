@@ -11,7 +11,15 @@ from ....dialects.core.operation import used_values
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.open_sizes import mentioned_sizes
 from ....dialects.core.types.values import spec_of
-from ....dialects.graph import ConstantOp, GlobalOp, GraphOp, Primitive, SetGlobalOp, StopFusionOp
+from ....dialects.graph import (
+    ConstantOp,
+    GlobalOp,
+    GraphOp,
+    Primitive,
+    SetGlobalOp,
+    StopFusionOp,
+    UpdateSliceOp,
+)
 from ....dialects.graph.sizing import settled_sizes
 from ....errors import BrazeError
 from .access import Behaviour, Read, study
@@ -32,7 +40,8 @@ class Node:
     @property
     def computes(self) -> bool:
         """Whether it belongs in a group, if only alone."""
-        return isinstance(self.op, GraphOp) and not isinstance(self.op, ConstantOp | StopFusionOp)
+        idle = ConstantOp | StopFusionOp | UpdateSliceOp
+        return isinstance(self.op, GraphOp) and not isinstance(self.op, idle)
 
 
 @dataclass(eq=False, slots=True)

@@ -6,20 +6,24 @@ from dataclasses import dataclass
 from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
 from ....dialects import graph, te
 from ....dialects.core import program
+from ....dialects.core.attributes import Symbol
 from ....dialects.core.locations import error_at
 from ....dialects.targets.target import has_target, target_of
 from ....dialects.te.target_legality import check_target, uses_threads
 from ...rewriting.base import Pass
-from ...rewriting.kernels import Names
+from ...rewriting.kernels import Names, call_sites
+from ..bufferize.checking import check_in_place
 from .functions import lower_function
 from .gpu import BlockNest, BlockStages
 from .nest import Nest
 from .phases import Phases
 from .stages import Stages
+from .updates import Variant
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,8 @@ class LowerToLoop(Pass):
 
     It decides nothing: tails, masks, gathers, halos and scratch buffers all follow from the
     schedule. A kernel whose parallel loops wait for each other becomes several. A GPU's kernel is
-    left in `lockstep`, for `--place-barriers`.
+    left in `lockstep`, for `--place-barriers`. A kernel whose result is an update stores it in its
+    box, and a scatter that is `in_place` loses its copy.
     """
 
     name = "lower-to-loop"
@@ -42,25 +47,41 @@ class LowerToLoop(Pass):
     def run(self, module: ModuleOp) -> None:
         if program.level_of(module) == "loop":
             return
-        names, phased = Names(module), dict[str, Phases]()
-        for op in list(module.ops):
+        for op in module.ops:
             if isinstance(op, graph.KernelOp):
                 raise error_at(op, "run --lower-to-te first")
-            if isinstance(op, te.KernelOp):
-                nest = _lowered(op, module, names)
-                Rewriter.replace_op(op, nest.phases.kernels if nest.phases else [nest.stages.op])
-                phased |= {op.symbol_name: nest.phases} if nest.phases else {}
+        check_in_place(module)
+        names, sites, phased = Names(module), call_sites(module), dict[str, Phases]()
+        for op in [op for op in module.ops if isinstance(op, te.KernelOp)]:
+            lowered: list[Operation] = []
+            for variant, name in _variants(op.symbol_name, sites[op.symbol_name], names).items():
+                nest = _lowered(op, variant, name, module, names)
+                lowered += nest.phases.kernels if nest.phases else [nest.stages.op]
+                phased |= {name: nest.phases} if nest.phases else {}
+            Rewriter.replace_op(op, lowered)
         for function in program.functions(module):
             Rewriter.replace_op(function, lower_function(function, phased))
 
 
-def _lowered(op: te.KernelOp, module: ModuleOp, names: Names) -> Nest:
+def _variants(kernel: str, calls: list[graph.CallOp], names: Names) -> dict[Variant, str]:
+    """Name each way in which a kernel is wanted, and point the calls at theirs."""
+    found: dict[Variant, str] = {}
+    for call in calls:
+        if (variant := Variant.of(call)) not in found:
+            found[variant] = names.fresh(f"{kernel}_") if found else kernel
+        call.symbol = Symbol(found[variant])
+    return found or {Variant(): kernel}
+
+
+def _lowered(op: te.KernelOp, variant: Variant, name: str, module: ModuleOp, names: Names) -> Nest:
     if not op.is_scheduled:
         raise error_at(op, "the kernel has no schedule; run --schedule first")
-    kernel, new_name = op.read(), partial(names.fresh, f"{op.symbol_name}_")
+    kernel, new_name = op.read(), partial(names.fresh, f"{name}_")
     if has_target(module):
         check_target(kernel, target_of(module))
-    if uses_threads(kernel):
+    kernel.name, is_for_block = name, uses_threads(kernel)
+    variant.apply(kernel)
+    if is_for_block:
         nest = BlockNest(BlockStages(kernel), new_name)
     else:
         nest = Nest(Stages(kernel), new_name)

@@ -14,6 +14,7 @@ from ....dialects.core.sizes.expr_syntax import slot
 from ....dialects.core.types.values import spec_of
 from ....dialects.graph.conditional import UNEVEN_STACK
 from ....dialects.loop.indexing import INDEX_TYPE
+from ...rewriting.in_place import in_place, overwritten
 from .scope import Place, Scope
 from .steps import STEP, Halves, slice_offset
 
@@ -80,7 +81,9 @@ def lower_if(scope: Scope, op: graph.IfOp, lower: LowerBlock) -> None:
     blocks = [op.branch(True), op.branch(False)]
     yields = [block.last_op.operands for block in blocks if block.last_op]
     buffers = [
-        scope.memory_for(result, op, *map(spec_of, values))
+        scope.buffers[overwritten(op, result.index)]
+        if result.index in in_place(op)
+        else scope.memory_for(result, op, *map(spec_of, values))
         for result, *values in zip(op.results, *yields, strict=True)
     ]
     holds = scope.read(scope.buffers[op.condition], op)
@@ -120,6 +123,8 @@ def _half(
     counter: Sequence[SSAValue] = (),
 ) -> SSAValue:
     """Where a carried value lies after so many steps."""
+    if number in in_place(op):
+        return scope.buffers[op.operands[number]]
     argument = op.block.args[number]
     states = (argument, op.operands[number], op.terminator.operands[number])
     halves = Halves.of(scope.room(*map(spec_of, states)))

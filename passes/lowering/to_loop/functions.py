@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -16,9 +17,11 @@ from ....dialects.core.sizes.open_sizes import data_sizes
 from ....dialects.core.types.literal import Literal
 from ....dialects.core.types.values import BufferType
 from ....dialects.graph.sizing import NEGATIVE_SIZE
+from ...rewriting.in_place import boxes_of, in_place
 from . import control
 from .phases import Phases
 from .scope import Place, Scope, buffer_type
+from .updates import box_view
 
 
 def lower_function(function: FuncOp, phased: Mapping[str, Phases]) -> FuncOp:
@@ -29,6 +32,8 @@ def lower_function(function: FuncOp, phased: Mapping[str, Phases]) -> FuncOp:
     scope = Scope(block, frozenset(data_sizes(function)), {k: v.call for k, v in phased.items()})
     for before, after in zip(old.args, block.args, strict=False):
         scope.bind(before, after)
+    for result, argument in program.donations(function).items():
+        scope.buffers[old.args[argument]] = block.args[len(inputs) + result]
     _lower_block(scope, old, [lambda buffer=buffer: buffer for buffer in block.args[len(inputs) :]])
     scope.add(ReturnOp(), function)
     lowered = FuncOp(function.sym_name.data, (block.arg_types, ()), Region(block))
@@ -49,10 +54,19 @@ def _lower_block(scope: Scope, old: Block, results: Sequence[Place]) -> None:
         match op:
             case graph.ReshapeOp():
                 scope.buffers[op.result] = scope.buffers[op.input]
+            case graph.ViewOp() if op.is_dense:
+                view = scope.view(scope.buffers[op.input], op.offset.data, op.result, op)
+                scope.bind(op.result, view)
+            case graph.UpdateSliceOp():  # The call that computed the update has stored it.
+                scope.buffers[op.result] = scope.buffers[op.input]
+            case graph.CallOp() if in_place(op):
+                scope.buffers[op.results[0]] = scope.buffers[op.operands[0]]
+                buffers = [scope.buffers[value] for value in (*op.operands[1:], *op.results)]
+                scope.call(op.callee, buffers, op)
             case graph.ConstantOp() | graph.GlobalOp():
                 scope.bind(op.result, scope.add(_fixed_buffer(op), op).results[0])
             case graph.CallOp():
-                scope.place(op.results, op)
+                scope.place(op.results, op, [op.results[number] for number in boxes_of(op)])
                 buffers = [scope.buffers[value] for value in (*op.operands, *op.results)]
                 scope.call(op.callee, buffers, op)
             case graph.ScanOp():
@@ -79,6 +93,8 @@ def _destinations_of(scope: Scope, op: Operation) -> list[Place]:
         return [lambda: scope.add(place, op).results[0]]
     if isinstance(op, graph.AnyLoop):
         return control.initial_places(scope, op)
+    if isinstance(op, graph.UpdateSliceOp):
+        return [partial(box_view, scope, op)] * 2
     return []
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -16,8 +16,8 @@ from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.spec import Spec
 from ....dialects.core.types.values import BufferType, spec_of
 from ....dialects.loop.indexing import INDEX_TYPE
-from ...rewriting.kernels import storage_of
-from ..destinations import can_write_in_place
+from ...rewriting.in_place import home_of
+from ..destinations import can_write_in_place, placed_operands
 
 Place = Callable[[], SSAValue]
 """Gives a buffer, which is made when it is first needed."""
@@ -58,14 +58,20 @@ class Scope:
         buffer.name_hint = buffer.name_hint or value.name_hint
 
     def claim(self, user: Operation, places: Sequence[Place]) -> None:
-        for value, place in zip(user.operands, places, strict=False):
-            if storage_of(value) in self.destinations or not can_write_in_place(value, user):
+        """`places` has one for each operand, up to the last that has a destination."""
+        for position in placed_operands(user):
+            home = home_of(value := user.operands[position], user.parent)
+            if home in self.destinations or not can_write_in_place(value, user):
                 raise error_at(user, "each result needs a call of its own; run --lower-to-te first")
-            self.destinations[storage_of(value)] = place
+            self.destinations[home] = places[position]
 
-    def place(self, results: Sequence[SSAValue], origin: Operation) -> None:
+    def place(
+        self, results: Sequence[SSAValue], origin: Operation, boxed: Collection[SSAValue] = ()
+    ) -> None:
+        """Those that are `boxed` lie in their memory with gaps, and so need all of it."""
         for result in results:
-            self.bind(result, self.fitted(self.memory_for(result, origin), result, origin))
+            memory = self.memory_for(result, origin)
+            self.bind(result, memory if result in boxed else self.fitted(memory, result, origin))
 
     def memory_for(self, result: SSAValue, origin: Operation, *others: Spec) -> SSAValue:
         """Its destination, or else a new buffer that has room for it and for these other types."""
@@ -117,12 +123,17 @@ class Scope:
         self.add(loop.IfOp.make(indices, [], [Region(body.block)], low=low, high=high), origin)
 
     def require(
-        self, slack: Size, message: str, origin: Operation, indices: Sequence[SSAValue] = ()
+        self,
+        slack: Size,
+        message: str,
+        origin: Operation,
+        indices: Sequence[SSAValue] = (),
+        least: Size = 0,
     ) -> None:
-        """Stop the run if `slack` is negative."""
+        """Stop the run if `slack` is below `least`."""
         place, failure = describe(origin.location), self.inner()
         failure.add(loop.StopOp.make(message=f"{place}: {message}" if place else message), origin)
-        self.when(slack, 0, failure, origin, indices)
+        self.when(slack, least, failure, origin, indices)
 
 
 def buffer_type(value: SSAValue) -> BufferType:

@@ -1,7 +1,8 @@
 """Where the values of a loop lie in each step.
 
 A carried value has a buffer of two halves. Step `t` reads half `t mod 2` and writes the other, so
-no step copies anything, and no thread overwrites what another still reads.
+no step copies anything, and no thread overwrites what another still reads. One that the loop
+updates `in_place` stays in the buffer of its initial value.
 """
 
 from __future__ import annotations
