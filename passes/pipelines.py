@@ -32,6 +32,7 @@ GRAPH = (
     "choose-layouts",  # transposes cancel, so that the channels stay last between convolutions
     "fold-scales",  # batch norm goes into the weights before it
     "merge-projections",  # queries, keys and values come from one matmul
+    "tie-weights",  # a table that is also a matmul's weights is stored once
     # Here `weights=` adds narrow-weights, and `precision=` adds lower-precision.
     "winograd",  # 3x3 convolutions with fewer multiplications
     "fit-operands",  # narrow operands get the types that the target's instructions take

@@ -22,6 +22,7 @@ _BUILT_IN = {
     "hoist-from-scan": "graph.hoist_from_scan.HoistFromScan",
     "fold-scales": "graph.fold_scales.FoldScales",
     "merge-projections": "graph.merge_projections.MergeProjections",
+    "tie-weights": "graph.tie_weights.TieWeights",
     "narrow-weights": "graph.narrow_weights.NarrowWeights",
     "lower-precision": "graph.lower_precision.LowerPrecision",
     "winograd": "graph.winograd.Winograd",

@@ -26,6 +26,7 @@ from ...dialects.graph import (
     Builder,
     CastOp,
     ConvOp,
+    GatherOp,
     MatMulOp,
     ReshapeOp,
     ScaledMatMulOp,
@@ -39,7 +40,7 @@ from ...dialects.targets import Instruction
 from ...dialects.targets.target import has_target, target_of
 from ..analysis.ranges import Range, Ranges
 from ..rewriting.base import Pass
-from ..rewriting.rules import erase_if_unused
+from ..rewriting.rules import erase_if_unused, replace
 from .weights import Weights
 
 Product = MatMulOp | ConvOp | ScaledMatMulOp
@@ -152,6 +153,8 @@ class _Fitter:
         x, w = _shifted(left, of_left), _shifted(right, of_right)
         if of_right.dtype.bits > right.dtype.bits and right.value in self.weights:
             w = right  # Packing widens them.
+        if of_right.shift and right.value in self.weights:
+            _gather_shifted(right.value, of_right)
         limits = _promise(self.ranges.of(w.value), w.dtype, of_right.range)
         if isinstance(op, ScaledMatMulOp):
             return self._scaled(op, x, w, scales, of_right.shift, limits)
@@ -252,6 +255,17 @@ def _promise(found: Range, dtype: DType, needed: Range | None = None) -> Range |
 def _shifted(x: Tensor, fit: _Fit) -> Tensor:
     b = x.builder
     return b.cast(b.cast(x, DType.I32) + fit.shift if fit.shift else x, fit.dtype)
+
+
+def _gather_shifted(table: SSAValue, fit: _Fit) -> None:
+    """Let gathers read the shifted weights too, so that the model keeps only those."""
+    for op in [use.operation for use in table.uses]:
+        if isinstance(op, GatherOp) and op.input is table:
+            b = Builder(op)
+            shifted = _shifted(b.tensor(table), fit)
+            read = b.build(GatherOp, shifted, b.tensor(op.indices), **op.options)
+            restored = b.cast(b.cast(read, DType.I32) - fit.shift, op.spec.dtype)
+            replace(op, [restored.value])
 
 
 def _padded(op: Product, x: Tensor, w: Tensor, multiple: int) -> tuple[Tensor, Tensor]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from xdsl.dialects.builtin import ModuleOp
@@ -34,6 +35,7 @@ from ..rewriting.kernels import (
 from ..te.align_axes import align_axes
 from .bit_fields import BitFields
 from .default import schedule_kernel
+from .packed_tables import index_in, is_only_gathered, strides_of
 from .primitives import Schedule
 
 
@@ -47,7 +49,8 @@ class HoistPacking(Pass):
 
     The last panel is padded, so that all have the same shape. Integers with a range of 4 or 2 bits
     are stored two or four to a byte, and unpacked at each load. A stage that decodes weights into
-    more bytes stays. So does every stage on a GPU, where it is a copy to shared memory.
+    more bytes stays. So does every stage on a GPU, where it is a copy to shared memory. A gather
+    from weights that are packed reads the packed copy, so that only one is kept.
     """
 
     name = "hoist-packing"
@@ -61,6 +64,7 @@ class HoistPacking(Pass):
             calls = sites[op.symbol_name]
             if calls and (known := constant_arguments(calls, program.main_function(module))):
                 _hoist(op, known, calls, init)
+        _gather_from_copies(module, init)
         init.drop_unread_globals()
 
 
@@ -93,11 +97,47 @@ def _hoist(op: te.KernelOp, known: set[int], calls: list[graph.CallOp], init: _I
         for pack, callee in zip(packs.values(), callees, strict=True):
             results = init.compute(callee, [values[source] for source in pack.takes], call)
             values.update(zip(pack.packed.values(), results, strict=True))
+            if pack.strides:
+                init.packed.setdefault(_identity(values[pack.takes[0]]), (pack, results[0]))
         new = call_before(call, kernel, [values[source] for source in kernel.arguments])
         old_operands = list(call.operands)
         Rewriter.replace_op(call, [], new.results)
         _erase_unused(old_operands)
     replace_kernel(op, [kernel])
+
+
+def _gather_from_copies(module: ModuleOp, init: _Init) -> None:
+    sites, main = call_sites(module), program.main_function(module)
+    for op in [op for op in module.ops if isinstance(op, te.KernelOp)] if init.packed else ():
+        calls = sites[op.symbol_name]
+        tables = {
+            position: init.packed[table]
+            for position in sorted(constant_arguments(calls, main))
+            if (table := _identity(calls[0].operands[position])) in init.packed
+            and all(_identity(call.operands[position]) == table for call in calls)
+        }
+        kernel = op.read() if tables else None
+        tables = {
+            n: t
+            for n, t in tables.items()
+            if kernel and is_only_gathered(kernel, kernel.arguments[n])
+        }
+        if not (kernel and tables):
+            continue
+        for position, (pack, copy) in tables.items():
+            kernel.arguments[position] = pack.serve(kernel, kernel.arguments[position])
+            assert isinstance(copy.owner, graph.GlobalOp)
+            for call in calls:
+                old = call.operands[position]
+                call.operands[position] = graph.Builder(call).insert(copy.owner.clone())[0].value
+                _erase_unused([old])
+        replace_kernel(op, [kernel])
+
+
+def _identity(weight: SSAValue) -> Hashable:
+    """Equal for the views of one constant or global."""
+    op = storage_of(weight).owner
+    return op.symbol.data if isinstance(op, graph.GlobalOp) else op
 
 
 def _has_open_size(stage: te.Stage) -> bool:
@@ -133,6 +173,8 @@ class _Pack:
         values = terms.reindex(stage.values, bindings, Bounds(axes))
         own = [loop for loop in paths[stage][len(shared) :] if loop.axis not in self.steps]
         self.fields = BitFields.of(stage, own)
+        # A bit field's place in its byte cannot come from the data.
+        self.strides = None if self.fields else strides_of(stage)
         if self.fields:
             axes, values = self.fields.packed(axes, values[0])
         whole = te.Stage.of(axes, values, "packed")
@@ -156,6 +198,20 @@ class _Pack:
 
         return self.fields.unpacked(read, inner) if self.fields else read(inner)
 
+    def serve(self, kernel: te.Kernel, table: Source) -> Source:
+        """Let another kernel read the packed tensor in place of the one that it is a copy of."""
+        ((copy, packed),) = self.packed.items()
+
+        def moved(reader: te.Stage, load: Load) -> Term:
+            if load.source is not table or not self.strides:
+                return load
+            index = index_in(self.stage, self.strides, load, reader)
+            return self.redirect(terms.load(copy, index, load.operands))
+
+        for stage in kernel.stages:
+            stage.rewrite_loads(partial(moved, stage))
+        return packed
+
 
 def _steps(stage: te.Stage, shared: Path) -> dict[str, int]:
     steps = {loop.axis: loop.step for loop in shared if loop.axis in stage.axes}
@@ -171,6 +227,8 @@ class _Init:
         self.kernels: dict[object, te.Kernel] = {}
         self.globals: dict[tuple[object, ...], list[graph.SetGlobalOp]] = {}
         self.copies: dict[SSAValue, SSAValue] = {}
+        self.packed: dict[Hashable, tuple[_Pack, SSAValue]] = {}
+        """The weights that have a whole packed copy, with that copy."""
         init = program.init_function(module)
         setters = [op for op in init.walk() if isinstance(op, graph.SetGlobalOp)] if init else []
         self.setters = {op.symbol.data: op for op in setters}

@@ -22,7 +22,7 @@ from ...rewriting.rules import replace
 from ..projections import NARROWABLE
 from ..weights import Weights
 from .choosing import direct_outputs, gathered_tables, origin, stored_float_bytes
-from .quantizing import INT4, INT8, padded, quantized
+from .quantizing import INT4, INT8, Quantized, padded, quantized
 
 # The weights that share a scale, as in llama.cpp's Q8_0 and Q4_0.
 _BLOCK = 32
@@ -61,7 +61,7 @@ class NarrowWeights(Pass):
         for function in program.functions(module):
             ops = program.statements(function)
             stored, tables = stored_float_bytes(ops), gathered_tables(ops)
-            outputs = direct_outputs(ops, Weights())
+            outputs, matrices = direct_outputs(ops, Weights()), _Matrices()
             for op in ops:
                 if (
                     isinstance(op, _Reader)
@@ -73,7 +73,7 @@ class NarrowWeights(Pass):
                     y = (
                         _in_bf16(b, op, side)
                         if self.to == "bf16"
-                        else _in_ints(b, op, side, levels)
+                        else _in_ints(b, op, side, levels, matrices)
                     )
                     replace(op, [b.cast(y, op.spec.dtype).value])
                     count("weights narrowed")
@@ -95,7 +95,7 @@ def _has_whole_block(op: Operation, side: int) -> bool:
     """Whether each result is made of a block of weights or more."""
     shape = spec_of(op.operands[side]).shape
     if isinstance(op, GatherOp):  # A table of single numbers may hold anything, such as thresholds.
-        depth = shape[1] if (side, op.axis.data, len(shape)) == (0, 0, 2) else 0
+        depth = shape[1 - op.axis.data] if (side, len(shape)) == (0, 2) else 0
     elif isinstance(op, ConvOp):  # A depthwise one would decode a weight for each product.
         depth = expr.product(shape[:-1]) if side == 1 and shape[-2] != 1 else 0
     else:
@@ -110,39 +110,57 @@ def _in_bf16(b: Builder, op: _Reader, side: int) -> Tensor:
     return b.build(type(op), *operands, **op.options | widen)
 
 
-def _in_ints(b: Builder, op: _Reader, side: int, levels: Range) -> Tensor:
+class _Matrices:
+    """Quantises each matrix once, for all its readers in a block."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[SSAValue, Range, object], list[SSAValue]] = {}
+
+    def quantized(self, w: Tensor, levels: Range) -> Quantized:
+        """As three matrices, with the columns of `w`."""
+        b = w.builder
+        if (key := (w.value, levels, b.place.parent)) not in self._known:
+            parts = quantized(w, 0, _BLOCK, levels)
+            self._known[key] = [b.reshape(each, _as_matrix(each)).value for each in parts]
+        return Quantized(*map(b.tensor, self._known[key]))
+
+
+def _in_ints(b: Builder, op: _Reader, side: int, levels: Range, matrices: _Matrices) -> Tensor:
     left, right = map(b.tensor, op.operands)
     if isinstance(op, GatherOp):
-        return _gather(op, left, right)
+        return _gather(op, left, right, matrices)
     if isinstance(op, ConvOp):
         integers, scales = _by_columns(b.reshape(right, _as_matrix(right)))
         options = op.options | {"widen": True}
         return b.build(ConvOp, left, b.reshape(integers, right.shape), **options) * scales
     if side == 0:
-        return _transposed(_matmul(_transposed(right), _transposed(left), levels))
-    return _matmul(left, right, levels)
+        return _transposed(_matmul(_transposed(right), _transposed(left), levels, matrices))
+    return _matmul(left, right, levels, matrices)
 
 
-def _matmul(x: Tensor, w: Tensor, levels: Range) -> Tensor:
+def _matmul(x: Tensor, w: Tensor, levels: Range, matrices: _Matrices) -> Tensor:
     b = x.builder
     if w.rank > 2:
         integers, scales = _by_columns(w)
         return b.build(MatMulOp, x, integers, widen=True) * scales
-    right, steps, units = (
-        b.reshape(each, _as_matrix(each)) for each in quantized(w, 0, _BLOCK, levels)
-    )
+    right, steps, units = matrices.quantized(w, levels)
     left, left_scale = quantized_in_blocks(padded(x, x.rank - 1, _BLOCK), _BLOCK)
     return b.build(ScaledMatMulOp, left, right, steps, left_scale, given=("left_scale",)) * units
 
 
-def _gather(op: GatherOp, table: Tensor, indices: Tensor) -> Tensor:
-    b = table.builder
-    integers, steps, units = (
-        b.build(GatherOp, each, indices, **op.options) for each in quantized(table, 1, _BLOCK, INT8)
-    )
-    blocks = b.cast(integers, DType.F32) * widened(steps) * units
-    rows = b.reshape(blocks, [*indices.shape, blocks.shape[-2] * _BLOCK])
-    return b.slice(rows, [0] * rows.rank, op.spec.shape)
+def _gather(op: GatherOp, table: Tensor, indices: Tensor, matrices: _Matrices) -> Tensor:
+    """Columns are gathered from the same matrices that a matmul would read."""
+    b, by_columns = table.builder, op.axis.data == 1
+    parts = matrices.quantized(table, INT8) if by_columns else quantized(table, 1, _BLOCK, INT8)
+    integers, steps, units = (b.build(GatherOp, each, indices, **op.options) for each in parts)
+    if by_columns:
+        shape = integers.shape
+        integers = b.reshape(integers, [steps.shape[0], _BLOCK, *indices.shape])
+        steps = b.reshape(steps, [steps.shape[0], 1, *indices.shape])
+    else:
+        shape = (*indices.shape, integers.shape[-2] * _BLOCK)
+    values = b.reshape(b.cast(integers, DType.F32) * widened(steps) * units, shape)
+    return b.slice(values, [0] * values.rank, op.spec.shape)
 
 
 def _by_columns(w: Tensor) -> tuple[Tensor, Tensor]:
