@@ -68,7 +68,7 @@ class Pipeline:
         if fuse and depth is None:
             return pipeline
         if not fuse or (depth or 0) < DEFAULT_MAX_DEPTH:
-            pipeline = pipeline.remove("winograd")  # it makes large groups of its own
+            pipeline = pipeline.remove("winograd").remove("group-softmax-sums")  # They make groups.
         return pipeline.replace("fuse-ops", f"fuse-ops{{max-depth={depth if fuse else 1}}}")
 
     @property

@@ -40,6 +40,7 @@ GRAPH = (
     "narrow-indices",  # indices in 32 bits where they fit
     "hoist-invariants",  # what no step of a loop changes is computed before it
     "hoist-constants",  # work on weights moves to @init
+    "group-softmax-sums",  # attention is one group, whatever its length
     "fuse-ops",  # decide which operations share a kernel
 )
 """What to compute, as operations on whole tensors."""
@@ -49,6 +50,7 @@ TE = (
     "lower-to-te",  # each operation becomes a stage
     "inline-stages",  # cheap stages disappear into their readers
     "align-axes",  # stages that can share a loop give its axis one name
+    "online-reductions",  # and takes its keys a block at a time
     "split-kernels",  # stages that cannot share one loop nest part ways
     "split-reductions",  # a long sum with few results is cut into parts for the threads
     "bufferize",  # updates write over their operand where it dies

@@ -21,7 +21,7 @@ from .serial_ops import CumulateOp, ScatterOp, SerialOutputOp
 
 _LOOP_OPTIONS = (
     *("tails", "peel", "parallel", "balanced", "shared", "pad", "work"),
-    *("threads", "unroll", "sliding", "joined", "streaming"),
+    *("threads", "unroll", "sliding", "joined", "streaming", "skipping"),
 )
 
 

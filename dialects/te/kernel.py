@@ -155,6 +155,7 @@ class Loop:
     sliding: bool = False
     joined: bool = False
     streaming: bool = False
+    skipping: bool = False
 
     @property
     def is_concurrent(self) -> bool:

@@ -15,6 +15,7 @@ from .instruction_legality import check_instruction, depth_of
 from .kernel import Kernel, Loop, Path, Stage, common_loops, placements, visible
 from .parallel_legality import check_parallel, encloses_parallel
 from .serial_legality import check_serial_loops
+from .skipping import check_skipping
 from .thread_legality import check_threads
 
 # Code is written out for each register of a tile, so a tile's size bounds the compile time.
@@ -61,6 +62,7 @@ def check_schedule(kernel: Kernel) -> None:
         check_instruction(stage, path)
         _check_stage(stage, path, halos)
     check_serial_loops(kernel, paths)
+    check_skipping(kernel)
 
 
 def register_loops(stage: Stage, path: Path) -> Path:

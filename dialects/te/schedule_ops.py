@@ -25,7 +25,7 @@ from ..core.types.values import is_tensor
 from .ops import ComputeOp
 
 _STEPPED_KINDS = ("by", "rows", "lanes")
-_FLAGS = ("joined", "streaming", "sliding", "parallel", "balanced", "shared")
+_FLAGS = ("joined", "streaming", "sliding", "skipping", "parallel", "balanced", "shared")
 
 
 class _LoopBody(RegionOp):
@@ -75,7 +75,8 @@ class ForOp(_LoopBody):
     and with `parallel balanced` on the outermost loop, those that are done help the others.
 
     `unroll 4` writes the body out four times in each trip. A `sliding` loop over a stage's halo
-    skips the indices that the iteration before computed.
+    skips the indices that the iteration before computed. A `skipping` loop leaves out an
+    iteration in which a guard makes all the terms of its reductions identities.
 
     More words serve open sizes. With `rows 6 tails [1, 2, 4]`, what the whole steps leave goes
     to the smallest tile that holds it, and with `joined` the reductions in such a tail share a
@@ -105,6 +106,7 @@ class ForOp(_LoopBody):
     sliding = opt_prop_def(Flag)
     joined = opt_prop_def(Flag)
     streaming = opt_prop_def(Flag)
+    skipping = opt_prop_def(Flag)
 
     def verify_(self) -> None:
         super().verify_()

@@ -4,6 +4,7 @@ from .accesses import TRANSPOSE_COST, Access, in_memory_order, loads_of, stores_
 from .cost import CostModel
 from .nests import (
     Nest,
+    blocked_axis,
     factored,
     factors,
     find_nests,
@@ -14,7 +15,19 @@ from .nests import (
 )
 
 __all__ = [
-    "TRANSPOSE_COST", "Access", "CostModel", "Nest", "factored", "factors", "find_nests",
-    "in_memory_order", "independent_axes", "loads_of", "open_work", "shared_axes", "stores_of",
+    "TRANSPOSE_COST",
+    "Access",
+    "CostModel",
+    "Nest",
+    "blocked_axis",
+    "factored",
+    "factors",
+    "find_nests",
+    "in_memory_order",
+    "independent_axes",
+    "loads_of",
+    "open_work",
+    "shared_axes",
+    "stores_of",
     "work",
 ]  # fmt: skip

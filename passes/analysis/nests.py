@@ -18,7 +18,7 @@ from ...dialects.core.sizes import expr
 from ...dialects.core.types.dtypes import DType
 from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Load, Source, Term
-from ...dialects.te import Kernel, Stage
+from ...dialects.te import Kernel, Merge, Stage
 from ...dialects.te.serial_legality import line_axes
 
 # Written out, a product that reuses its parts can have exponentially many factors.
@@ -72,15 +72,44 @@ class Nest:
 def find_nests(kernel: Kernel) -> list[Nest]:
     """The kernel's stages as nests, in an order in which they can run."""
     inside: dict[Stage, list[Stage]] = {stage: [] for stage in kernel.stages}
+    blocked = blocked_axis(kernel)
     for stage, reads in kernel.reads().items():
         readers = {reader for reader, _ in reads}
-        if stage.combiner and len(readers) == 1:
+        if stage.combiner and len(readers) == 1 and blocked not in stage.reduced:
             (reader,) = readers
             in_step = all(load.index == stage.index for _, load in reads)
             if in_step and not reader.combiner and reader.axes == stage.axes:
                 inside[reader].append(stage)
                 del inside[stage]
     return [Nest([*reductions, head]) for head, reductions in inside.items()]
+
+
+def blocked_axis(kernel: Kernel) -> str | None:
+    """An axis of blocks, whose work can be merged into the totals one block at a time.
+
+    A merge reduces it, and the stages that keep it are read only along it and have more to each
+    index than the merge has. `--online-reductions` makes such axes.
+    """
+    for merge in [stage for stage in kernel.stages if isinstance(stage.combiner, Merge)]:
+        axis = next(iter(merge.reduced), "")
+        keeping = [stage for stage in kernel.stages if axis in stage.axes]
+        if all(stage.axes.keys() <= merge.all_axes.keys() for stage in keeping):
+            continue
+        along = [n for n, stage in enumerate(kernel.stages) if axis in stage.all_axes]
+        reads, is_run = kernel.reads(), along[-1] - along[0] < len(along)
+        is_in_step = all(
+            axis in reader.all_axes and load.index == stage.index
+            for stage in keeping
+            for reader, load in reads[stage]
+        )
+        totals = [kernel.stages[n] for n in along if axis in kernel.stages[n].reduced]
+        are_last = all(
+            len(stage.reduced) == 1 and all(axis not in r.all_axes for r, _ in reads[stage])
+            for stage in totals
+        )
+        if is_run and is_in_step and are_last and not any(map(kernel.outputs_of, keeping)):
+            return axis
+    return None
 
 
 def shared_axes(nests: Sequence[Nest]) -> dict[str, expr.Size]:

@@ -215,6 +215,8 @@ def _evaluations(stage: Stage, use: _Use) -> int:
 
 def _can_restate(stage: Stage, uses: list[_Use]) -> bool:
     elements = sum(expr.hint(expr.product(use.axes.values())) for use in uses)
+    if len(uses) == 1 and uses[0].reader.combiner and all(map(expr.as_variable, uses[0].at)):
+        return False  # It has the reader's axes already, and keeps their order in its buffer.
     return (
         len({use.reader for use in uses}) == 1
         and len(uses) <= MAX_COPIES

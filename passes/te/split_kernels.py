@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -13,7 +14,7 @@ from ...dialects.core.sizes import expr
 from ...dialects.scalar.terms import Source
 from ...dialects.te import Kernel, Output, Stage
 from ..analysis.cost import CostModel, objection_to_merging, sketch_of
-from ..analysis.nests import Nest, find_nests
+from ..analysis.nests import Nest, blocked_axis, find_nests
 from ..rewriting.base import Pass
 from ..rewriting.kernels import Names, call_before, call_sites, replace_kernel, unscheduled_kernels
 from .align_axes import align_axes
@@ -43,6 +44,8 @@ class SplitKernels(Pass):
         sites, names, costs = call_sites(module), Names(module), CostModel.of(module)
         for op in unscheduled_kernels(module):
             kernel = op.read()
+            if blocked_axis(kernel):  # Its buffers hold one block, however long the slices are.
+                continue
             groups = _keep_writers_together(kernel, _partition(find_nests(kernel), costs))
             if len(groups) > 1 and not kernel.serial_outputs():
                 split_kernel(op, kernel, groups, sites[kernel.name], names)
@@ -54,6 +57,7 @@ def split_kernel(
     groups: list[list[Stage]],
     calls: list[graph.CallOp],
     names: Names,
+    tidy: Callable[[Kernel], None] = align_axes,
 ) -> None:
     """Replace a kernel, and every call of it, by one for each group of its stages."""
     reads = kernel.reads()
@@ -70,7 +74,7 @@ def split_kernel(
             values.update(zip(part.gives, results, strict=True))
         Rewriter.replace_op(call, [], [values[number] for number in range(len(kernel.results))])
     for part in parts:
-        align_axes(part.kernel)
+        tidy(part.kernel)
     replace_kernel(op, [part.kernel for part in parts])
 
 

@@ -9,6 +9,7 @@ import traceback
 from collections import Counter
 from functools import partial
 
+from fuzzing.attention import check_attention
 from fuzzing.differential import check_graph
 from fuzzing.mutation import check_mlir, check_onnx
 from fuzzing.narrow import check_contraction, check_narrow_graph
@@ -21,6 +22,7 @@ FUZZERS = {
     "gpu-open-sizes": partial(check_graph, open_sizes=True, target="cuda-sim"),
     "narrow-graphs": check_narrow_graph,
     "contractions": check_contraction,
+    "attention": check_attention,
     "primitives": check_primitives,
     "gpu-primitives": partial(check_primitives, target="cuda-sim"),
     "onnx-files": check_onnx,

@@ -75,7 +75,7 @@ WEIGHTS = {
     "join_nests": 3, "fission": 5, "unroll": 1, "peel": 1, "vectorize": 3, "unroll_and_jam": 2,
     "tile": 2, "untile": 1, "tails": 2, "tensorize": 1, "parallel": 3, "bind": 4, "serialize": 1,
     "compute_at": 6, "store_at": 8, "inline": 1, "pack": 3, "prefetch": 1, "rfactor": 6,
-    "factor": 2,
+    "factor": 2, "skip": 1,
 }
 # fmt: on
 
@@ -145,6 +145,8 @@ def _arguments(name, s, rng):
             return choice([each for each in s.stages if each.combiner == "add"]), "fma.f32"
         case "factor":
             return (choice([each for each in s.stages if each.combiner == "add"]),)
+        case "skip":
+            return (loop("each"),)
         case "parallel":
             return loop(), {"balanced": rng.random() < 0.3}
         case "bind":

@@ -205,13 +205,14 @@ def _last_quotient(high: Size | None, divisor: Size) -> Size | None:
 
 
 def _divisors_among_coefficients(value: Size, divisor: Size) -> list[Size]:
-    units: set[Size] = set()
+    """A variable's coefficient may be a sum, such as `@past + @length`. Its terms count too."""
+    parts: dict[expr.Monomial, list[Size]] = {}
     for monomial, coefficient in expr.terms_of(value).items():
-        if any(atom.variables for atom in monomial):
+        if moving := tuple(atom for atom in monomial if atom.variables):
             sizes = tuple(atom for atom in monomial if not atom.variables)
-            unit = expr.polynomial({sizes: abs(coefficient)})
-            if unit != 1 and expr.divide(divisor, unit)[1] == 0:
-                units.add(unit)
+            parts.setdefault(moving, []).append(expr.polynomial({sizes: abs(coefficient)}))
+    found = {unit for each in parts.values() for unit in (*each, expr.total(each))}
+    units = [unit for unit in found if unit != 1 and expr.divide(divisor, unit)[1] == 0]
     return sorted(units, key=lambda unit: (-expr.hint(unit), str(unit)))
 
 

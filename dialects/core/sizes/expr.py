@@ -564,7 +564,8 @@ def _atom_hint(kind: AtomKind, args: tuple[Size, ...]) -> int:
     if not args:
         return OPEN_SIZE_HINT if kind == "symbol" else 0
     # Held to 64 bits, or the digits could double with each atom of a chain.
-    return max(-(2**63), min(_apply(kind, *map(_signed_hint, args)), 2**63))
+    guess = max(-(2**63), min(_apply(kind, *map(_signed_hint, args)), 2**63))
+    return guess or int(kind == "max")  # What may be empty still has work when it is not.
 
 
 def _factors(*values: Size) -> list[Atom]:

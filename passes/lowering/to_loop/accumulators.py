@@ -60,5 +60,5 @@ def _in_kept_loops(stage: Stage, loops: Path) -> Loop | Stage:
     node: Loop | Stage = stage
     for loop in reversed(loops):
         if loop.axis in stage.axes:
-            node = replace(loop, body=[node], prefetches=[], unroll=1)
+            node = replace(loop, body=[node], prefetches=[], unroll=1, skipping=False)
     return node

@@ -41,7 +41,13 @@ def _leading_alike(body: Sequence[Loop | Stage]) -> list[Loop]:
     loops: list[Loop] = []
     results = set[object]()
     for loop in body:
-        if not isinstance(loop, Loop) or loop.kind != "each" or loop.peel or loop.is_concurrent:
+        if (
+            not isinstance(loop, Loop)
+            or loop.kind != "each"
+            or loop.peel
+            or loop.is_concurrent
+            or loop.skipping
+        ):
             break
         stages = [stage for stage, _ in placements(loop.body)]
         own = [node for node in loop.body if isinstance(node, Stage)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 
 from xdsl.ir import Block
 
@@ -11,8 +11,9 @@ from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.bounds import Bounds, unflatten
 from ....dialects.core.sizes.expr import Size
 from ....dialects.loop.builder import Value, Values
-from ....dialects.te import Loop, Stage
+from ....dialects.te import Loop, Stage, placements
 from ....dialects.te.parallel_legality import encloses_parallel
+from ....dialects.te.skipping import common_slacks, greatest
 from .iteration import Run, Span, first_step, runs_of, step_of, trips_of
 from .joining import Joined, join_reductions
 from .phases import Phases
@@ -188,6 +189,14 @@ class Nest:
         if run.is_tail and node.tails and node.kind == "rows":
             together = step_of(node) // run.size if node.joined else 1
             self._write_tail(join_reductions(node.body, together))
+        elif node.skipping and (slack := self._slack(node)) is not None:
+
+            def body(*values: Value) -> Values:
+                self.stages.restore(totals, [*values])
+                self.write_body(node.body)
+                return self.stages.carried(totals)
+
+            self.stages.restore(totals, self.builder.when(-1, slack, body, carried))
         else:
             self.write_body(node.body)
         for part in parts:
@@ -204,6 +213,15 @@ class Nest:
                 starts = {axis: block.start for axis, block in self.blocks.items()}
                 at = expr.substitute(offset, starts | self.stages.halo_starts())
                 self.stages.prefetch(source, self._bounds().simplify(at))
+
+    def _slack(self, node: Loop) -> Size | None:
+        """It is negative if this iteration of a loop that skips has nothing to add."""
+        extents = {a: n for stage, _ in placements(node.body) for a, n in stage.all_axes.items()}
+        box: dict[str, tuple[Size, Size]] = {axis: (0, size) for axis, size in extents.items()}
+        box |= {axis: (span.start, span.size) for axis, span in self.blocks.items()}
+        bounds = [greatest(slack, box) for slack in common_slacks(node)]
+        known = [each for each in bounds if each is not None]
+        return reduce(expr.minimum, known) if known else None
 
     def _write_tail(self, body: Sequence[Loop | Stage]) -> None:
         was_in_tail, self.is_in_tail = self.is_in_tail, True

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ....dialects import loop
 from ....dialects.loop.builder import Builder, TileShape, Values
+from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Term
 from ....dialects.targets.rows import find_instruction
 from ....dialects.te import Merge, Stage
@@ -22,6 +23,21 @@ def merged(builder: Builder, merge: Merge, first: Values, second: Values) -> Val
     given = dict(zip(merge.parameters, (*first, *second), strict=True))
     pairs = zip(builder.compute(merge.values, given), first, strict=True)
     return [builder.broadcast(new, old.shape) for new, old in pairs]
+
+
+def state_axes(stage: Stage) -> list[frozenset[str]]:
+    """For each state, the axes along which it can differ: its term's, and those of any state that
+    the merge makes it from."""
+    merge, axes = stage.merge(), [terms.free_variables([value]) for value in stage.values]
+    sources = [
+        {each.data % len(axes) for each in terms.in_order([value]) if each in merge.parameters}
+        for value in merge.values
+    ]
+    for _ in axes:
+        axes = [
+            own.union(*[axes[n] for n in made]) for own, made in zip(axes, sources, strict=True)
+        ]
+    return axes
 
 
 def step(stage: Stage, elements: Elements, group: Elements, old: Values) -> Values:

@@ -19,10 +19,10 @@ from ....dialects.core.types.values import BufferType
 from ....dialects.loop.builder import Builder, Value, Values
 from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Load, Source
-from ....dialects.te import Kernel, Loop, Output, Stage
+from ....dialects.te import Kernel, Loop, Merge, Output, Stage
 from ....dialects.te.combiners import running_merge
 from ....dialects.te.halos import localized
-from ....dialects.te.instruction_legality import depth_of
+from ....dialects.te.instruction_legality import accumulated, depth_of
 from ....dialects.te.kernel import Path
 from ....dialects.te.legality import register_loops
 from ....dialects.te.parallel_legality import has_phases
@@ -95,6 +95,10 @@ class Stages:
 
     def compute(self, stage: Stage) -> None:
         if stage.combiner and stage not in self.accumulators:  # No loop of its own carries them.
+            if self._is_one_term(stage):
+                self.builder.location, tile = stage.location, self._tile(stage)
+                values = self._elements(stage, tile).write(accumulated(stage))
+                return self._accumulate(stage, tile, values)
             self.start_reduction(stage)
             self.compute(stage)
             return self.finish_reduction(stage)
@@ -146,6 +150,12 @@ class Stages:
         values = iter(carried)
         for total in totals:
             self.accumulators[total] = [next(values) for _ in self.accumulators[total]]
+
+    def _is_one_term(self, stage: Stage) -> bool:
+        """Whether a merge's tile has a single term for each result, to merge into memory."""
+        loops = [each for each in self.storage.paths[stage] if each.axis in stage.reduced]
+        is_single = all(each.kind in ("each", "by") and each.threads == 1 for each in loops)
+        return isinstance(stage.combiner, Merge) and stage in self._starts and is_single
 
     def _elements(self, stage: Stage, tile: Tile) -> Elements:
         return Elements(self.builder, tile, partial(self._read, stage, tile))
@@ -224,8 +234,17 @@ class Stages:
         places = [self._in_output(output, tile) for output in self.kernel.outputs_of(start)]
         places = places or [self._in_window(result, tile) for result in start.results]
 
+        lanes = {each.axis for each in tile_loops(stage, self.storage.paths[stage], "lanes")}
+        varies = [not axes.isdisjoint(lanes) for axes in reductions.state_axes(stage)]
+
+        def narrowed(states: Values) -> Values:
+            """A state that is the same in every lane is merged only once."""
+            pairs = zip(states, varies, strict=True)
+            return [x if v or x.shape[1] == 1 else self.builder.shuffle(x, [0]) for x, v in pairs]
+
         def update() -> None:
-            new = reductions.merged(self.builder, stage.merge(), totals, [p.load() for p in places])
+            old = narrowed([place.load() for place in places])
+            new = reductions.merged(self.builder, stage.merge(), old, narrowed(totals))
             for place, value in zip(places, new, strict=True):
                 place.store(value)
 

@@ -5,6 +5,9 @@ what passes between them stays in cache. A softmax of `x[i, j]` along `j` become
 
     for each block of i
       the maxima, then the exponentials, then their sums, then the quotients
+
+If the kernel has a blocked axis, as blocked attention does, the nests that have it share a loop
+over that too, inside the other.
 """
 
 from __future__ import annotations
@@ -13,7 +16,10 @@ import math
 from dataclasses import replace
 
 from ....dialects import expr
-from ....passes.analysis import Nest, shared_axes
+from ....dialects.scalar import terms
+from ....dialects.scalar.terms import Term
+from ....dialects.te import Loop, placements
+from ....passes.analysis import Nest, blocked_axis, shared_axes
 from .contraction import plan_contraction
 from .injective import plan_injective
 from .reduction import plan_reduction
@@ -29,15 +35,36 @@ def schedule_nests(nests: list[Nest], context: Context) -> None:
     for nest in nests:
         for stage in nest.stages[:-1]:
             s.compute_at(stage, nest.head)
-    if shared:
-        context = replace(context, blocks=_blocks(nests, shared, context))
-        s.join_nests([s.block(nest.head, context.blocks) for nest in nests])
+    axis = blocked_axis(s.kernel)
+    blocked = [nest for nest in nests if axis and axis in nest.head.all_axes]
+    one_block = {axis: 1} if axis else {}
+    blocks = _blocks(nests, shared, replace(context, blocks=one_block)) if shared else {}
+    cuts = {nest: blocks | one_block if nest in blocked else blocks for nest in nests}
+    loops = {nest: s.block(nest.head, sizes) for nest, sizes in cuts.items() if sizes}
+    s.join_nests([each[: len(blocks)] for each in loops.values()])
+    if blocked and _is_guarded(loop := s.join(*[loops[nest][-1] for nest in blocked])):
+        s.skip(loop)
     for nest in nests:
-        _plan(nest, context).apply()
+        _plan(nest, replace(context, blocks=cuts[nest])).apply()
+
+
+def _is_guarded(loop: Loop) -> bool:
+    """Whether all the terms of the reductions along it are chosen by one guard."""
+    guards: set[Term] = set()
+    for stage in [each for each, _ in placements(loop.body) if loop.axis in each.reduced]:
+        for value, identity in zip(stage.values, stage.merge().identities, strict=True):
+            is_choice = isinstance(value, terms.Apply) and value.function == "select"
+            guards.add(value.operands[0] if is_choice and value.operands[2] is identity else value)
+    return len(guards) == 1 and isinstance(guards.pop(), terms.Guard)
+
+
+def _blocked_steps(nest: Nest, context: Context) -> int:
+    """A nest's buffer holds only one of them."""
+    return max(math.prod(expr.hint(nest.axes.get(axis, 1)) for axis in context.blocks), 1)
 
 
 def _plan(nest: Nest, context: Context) -> Plan:
-    if not nest.reductions:
+    if all(stage.reduced.keys() <= context.blocks.keys() for stage in nest.reductions):
         return plan_injective(nest, context)
     reduction, contraction = plan_reduction(nest, context), plan_contraction(nest, context)
     if contraction is None:
@@ -59,8 +86,9 @@ def _blocks(nests: list[Nest], shared: dict[str, expr.Size], context: Context) -
     slices, costs = max(math.prod(extents.values()), 1), context.costs
     if heaviest.has_contraction and len(tiled) == 1 and tiled.keys() == tiling.rows.keys():
         ((axis, step),) = tiled.items()
-        buffers = [expr.hint(nest.nbytes) for nest in nests]
-        most = costs.slices_per_block(slices, buffers, step) // step
+        buffers = [expr.hint(nest.nbytes) // _blocked_steps(nest, context) for nest in nests]
+        # Each block packs all of a blocked axis's operands again, so it is twice as large.
+        most = costs.slices_per_block(slices, buffers, step * (2 if context.blocks else 1)) // step
         tiles = math.ceil(extents[axis] / step)  # They go into blocks of about equal size.
         tiled[axis] = step * max(math.ceil(tiles / max(math.ceil(tiles / most), 1)), 1)
     elif not tiled:

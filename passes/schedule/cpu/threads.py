@@ -30,10 +30,19 @@ def share_among_threads(
     Work of an open size stays in the schedule, and each call decides whether it is worth threads.
     """
     costs, work = CostModel(s.target), expr.hint(scalar_work)
-    if costs.is_worth_threads(work, lanes) and (loops := _tasks(s, work / lanes, depth)):
+    may_pay = costs.is_worth_threads(work, lanes) or _has_long_open_steps(s, work / lanes)
+    if may_pay and (loops := _tasks(s, work / lanes, depth)):
         is_open = not isinstance(scalar_work, int)
         is_long = is_open or costs.is_worth_balancing(work, lanes)
         s.parallel(*loops, balanced=is_long, work=scalar_work // lanes if is_open else None)
+
+
+def _has_long_open_steps(s: Schedule, work: float) -> bool:
+    """Whether the outermost loop may take any number of steps, each of which is worth a task."""
+    loop, *others = s.body() or [None]
+    if others or not isinstance(loop, Loop) or isinstance(extent := extent_of(loop), int):
+        return False
+    return work / math.ceil(expr.hint(extent) / loop.step) >= 2 * MIN_TASK_WORK
 
 
 def _tasks(s: Schedule, work: float, depth: float) -> list[Loop]:

@@ -46,3 +46,4 @@ class Schedule(LoopNest):
     prefetch = memory.prefetch
     rfactor = reductions.rfactor
     factor = reductions.factor
+    skip = reductions.skip

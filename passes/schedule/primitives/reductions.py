@@ -96,6 +96,19 @@ def factor(s: LoopNest, stage: StageLike) -> Stage:
     return block
 
 
+@primitive
+def skip(s: LoopNest, loop: Loop) -> None:
+    """Leave out the iterations in which a guard makes every term of the reductions an identity.
+
+        te.for b { te.run %block                te.for b skipping { te.run %block
+                   te.run %total }                                  te.run %total }
+
+    If `%total` sums `select(b <= i, block[i, b], 0)`, then `%block` is not computed where `b` is
+    greater than every `i` that the loops around have reached. That is how a causal mask saves work.
+    """
+    s._loop(loop).skipping = True
+
+
 def _masked(stage: Stage, values: list[Term], index: Size, extent: Size) -> list[Term]:
     """Past the end, the terms are identities. A product stays one, for its instruction."""
     counts = terms.below(index, extent)

@@ -557,3 +557,69 @@ te.kernel @k(%x: tensor<?xf32, #braze.sizes<[@n]>>) -> tensor<?xf32, #braze.size
   // expected-error @+1 {{te.for i: a step along an open axis is at most 1073741824}}
   te.schedule { te.for i by 9223372036854775807 { te.for i { te.run %y } } }
 }
+
+// -----
+
+te.kernel @k(%x: tensor<6xf32>) -> tensor<5xf32>, tensor<6xf32> {
+  %part = te.compute (b < 6) -> tensor<6xf32> {
+    %0 = te.load %x[b] : f32
+    te.yield %0
+  }
+  %y = te.compute (i < 5) reduce add (b < 6) -> tensor<5xf32> {
+    %0 = te.guard b < i : i1
+    %1 = te.load %part[b] : f32
+    %2 = scalar.constant f32 0.0 : f32
+    %3 = scalar.select %0, %1, %2 : f32
+    te.yield %3
+  }
+  te.output %y -> 0[i]
+  te.output %part -> 1[b]
+  te.schedule {
+    // expected-error @+1 {{a loop that skips takes single indices, and holds no threads or windows}}
+    te.for b lanes 2 skipping { te.run %part te.for i { te.run %y } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<6xf32>) -> tensor<5xf32>, tensor<6xf32> {
+  %part = te.compute (b < 6) -> tensor<6xf32> {
+    %0 = te.load %x[b] : f32
+    te.yield %0
+  }
+  %y = te.compute (i < 5) reduce add (b < 6) -> tensor<5xf32> {
+    %0 = te.guard b < i : i1
+    %1 = te.load %part[b] : f32
+    %2 = scalar.constant f32 1.0 : f32
+    %3 = scalar.select %0, %1, %2 : f32
+    te.yield %3
+  }
+  te.output %y -> 0[i]
+  te.output %part -> 1[b]
+  te.schedule {
+    // expected-error @+1 {{a loop that skips needs a guard on all terms of its reductions}}
+    te.for b skipping { te.run %part te.for i { te.run %y } }
+  }
+}
+
+// -----
+
+te.kernel @k(%x: tensor<6xf32>) -> tensor<5xf32>, tensor<6xf32> {
+  %part = te.compute (b < 6) -> tensor<6xf32> {
+    %0 = te.load %x[b] : f32
+    te.yield %0
+  }
+  %y = te.compute (i < 5) reduce add (b < 6) -> tensor<5xf32> {
+    %0 = te.guard b < i : i1
+    %1 = te.load %part[b] : f32
+    %2 = scalar.constant f32 0.0 : f32
+    %3 = scalar.select %0, %1, %2 : f32
+    te.yield %3
+  }
+  te.output %y -> 0[i]
+  te.output %part -> 1[b]
+  te.schedule {
+    // expected-error @+1 {{only reductions along a loop that skips can be read after it}}
+    te.for b skipping { te.run %part te.for i { te.run %y } }
+  }
+}

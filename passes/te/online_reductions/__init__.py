@@ -1,0 +1,217 @@
+"""Sums that are weighted by a softmax, without the softmax: flash attention, from any spelling.
+
+`sum(exp(x[k] - peak) * v[k])` seems to need the peak of all of `x` first. But a sum that is
+relative to one peak is relative to another after one multiplication. So each block of `k` can have
+a peak and a sum of its own, and two such pairs merge into one:
+
+    (p, s), (q, t)  ->  (p, s + t * exp(q - p))        if p >= q
+
+    softmax.py    finds the maximum and the sums that depend on it
+    weighted.py   takes their terms apart, and moves the division by the total to the end
+    blocks.py     computes the pairs, with ordinary contractions
+    masks.py      finds the blocks that a mask hides
+
+Many rows merge their blocks as they go, so that one block's scores are all that is ever stored. A
+few rows would leave threads idle, so there one kernel computes all the pairs, and the next merges.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
+from ....dialects.core.types.dtypes import DType
+from ....dialects.scalar import terms
+from ....dialects.scalar.merges import Combiner, Merge
+from ....dialects.scalar.terms import Term
+from ....dialects.targets.target import is_for_gpu
+from ....dialects.te import ComputeOp, Kernel, KernelOp, Stage
+from ....errors import BrazeError
+from ...analysis.nests import factors
+from ...rewriting.base import Pass
+from ...rewriting.kernels import Names, call_sites, replace_kernel, unscheduled_kernels
+from ..align_axes import align_axes
+from ..inline_stages import inline_stages
+from ..split_kernels import split_kernel
+from .blocks import BLOCK, Blocks, Cut
+from .masks import window_of, with_guards
+from .softmax import Softmax, find_softmax
+from .weighted import unchanged
+
+# With no more rows than this for the same keys, the threads share the blocks instead.
+FEW_ROWS = 16
+
+
+@dataclass(frozen=True)
+class OnlineReductions(Pass):
+    """Compute a maximum, and the sums of `exp(x - maximum)` times anything, a block at a time.
+
+        %peak = (i) reduce max (k) x[i, k]          %peak = (b, i) reduce max (k) x[b, i, k]
+        %total = (i) reduce add (k) e[i, k]         %sum = (b, i, j) reduce add (k) e[b, i, k] * v
+        %y = (i, j) reduce add (k)                  %p, %s = (i, j) reduce merge (b) peak, sum
+               e[i, k] / total[i] * v[k, j]         %y = (i, j) s[i, j] / total[i]
+
+    A block that a mask hides by its indices merges as nothing, so the schedule can skip it. An axis
+    that fits one block only has its division moved. On a GPU nothing changes.
+    """
+
+    name = "online-reductions"
+
+    block: int = 256
+    """The most indices in a block. An open axis gets half as many."""
+
+    def __post_init__(self) -> None:
+        if type(self.block) is not int or self.block < 1:
+            raise BrazeError(f"block must be a whole number of at least 1, not {self.block!r}")
+
+    def run(self, module: ModuleOp) -> None:
+        sites, names = call_sites(module), Names(module)
+        for op in () if is_for_gpu(module) else filter(_has_peak, unscheduled_kernels(module)):
+            kernel = op.read()
+            align_axes(kernel)
+            if not (softmax := find_softmax(kernel)):
+                continue
+            cut = Cut.of(softmax.extent, self.block)
+            if cut.count == 1 and all(each.finish is unchanged for each in softmax.sums.values()):
+                continue
+            if first := _Rewriter(kernel, softmax, cut).rewrite():
+                rest = [stage for stage in kernel.stages if stage not in first]
+                split_kernel(op, kernel, [first, rest], sites[kernel.name], names, _tidy)
+            else:
+                _tidy(kernel)
+                replace_kernel(op, [kernel])
+
+
+def _has_peak(op: KernelOp) -> bool:
+    stages = [each for each in op.block.ops if isinstance(each, ComputeOp)]
+    return any(stage.options.get("combiner") == "max" for stage in stages)
+
+
+def _tidy(kernel: Kernel) -> None:
+    inline_stages(kernel)
+    align_axes(kernel)
+
+
+class _Rewriter:
+    def __init__(self, kernel: Kernel, softmax: Softmax, cut: Cut) -> None:
+        self.kernel, self.softmax, self.cut = kernel, softmax, cut
+        self.new: list[Stage] = []
+
+    def rewrite(self) -> list[Stage]:
+        """Returns the stages that are to be a kernel before the others."""
+        softmax, kernel, cut = self.softmax, self.kernel, self.cut
+        rows = self._rows()
+        count, first = expr.product(rows.values()), list[Stage]()
+        if cut.count == 1:
+            blocks = self._blocks(cut)
+            totals = terms.reindex(
+                [blocks.peak, *blocks.sums.values()], {BLOCK: 0}, softmax.peak.bounds()
+            )
+        elif isinstance(count, int) and count <= FEW_ROWS:
+            first = (blocks := self._blocks(cut)).stages
+            totals = self._merged(blocks)
+        elif lone := self._lone_row(rows):
+            # Whichever way a call does not take has no blocks.
+            count = expr.product(lone.values())
+            is_lone = expr.minimum(count, expr.maximum(2 - count, 0))
+            blocks = self._blocks(cut._replace(count=cut.count * is_lone), dict.fromkeys(lone, 0))
+            first, apart = blocks.stages, self._merged(blocks)
+            pairs = zip(self._merged(self._blocks(cut), count - 2), apart, strict=True)
+            totals = [terms.select(terms.below(1, count), many, one) for many, one in pairs]
+        else:
+            totals = self._merged(self._blocks(cut))
+        self._finish(totals)
+        needed = _needed(kernel, first)
+        return [stage for stage in kernel.stages if stage in needed]
+
+    def _rows(self) -> dict[str, Size]:
+        """The axes along which the same values are weighted again: those of the queries."""
+        softmax = self.softmax
+        weighted = next(each for stage, each in softmax.sums.items() if factors(stage))
+        used = terms.free_variables([weighted.term(terms.constant(1, softmax.x.dtype))])
+        return {axis: size for axis, size in softmax.peak.axes.items() if axis not in used}
+
+    def _lone_row(self, rows: dict[str, Size]) -> dict[str, Size]:
+        """The open ones among those axes, if the blocks can be several while they are all 1."""
+        lone = {axis: size for axis, size in rows.items() if not isinstance(size, int)}
+        ones = dict.fromkeys(expr.symbols(*lone.values()), 1)
+        return lone if expr.substitute(self.cut.count, ones, of_symbols=True) != 1 else {}
+
+    def _blocks(self, cut: Cut, fixed: dict[str, Size] | None = None) -> Blocks:
+        blocks = Blocks(self.softmax, cut, fixed or {})
+        self.new += blocks.stages
+        return blocks
+
+    def _merged(self, blocks: Blocks, *slacks: Size) -> list[Term]:
+        """The peak and the sums, over the blocks that count: those where no slack is negative."""
+        softmax, cut, dtype = self.softmax, blocks.cut, blocks.peak.dtype
+        slacks += () if blocks.fixed else self._visible()
+
+        def over_blocks(like: Stage, combiner: Combiner, values: Sequence[Term]) -> list[Term]:
+            for slack in slacks:
+                pairs = zip(values, (-math.inf, 0), strict=False)
+                values = [terms.select(terms.below(-1, slack), *pair) for pair in pairs]
+            over = {BLOCK: cut.count}
+            self.new.append(Stage.of(like.axes, values, "merged", combiner=combiner, reduced=over))
+            self.new[-1].location = like.location
+            return [result[self.new[-1].index] for result in self.new[-1].results]
+
+        pairs = {s: over_blocks(s, _merge(dtype), [blocks.peak, x]) for s, x in blocks.sums.items()}
+        peaks = [peak for stage, (peak, _) in pairs.items() if stage.axes == softmax.peak.axes]
+        peak, *_ = peaks or over_blocks(softmax.peak, "max", [blocks.peak])
+        return [peak, *[total for _, total in pairs.values()]]
+
+    def _visible(self) -> tuple[Size, ...]:
+        """A slack that is negative where a mask hides a row's whole block, if there is a mask."""
+        softmax, length = self.softmax, self.cut.step
+        if not (window := window_of(with_guards(softmax.x), softmax.axis, softmax.extent)):
+            return ()
+        start = expr.variable(BLOCK) * length
+        slack = expr.minimum(window.last - start, start + length - 1 - window.first)
+        if window.is_finite:  # A row that sees nothing weights all of its values alike.
+            slack = expr.maximum(slack, window.first - window.last - 1)
+        return (softmax.peak.bounds().simplify(slack),)
+
+    def _finish(self, totals: Sequence[Term]) -> None:
+        """The old reductions become elementwise work on the totals."""
+        softmax, kernel = self.softmax, self.kernel
+        peak, (new_peak, *sums) = softmax.peak, totals
+        old_peak = peak.results[0][peak.index]
+        kernel.stages[(at := kernel.stages.index(peak)) : at] = self.new
+        peak.values, peak.combiner, peak.reduced = [new_peak], None, {}
+        for (stage, weighted), total in zip(softmax.sums.items(), sums, strict=True):
+            if weighted.shift is not old_peak:
+                total *= terms.apply("exp", old_peak - weighted.shift)
+            elif self.cut.count != 1:  # As `exp(x - peak)` was, it is NaN if the peak is infinite.
+                total += old_peak - old_peak
+            value = weighted.finish(total)
+            if not isinstance(softmax.extent, int):
+                value = terms.select(terms.below(0, softmax.extent), value, 0)
+            stage.values = [value.cast(stage.results[0].spec.dtype)]
+            stage.combiner, stage.reduced = None, {}
+        needed = _needed(kernel, [stage for stage in kernel.stages if kernel.outputs_of(stage)])
+        kernel.stages = [stage for stage in kernel.stages if stage in needed]
+
+
+def _merge(dtype: DType) -> Merge:
+    def merge(first: list[Term], second: list[Term]) -> list[Term]:
+        (p, s), (q, t) = first, second
+        # Both peaks are -inf where a row begins with masked scores.
+        shrink = terms.apply("exp", terms.select(terms.apply("eq", p, q), 0, -abs(p - q)))
+        of_s, of_t = terms.select(p > q, 1, shrink), terms.select(p > q, shrink, 1)
+        return [terms.apply("max", p, q), s * of_s + t * of_t]
+
+    return Merge.of([terms.constant(each, dtype) for each in (-math.inf, 0)], merge)
+
+
+def _needed(kernel: Kernel, roots: Sequence[Stage]) -> set[Stage]:
+    needed, producers = set(roots), kernel.producers()
+    for stage in reversed(kernel.stages):
+        if stage in needed:
+            needed.update(producers[x.source] for x in stage.loads() if x.source in producers)
+    return needed

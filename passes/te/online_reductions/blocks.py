@@ -1,0 +1,106 @@
+"""A softmax and its sums, for each block of the axis by itself.
+
+Blocks are equally long. Where that length does not divide the axis, the last block starts early,
+and masks the scores that the one before has too. So no index needs a clamp.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.bounds import Bounds
+from ....dialects.core.sizes.expr import Size
+from ....dialects.scalar import terms
+from ....dialects.scalar.merges import Combiner
+from ....dialects.scalar.terms import Load, Source, Term
+from ....dialects.te import Stage
+from .masks import LOWEST, with_guards
+from .softmax import Softmax
+
+BLOCK = "block"
+"""The axis that counts the blocks."""
+# A block's length is a multiple of this, so that it fills the vectors of any target.
+ALIGNMENT = 16
+
+
+class Cut(NamedTuple):
+    count: Size
+    length: Size
+    step: int
+    """The length, unless the whole axis is shorter."""
+
+    @staticmethod
+    def of(extent: Size, longest: int) -> Cut:
+        if isinstance(extent, int):
+            count = expr.ceildiv(extent, longest)
+            length = expr.ceildiv(expr.ceildiv(extent, count), ALIGNMENT) * ALIGNMENT
+            length = min(expr.fixed(length), longest, extent)
+            return Cut(expr.ceildiv(extent, length), length, length)
+        # Blocks of an open axis cannot be evened out, and the last may repeat nearly all of one.
+        half, atom = max(longest // 2, 1), expr.as_atom(extent)
+        if atom and atom.kind == "min" and half in atom.args:  # It is a block already.
+            return Cut(1, extent, half)
+        return Cut(expr.ceildiv(extent, half), expr.minimum(extent, half), half)
+
+
+class Blocks:
+    """The stages. `fixed` has the axes that are to be left out, and their indices."""
+
+    def __init__(self, softmax: Softmax, cut: Cut, fixed: Mapping[str, Size] = {}) -> None:
+        self.softmax, self.cut, self.fixed = softmax, cut, fixed
+        self.stages: list[Stage] = []
+        axis, nominal = softmax.axis, expr.variable(BLOCK) * cut.step
+        overlaps = cut.count != 1 and cut.count * cut.length != softmax.extent
+        self.start = expr.minimum(nominal, softmax.extent - cut.length) if overlaps else nominal
+        self.scores: dict[Source, Term] = {}
+        for stage, value in softmax.scores.items():
+            summed = self._add(stage, self._moved(value, stage), "scores", stage.combiner, True)
+            self.scores[stage.results[0]] = summed.cast(stage.results[0].spec.dtype)
+        x = self._moved(with_guards(softmax.x), softmax.peak)
+        if overlaps:
+            is_own = terms.below(nominal - 1, self.start + expr.variable(axis))
+            x = terms.select(is_own, x, -math.inf)
+        x = x if isinstance(x, Load) else self._add(softmax.peak, x, "x", keeps=True)
+        self.peak = self._add(softmax.peak, x, "peak", "max")
+        # A block may be wholly masked where its row is not, and -inf less -inf is NaN.
+        shift = self.peak if cut.count == 1 else terms.apply("max", self.peak, LOWEST[x.dtype])
+        power = self._add(softmax.peak, terms.apply("exp", x - shift), "power", keeps=True)
+        unknown = terms.parameter(0, x.dtype)
+        self.sums: dict[Stage, Term] = {}
+        for stage, weighted in softmax.sums.items():
+            (term,) = terms.replaced([self._moved(weighted.term(unknown), stage)], {unknown: power})
+            self.sums[stage] = self._add(stage, term, "sum", "add")
+
+    def _moved(self, value: Term, stage: Stage) -> Term:
+        """At the place that the block's own index stands for."""
+        axis = self.softmax.axis
+        at = {axis: self.start + expr.variable(axis), **self.fixed}
+        bounds = Bounds(stage.all_axes | {BLOCK: self.cut.count, axis: self.cut.length})
+        (value,) = terms.reindex([value], at, bounds)
+
+        def redirected(term: Term) -> Term:
+            return self.scores.get(term.source, term) if isinstance(term, Load) else term
+
+        return terms.rewrite([value], redirected)[0]
+
+    def _add(
+        self,
+        like: Stage,
+        value: Term,
+        name: str,
+        combiner: Combiner | None = None,
+        keeps: bool = False,
+    ) -> Term:
+        """A stage with the axes of `like`, that keeps or reduces a block. Returns its element."""
+        axis, rows = self.softmax.axis, self.softmax.peak.axes
+        own = {a: size for a, size in like.axes.items() if a != axis and a not in self.fixed}
+        axes = {BLOCK: self.cut.count} | {a: own[a] for a in rows if a in own} | own
+        reduced = {a: size for a, size in like.reduced.items() if a != axis}
+        (axes if keeps else reduced)[axis] = self.cut.length
+        stage = Stage.of(axes, [value], name, combiner=combiner, reduced=reduced)
+        stage.location = like.location
+        self.stages.append(stage)
+        return stage.results[0][stage.index]

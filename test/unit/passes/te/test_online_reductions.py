@@ -1,0 +1,119 @@
+"""Blocked attention gives what f64 gives, stores no scores, and skips what a mask hides."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+from fuzzing.attention import LOWEST, Spelling, case, check_attention, module_of
+
+import braze
+from braze.dialects import expr
+from braze.dialects.core.text import parse_module, print_ir
+from braze.driver.targets import choose_target
+
+CAUSAL = Spelling("softmax", "add", LOWEST, None, 0, None, False, 3, 4)
+OPEN = expr.symbol("n"), expr.symbol("m")
+
+
+def scheduled(how, *sizes):
+    choose_target(module := module_of(how, *sizes), "x86-64-v3")
+    braze.Pipeline.default().up_to("te").run(module)
+    return print_ir(module)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, 4, 5, 8, 10, 11, 12, 14, 17, 18, 19, 20])
+def test_seeded_spellings_against_f64(seed):
+    check_attention(seed)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"form": "composite", "fill": -math.inf, "before": 100, "softcap": 5.0},
+        {"form": "late", "mask": "trilu"},
+        {"form": "sink", "mask": "select", "before": 0},
+        {"form": "guarded", "fill": -math.inf, "has_bias": True},
+    ],
+    ids=str,
+)
+def test_a_mask_of_indices_skips_blocks_and_nothing_wide_is_stored(changes):
+    text = scheduled(CAUSAL._replace(**changes), 3000, 3000)
+    assert "skipping" in text and text.count("graph.call") == 1
+
+
+def test_the_lowest_number_beside_another_mask_skips_nothing():
+    """The other might hide all that a row can see, and then every key counts alike."""
+    how = CAUSAL._replace(mask="select", has_bias=True)
+    assert "skipping" not in scheduled(how, 3000, 3000)
+    inputs, _ = case(how, 600, 600, np.random.default_rng(0))
+    inputs["bias"][:] = LOWEST
+    (y,) = braze.compile(module_of(how, 600, 600)).run(inputs)
+    mean = np.repeat(inputs["v"].mean(1, keepdims=True), 3, 0)
+    np.testing.assert_allclose(y, np.broadcast_to(mean, y.shape), atol=1e-5)
+
+
+def test_scratch_does_not_grow_with_the_length():
+    def scratch(length):
+        return braze.compile(module_of(CAUSAL, length, length), threads=1).stats.scratch_bytes
+
+    assert scratch(81920) == scratch(8192) < 1 << 20
+
+
+@pytest.mark.parametrize("sizes", [(1, 5000), OPEN], ids=["fixed", "open"])
+def test_threads_share_the_keys_of_one_query(sizes):
+    first = scheduled(CAUSAL._replace(groups=1, depth=32), *sizes).split("te.kernel")[1]
+    block = re.search(r"%peak = te.compute \((\w+) <", first)[1]
+    assert re.search(rf"te.for {block} (by \d+ )?parallel", first)
+
+
+@pytest.mark.parametrize("sizes", [(40, 40), (40, 600), (1, 600), OPEN], ids=str)
+def test_running_the_passes_again_changes_nothing(sizes):
+    """Compiling resumes from text by running the te passes from the first."""
+    passes = braze.Pipeline("inline-stages", "align-axes", "online-reductions", "split-kernels")
+    module = module_of(CAUSAL, *sizes)
+    braze.Pipeline.default().up_to("graph").run(module)
+    braze.Pipeline("outline-kernels", "lower-to-te").run(module)
+    passes.run(module)
+    passes.run(again := parse_module(once := print_ir(module)))
+    assert re.sub(r"%\w+", "%", print_ir(again)) == re.sub(r"%\w+", "%", once)
+
+
+SKIPPING = """
+te.kernel @k(%x: tensor<4xf32>, %at: tensor<6xi64>) -> tensor<5xf32> {
+  %part = te.compute (b < 6) -> tensor<6xf32> {
+    %0 = te.load %at[b] : i64
+    %1 = te.check %0, size = 4 : i64
+    %2 = te.load %x[%1] : f32
+    te.yield %2
+  }
+  %y = te.compute (i < 5) reduce add (b < 6) -> tensor<5xf32> {
+    %0 = te.guard b < i : i1
+    %1 = te.load %part[b] : f32
+    %2 = scalar.constant f32 0.0 : f32
+    %3 = scalar.select %0, %1, %2 : f32
+    te.yield %3
+  }
+  te.output %y -> 0[i]
+  te.schedule { LOOPS }
+}
+func.func @main(%x: tensor<4xf32>, %at: tensor<6xi64>) -> tensor<5xf32> {
+  %y = graph.call @k(%x, %at) : tensor<5xf32>
+  func.return %y : tensor<5xf32>
+}"""
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda-sim"])
+@pytest.mark.parametrize(
+    "loops",
+    [
+        "te.for i { te.for b skipping { te.run %part te.run %y } }",
+        "te.for b skipping { te.run %part te.for i lanes 4 { te.run %y } }",
+    ],
+)
+def test_a_skipped_iteration_does_not_run(loops, target):
+    """The last two indices are out of range, and no row sees them."""
+    model = braze.compile(parse_module(SKIPPING.replace("LOOPS", loops)), target=target)
+    y = model(np.float32([1, 2, 4, 8]), np.int64([0, 1, 2, 3, 9, 9]))
+    np.testing.assert_array_equal(y, [0, 1, 3, 7, 15])
