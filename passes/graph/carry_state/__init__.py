@@ -13,13 +13,34 @@ from ....dialects.core.types.state import Kind
 from ....errors import BrazeError
 from ...rewriting.base import Pass
 from ...rewriting.reporting import count, remark
+from .appending import append_in_place
+from .ports import Ports
+from .updating import update_in_place
 
 _ESCAPES = {ord(mark): f"%{ord(mark):X}" for mark in "=,%"}
 
 
 @dataclass(frozen=True)
 class CarryState(Pass):
-    """Mark inputs as state. `@main` gets the attribute `state`, which a session reads."""
+    """Mark inputs as state, and let a call extend or update them in place.
+
+        func.func @main(%past: tensor<?x8xf32, #braze.sizes<[@past]>>, %key: tensor<1x8xf32>)
+          %present = graph.concat %past, %key, axis = 0 : tensor<?x8xf32, #braze.sizes<[@past + 1]>>
+
+    becomes
+
+        func.func @main(%past: tensor<?x8xf32, #braze.sizes<[@past_capacity]>>, ..., %sizes: ...)
+          %0 = graph.update_slice %past, %key, starts = [@past, 0] : tensor<?x8xf32, ...>
+          %present = graph.slice %0, starts = [0, 0], steps = [1, 1] : tensor<?x8xf32, ...>
+
+    `state=` puts this pass first. `@main` gets the attribute `state`, which a session reads, and
+    returns `%0` in the memory of `%past`. `%sizes` has no elements: its shape gives `@past`. States
+    that grow by the same amount get one name for their size.
+
+    A state that one `graph.scatter` or `graph.update_slice` changes is also returned in its own
+    memory. It gets a journal: further state that holds the write, which the next call repeats on
+    the session's other buffer. Any other state is left as it is, and written whole by each call.
+    """
 
     name = "carry-state"
 
@@ -45,6 +66,10 @@ class CarryState(Pass):
             return
         state.set_entries(main, listed)
         state.states(main)  # which refuses what does not fit
+        if program.level_of(module) == "graph" and not program.definitions(module):
+            append_in_place(module)
+            with Ports(main) as ports:
+                update_in_place(ports)
         for each in state.states(main):
             if not each.is_hidden:
                 count(f"states of the kind {each.kind}")
