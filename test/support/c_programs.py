@@ -68,27 +68,32 @@ class Server:
 
     def run(self, *cases, threads=3):
         """For each dict of inputs, the list of outputs or the error's text."""
-        request = _words(len(cases))
+        request = words(len(cases))
         for value in (case[name] for case in cases for name, _ in self.reference.inputs):
-            data = bytes(8) if isinstance(value, Claimed) else value.tobytes()
-            request += _words(len(value.shape), *value.shape, len(data)) + data
+            request += tensor_bytes(value)
         process = self.start(self.weights, threads, request)
         assert (process.returncode, process.stderr) == (0, b"")
         answers = io.BytesIO(process.stdout)
-        return [self._answer(answers) for _ in cases]
-
-    def _answer(self, file):
-        def word():
-            return struct.unpack("q", file.read(8))[0]
-
-        def tensor(spec):
-            shape = [word() for _ in range(word())]
-            return np.frombuffer(file.read(word()), spec.dtype.numpy).reshape(shape)
-
-        if word():
-            return file.read(1024).partition(b"\0")[0].decode()
-        return [tensor(spec) for _, spec in self.reference.outputs]
+        return [read_answer(answers, self.reference.outputs) for _ in cases]
 
 
-def _words(*numbers):
+def tensor_bytes(value):
+    data = bytes(8) if isinstance(value, Claimed) else value.tobytes()
+    return words(len(value.shape), *value.shape, len(data)) + data
+
+
+def read_answer(file, ports):
+    def word():
+        return struct.unpack("q", file.read(8))[0]
+
+    def tensor(spec):
+        shape = [word() for _ in range(word())]
+        return np.frombuffer(file.read(word()), spec.dtype.numpy).reshape(shape)
+
+    if word():
+        return file.read(1024).partition(b"\0")[0].decode()
+    return [tensor(spec) for _, spec in ports]
+
+
+def words(*numbers):
     return struct.pack(f"{len(numbers)}q", *numbers)

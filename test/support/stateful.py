@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
+import pytest
 from onnx import numpy_helper
 
 import braze
@@ -165,6 +166,13 @@ CASES = {
 }
 
 
+def spoiled(inputs):
+    """Inputs that fail: in the middle of the run if the model has a way to, or else before it."""
+    if "pick" in inputs:
+        return inputs | {"pick": np.array([999])}
+    return inputs | {"x": inputs["x"][..., :2]}
+
+
 def assert_same(got, wanted):
     """Arrays, or lists or dictionaries of them."""
     if isinstance(wanted, dict):
@@ -175,3 +183,26 @@ def assert_same(got, wanted):
             assert_same(*pair)
     else:
         np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-5, strict=True)
+
+
+def results(session, calls):
+    return [session.run(inputs) for inputs in calls]
+
+
+def check_sessions(case, model, count):
+    """A run of calls, with a failure, a copy, a state that is set, and a reset."""
+    session, calls = model.session(), case.calls(count)
+    outputs, state = case.expected(calls)
+    assert_same(results(session, calls[:4]), outputs[:4])
+    with pytest.raises(braze.BrazeError):
+        session.run(spoiled(calls[4]))
+    assert_same(results(session, calls[4:6]), outputs[4:6])
+    twin, other = session.copy(), model.session()
+    other.set_state(session.get_state())
+    for each in (session, twin, other):
+        assert_same(results(each, calls[6:]), outputs[6:])
+        assert_same(each.get_state(), state)
+    session.reset()
+    other.set_state(session.get_state())
+    for each in (session, other):
+        assert_same(results(each, calls[:2]), outputs[:2])

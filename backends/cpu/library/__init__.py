@@ -20,17 +20,19 @@ from ....errors import BrazeError
 from ....runtime.cpu import jit
 from ....runtime.cpu.native import float_mode_text, pool_text
 from ....runtime.cpu.runner import initialized
+from ....runtime.state.layout import Layout
 from ...llvm.builder import Machine, Unit
 from ...llvm.values import listed
 from ..codegen import program_and_text
 from . import weights
 from .header import header_text
-from .interface import EXPORTS, FROM_DATA, max_rank
+from .interface import EXPORTS, FROM_DATA, SESSION_EXPORTS, STATELESS_EXPORTS, max_rank
 from .launching import define_memory
 from .loading import define_loading
 from .processor import baseline_attributes
 from .routine import string
 from .running import Running
+from .sessions import Sessions
 from .sizes import define_arithmetic
 
 _SCALAR = Machine(1, None, None, has_fast_gather=False, gather_words=None, converts_f16=False)
@@ -47,7 +49,11 @@ def check_name(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise BrazeError(f"a library's name must be a C identifier, not {name!r}")
     process = ctypes.CDLL(None)
-    if taken := [symbol for symbol in _exports(name) if hasattr(process, symbol)]:
+    if taken := [
+        symbol
+        for symbol in _exports(name, *STATELESS_EXPORTS, *SESSION_EXPORTS)
+        if hasattr(process, symbol)
+    ]:
         raise BrazeError(f"a library cannot be called {name!r}: the system defines {taken[0]}")
 
 
@@ -64,18 +70,23 @@ def make_library(name: str, module: ModuleOp, threads: int) -> Library:
     define_memory(unit)
     define_loading(unit, name, program, preamble)
     Running(unit, name, program)
-    _define_ports(unit, f"{name}_inputs", signature.inputs, max_rank(signature))
-    _define_ports(unit, f"{name}_outputs", signature.outputs, max_rank(signature))
+    layout, rank = Layout(signature), max_rank(signature)
+    _define_ports(unit, f"{name}_inputs", layout.signature.inputs, rank)
+    _define_ports(unit, f"{name}_outputs", layout.signature.outputs, rank)
+    if signature.state:
+        Sessions(unit, name, layout)
+        _define_ports(unit, f"{name}_states", layout.ports, rank)
+    exports = _exports(name, *(SESSION_EXPORTS if signature.state else STATELESS_EXPORTS))
     texts = [model_text, pool_text(processor.arch), float_mode_text(processor.arch), str(unit)]
     return Library(
-        jit.linked_object_code(texts, processor, _exports(name)),
-        header_text(name, program),
+        jit.linked_object_code(texts, processor, exports),
+        header_text(name, program, layout),
         [preamble, *(weights.stored(entry).data for entry in weights.entries(program))],
     )
 
 
-def _exports(name: str) -> list[str]:
-    return [f"{name}_{export}" for export in EXPORTS]
+def _exports(name: str, *more: str) -> list[str]:
+    return [f"{name}_{export}" for export in (*EXPORTS, *more)]
 
 
 def _define_ports(unit: Unit, symbol: str, ports: Sequence[Port], rank: int) -> None:

@@ -18,20 +18,38 @@ from .sizes import Sizes
 Message = list[str | Value]
 
 
-def define_bind(unit: Unit, signature: Signature, places: dict[str, int]) -> None:
-    """`bind(inputs, sizes, error)` fills in the table of sizes."""
-    code = Routine(unit, "bind", I32, PTR, PTR, PTR)
+def define_bind(
+    unit: Unit,
+    signature: Signature,
+    places: dict[str, int],
+    routine: str,
+    rank: int,
+    kept: Mapping[str, bool] = {},
+) -> None:
+    """`routine(inputs, sizes, error)` fills in the table of sizes.
+
+    It has those in `kept` already, from a session's state. For each, `kept` says whether it may be
+    negative, and is then the inputs' to decide.
+    """
+    code = Routine(unit, routine, I32, PTR, PTR, PTR)
     inputs, table, _ = code.parameters
     sizes = Sizes(code)
     if signature.inputs:
         code.fail_if(code.is_null(inputs), Status.BAD_INPUT, "the array of inputs is null")
-    shapes = [_read_shape(code, signature, place) for place in range(len(signature.inputs))]
+    shapes = [
+        _read_shape(code, port, input_word(rank, n, 0)) for n, port in enumerate(signature.inputs)
+    ]
     axes = [
         axis
         for port, shape in zip(signature.inputs, shapes, strict=True)
         for axis in zip(port.spec.shape, shape, strict=True)
     ]
+    held = {name: code.read(I64, table, places[name]) for name in kept}
+    sizes.symbols = {name: value for name, value in held.items() if not kept[name]}
     _solve(code, sizes, axes)
+    for name in (name for name in kept if kept[name] and name in sizes.symbols):
+        is_decided = code.compare("icmp sge", held[name], 0)
+        sizes.symbols[name] = code.select(is_decided, held[name], sizes.symbols[name])
     slacks = signature.slacks
     check_bound(expr.symbols(*slacks), dict.fromkeys(sizes.symbols, 0))
     explained = partial(where, signature, sizes.symbols)
@@ -42,6 +60,8 @@ def define_bind(unit: Unit, signature: Signature, places: dict[str, int]) -> Non
         if differences := list(map(partial(code.compare, "icmp ne"), shape, wanted)):
             is_wrong = reduce(partial(code.binary, "or"), differences)
             message = [_must_have(port), *_listed(shape), *explained(port.spec.shape)]
+            if not expr.symbols(*port.spec.shape).isdisjoint(kept):
+                message.append("; the session's state keeps its sizes until a reset")
             code.fail_if(is_wrong, Status.BAD_INPUT, *message)
     for slack in slacks:
         value = sizes.of(slack)
@@ -55,7 +75,12 @@ def define_bind(unit: Unit, signature: Signature, places: dict[str, int]) -> Non
 
 
 def define_describe(
-    unit: Unit, name: str, signature: Signature, places: dict[str, int], unknown: Sequence[str]
+    unit: Unit,
+    name: str,
+    signature: Signature,
+    places: dict[str, int],
+    unknown: Sequence[str],
+    rank: int,
 ) -> None:
     """`name(sizes, outputs, error)` fills in each output's shape and bytes."""
     code = Routine(unit, name, I32, PTR, PTR, PTR)
@@ -63,7 +88,7 @@ def define_describe(
     sizes = Sizes(code)
     sizes.read(table, places)
     for place, port in enumerate(signature.outputs):
-        first = output_word(signature, place, 0)
+        first = output_word(rank, place, 0)
         shape: list[Value] = []
         for axis, size in enumerate(port.spec.shape):
             is_known = expr.symbols(size).isdisjoint(unknown)
@@ -89,8 +114,7 @@ def where(signature: Signature, values: Mapping[str, Value], sizes: Sequence[Siz
     return [*parts, ")", signature.origins(sizes)] if parts else []
 
 
-def _read_shape(code: Routine, signature: Signature, place: int) -> list[Value]:
-    port, first = signature.inputs[place], input_word(signature, place, 0)
+def _read_shape(code: Routine, port: Port, first: int) -> list[Value]:
     inputs = code.parameters[0]
     rank = code.read(I64, inputs, first + Input.RANK)
     is_wrong = code.compare("icmp ne", rank, port.spec.rank)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 
 from ....dialects.core.types.spec import Port
 from ...llvm.builder import Unit
-from ...llvm.values import I32, I64, PTR, Value, constant
+from ...llvm.values import I32, I64, PTR, VOID, Value, constant
 from .interface import Output, Status
 from .routine import NULL, Routine, string
 
@@ -25,6 +26,19 @@ def define_buffers(unit: Unit) -> None:
     _define_provide(unit)
 
 
+def freeing_on_failure(code: Routine, outputs: Sequence[Value], work: Callable[[], Value]) -> Value:
+    """The status that `work` gives. If it is a failure, the outputs that it allocated are freed."""
+    given = [code.read(PTR, output, Output.DATA) for output in outputs]
+    status = work()
+    has_failed = code.compare("icmp ne", status, Status.OK)
+    for output, data in zip(outputs, given, strict=True):
+        with code.when(code.binary("and", has_failed, code.is_null(data))):
+            code.invoke(VOID, "free", code.read(PTR, output, Output.DATA))
+            code.write(NULL, output, Output.DATA)
+            code.write(0, output, Output.CAPACITY)
+    return status
+
+
 class Buffers:
     """Those of one call, inputs first. An output may overlap none that came before it."""
 
@@ -36,7 +50,7 @@ class Buffers:
         """An input."""
         self._accept(string(self._code.unit, f"input {port.name!r}"), port, data, nbytes)
 
-    def provide(self, port: Port, output: Value) -> Value:
+    def provide(self, port: Port, output: Value, may_overlap: bool = False) -> Value:
         """The memory for an output whose `nbytes` is set."""
         code, earlier = self._code, self._count
         label = string(code.unit, f"output {port.name!r}")
@@ -44,8 +58,9 @@ class Buffers:
         code.attempt("provide", output, label)
         data = code.read(PTR, output, Output.DATA)
         self._accept(label, port, data, code.read(I64, output, Output.NBYTES))
-        with code.when(is_given):
-            code.attempt("check_apart", self._spans, earlier)
+        if not may_overlap:
+            with code.when(is_given):
+                code.attempt("check_apart", self._spans, earlier)
         return data
 
     def _accept(self, label: Value, port: Port, data: Value, nbytes: Value) -> None:

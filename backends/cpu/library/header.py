@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 from ....dialects.core.types.spec import Port
 from ....runtime.cpu.program import Program
+from ....runtime.state.layout import Layout
 from .interface import FROM_DATA, MESSAGE_BYTES, Status, max_rank
 
 
-def header_text(name: str, program: Program) -> str:
+def header_text(name: str, program: Program, layout: Layout) -> str:
     signature, upper = program.signature, name.upper()
     arch, cpu, features = program.processor
     statuses = ",\n  ".join(f"{upper}_{status.name} = {status:d}" for status in Status)
@@ -28,8 +29,8 @@ extern "C" {{
 #endif
 
 /* Places in the arrays of inputs and of outputs. */
-{_places(f"{upper}_INPUT", signature.inputs)}
-{_places(f"{upper}_OUTPUT", signature.outputs)}
+{_places(f"{upper}_INPUT", layout.signature.inputs)}
+{_places(f"{upper}_OUTPUT", layout.signature.outputs)}
 
 enum {{ {upper}_MAX_RANK = {max_rank(signature)} }};
 
@@ -79,13 +80,7 @@ extern const {name}_port {name}_inputs[], {name}_outputs[];
 {name}_model *{name}_create_from_memory(
     const void *weights, size_t nbytes, int threads, {name}_error *error);
 
-/* Any number of threads may run one model at once. */
-int {name}_run(
-    {name}_model *model, const {name}_input *inputs, {name}_output *outputs, {name}_error *error);
-
-/* Set each output's rank, shape and nbytes from the inputs' shapes alone. A size that depends on
- * the data is {FROM_DATA}, and nbytes is then 0. */
-int {name}_output_shapes(const {name}_input *inputs, {name}_output *outputs, {name}_error *error);
+{_sessions(name, layout) if signature.state else _calls(name)}
 
 /* No run of the model may be in progress. NULL is allowed. */
 void {name}_destroy({name}_model *model);
@@ -95,6 +90,49 @@ void {name}_destroy({name}_model *model);
 #endif
 #endif
 """
+
+
+def _calls(name: str) -> str:
+    return f"""\
+/* Any number of threads may run one model at once. */
+int {name}_run(
+    {name}_model *model, const {name}_input *inputs, {name}_output *outputs, {name}_error *error);
+
+/* Set each output's rank, shape and nbytes from the inputs' shapes alone. A size that depends on
+ * the data is {FROM_DATA}, and nbytes is then 0. */
+int {name}_output_shapes(
+    const {name}_input *inputs, {name}_output *outputs, {name}_error *error);"""
+
+
+def _sessions(name: str, layout: Layout) -> str:
+    return f"""\
+/* The model has state, so it runs in sessions. These are the places in the arrays of states. */
+{_places(f"{name.upper()}_STATE", layout.ports)}
+
+extern const {name}_port {name}_states[];
+
+/* One run of calls, with its own state. Sessions may run at once, but a call to one that is in
+ * use fails. Whatever fails leaves the state as it was. Destroy sessions before their model. */
+typedef struct {name}_session {name}_session;
+
+/* Each returns a new session, or NULL. */
+{name}_session *{name}_session_create({name}_model *model, {name}_error *error);
+{name}_session *{name}_session_copy({name}_session *session, {name}_error *error);
+
+int {name}_session_run(
+    {name}_session *session, const {name}_input *inputs, {name}_output *outputs,
+    {name}_error *error);
+
+/* Go back to the state of a new session. */
+int {name}_session_reset({name}_session *session, {name}_error *error);
+
+/* Copy all the states out, as a run gives outputs, or in. */
+int {name}_session_get_state({name}_session *session, {name}_output *states, {name}_error *error);
+int {name}_session_set_state(
+    {name}_session *session, const {name}_input *states, {name}_error *error);
+
+/* NULL is allowed. */
+void {name}_session_destroy({name}_session *session);"""
 
 
 def identifier(text: str) -> str:

@@ -8,8 +8,16 @@ from ....runtime.signature import Signature
 
 MESSAGE_BYTES = 1024
 
-EXPORTS = ("create", "create_from_memory", "output_shapes", "run", "destroy", "inputs", "outputs")
+EXPORTS = ("create", "create_from_memory", "destroy", "inputs", "outputs")
 """The object file's symbols, after the library's name and an underscore."""
+STATELESS_EXPORTS = ("output_shapes", "run")
+SESSION_EXPORTS = (
+    *("states", "session_create", "session_copy", "session_destroy"),
+    *("session_run", "session_reset", "session_get_state", "session_set_state"),
+)
+
+STEP = "step"
+"""What `run` is called in a model with state, where only a session calls it."""
 
 FROM_DATA = -1
 """In place of a size that is not known yet."""
@@ -41,9 +49,9 @@ def max_rank(signature: Signature) -> int:
     return max([1, *(port.spec.rank for port in (*signature.inputs, *signature.outputs))])
 
 
-def input_word(signature: Signature, place: int, field: int) -> int:
-    return place * (Input.SHAPE + max_rank(signature)) + field
+def input_word(rank: int, place: int, field: int) -> int:
+    return place * (Input.SHAPE + rank) + field
 
 
-def output_word(signature: Signature, place: int, field: int) -> int:
-    return place * (Output.SHAPE + max_rank(signature)) + field
+def output_word(rank: int, place: int, field: int) -> int:
+    return place * (Output.SHAPE + rank) + field

@@ -15,8 +15,8 @@ from ....runtime.signature import check_bound
 from ...llvm.builder import Unit
 from ...llvm.values import I1, I32, I64, PTR, VOID, Value, constant
 from .binding import define_bind, define_describe, where
-from .buffers import Buffers, define_buffers
-from .interface import Input, Output, Status, input_word, output_word
+from .buffers import Buffers, define_buffers, freeing_on_failure
+from .interface import STEP, Input, Output, Status, input_word, max_rank, output_word
 from .launching import Launch, Model
 from .routine import NULL, Routine
 from .sizes import Sizes, size_table
@@ -28,6 +28,7 @@ class Running:
     def __init__(self, unit: Unit, name: str, program: Program) -> None:
         self._unit, self._program = unit, program
         self._signature = signature = program.signature
+        self._rank = rank = max_rank(signature)
         self._places = places = size_table(program)
         self._first_output = Frame.BUFFERS + len(signature.inputs)
         self._found_word = self._first_output + len(signature.outputs)
@@ -37,15 +38,16 @@ class Running:
             if not expr.symbols(*spec.shape).isdisjoint(signature.data_sizes)
         ]
         """The outputs whose shapes come from the data."""
-        define_bind(unit, signature, places)
-        define_describe(unit, "describe_early", signature, places, signature.data_sizes)
-        define_describe(unit, "describe_late", signature, places, ())
-        self._define_output_shapes(f"{name}_output_shapes")
+        define_bind(unit, signature, places, "bind", rank)
+        define_describe(unit, "describe_early", signature, places, signature.data_sizes, rank)
+        define_describe(unit, "describe_late", signature, places, (), rank)
+        if not signature.state:
+            self._define_output_shapes(f"{name}_output_shapes")
         define_buffers(unit)
         self._define_launch()
         self._define_grow()
         self._define_compute()
-        self._define_run(f"{name}_run")
+        self._define_run(STEP if signature.state else f"{name}_run")
 
     def _define_output_shapes(self, name: str) -> None:
         code = Routine(self._unit, name, I32, PTR, PTR, PTR)
@@ -107,7 +109,7 @@ class Running:
         code.attempt("bind", inputs, table)
         buffers = Buffers(code, len(signature.inputs) + len(signature.outputs))
         for place, port in enumerate(signature.inputs):
-            first = input_word(signature, place, 0)
+            first = input_word(self._rank, place, 0)
             data = code.read(PTR, inputs, first + Input.DATA)
             nbytes = constant(I64, port.spec.dtype.itemsize)
             for axis in range(port.spec.rank):
@@ -117,8 +119,9 @@ class Running:
             code.write(data, frame, Frame.BUFFERS + place)
 
         def provide(place: int) -> Value:
-            output = code.word(outputs, output_word(signature, place, 0))
-            return buffers.provide(signature.outputs[place], output)
+            output = code.word(outputs, output_word(self._rank, place, 0))
+            is_state = any(state.output == place for state in signature.state)
+            return buffers.provide(signature.outputs[place], output, may_overlap=is_state)
 
         code.attempt("describe_early", table, outputs)
         for place in range(len(signature.outputs)):
@@ -131,7 +134,7 @@ class Running:
             code.attempt("launch", model, frame, holder)
         for place in self._late:
             data = provide(place)
-            nbytes = code.read(I64, outputs, output_word(signature, place, Output.NBYTES))
+            nbytes = code.read(I64, outputs, output_word(self._rank, place, Output.NBYTES))
             made = code.read(PTR, frame, self._first_output + place)
             code.invoke(PTR, "memcpy", data, made, nbytes)
         code.finish(Status.OK)
@@ -164,18 +167,15 @@ class Running:
         signature, holder = self._signature, code.words(1)
         code.fail_if(code.is_null(model), Status.BAD_INPUT, "the model is null")
         self._check_outputs(code, outputs)
-        firsts = [output_word(signature, place, 0) for place in range(len(signature.outputs))]
-        given = [code.read(PTR, outputs, first + Output.DATA) for first in firsts]
-        code.write(code.exchange(NULL, model, Model.WORKSPACE), holder)
-        status = code.invoke(I32, "compute", model, inputs, outputs, holder, error)
-        code.invoke(VOID, "free", code.exchange(code.read(PTR, holder), model, Model.WORKSPACE))
-        has_failed = code.compare("icmp ne", status, Status.OK)
-        for first, data in zip(firsts, given, strict=True):
-            with code.when(code.binary("and", has_failed, code.is_null(data))):
-                code.invoke(VOID, "free", code.read(PTR, outputs, first + Output.DATA))
-                code.write(NULL, outputs, first + Output.DATA)
-                code.write(0, outputs, first + Output.CAPACITY)
-        code.finish(status)
+        firsts = [output_word(self._rank, place, 0) for place in range(len(signature.outputs))]
+
+        def compute() -> Value:
+            code.write(code.exchange(NULL, model, Model.WORKSPACE), holder)
+            status = code.invoke(I32, "compute", model, inputs, outputs, holder, error)
+            code.invoke(VOID, "free", code.exchange(code.read(PTR, holder), model, Model.WORKSPACE))
+            return status
+
+        code.finish(freeing_on_failure(code, [code.word(outputs, n) for n in firsts], compute))
 
     def _check_outputs(self, code: Routine, outputs: Value) -> None:
         if self._signature.outputs:
