@@ -14,17 +14,26 @@ from torch.fx import Node
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from ...dialects.core import state
 from ...dialects.core.locations import LocatedError, named
 from ...dialects.core.program import new_module
 from ...dialects.core.sizes.expr import Expr
 from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.literal import Literal
 from ...dialects.graph import Tensor
 from ...errors import BrazeError
 from ..common.assumptions import Assumptions
 from .builder import AtenBuilder
 from .control import OTHER_CONTROL_FLOW
 from .guards import guard_slacks
-from .inputs import example_sizes, input_port, name_symbols, range_slacks, user_inputs
+from .inputs import (
+    example_sizes,
+    input_port,
+    mutated_buffers,
+    name_symbols,
+    range_slacks,
+    user_inputs,
+)
 from .mutation import functionalized
 from .nodes import NodeImporter, is_control_flow
 from .reader import read_program
@@ -65,23 +74,46 @@ class _ProgramImporter:
         inputs = user_inputs(program)
         symbols = name_symbols(inputs, shapes)
         ports = [input_port(node, symbols) for node in inputs]
-        self.b = b = AtenBuilder(ports, Assumptions())
+        self.buffers = mutated_buffers(program)
+        kept = [
+            input_port(node, symbols)._replace(name=name) for name, node in self.buffers.items()
+        ]
+        if clashes := self.buffers.keys() & dict(ports):
+            raise BrazeError(f"an input and a buffer that changes are both called {min(clashes)!r}")
+        self.b = b = AtenBuilder([*ports, *kept], Assumptions())
         for slack in (*range_slacks(program, symbols), *guard_slacks(exported, ports)):
             b.assumptions.require(slack)
         self.nodes = NodeImporter(b, symbols, example_sizes(inputs, symbols))
-        self.nodes.values.update(zip(inputs, map(b.tensor, b.block.args), strict=True))
+        arguments = [*inputs, *self.buffers.values()]
+        self.nodes.values.update(zip(arguments, map(b.tensor, b.block.args), strict=True))
         self.sources = {spec.arg.name: spec for spec in program.graph_signature.input_specs}
 
     def run(self) -> FuncOp:
         for node in self.program.graph.nodes:
             if node.op in ("placeholder", "call_function") and node not in self.nodes.values:
                 self._add(node)
-        returned = self._returned()
+        returned, written = self._returned()
         self.refusals.check()
         outputs = [self._output(value) for value in returned if value is not None]
-        if not outputs:
+        if not (outputs or written):
             raise BrazeError("the program has no outputs")
-        return self.b.finish(outputs, self._output_names(len(outputs)))
+        names = [*self._output_names(len(outputs)), *(f"{name}.next" for name in written)]
+        outputs += [self._written(name, result) for name, result in written.items()]
+        main = self.b.finish(outputs, names)
+        if written:
+            state.set_entries(main, list(map(self._state, written)))
+        return main
+
+    def _written(self, name: str, result: Any) -> Tensor:
+        """A buffer keeps its type, whatever is copied into it."""
+        old = self.nodes.values[self.buffers[name]]
+        new = self.b.conform_broadcast(self.b.cast(self._output(result), old.dtype), old.shape)
+        return self.b.broadcast(new, old.shape)
+
+    def _state(self, name: str) -> state.Entry:
+        entry: state.Entry = {"input": name, "output": f"{name}.next"}
+        value = np.array(array_of(self._stored(name)), order="C").reshape(-1)
+        return entry | {"initial": Literal.of(value)} if value.view(np.uint8).any() else entry
 
     def _add(self, node: Node) -> None:
         place = place_of(node)
@@ -104,25 +136,30 @@ class _ProgramImporter:
         source: InputSpec = self.sources[node.name]
         if source.kind is InputKind.USER_INPUT:
             return node.meta["val"]
-        name = source.target or ""
+        copy = None if self.owns_weights else True
+        tensor = self._stored(source.target or "")
+        return self.b.constant(np.array(array_of(tensor), copy=copy, order="C"))
+
+    def _stored(self, name: str) -> torch.Tensor:
         tensor = self.program.state_dict.get(name, self.program.constants.get(name))
         if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
             raise BrazeError(f"a {type(tensor).__name__} is not supported")
         assert isinstance(tensor, torch.Tensor)
-        copy = None if self.owns_weights else True
-        return self.b.constant(np.array(array_of(tensor), copy=copy, order="C"))
+        return tensor
 
-    def _returned(self) -> list[Any]:
-        """What the caller gets. The graph's other results are values to write back."""
-        returned: list[Any] = []
+    def _returned(self) -> tuple[list[Any], dict[str, Any]]:
+        """What the caller gets, and the values to write back to buffers."""
+        returned, written = list[Any](), dict[str, Any]()
         results: Any = self.program.graph.output_node().args[0]
         for result, spec in zip(results, self.program.graph_signature.output_specs, strict=True):
             if spec.kind is OutputKind.USER_OUTPUT:
                 returned.append(result)
+            elif spec.kind is OutputKind.BUFFER_MUTATION and spec.target in self.buffers:
+                written[spec.target] = result
             elif spec.kind is not OutputKind.TOKEN:
                 what = spec.kind.name.lower().replace("_", " ")
                 self.refusals.add(what, "not supported", spec.target or spec.arg.name)
-        return returned
+        return returned, written
 
     def _output(self, result: Any) -> Tensor:
         value = self.nodes.values[result] if isinstance(result, Node) else result

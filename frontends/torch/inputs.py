@@ -32,6 +32,17 @@ def user_inputs(program: ExportedProgram) -> list[Node]:
     ]
 
 
+def mutated_buffers(program: ExportedProgram) -> dict[str, Node]:
+    """The buffers that a call changes, by their names in the module. They become state."""
+    nodes, signature = program.graph.find_nodes(op="placeholder"), program.graph_signature
+    written = set(signature.buffers_to_mutate.values())
+    return {
+        str(spec.target): node
+        for node, spec in zip(nodes, signature.input_specs, strict=True)
+        if spec.kind is InputKind.BUFFER and spec.target in written
+    }
+
+
 def input_port(node: Node, symbols: Symbols) -> Port:
     try:
         if not isinstance(example := node.meta.get("val"), torch.Tensor):

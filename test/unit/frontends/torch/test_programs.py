@@ -191,7 +191,6 @@ def test_everything_unsupported_is_listed_at_once():
         ("aten.rand_like",),
         ("aten.lgamma", "not supported"),
         ("torch.complex64",),
-        ("buffer mutation", "at norm.running_mean"),
         ("user input mutation", "at x"),
     ]:
         assert any(all(word in line for word in words) for line in lines), (words, lines)
