@@ -10,17 +10,19 @@ from typing import TYPE_CHECKING
 from . import _moved, _system  # noqa: F401 (each does its part when it is imported)
 from .errors import BrazeError
 
-__all__ = ["BrazeError", "Model", "Pipeline", "compile", "evaluate", "load", "parse"]
+__all__ = ["BrazeError", "Model", "Pipeline", "Session", "compile", "evaluate", "load", "parse"]
 
 if TYPE_CHECKING:
     from .driver.api import compile, evaluate, load, parse
     from .driver.interface import Model
     from .driver.pipeline import Pipeline
+    from .driver.session import Session
 else:
     # Each name is imported when it is first used, so that a tool pays only for what it needs.
     _HOMES = {
         "Model": "interface",
         "Pipeline": "pipeline",
+        "Session": "session",
         "compile": "api",
         "evaluate": "api",
         "load": "api",

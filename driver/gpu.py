@@ -25,26 +25,32 @@ class GpuModel(Model):
         """The inputs choose the runner, if the model is compiled at the call."""
         parts = model._signature, model._run, model._stats, model._recipe, model._save
         super().__init__(*parts, model._carrier)
-        self._runner_for = refuse_without_session if model._carrier else runner_for
+        self._runner_for = runner_for
 
     def run_on_device(self, inputs: Mapping[str, Any]) -> list[DeviceArray]:
         """The outputs, complete, and left in the GPU's memory."""
-        return self._runner_for(inputs).run_on_device(inputs)
+        return self._stateless_runner(inputs).run_on_device(inputs)
 
     def time(self, inputs: Mapping[str, Any]) -> float:
         """The seconds that the GPU takes for one run, by events, without any transfer."""
-        return self._runner_for(inputs).time(inputs)
+        return self._stateless_runner(inputs).time(inputs)
+
+    def _stateless_runner(self, inputs: Mapping[str, Any]) -> Runner:
+        return refuse_without_session(inputs) if self.state else self._runner_for(inputs)
 
 
 class SimulatedModel(GpuModel):
     """Its PTX is run, and checked, by an interpreter."""
 
     def count(self, inputs: Mapping[str, Any]) -> dict[str, Counts]:
-        """Run once, and give what each kernel did, by its name in the IR."""
+        """Run once, and give what each kernel did, by its name in the IR.
+
+        With state, that is the first call of a session.
+        """
         runner = self._runner_for(inputs)
         counts = cast("SimulatedDevice", runner.device).counts
         counts.clear()
-        runner.run(inputs)
+        (self.session() if self.state else runner).run(inputs)
         kernels = {launch.entry: launch.kernel for launch in runner.plan.main.launches}
         return {kernels[entry]: each for entry, each in counts.items()}
 

@@ -122,6 +122,11 @@ class Model:
         return f"Model({inputs}) -> ({outputs})"
 
 
+def run_of(model: Model) -> Run:
+    """For tools that call any model: one with state gets a new session."""
+    return model.session().run if model.state else model.run
+
+
 def carrier_of(signature: Signature, machine: Callable[[Layout], Machine]) -> Carrier:
     from ..runtime.state.carrier import Carrier
     from ..runtime.state.layout import Layout

@@ -14,6 +14,7 @@ from ..dialects.core.sizes.input_shapes import match_shapes
 from ..dialects.core.types.literal import Array
 from ..dialects.core.types.spec import Port, Spec
 from ..driver.arguments import Shapes
+from ..driver.interface import run_of
 from ..errors import BrazeError
 
 if TYPE_CHECKING:
@@ -93,4 +94,4 @@ def random_inputs(model: Model, shapes: Shapes) -> dict[str, Array]:
     for name, spec in model.inputs:
         if expr.symbols(*spec.shape) - sizes.keys():
             raise BrazeError(f"the input {name!r} is {spec}: give its --shape, or give --inputs")
-    return try_inputs(model.inputs, sizes, model.run)[0]
+    return try_inputs(model.inputs, sizes, run_of(model))[0]

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.core.types.literal import Array
 from ...passes.loop.time_calls import TimeCalls, call_sites
-from ..interface import Stats
+from ..interface import Stats, run_of
 from ..model import native_model
 
 # Enough for a steady median, and to compare the clock's rate with Python's.
@@ -26,6 +26,7 @@ class Stopwatch:
         self.sites = call_sites(module)
         TimeCalls().run(module)
         self.model = native_model(module, threads)
+        self._run = run_of(self.model)
         self._records: deque[tuple[float, Array]] = deque(maxlen=_RUNS_KEPT)
 
     @property
@@ -34,7 +35,7 @@ class Stopwatch:
         return Stats(len(self.sites), self.model.stats.scratch_bytes)
 
     def run(self, inputs: Mapping[str, Any]) -> None:
-        times = self.model.run(inputs)[-1]
+        times = self._run(inputs)[-1]
         self._records.append((time.perf_counter(), times))
 
     def forget(self) -> None:

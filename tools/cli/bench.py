@@ -12,6 +12,7 @@ from functools import partial
 from ...dialects.core.types.literal import Array
 from ...driver.arguments import Shapes, choose_threads
 from ...driver.gpu import GpuModel, SimulatedModel
+from ...driver.interface import run_of
 from ...driver.profile.limits import measure_limits
 from ...driver.profile.profiler import Profiler
 from ...errors import BrazeError
@@ -51,7 +52,7 @@ def execute(settings: Namespace) -> None:
     if isinstance(model, SimulatedModel):  # The interpreter's time says nothing of a GPU's.
         return print_counts(model.count(inputs))
     with time_bar("Timing", seconds) as show:
-        times = measure(partial((profiler or model).run, inputs), seconds, show)
+        times = measure(partial(profiler.run if profiler else run_of(model), inputs), seconds, show)
     low, median, high = statistics.quantiles(times, n=4)
     rows = {
         "compile time": duration(compile_seconds),
@@ -62,7 +63,7 @@ def execute(settings: Namespace) -> None:
         "fastest": duration(min(times)),
         "samples": str(len(times)),
     }
-    if isinstance(model, GpuModel):
+    if isinstance(model, GpuModel) and not model.state:
         on_device = statistics.median(model.time(inputs) for _ in times)
         rows["without transfers"] = duration(on_device)
     print_table(rows.items())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...dialects.core.types.spec import Port
+from ...driver.interface import run_of
 from ...errors import BrazeError
 from ..arguments import ArgumentParser
 from ..npz import write_arrays
@@ -29,7 +30,7 @@ def execute(settings: Namespace) -> None:
         spare_source(settings.model, settings.output)
     inputs, shapes = given_inputs(settings)
     model = open_model(settings, shapes)
-    outputs = _by_name(model.outputs, (model.session() if model.state else model).run(inputs))
+    outputs = _by_name(model.outputs, run_of(model)(inputs))
     if settings.output is None:
         print_summary(outputs)
     else:

@@ -14,7 +14,7 @@ from rich.console import Console
 from ...dialects.core.types.literal import Array
 from ...driver.building import build_program
 from ...driver.gpu import SimulatedModel
-from ...driver.interface import Model
+from ...driver.interface import Model, run_of
 from ...driver.model import program_model
 from ...driver.request import Request
 from ...errors import BrazeError
@@ -58,7 +58,9 @@ def bench_against(
     if len(yours.model.outputs) != len(names):
         raise BrazeError(f"the baseline has {len(names)} outputs, not {len(yours.model.outputs)}")
     inputs = inputs_for(baseline.model)
-    outputs = list(map(_difference, names, baseline.model.run(inputs), yours.model.run(inputs)))
+    outputs = list(
+        map(_difference, names, *(run_of(each.model)(inputs) for each in (baseline, yours)))
+    )
     first, second = [copies_of(side.program, inputs, threads) for side in sides]
     with time_bar("Timing", seconds) as show:
         ratio = compare(first, second, seconds, on_progress=show)

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from ...dialects.core.types.literal import Array
+from ...driver.interface import run_of
 from ...driver.model import program_model
 from ...driver.saved import Compiled
 from ...runtime.cpu.program import Program
@@ -22,7 +23,7 @@ def copies_of(program: Compiled, inputs: Mapping[str, Array], threads: int) -> M
 
     def make() -> Call:
         model = program_model(_moved(program) if isinstance(program, Program) else program, threads)
-        return partial(model.run, {name: array.copy() for name, array in inputs.items()})
+        return partial(run_of(model), {name: array.copy() for name, array in inputs.items()})
 
     return make
 

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.core.types.literal import Array
 from ...driver.building import build_program
-from ...driver.interface import Model
+from ...driver.interface import Model, run_of
 from ...driver.model import program_model
 from ...driver.pipeline import Pipeline
 from ...driver.profile.profiler import Profiler
@@ -67,7 +67,9 @@ class WholeModel:
     def compare(self, recipes: Recipes, seconds: float) -> Ratio | None:
         """The time with these recipes over the default's, or `None` if the outputs differ."""
         tuned, default = [build_program(self._with(r), self.threads, False) for r in (recipes, {})]
-        if not agree(*[program_model(p, self.threads).run(self._inputs) for p in (default, tuned)]):
+        if not agree(
+            *[run_of(program_model(p, self.threads))(self._inputs) for p in (default, tuned)]
+        ):
             return None
         tuned, default = [copies_of(each, self._inputs, self.threads) for each in (tuned, default)]
         return compare(tuned, default, seconds)

@@ -193,3 +193,19 @@ def test_without_pycuda(model):
 def test_without_a_driver(model):
     message = in_new_python(f"import sys{COMPILE}", model, first_on_path=[build.pycuda()])
     assert message.startswith("no NVIDIA driver is installed")
+
+
+def test_a_sessions_state_stays_on_the_device(run):
+    run("""
+    from support.stateful import ATTENTION, assert_same
+
+    session, calls = ATTENTION.compile(target="cuda").session(), ATTENTION.calls(4)
+    outputs, state = ATTENTION.expected(calls)
+    assert_same([session.run(inputs) for inputs in calls[:3]], outputs[:3])
+    twin = session.copy()
+    gpu.calls.clear()
+    assert_same(session.run(calls[3]), outputs[3])
+    assert (gpu.calls["upload"], gpu.calls["allocate"]) == (1, 0), gpu.calls
+    assert_same(twin.run(calls[3]), outputs[3])
+    assert_same(twin.get_state(), state)
+    """)
