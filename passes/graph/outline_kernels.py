@@ -58,8 +58,8 @@ class OutlineKernels(Pass):
         %y = graph.reshape %0 : tensor<2x4xf32>
 
     Weights are arguments and reshapes at the boundary stay outside as views, so that groups which
-    differ only in those share a kernel. Splats are copied in, because they are never stored.
-    Slices of one tensor that many groups take alike stay outside too, as a `graph.view`.
+    differ only in those share a kernel. Slices that many groups take alike, but at different
+    places, stay outside as a `graph.view`. Splats are copied in, because they are never stored.
     A group with a cumulative or a scatter in it becomes a kernel for each operation.
     """
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -24,8 +25,8 @@ from ...dialects.graph.movement import slice_slacks, span_of
 from ..rewriting.kernels import storage_of
 from ..rewriting.rules import replace
 
-# Fewer groups than this are quick to compile, and keep the plainer slices.
-_MIN_GROUPS = 4
+# Slices at fewer places than this make few kernels, and stay as they are.
+_MIN_PLACES = 4
 
 
 class _Read(NamedTuple):
@@ -36,15 +37,26 @@ class _Read(NamedTuple):
     shape: Shape
 
 
+class _Slicing(NamedTuple):
+    """All that one group reads of a tensor. The reads' offsets count from `first`."""
+
+    group: FusionOp
+    tensor: SSAValue
+    slices: list[SliceOp]
+    first: Size
+    reads: list[_Read]
+
+
 def share_slices(ops: Iterable[Operation]) -> None:
-    alike: dict[object, list[tuple[FusionOp, SSAValue, list[SliceOp]]]] = defaultdict(list)
+    alike: dict[object, list[_Slicing]] = defaultdict(list)
     for group in [op for op in ops if isinstance(op, FusionOp)]:
         for tensor, slices in _sliced(group).items():
             if found := _from_first(slices):
-                alike[tensor, *found[1]].append((group, tensor, slices))
+                alike[tensor.type, *found[1]].append(_Slicing(group, tensor, slices, *found))
     for members in alike.values():
-        for member in members if len(members) >= _MIN_GROUPS else ():
-            _read_through_view(*member)
+        if len({member.first for member in members}) >= _MIN_PLACES:
+            for member in members:
+                _read_through_view(*member)
 
 
 def _sliced(group: FusionOp) -> dict[SSAValue, list[SliceOp]]:
@@ -80,16 +92,13 @@ def _from_first(slices: list[SliceOp]) -> tuple[Size, list[_Read]] | None:
     return (first, reads) if is_even and all(expr.is_nonnegative(r.offset) for r in reads) else None
 
 
-def _read_through_view(group: FusionOp, tensor: SSAValue, slices: list[SliceOp]) -> None:
-    found = _from_first(slices)
-    assert found is not None
-    first, reads = found
+def _read_through_view(
+    group: FusionOp, tensor: SSAValue, slices: list[SliceOp], first: Size, reads: list[_Read]
+) -> None:
     _, strides, shape = reads[0]
     # An empty tensor has no room for any offset.
     is_filled = expr.minimum(expr.product(shape), 1) if expr.symbols(*shape) else 1
-    last = reads[0].offset
-    for read in reads:
-        last = expr.maximum(last, read.offset)
+    last = reduce(expr.maximum, [read.offset for read in reads])
     size = last * is_filled + span_of(shape, strides)
     b = Builder(group)
     run = b.build(ViewOp, b.tensor(tensor), offset=first * is_filled, strides=(1,), shape=(size,))

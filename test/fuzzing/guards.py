@@ -100,9 +100,8 @@ def _guarding(spread):
             memory = pages(stride * copies, [n * stride + g for n in range(copies) for g in gaps])
             frame[word], owners = memory.ctypes.data, (owners, memory)
         outputs = [
-            type(slot)(partial(guarded_array, shape, dtype, spread.at_end), dtype, shape)
+            slot._replace(key=partial(guarded_array, slot.shape, slot.dtype, spread.at_end))
             for slot in outputs
-            for _, dtype, shape in [slot]
         ]
         return make_plan(
             sizes=sizes, threads=threads, frame=frame, outputs=outputs, owners=owners, **rest

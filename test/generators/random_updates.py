@@ -20,7 +20,8 @@ MAX_DEPTH = 2
 class _Writer:
     """All tensors have one shape, so any can stand for any other."""
 
-    def __init__(self, rng, shape, at, flag):
+    def __init__(self, rng, shape, at, flag, products):
+        self.products = products
         self.rng, self.shape, self.at, self.flag = rng, shape, at, flag
 
     def pick(self, b, tensors):
@@ -43,7 +44,7 @@ class _Writer:
         source = b.tensor(self.rng.choice(tensors).value)
         part = b.slice(source, self.starts(sizes), sizes)
         kind = self.rng.choice(["scaled", "scaled", "plain", "product", "flat", "splat"])
-        if kind == "product":
+        if kind == "product" and self.products:
             return part @ b.constant(np.eye(sizes[-1], dtype=np.float32)[::-1].copy()) + 1
         if kind == "flat":
             return b.reshape(b.reshape(part, [math.prod(sizes)]) - 1, sizes)
@@ -134,8 +135,8 @@ class _Writer:
         return b.insert(graph.IfOp.make([self.flag.value], [x.value.type], regions))
 
 
-def random_updates(seed, width=None):
-    """A module and its inputs. Some outputs share an input's memory."""
+def random_updates(seed, width=None, products=True):
+    """A module and its inputs. Some are donated. A product has `width` squared weights."""
     rng, numbers = random.Random(seed), np.random.default_rng(seed)
     extents = (rng.randint(4, 6), rng.randint(1, 4), width or rng.choice([1, 3, 8, 19]))
     shape = (extents[0], expr.symbol("n") if seed % 3 == 0 else extents[1], extents[2])
@@ -144,7 +145,7 @@ def random_updates(seed, width=None):
     specs = [*[Spec(shape, DType.F32)] * 2, Spec((), DType.I64), Spec((), DType.BOOL)]
     b = graph.Builder(block := Block(arg_types=list(map(tensor_type, specs))))
     *tensors, at, flag = map(b.tensor, block.args)
-    writer = _Writer(rng, shape, at, flag)
+    writer = _Writer(rng, shape, at, flag, products)
     tensors = writer.steps(b, tensors, rng.randint(1, 6), 0)
     results = [tensors[-1], *rng.choices(tensors, k=rng.randint(0, 2))]
     module = returning(block, inputs, [each.value for each in results])

@@ -1,10 +1,12 @@
-"""Updates that replace everything or nothing, and slices that read an update back."""
+"""Simpler forms of updates, and of what reads them back."""
 
 from __future__ import annotations
 
 from ....dialects.core.sizes import expr
-from ....dialects.core.types.values import spec_of
-from ....dialects.graph import Builder, SliceOp, Tensor, UpdateSliceOp
+from ....dialects.core.sizes.expr import Size
+from ....dialects.core.types.values import broadcast_shapes, spec_of
+from ....dialects.graph import Builder, ScatterOp, SliceOp, Tensor, UpdateSliceOp
+from ....dialects.graph.base import replaced
 from ....dialects.graph.folding import splat_value
 from ....dialects.graph.movement import slice_slacks
 from ....dialects.graph.updates import update_slacks
@@ -50,4 +52,36 @@ def slice_of_update(b: Builder, root: SliceOp, updated: Tensor) -> Tensor | None
     return b.slice(b.tensor(update.update), starts, root.spec.shape, steps)
 
 
-RULES = (update_all_or_nothing, fix_positions, slice_of_update)
+@rule(op(UpdateSliceOp))
+def drop_replaced_update(b: Builder, root: UpdateSliceOp) -> Tensor | None:
+    """Of two updates of one box the second wins. PyTorch makes two of `y[t] += x`."""
+    first = root.input.owner
+    if not isinstance(first, UpdateSliceOp) or not root.input.has_one_use():
+        return None
+    is_same = first.options == root.options and first.update.type == root.update.type
+    if not is_same or tuple(first.positions) != tuple(root.positions):
+        return None
+    operands = map(b.tensor, (first.input, *root.operands[1:]))
+    return b.build(UpdateSliceOp, *operands, **root.options)
+
+
+@rule(op(ScatterOp))
+def scatter_at_one_index(b: Builder, root: ScatterOp) -> Tensor | None:
+    """That is an update, which its producer can store, and whose place is no part of a kernel."""
+    x, indices, new = map(b.tensor, root.operands)
+    axis, shape = root.axis.data, broadcast_shapes([indices.shape, new.shape])
+    if (index := splat_value(root.indices)) is None or shape[axis] != 1:
+        return None
+    start: Size = int(index.item())
+    starts = replaced([0] * x.rank, axis, start if index >= 0 else x.shape[axis] + start)
+    if not all(map(expr.is_nonnegative, update_slacks(x.shape, shape, starts))):
+        return None
+    if root.combiner:
+        new = b.apply(root.combiner.data, b.slice(x, starts, shape), new)
+    return b.update_slice(x, b.broadcast(new, shape), starts)
+
+
+RULES = (
+    *(update_all_or_nothing, fix_positions, slice_of_update),
+    *(drop_replaced_update, scatter_at_one_index),
+)

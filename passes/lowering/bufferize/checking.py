@@ -72,15 +72,13 @@ def _check_donations(function: FuncOp) -> None:
         for result, argument in program.donations(function).items()
         if home_of(end.operands[result], block) is not block.args[argument]
     }
-    op = end
-    while writers:
-        op = op.prev_op
-        is_last = isinstance(op, graph.CallOp) and op in writers and not in_place(op)
-        is_safe = is_last and not any(may_be_donated(each, function) for each in op.operands)
-        is_view = isinstance(op, graph.ReshapeOp)
-        _require(is_safe or is_view, end, "a result would overwrite its input too early")
-        assert op is not None
-        writers.discard(op)
+    for op in reversed(list(block.ops)[:-1]) if writers else ():
+        is_writer = op in writers and isinstance(op, graph.CallOp) and not in_place(op)
+        if is_writer and not any(may_be_donated(each, function) for each in op.operands):
+            writers.remove(op)
+        elif not isinstance(op, graph.ReshapeOp):
+            break
+    _require(not writers, end, "a result would overwrite its input too early")
 
 
 def _require(condition: object, op: Operation, problem: str) -> None:

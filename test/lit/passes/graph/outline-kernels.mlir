@@ -98,3 +98,23 @@ func.func @splat() -> tensor<64xf32> {
   %ones = graph.constant f32 1.0 : tensor<64xf32>
   func.return %ones : tensor<64xf32>
 }
+
+// -----
+
+// Groups that slice a tensor alike, at four places or more, share a kernel.
+
+// CHECK-LABEL: graph.kernel @k0
+// CHECK-NEXT:    graph.view %{{.*}}, offset = 0, strides = [8, 1] : tensor<2x2xf32>
+// CHECK-NOT:   graph.kernel
+// CHECK:         graph.view %x, offset = 0, strides = [1] : tensor<10xf32>
+// CHECK-NEXT:    graph.call @k0
+// CHECK-NEXT:    graph.view %x, offset = 2, strides = [1] : tensor<10xf32>
+// CHECK-NEXT:    graph.call @k0
+func.func @main(%x: tensor<2x8xf32>)
+    -> (tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>) {
+  %a = graph.slice %x, starts = [0, 0], steps = [1, 1] : tensor<2x2xf32>
+  %b = graph.slice %x, starts = [0, 2], steps = [1, 1] : tensor<2x2xf32>
+  %c = graph.slice %x, starts = [0, 4], steps = [1, 1] : tensor<2x2xf32>
+  %d = graph.slice %x, starts = [0, 6], steps = [1, 1] : tensor<2x2xf32>
+  func.return %a, %b, %c, %d : tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>
+}

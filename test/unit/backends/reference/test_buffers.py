@@ -125,3 +125,23 @@ def test_a_plan_that_overlaps_live_buffers_is_caught():
 def test_a_written_argument_must_overlap_no_other():
     with pytest.raises(BrazeError, match="argument 1 is written, and overlaps argument 0"):
         run(COPY, "loop.call @k(%x, %y) loop.call @k(%y, %y)")
+
+
+def test_written_arguments_may_interleave_but_not_meet():
+    def run_with(offset):
+        part = "!loop.buffer<f32[3]>"
+        text = f"""loop.kernel @k(%a: {part}, %b: {part}) {{
+          %one = scalar.constant f32 1.0 : f32
+          loop.for %i = 0 to 2 {{ loop.store %a[%i * 2], %one loop.store %b[%i * 2], %one }}
+        }}
+        func.func @main(%y: !loop.buffer<f32[4]>) attributes {{outputs = ["y"]}} {{
+          %a = loop.view %y[0] : {part}
+          %b = loop.view %y[{offset}] : {part}
+          loop.call @k(%a, %b)
+          func.return
+        }}"""
+        return evaluate(parse_module(text), {})[0].tolist()
+
+    assert run_with(1) == [1] * 4
+    with pytest.raises(BrazeError, match="argument 0 is written, and overlaps argument 1"):
+        run_with(0)
