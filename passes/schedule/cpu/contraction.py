@@ -57,6 +57,7 @@ def plan_contraction(nest: Nest, context: Context) -> Plan | None:
         tilings += [
             _best_tile(nest, stage, (panel, other), axis, row_axis, context)
             for axis, row_axis in product(lane_axes, row_axes)
+            if row_axis or not _packs_integers(panel, context)
         ]
     best = min(tilings, key=lambda tiling: tiling.cost, default=None)
     if best is None:
@@ -66,6 +67,15 @@ def plan_contraction(nest: Nest, context: Context) -> Plan | None:
         most = max(MIN_STEP_COST // together, 1) * context.width(stage)
         best = replace(best, lanes={axis: min(step, most) for axis, step in best.lanes.items()})
     return Plan(best, PanelLoops(nest, best, context).apply)
+
+
+def _packs_integers(panel: Term, context: Context) -> bool:
+    """Whether each call would copy narrow integers into the layout of an instruction.
+
+    That never pays for a tile without rows, as in a depthwise convolution: it reads the copy once.
+    """
+    is_narrow = any(load.dtype.bits < panel.dtype.bits for load in terms.loads([panel]))
+    return panel.dtype.is_integer and is_narrow and not is_constant(panel, context)
 
 
 def _row_axes(axes: list[str], stage: Stage, operand: Term) -> list[str]:

@@ -115,3 +115,27 @@ def test_the_evaluator_reports_a_broken_promise():
     for module in (parse_module(text), lowered(text, "x86-64-v3")):
         with pytest.raises(BrazeError, match=r"break the promised range \[-64, 64\]"):
             braze.evaluate(module, inputs)
+
+
+@pytest.mark.parametrize("target", ["x86-64-v3", "znver4"])
+def test_a_depthwise_convolution_does_not_copy_its_windows_for_an_instruction(target):
+    text = """
+        func.func @main(%x: tensor<1x32x32x32xui8>, %w: tensor<5x5x1x32xi8>)
+            -> tensor<1x32x32x32xi32> {
+          %zero = graph.constant ui8 7 : tensor<ui8>
+          %p = graph.pad %x, %zero, low = [0, 2, 2, 0], high = [0, 2, 2, 0] : tensor<1x36x36x32xui8>
+          %y = graph.conv %p, %w, strides = [1, 1], dilations = [1, 1], groups = 32, widen = true
+              : tensor<1x32x32x32xi32>
+          func.return %y : tensor<1x32x32x32xi32>
+        }"""
+    assert not rows_in(lowered(text, target))
+
+
+@pytest.mark.parametrize(("rows", "packs"), [(1, False), (8, True)])
+def test_activations_are_packed_only_for_several_rows(rows, packs):
+    text = f"""
+        func.func @main(%x: tensor<{rows}x64xui8>, %w: tensor<64x64xi8>) -> tensor<{rows}x64xi32> {{
+          %y = graph.matmul %x, %w, widen = true : tensor<{rows}x64xi32>
+          func.return %y : tensor<{rows}x64xi32>
+        }}"""
+    assert bool(rows_in(lowered(text, "x86-64-v3"))) == packs
