@@ -22,7 +22,7 @@ from ....dialects.graph.base import replaced
 from ....dialects.graph.composites import widened
 from ...analysis.ranges import Range
 
-# Leaving out -128 lets an instruction move a sign from one operand to the other.
+# The ranges of llama.cpp's Q8_0 and Q4_0.
 INT8, INT4 = Range(-127, 127), Range(-8, 7)
 
 # In units. It leaves room below f16's 65504 for the fit, and 28 powers of two for smaller steps.
