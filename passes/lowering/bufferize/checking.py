@@ -20,7 +20,7 @@ def check_in_place(module: ModuleOp) -> None:
     for function in program.functions(module):
         _check_donations(function)
         ops = program.statements(function)
-        if writing := [op for op in ops if in_place(op) or isinstance(op, graph.UpdateSliceOp)]:
+        if writing := [op for op in ops if in_place(op)]:
             copiers = Copiers(module)
             hazards = Hazards(function, copiers.scattering, may_move=False)
             for op in writing:
@@ -49,7 +49,6 @@ def may_be_donated(value: SSAValue, function: FuncOp) -> bool:
 
 
 def _check(op: Operation, hazards: Hazards, copiers: Copiers) -> None:
-    _require(in_place(op), op, "its memory is not decided")
     for number in in_place(op):
         if isinstance(op, graph.ControlFlow):
             _require(stays_in_place(op, number), op, "it does not yield the value in place")

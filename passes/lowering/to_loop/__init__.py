@@ -16,7 +16,10 @@ from ....dialects.core.locations import error_at
 from ....dialects.targets.target import has_target, target_of
 from ....dialects.te.target_legality import check_target, uses_threads
 from ...rewriting.base import Pass
+from ...rewriting.in_place import in_place
 from ...rewriting.kernels import Names, call_sites
+from ...schedule.default import DefaultSchedule
+from ..bufferize import Bufferize
 from ..bufferize.checking import check_in_place
 from .functions import lower_function
 from .gpu import BlockNest, BlockStages
@@ -50,6 +53,12 @@ class LowerToLoop(Pass):
         for op in module.ops:
             if isinstance(op, graph.KernelOp):
                 raise error_at(op, "run --lower-to-te first")
+        ops = [op for each in program.functions(module) for op in program.statements(each)]
+        if any(isinstance(op, graph.UpdateSliceOp) and not in_place(op) for op in ops):
+            # Importers make updates, and a user's own list of passes need not know of that.
+            Bufferize().run(module)
+            if has_target(module):
+                DefaultSchedule().run(module)  # for the copies
         check_in_place(module)
         names, sites, phased = Names(module), call_sites(module), dict[str, Phases]()
         for op in [op for op in module.ops if isinstance(op, te.KernelOp)]:

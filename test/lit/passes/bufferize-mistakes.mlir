@@ -1,15 +1,7 @@
 // RUN: opt-tool --outline-kernels --lower-to-te --schedule --lower-to-loop --split-input-file \
 // RUN:   --verify-diagnostics %s
 
-// Lowering refuses what --bufferize has not decided, and marks that would give wrong numbers.
-
-func.func @main(%x: tensor<8xf32>, %u: tensor<2xf32>) -> tensor<8xf32> {
-  // expected-error @+1 {{its memory is not decided; run --bufferize first}}
-  %y = graph.update_slice %x, %u, starts = [3] : tensor<8xf32>
-  func.return %y : tensor<8xf32>
-}
-
-// -----
+// Lowering refuses marks that would give wrong numbers.
 
 func.func @main(%a: tensor<8xf32>, %u: tensor<2xf32>) -> tensor<8xf32> {
   %x = graph.exp %a : tensor<8xf32>

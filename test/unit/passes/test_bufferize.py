@@ -46,6 +46,15 @@ def test_random_updates_keep_their_meaning_through_text(seed):
     assert_same(inputs.values(), before.values())
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pipeline_without_the_pass_still_lowers_updates(seed):
+    module, inputs = random_updates(seed)
+    program.set_donations(program.main_function(module), {})
+    expected = braze.evaluate(module, inputs)
+    braze.Pipeline.default().remove("bufferize").run(module)
+    assert_same(braze.evaluate(module, inputs), expected)
+
+
 @pytest.mark.parametrize("seed", range(20, 26))
 def test_random_updates_stay_inside_their_buffers(seed):
     module, inputs = random_updates(seed)
