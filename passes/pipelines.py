@@ -37,6 +37,7 @@ GRAPH = (
     "winograd",  # 3x3 convolutions with fewer multiplications
     "fit-operands",  # narrow operands get the types that the target's instructions take
     *SIMPLIFY,
+    "recover-masks",  # a stored causal mask becomes a comparison of indices
     "narrow-indices",  # indices in 32 bits where they fit
     "hoist-invariants",  # what no step of a loop changes is computed before it
     "hoist-constants",  # work on weights moves to @init

@@ -27,6 +27,7 @@ _BUILT_IN = {
     "lower-precision": "graph.lower_precision.LowerPrecision",
     "winograd": "graph.winograd.Winograd",
     "fit-operands": "graph.fit_operands.FitOperands",
+    "recover-masks": "graph.recover_masks.RecoverMasks",
     "narrow-indices": "graph.narrow_indices.NarrowIndices",
     "hoist-invariants": "graph.hoist_invariants.HoistInvariants",
     "hoist-constants": "graph.hoist_constants.HoistConstants",

@@ -27,7 +27,7 @@ class Spelling(NamedTuple):
     form: str
     """composite, softmax, late (divides last), sink, or guarded (turns NaN weights into 0)."""
     mask: str | None
-    """select, add or trilu."""
+    """select, add, trilu, or distance, which compares with an absolute value."""
     fill: float
     before: int | None
     shift: int
@@ -40,7 +40,7 @@ class Spelling(NamedTuple):
     @staticmethod
     def drawn(rng):
         form = rng.choice(["composite", "softmax", "softmax", "late", "sink", "guarded"])
-        mask = rng.choice([None, "select", "add", "trilu"])
+        mask = rng.choice([None, "select", "add", "trilu", "distance"])
         fill = -math.inf if form == "composite" else rng.choice([-math.inf, LOWEST])
         before, shift = rng.choice([None, None, 0, 20]), rng.choice([0, 0, -7, 30])
         softcap, has_bias = rng.choice([None, None, 5.0]), rng.random() < 0.5
@@ -79,6 +79,9 @@ def _attention(b, how, q, k, v, bias=None):
     seen = ahead <= 0 if how.before is None else (ahead <= 0) & ~(ahead < -how.before)
     if how.mask == "select":
         x = b.select(seen, x, how.fill)
+    elif how.mask == "distance":
+        reach = 1000 if how.before is None else how.before // 2
+        x = x + b.select(b.abs(ahead + reach) > reach, how.fill, b.constant(0.0))
     elif how.mask == "add":
         x = x + b.select(seen, b.constant(0.0), how.fill)
     elif how.mask == "trilu":

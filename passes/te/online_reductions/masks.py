@@ -49,6 +49,8 @@ def with_guards(value: Term) -> Term:
             a, b, *_ = (*[sizes[each] for each in term.operands], 0)
             slack = {"lt": b - a - 1, "le": b - a, "gt": a - b - 1, "ge": a - b}.get(term.function)
             return term if slack is None else terms.below(-1, slack)
+        elif (limits := _distance_limit(term, sizes)) is not None:
+            return limits
         return _by_cases(term)
 
     return terms.rewrite([value], rule)[0]
@@ -95,6 +97,19 @@ def _as_size(term: Term, sizes: Mapping[Term, Size]) -> Size | None:
     if isinstance(term, Apply):
         return {"add": a + b, "sub": a - b, "mul": a * b, "neg": -a}.get(term.function)
     return a if isinstance(term, Cast) else None
+
+
+def _distance_limit(term: Term, sizes: Mapping[Term, Size]) -> Term | None:
+    """`abs(k - i) <= width` and the like, as a guard for each side."""
+    if not isinstance(term, Apply) or term.function not in ("lt", "le", "gt", "ge"):
+        return None
+    distance, width = term.operands
+    is_abs = isinstance(distance, Apply) and distance.function == "abs"
+    if not (is_abs and distance.operands[0] in sizes and width in sizes):
+        return None
+    gap, end = sizes[distance.operands[0]], sizes[width] + (term.function in ("le", "gt"))
+    is_near = terms.below(gap, end) & terms.below(-gap, end)
+    return is_near if term.function in ("lt", "le") else ~is_near
 
 
 def _by_cases(term: Term) -> Term:

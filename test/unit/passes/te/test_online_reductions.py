@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 from fuzzing.attention import LOWEST, Spelling, case, check_attention, module_of
+from support import programs
 
 import braze
 from braze.dialects import expr
@@ -33,6 +34,7 @@ def test_seeded_spellings_against_f64(seed):
         {},
         {"form": "composite", "fill": -math.inf, "before": 100, "softcap": 5.0},
         {"form": "late", "mask": "trilu"},
+        {"mask": "distance", "before": 64},
         {"form": "sink", "mask": "select", "before": 0},
         {"form": "guarded", "fill": -math.inf, "has_bias": True},
     ],
@@ -78,6 +80,21 @@ def test_running_the_passes_again_changes_nothing(sizes):
     passes.run(module)
     passes.run(again := parse_module(once := print_ir(module)))
     assert re.sub(r"%\w+", "%", print_ir(again)) == re.sub(r"%\w+", "%", once)
+
+
+@pytest.mark.parametrize("shape", [(300, 300), (40, 700), (700, 40)])
+@pytest.mark.parametrize(("first", "last"), [(-999, 0), (3, 999), (-20, 5)])
+def test_a_stored_band_is_recovered_exactly(shape, first, last):
+    diagonals = np.arange(shape[1]) - np.arange(shape[0])[:, None]
+    mask = np.where((first <= diagonals) & (diagonals <= last), -0.0, LOWEST).astype(np.float32)
+
+    def body(b, x):
+        return b.reduce("max", masked := x + b.constant(mask), [1]), masked
+
+    module = programs.module_of(body, x=(x := np.full(shape, -0.0, np.float32)))
+    braze.Pipeline("recover-masks").run(module)
+    assert "iota" in programs.operation_names(module)
+    assert braze.evaluate(module, {"x": x})[1].tobytes() == mask.tobytes()
 
 
 SKIPPING = """
