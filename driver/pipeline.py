@@ -122,9 +122,10 @@ class Pipeline:
         _check_module(module)
         context = new_context()
         with gc_paused(), default_float_environment():
+            # At once, since the passes before that one choose better if they know the target.
+            if any(getattr(each, "needs_target", False) for each in self):
+                ensure_target(module)
             for each in self:
-                if getattr(each, "needs_target", False):
-                    ensure_target(module)
                 if DIALECTS and is_built_in(type(each)) and each.name not in SIMPLIFY:
                     _refuse_foreign(each, module)
                 with _naming(each):

@@ -58,7 +58,8 @@ TE = (
     "join-ragged-rows",  # on a GPU, short rows are laid end to end
     "schedule",  # loops, register tiles and threads, for the target
     "hoist-packing",  # weights are laid out for their tiles, once, in @init
-    "prefetch-panels",  # and are fetched from memory before they are needed
+    "prefetch-blocks",  # attention's keys and values are fetched a block ahead
+    "prefetch-panels",  # and so are panels of weights
     "join-tails",  # in a tail of few rows, reductions run side by side
     "form-fmas",  # products and sums become fused multiply-adds
 )

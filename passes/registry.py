@@ -45,6 +45,7 @@ _BUILT_IN = {
     "apply-tuning": "schedule.search.ApplyTuning",
     "schedule": "schedule.default.DefaultSchedule",
     "hoist-packing": "schedule.hoist_packing.HoistPacking",
+    "prefetch-blocks": "schedule.prefetch_blocks.PrefetchBlocks",
     "prefetch-panels": "schedule.prefetch_panels.PrefetchPanels",
     "join-tails": "schedule.join_tails.JoinTails",
     "form-fmas": "schedule.form_fmas.FormFmas",

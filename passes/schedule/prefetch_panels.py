@@ -44,7 +44,7 @@ def PrefetchPanels(s: Schedule) -> None:
         return
     for stage in filter(factors, s.stages):
         path = s.loops(stage)
-        for reader, load in _stored_operands(s, stage):
+        for reader, load in stored_operands(s, stage):
             is_large = expr.hint(load.source.spec.nbytes) > s.target.l1_bytes
             for loops in _places(s, path) if is_large else ():
                 if (offset := _next_panel(load, stage, loops)) is not None:
@@ -105,7 +105,7 @@ def _places(s: Schedule, path: list[te.Loop]) -> list[list[te.Loop]]:
     return [path[:-1], path] if is_block else [path]
 
 
-def _stored_operands(s: Schedule, stage: te.Stage) -> list[tuple[te.Stage, Load]]:
+def stored_operands(s: Schedule, stage: te.Stage) -> list[tuple[te.Stage, Load]]:
     """The loads of arguments behind each factor. Of several, the largest is the panel."""
     producers, found = s.kernel.producers(), list[tuple[te.Stage, Load]]()
     for factor in factors(stage) or ():

@@ -20,7 +20,7 @@ from .transforms import TRANSFORMS
 
 @dataclass(frozen=True)
 class Winograd(Pass):
-    """Compute 3x3 convolutions of f32 by tiles of 2x2 or 4x4, where that is estimated to pay.
+    """Compute 3x3 convolutions in f32 by tiles of 2x2 or 4x4, where that is estimated to pay.
 
         %0 = graph.conv %x, %w, strides = [1, 1], dilations = [1, 1], groups = 1
             : tensor<1x28x28x128xf32>
@@ -32,7 +32,8 @@ class Winograd(Pass):
         %0 = graph.matmul %tiles, %transformed_weights : tensor<36x49x128xf32>
         %y = graph.fusion -> tensor<1x28x28x128xf32> { sums of the 36 pieces of %0; relu }
 
-    The weights' transform is left for `--hoist-constants`. Costs are counted in multiply-adds.
+    The weights' transform is left for `--hoist-constants`, unless they are narrow: those stay as
+    they are stored, and are transformed in each run. Costs are counted in multiply-adds.
     They are a CPU's, so a module for a GPU keeps its direct convolutions.
     """
 
@@ -47,22 +48,25 @@ class Winograd(Pass):
     """The cost of an element of the matmul's input or result, beyond the matmul."""
     weight_cost: int = 8
     """The cost of fetching a weight from memory."""
+    decode_cost: int = 32
+    """The cost of making a transformed weight from narrow ones, in each run."""
     min_gain: float = 1.25
     """How many times the estimate must be below that of the direct convolution."""
 
     def run(self, module: ModuleOp) -> None:
         if is_for_gpu(module):
             return
-        weights = Weights()
+        weights, may_round = Weights(), program.precision_of(module) != "f32"
         for function in program.functions(module):
             for conv in [op for op in program.statements(function) if isinstance(op, ConvOp)]:
                 is_candidate = conv.weights in weights and conv.input not in weights
+                is_candidate &= not (may_round and spec_of(conv.input).dtype is DType.BF16)
                 if is_candidate and _is_plain(conv) and (tiling := self._best_tiling(conv)):
                     rewrite_conv(conv, tiling)
 
     def _best_tiling(self, conv: ConvOp) -> Tiling | None:
         channels, filters = map(expr.hint, spec_of(conv.weights).shape[2:])
-        shape = conv.spec.shape
+        shape, is_narrow = conv.spec.shape, spec_of(conv.weights).dtype is not DType.F32
         images = shape[0] if isinstance(shape[0], int) else 1  # the worst case, if it is open
 
         def multiplying(matmuls: int, rows: int) -> int:
@@ -71,7 +75,8 @@ class Winograd(Pass):
         def cost(tiling: Tiling) -> int:
             matmuls, rows = tiling.span**2, images * tiling.rows * tiling.columns
             transformed = matmuls * rows * (channels + filters)
-            return multiplying(matmuls, rows) + self.transform_cost * transformed
+            decoding = self.decode_cost * matmuls * channels * filters * is_narrow
+            return multiplying(matmuls, rows) + self.transform_cost * transformed + decoding
 
         tilings = [Tiling.of(shape, side) for side in TRANSFORMS if side <= self.max_tile]
         if not tilings or min(channels, filters) < self.min_channels:
@@ -85,5 +90,5 @@ def _is_plain(conv: ConvOp) -> bool:
     x, w = spec_of(conv.input), spec_of(conv.weights)
     is_dense = conv.strides.data == conv.dilations.data == (1, 1) and conv.groups.data == 1
     is_sized = not expr.symbols(*x.shape[1:]) and 0 not in (*x.shape, *conv.spec.shape)
-    is_f32 = x.dtype is w.dtype is DType.F32
+    is_f32 = conv.spec.dtype is DType.F32 or conv.spec.dtype.is_half
     return is_dense and is_sized and w.shape[:2] == (WINDOW, WINDOW) and is_f32

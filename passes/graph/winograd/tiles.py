@@ -18,15 +18,18 @@ from xdsl.ir import Block, Region
 
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Shape, Size
+from ....dialects.core.types.dtypes import DType
 from ....dialects.core.types.values import spec_of
 from ....dialects.graph import (
     Builder,
+    CastOp,
     ConstantOp,
     ConvOp,
     ElementwiseOp,
     FusionOp,
     GraphOp,
     PadOp,
+    StopFusionOp,
     Tensor,
     YieldOp,
 )
@@ -73,7 +76,7 @@ def rewrite_conv(conv: ConvOp, tiling: Tiling) -> None:
 def _epilogue(conv: ConvOp) -> list[GraphOp]:
     """The chain of elementwise operations after the convolution, such as bias, residual, relu."""
     chain: list[GraphOp] = [conv]
-    while isinstance(user := chain[-1].results[0].get_user_of_unique_use(), ElementwiseOp):
+    while isinstance(user := chain[-1].results[0].get_user_of_unique_use(), ElementwiseOp | CastOp):
         shapes = [spec_of(operand).shape for operand in user.operands]
         fits = all(shape == conv.spec.shape or set(shape[:-1]) <= {1} for shape in shapes)
         fits = fits and user.spec.shape == conv.spec.shape and user.parent is conv.parent
@@ -85,6 +88,8 @@ def _epilogue(conv: ConvOp) -> list[GraphOp]:
 
 def _transformed_weights(b: Builder, w: Tensor, tiling: Tiling) -> Tensor:
     """From `[3, 3, channels, filters]` to `[span * span, channels, filters]`."""
+    if w.dtype is not DType.F32:  # The barrier keeps the wide weights from being stored.
+        w = b.cast(b.build(StopFusionOp, w), DType.F32)
     matrix = b.constant(TRANSFORMS[tiling.side].weights, w.dtype)
     pairs = w.shape[2] * w.shape[3]
     tall = matrix @ b.reshape(w, [WINDOW, WINDOW * pairs])
@@ -97,7 +102,7 @@ def _transformed_input(b: Builder, conv: ConvOp, tiling: Tiling) -> Tensor:
     transform, span = TRANSFORMS[tiling.side].inputs, tiling.span
     x, top, left = _before_padding(b.tensor(conv.input))
     width = tiling.columns * tiling.side + WINDOW - 1
-    rows = [_rows(x, tiling, i - top, left, width) for i in range(span)]
+    rows = [b.cast(_rows(x, tiling, i - top, left, width), DType.F32) for i in range(span)]
     pieces = [piece for row in transform(rows) for piece in transform(_columns(row, tiling, span))]
     count = tiling.batch * tiling.rows * tiling.columns
     return b.reshape(b.concat(pieces, 0), [span**2, count, x.shape[-1]])
@@ -113,12 +118,13 @@ def _transformed_output(
     pieces = b.split(stacked, [batch] * span**2, 0)
     halfway = [transform(pieces[j::span]) for j in range(span)]
     places = [place for line in zip(*halfway, strict=True) for place in transform(line)]
+    places = [b.cast(place, chain[0].spec.dtype) for place in places]
     for before, op in pairwise(chain):
         operands = [
             places if value is before.results[0] else _by_place(b.tensor(value), tiling)
             for value in op.operands
         ]
-        places = [b.build(type(op), *each) for each in zip(*operands, strict=True)]
+        places = [b.build(type(op), *each, **op.options) for each in zip(*operands, strict=True)]
     joined = b.reshape(b.concat(places, 0), [side, side, batch, rows, columns, filters])
     in_order = b.transpose(joined, [2, 3, 0, 4, 1, 5])
     return b.reshape(in_order, [batch, rows * side, columns * side, filters])

@@ -92,7 +92,8 @@ def _blocks(nests: list[Nest], shared: dict[str, expr.Size], context: Context) -
         tiles = math.ceil(extents[axis] / step)  # They go into blocks of about equal size.
         tiled[axis] = step * max(math.ceil(tiles / max(math.ceil(tiles / most), 1)), 1)
     elif not tiled:
-        length = max(max(expr.hint(nest.head.size) for nest in nests) // slices, 1)
+        sizes = [nest.work if nest.has_contraction else expr.hint(nest.head.size) for nest in nests]
+        length = max(max(sizes) // slices, 1)
         most = min(context.s.target.lanes, BLOCK_ELEMENTS // length, slices // costs.workers)
         tiled = {list(shared)[-1]: 1 << max(most, 1).bit_length() - 1}
     return {axis: 1 for axis in shared if axis not in tiled} | tiled

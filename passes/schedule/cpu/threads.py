@@ -38,11 +38,14 @@ def share_among_threads(
 
 
 def _has_long_open_steps(s: Schedule, work: float) -> bool:
-    """Whether the outermost loop may take any number of steps, each of which is worth a task."""
-    loop, *others = s.body() or [None]
-    if others or not isinstance(loop, Loop) or isinstance(extent := extent_of(loop), int):
-        return False
-    return work / math.ceil(expr.hint(extent) / loop.step) >= 2 * MIN_TASK_WORK
+    """Whether an outer loop may take any number of steps, each of which is worth a task."""
+    body = s.body()
+    while len(body) == 1 and isinstance(loop := body[0], Loop):
+        work /= max(math.ceil(expr.hint(extent := extent_of(loop)) / loop.step), 1)
+        if not isinstance(extent, int):
+            return work >= 2 * MIN_TASK_WORK
+        body = loop.body
+    return False
 
 
 def _tasks(s: Schedule, work: float, depth: float) -> list[Loop]:

@@ -32,7 +32,6 @@ from ....dialects.scalar.terms import Term
 from ....dialects.targets.target import is_for_gpu
 from ....dialects.te import ComputeOp, Kernel, KernelOp, Stage
 from ....errors import BrazeError
-from ...analysis.nests import factors
 from ...rewriting.base import Pass
 from ...rewriting.kernels import Names, call_sites, replace_kernel, unscheduled_kernels
 from ..align_axes import align_axes
@@ -105,7 +104,7 @@ class _Rewriter:
     def rewrite(self) -> list[Stage]:
         """Returns the stages that are to be a kernel before the others."""
         softmax, kernel, cut = self.softmax, self.kernel, self.cut
-        rows = self._rows()
+        rows = softmax.queries
         count, first = expr.product(rows.values()), list[Stage]()
         if cut.count == 1:
             blocks = self._blocks(cut)
@@ -115,32 +114,27 @@ class _Rewriter:
         elif isinstance(count, int) and count <= FEW_ROWS:
             first = (blocks := self._blocks(cut)).stages
             totals = self._merged(blocks)
-        elif lone := self._lone_row(rows):
+        elif few := self._when_few(rows):
             # Whichever way a call does not take has no blocks.
-            count = expr.product(lone.values())
-            is_lone = expr.minimum(count, expr.maximum(2 - count, 0))
-            blocks = self._blocks(cut._replace(count=cut.count * is_lone), dict.fromkeys(lone, 0))
+            is_few = expr.product(_is_equal(rows[axis], size) for axis, size in few.items())
+            blocks = self._blocks(cut._replace(count=cut.count * is_few), few)
             first, apart = blocks.stages, self._merged(blocks)
-            pairs = zip(self._merged(self._blocks(cut), count - 2), apart, strict=True)
-            totals = [terms.select(terms.below(1, count), many, one) for many, one in pairs]
+            pairs = zip(apart, self._merged(self._blocks(cut), -is_few), strict=True)
+            totals = [terms.select(terms.below(0, is_few), *pair) for pair in pairs]
         else:
             totals = self._merged(self._blocks(cut))
         self._finish(totals)
         needed = _needed(kernel, first)
         return [stage for stage in kernel.stages if stage in needed]
 
-    def _rows(self) -> dict[str, Size]:
-        """The axes along which the same values are weighted again: those of the queries."""
-        softmax = self.softmax
-        weighted = next(each for stage, each in softmax.sums.items() if factors(stage))
-        used = terms.free_variables([weighted.term(terms.constant(1, softmax.x.dtype))])
-        return {axis: size for axis, size in softmax.peak.axes.items() if axis not in used}
-
-    def _lone_row(self, rows: dict[str, Size]) -> dict[str, Size]:
-        """The open ones among those axes, if the blocks can be several while they are all 1."""
-        lone = {axis: size for axis, size in rows.items() if not isinstance(size, int)}
-        ones = dict.fromkeys(expr.symbols(*lone.values()), 1)
-        return lone if expr.substitute(self.cut.count, ones, of_symbols=True) != 1 else {}
+    def _when_few(self, rows: dict[str, Size]) -> dict[str, Size]:
+        """The open extents of the rows when their sizes are 1, if the blocks may then be many."""
+        ones = dict.fromkeys(expr.symbols(*rows.values()), 1)
+        few = {axis: expr.substitute(size, ones, of_symbols=True) for axis, size in rows.items()}
+        if not 0 < expr.fixed(expr.product(few.values())) <= FEW_ROWS:
+            return {}
+        has_blocks = expr.substitute(self.cut.count, ones, of_symbols=True) != 1
+        return {axis: size for axis, size in few.items() if has_blocks and size != rows[axis]}
 
     def _blocks(self, cut: Cut, fixed: dict[str, Size] | None = None) -> Blocks:
         blocks = Blocks(self.softmax, cut, fixed or {})
@@ -161,9 +155,17 @@ class _Rewriter:
             self.new[-1].location = like.location
             return [result[self.new[-1].index] for result in self.new[-1].results]
 
-        pairs = {s: over_blocks(s, _merge(dtype), [blocks.peak, x]) for s, x in blocks.sums.items()}
-        peaks = [peak for stage, (peak, _) in pairs.items() if stage.axes == softmax.peak.axes]
-        peak, *_ = peaks or over_blocks(softmax.peak, "max", [blocks.peak])
+        within = {
+            axis: expr.minimum(expr.variable(axis), n - 1) for axis, n in blocks.fixed.items()
+        }
+        parts = [blocks.peak, *blocks.sums.values()]
+        peak, *sums = terms.reindex(parts, within, softmax.peak.bounds())
+        pairs = {
+            s: over_blocks(s, _merge(dtype), [peak, x])
+            for s, x in zip(blocks.sums, sums, strict=True)
+        }
+        peaks = [each for stage, (each, _) in pairs.items() if stage.axes == softmax.peak.axes]
+        peak, *_ = peaks or over_blocks(softmax.peak, "max", [peak])
         return [peak, *[total for _, total in pairs.values()]]
 
     def _visible(self) -> tuple[Size, ...]:
@@ -185,7 +187,7 @@ class _Rewriter:
         kernel.stages[(at := kernel.stages.index(peak)) : at] = self.new
         peak.values, peak.combiner, peak.reduced = [new_peak], None, {}
         for (stage, weighted), total in zip(softmax.sums.items(), sums, strict=True):
-            if weighted.shift is not old_peak:
+            if not softmax.is_shifted_by_peak:
                 total *= terms.apply("exp", old_peak - weighted.shift)
             elif self.cut.count != 1:  # As `exp(x - peak)` was, it is NaN if the peak is infinite.
                 total += old_peak - old_peak
@@ -196,6 +198,11 @@ class _Rewriter:
             stage.combiner, stage.reduced = None, {}
         needed = _needed(kernel, [stage for stage in kernel.stages if kernel.outputs_of(stage)])
         kernel.stages = [stage for stage in kernel.stages if stage in needed]
+
+
+def _is_equal(a: Size, b: Size) -> Size:
+    """1 or 0."""
+    return expr.maximum(expr.minimum(a - b, b - a) + 1, 0)
 
 
 def _merge(dtype: DType) -> Merge:

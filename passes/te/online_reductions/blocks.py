@@ -47,7 +47,7 @@ class Cut(NamedTuple):
 
 
 class Blocks:
-    """The stages. `fixed` has the axes that are to be left out, and their indices."""
+    """The stages. `fixed` has the extents that some open axes are known to have."""
 
     def __init__(self, softmax: Softmax, cut: Cut, fixed: Mapping[str, Size] = {}) -> None:
         self.softmax, self.cut, self.fixed = softmax, cut, fixed
@@ -66,7 +66,8 @@ class Blocks:
         x = x if isinstance(x, Load) else self._add(softmax.peak, x, "x", keeps=True)
         self.peak = self._add(softmax.peak, x, "peak", "max")
         # A block may be wholly masked where its row is not, and -inf less -inf is NaN.
-        shift = self.peak if cut.count == 1 else terms.apply("max", self.peak, LOWEST[x.dtype])
+        is_whole = cut.count == 1 and softmax.is_shifted_by_peak
+        shift = self.peak if is_whole else terms.apply("max", self.peak, LOWEST[x.dtype])
         power = self._add(softmax.peak, terms.apply("exp", x - shift), "power", keeps=True)
         unknown = terms.parameter(0, x.dtype)
         self.sums: dict[Stage, Term] = {}
@@ -77,8 +78,10 @@ class Blocks:
     def _moved(self, value: Term, stage: Stage) -> Term:
         """At the place that the block's own index stands for."""
         axis = self.softmax.axis
-        at = {axis: self.start + expr.variable(axis), **self.fixed}
-        bounds = Bounds(stage.all_axes | {BLOCK: self.cut.count, axis: self.cut.length})
+        at = {axis: self.start + expr.variable(axis)}
+        bounds = Bounds(
+            stage.all_axes | {BLOCK: self.cut.count, axis: self.cut.length, **self.fixed}
+        )
         (value,) = terms.reindex([value], at, bounds)
 
         def redirected(term: Term) -> Term:
@@ -96,8 +99,10 @@ class Blocks:
     ) -> Term:
         """A stage with the axes of `like`, that keeps or reduces a block. Returns its element."""
         axis, rows = self.softmax.axis, self.softmax.peak.axes
-        own = {a: size for a, size in like.axes.items() if a != axis and a not in self.fixed}
-        axes = {BLOCK: self.cut.count} | {a: own[a] for a in rows if a in own} | own
+        own = {a: self.fixed.get(a, size) for a, size in like.axes.items() if a != axis}
+        # Consecutive blocks of the same values then are consecutive tasks.
+        heads = {a: own[a] for a in rows if a in own and a not in self.softmax.queries}
+        axes = heads | {BLOCK: self.cut.count} | {a: own[a] for a in rows if a in own} | own
         reduced = {a: size for a, size in like.reduced.items() if a != axis}
         (axes if keeps else reduced)[axis] = self.cut.length
         stage = Stage.of(axes, [value], name, combiner=combiner, reduced=reduced)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
+from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Load, Source, Term
 from ....dialects.te import Kernel, Stage
 from ....dialects.te.instruction_legality import accumulated
@@ -25,6 +26,19 @@ class Softmax(NamedTuple):
     scores: dict[Stage, Term]
     """The reductions that keep the axis, such as queries times keys, and their terms."""
     sums: dict[Stage, Weighted]
+
+    @property
+    def is_shifted_by_peak(self) -> bool:
+        return all(
+            each.shift is self.peak.results[0][self.peak.index] for each in self.sums.values()
+        )
+
+    @property
+    def queries(self) -> dict[str, Size]:
+        """The axes of the rows along which the same values are weighted again."""
+        product = next(each for stage, each in self.sums.items() if factors(stage))
+        used = terms.free_variables([product.term(terms.constant(1, self.x.dtype))])
+        return {axis: size for axis, size in self.peak.axes.items() if axis not in used}
 
 
 def find_softmax(kernel: Kernel) -> Softmax | None:
