@@ -37,6 +37,8 @@ class Step(NamedTuple):
             spare = 1 + bool(row.widen)  # for the products, and for the ones that widen them
         elif row and row.rows > 1:
             spare = vectors * (row.rows - 1)  # for the panel, which is deeper
+        elif self.in_blocks and not row:
+            spare = vectors + 1  # for the stored weights, and a mask to decode them
         fewer = replace(target, registers=target.registers - spare)
         is_whole = not row or rows % row.rows == 0
         return is_whole and fewer.fits_tile(rows, vectors)

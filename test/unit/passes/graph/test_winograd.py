@@ -7,7 +7,9 @@ import pytest
 from support.programs import module_of, operation_names
 
 import braze
+from braze.dialects.core import program
 from braze.dialects.core.verification.verify import verify_module
+from braze.dialects.graph import ConvOp
 from braze.passes.graph.winograd import Winograd
 
 
@@ -45,6 +47,23 @@ def test_any_size_and_padding(seed):
     verify_module(module)
     assert "conv" not in operation_names(module)
     assert_close(braze.evaluate(module, inputs)[0], expected)
+
+
+@pytest.mark.parametrize(("left", "right"), [("f2", "f2"), ("f4", "i1")])
+def test_narrow_weights_are_transformed_in_each_run(left, right):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-3, 3, (1, 30, 30, 32)).astype(left)
+    w = rng.integers(-3, 3, (3, 3, 32, 32)).astype(right)
+
+    def body(b, x):
+        steps = {"strides": (1, 1), "dilations": (1, 1), "groups": 1}
+        return b.relu(b.build(ConvOp, x, b.constant(w), widen=left != right or None, **steps))
+
+    module = module_of(body, x=x)
+    (expected,) = braze.evaluate(module, {"x": x})
+    braze.Pipeline(always(max_tile=4), "hoist-constants").run(module)
+    assert "conv" not in operation_names(module) and not program.init_function(module)
+    np.testing.assert_allclose(braze.compile(module)(x), expected, rtol=0, atol=0.01, strict=True)
 
 
 @pytest.mark.parametrize("max_tile", [2, 4])
