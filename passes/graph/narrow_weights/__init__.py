@@ -22,7 +22,7 @@ from ...rewriting.rules import replace
 from ..projections import NARROWABLE
 from ..weights import Weights
 from .choosing import direct_outputs, gathered_tables, origin, stored_float_bytes
-from .quantizing import INT4, INT8, Quantized, padded, quantized
+from .quantizing import INT4, INT8, Quantized, balance, padded, quantized
 
 # The weights that share a scale, as in llama.cpp's Q8_0 and Q4_0.
 _BLOCK = 32
@@ -44,6 +44,7 @@ class NarrowWeights(Pass):
 
     `weights=` adds this pass. The work on weights is left for `--hoist-constants`, and `--cse` lets
     the matmuls of one input share its integers. Each block of 32 along the depth has a scale.
+    First each row of `%w` is divided by a factor, and `%x` multiplied by it, to even them out.
     A gathered table has 8 bits, and only the gathered rows are decoded. So has the weight that
     gives an output. A convolution, or a batch of matrices, has 8 bits and a scale for each column.
     With `to=bf16` the weights are rounded and the activations are not.
@@ -61,7 +62,7 @@ class NarrowWeights(Pass):
         for function in program.functions(module):
             ops = program.statements(function)
             stored, tables = stored_float_bytes(ops), gathered_tables(ops)
-            outputs, matrices = direct_outputs(ops, Weights()), _Matrices()
+            outputs, matrices = direct_outputs(ops, Weights()), _Matrices(tables)
             for op in ops:
                 if (
                     isinstance(op, _Reader)
@@ -113,8 +114,20 @@ def _in_bf16(b: Builder, op: _Reader, side: int) -> Tensor:
 class _Matrices:
     """Quantises each matrix once, for all its readers in a block."""
 
-    def __init__(self) -> None:
+    def __init__(self, tables: set[SSAValue]) -> None:
+        self._tables = tables
+        self._balances: dict[tuple[SSAValue, object], SSAValue] = {}
         self._known: dict[tuple[SSAValue, Range, object], list[SSAValue]] = {}
+
+    def balanced(self, x: Tensor, w: Tensor) -> tuple[Tensor, Tensor]:
+        """Operands with the same product. The matmuls of one `x` all take the first's factors."""
+        b = x.builder
+        if origin(w.value) in self._tables:  # A gather needs the same integers.
+            return x, w
+        if (key := (x.value, b.place.parent)) not in self._balances:
+            self._balances[key] = balance(w).value
+        factors = b.tensor(self._balances[key])
+        return widened(x) * factors, widened(w) / b.reshape(factors, [w.shape[0], 1])
 
     def quantized(self, w: Tensor, levels: Range) -> Quantized:
         """As three matrices, with the columns of `w`."""
@@ -143,6 +156,7 @@ def _matmul(x: Tensor, w: Tensor, levels: Range, matrices: _Matrices) -> Tensor:
     if w.rank > 2:
         integers, scales = _by_columns(w)
         return b.build(MatMulOp, x, integers, widen=True) * scales
+    x, w = matrices.balanced(x, w)
     right, steps, units = matrices.quantized(w, levels)
     left, left_scale = quantized_in_blocks(padded(x, x.rank - 1, _BLOCK), _BLOCK)
     return b.build(ScaledMatMulOp, left, right, steps, left_scale, given=("left_scale",)) * units

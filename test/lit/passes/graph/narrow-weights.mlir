@@ -7,7 +7,8 @@
 // CHECK:         graph.constant i8 -127
 // CHECK:         graph.constant i8 -8
 // CHECK-LABEL: func.func @main
-// CHECK:         graph.pad %x, {{.*}} : tensor<8x96xf32>
+// CHECK:         %[[BALANCED:.*]] = graph.mul %x, %{{.*}} : tensor<8x70xf32>
+// CHECK:         graph.pad %[[BALANCED]], {{.*}} : tensor<8x96xf32>
 // CHECK:         %[[X:.*]] = graph.reshape %{{.*}} : tensor<8x96xi8>
 // CHECK-NEXT:    %[[Y:.*]] = graph.scaled_matmul %[[X]], {{.*}} given = [left_scale] : tensor<8x64xf32>
 // CHECK-NEXT:    %output = graph.mul %[[Y]]

@@ -52,6 +52,15 @@ def test_as_accurate_as_llama_cpp(weights, tails):
     assert 0.8 * theirs < error(stored_as(w, weights), w) < theirs
 
 
+@pytest.mark.parametrize("weights", ["int8", "int4"])
+def test_small_weights_that_meet_large_inputs(weights):
+    sizes = np.where(np.arange(128) % 16, 1, 12).astype(np.float32)
+    x, w = normal(20, 128) * sizes, normal(128, 64) / sizes[:, None]
+    have = braze.compile(hidden_layer(w, x), weights=weights)(x)
+    theirs = as_llama_cpp(x.T, "int8").T @ as_llama_cpp(w, weights)
+    assert error(have, x @ w) < 0.6 * error(theirs, x @ w)
+
+
 @pytest.mark.parametrize("target", ["cpu", "reference"])
 @pytest.mark.parametrize("weights", ["int8", "int4"])
 def test_weights_of_any_magnitude(weights, target):
