@@ -13,7 +13,13 @@ from .sections.table import Options, Table
 def main() -> int:
     parser = make_parser()
     arguments = parser.parse_intermixed_args()
-    options = Options(arguments.folder, arguments.threads, arguments.rounds, arguments.seed)
+    options = Options(
+        arguments.folder,
+        arguments.threads,
+        arguments.rounds,
+        arguments.seed,
+        arguments.language_folder,
+    )
     if arguments.render:
         for file in report.FILES:
             report.publish(report.load(report.DOCS, file), report.DOCS, file)
@@ -72,6 +78,12 @@ def make_parser() -> argparse.ArgumentParser:
         default=Path.home() / ".cache" / "braze-workloads",
         help="where the workloads are kept (default: ~/.cache/braze-workloads)",
     )
+    add(
+        "--language-folder",
+        type=Path,
+        default=Path.home() / ".cache" / "braze-llm",
+        help="where the language model's files are kept (default: ~/.cache/braze-llm)",
+    )
     add("--no-save", action="store_true", help="print the figures, and leave docs/ alone")
     add("--render", action="store_true", help="measure nothing: redraw from the stored figures")
     return parser
@@ -101,6 +113,8 @@ def summary(row: Row) -> str:
     """The main figure of each column, or its error."""
     cells = []
     for column, figures in row.items():
+        if "decode" in figures:
+            cells.append(f"{column} {figures['decode']:.0f} tokens a second")
         times = [figures[k] for k in ("run_seconds", "compile_seconds", "seconds") if k in figures]
         if times or "error" in figures:
             cells.append(f"{column} {duration(times[0]) if times else figures['error']}")

@@ -14,10 +14,12 @@ from .first_result import RSS_BYTES
 from .workloads.graphs import model_from_text
 
 
-def built(source: Any, shapes: dict[str, tuple[int, ...]], threads: int = 1) -> Program:
+def built(
+    source: Any, shapes: dict[str, tuple[int, ...]], threads: int = 1, **options: Any
+) -> Program:
     """What `braze.compile` makes a model of."""
     defaults: dict[str, Any] = dict.fromkeys(["outputs", "target", "max_depth", "pipeline"])
-    request = Request.checked(source, shapes=shapes, fuse=True, **defaults)
+    request = Request.checked(source, shapes=shapes, fuse=True, **defaults, **options)
     program = build_program(request, threads, cache=False)
     assert isinstance(program, Program)
     return program

@@ -7,11 +7,12 @@ from braze.driver.atomic import atomic_write
 from .chart import bar_chart
 from .markdown import fill
 from .results import Results
-from .sections import compile, fusion, narrow, peers, sizes, tuning
+from .sections import compile, fusion, long, narrow, peers, sizes, tuning
 
 SECTIONS = {
     "peers": peers.TABLES,
     "narrow": narrow.TABLES,
+    "long": long.TABLES,
     "sizes": sizes.TABLES,
     "fusion": fusion.TABLES,
     "tuning": tuning.TABLES,
@@ -22,11 +23,13 @@ TABLES = {table.name: table for tables in SECTIONS.values() for table in tables}
 DOCS = Path(__file__).resolve().parents[1] / "docs" / "guide"
 FIGURES, PAGE, CHART = "performance.json", "performance.md", "performance.svg"
 
-# Narrow types depend most on the processor, so their figures have a file and a setup of their own.
-NARROW_FIGURES = "performance-narrow.json"
+# These sections depend most on the processor and the memory. So each has a file of figures with a
+# setup of its own, and a summary in the README.
+NARROW_FIGURES, LONG_FIGURES = "performance-narrow.json", "performance-long.json"
+_APART = {NARROW_FIGURES: ("narrow", narrow.summary), LONG_FIGURES: ("long", long.summary)}
 FILES = {
-    FIGURES: [table for table in TABLES.values() if table not in narrow.TABLES],
-    NARROW_FIGURES: [*narrow.TABLES],
+    FIGURES: [table for table in TABLES.values() if table not in (*narrow.TABLES, *long.TABLES)],
+    **{file: [*SECTIONS[section]] for file, (section, _) in _APART.items()},
 }
 README = "../../README.md"
 
@@ -49,9 +52,10 @@ def render(results: Results, docs: Path, figures: str = FIGURES) -> dict[str, st
     files, page = {figures: results.to_json()}, (docs / PAGE).read_text("utf-8")
     for table in FILES[figures]:
         page = fill(page, table.name, table.render(results.rows(table.name)))
-    if figures == NARROW_FIGURES:
-        readme = fill((docs / README).read_text("utf-8"), "narrow", narrow.summary(results))
-        return {**files, README: readme, PAGE: fill(page, "narrow-setup", _describe(results))}
+    if figures in _APART:
+        section, summary = _APART[figures]
+        readme = fill((docs / README).read_text("utf-8"), section, summary(results))
+        return {**files, README: readme, PAGE: fill(page, f"{section}-setup", _describe(results))}
     if groups := peers.chart_groups(results):
         subtitle = f"{results.setup['threads']} threads, float32. Above 1, Braze is ahead."
         files[CHART] = bar_chart(TITLE, subtitle, groups)

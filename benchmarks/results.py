@@ -21,7 +21,16 @@ NOT_INSTALLED = "not installed"
 UNSUPPORTED = "lacks the operators"
 """These two errors are no failures."""
 
-PACKAGES = ("braze", "llvmlite", "xdsl", "numpy", "onnxruntime", "openvino", "apache-tvm")
+PACKAGES = (
+    "braze",
+    "llvmlite",
+    "xdsl",
+    "numpy",
+    "onnxruntime",
+    "openvino",
+    "apache-tvm",
+    "llama-cpp-python",
+)
 
 
 @dataclass

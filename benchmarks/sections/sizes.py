@@ -16,7 +16,7 @@ from ..markdown import MISSING, duration, quotient, ratio, table
 from ..race import REST_SECONDS, TURN_SECONDS, check
 from ..results import Row, Rows
 from ..worker import Outputs, repeated
-from ..workloads import catalog, exports
+from ..workloads import catalog, exports, stateless
 from .table import Options, Table, in_new_process
 
 OPEN, EXACT, PEER = "Open sizes", "Exact size", "ONNX Runtime"
@@ -44,13 +44,6 @@ def _tokens(batch: int, length: int) -> Inputs:
 
 def _steps(batch: int, length: int) -> Inputs:
     return {"x": np.random.default_rng(0).standard_normal((batch, length, 40), np.float32)}
-
-
-def _distilgpt2(path: Path) -> Inputs:
-    from examples.generate import export
-
-    export(path)
-    return {}
 
 
 CASES = {
@@ -99,10 +92,8 @@ def _race_sizes(path: Path, case: Case, options: Options) -> Row:
 
 
 def _race_generation(path: Path, options: Options) -> Row:
-    from examples.generate import generate
-
     calls = {
-        name: lambda run=run: list(generate(run, PROMPT, GENERATED_TOKENS))
+        name: lambda run=run: list(stateless.generate(run, PROMPT, GENERATED_TOKENS))
         for name, run in _open_engines(path, options).items()
     }
     times = _take_turns([calls] * options.rounds)
@@ -165,6 +156,9 @@ def render_generation(rows: Rows) -> str:
 TABLES = (
     Table("open-sizes", lambda _: CASES, measure_sizes, render_sizes),
     Table(
-        "generation", lambda _: {"distilgpt2": _distilgpt2}, measure_generation, render_generation
+        "generation",
+        lambda _: {"distilgpt2": stateless.export},
+        measure_generation,
+        render_generation,
     ),
 )

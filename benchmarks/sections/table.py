@@ -17,6 +17,7 @@ class Options:
     threads: int
     rounds: int
     seed: int
+    language_folder: Path
 
     def workload(self, name: str, make: catalog.Maker) -> Path:
         if catalog.is_written(path := self.folder / f"{name}.onnx"):

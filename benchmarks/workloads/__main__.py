@@ -11,7 +11,7 @@ parser.add_argument("prefixes", nargs="*", default=[""], help="how names begin (
 parser.add_argument("--seed", type=int, default=1, help="of the sweep (default: 1)")
 options = parser.parse_intermixed_args()
 
-known = catalog.NAMED | catalog.NARROW | catalog.NORMS | catalog.UNTUNED
+known = catalog.NAMED | catalog.NARROW | catalog.LONG | catalog.NORMS | catalog.UNTUNED
 known |= catalog.sweep(options.seed)
 if not (chosen := catalog.starting_with(known, *options.prefixes)):
     parser.error(f"no such workload: there are {', '.join(known)}")

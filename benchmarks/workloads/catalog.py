@@ -96,6 +96,12 @@ NARROW: dict[str, Maker] = {
     "fused_minilm": partial(conversions.fused, exports.minilm),
 }
 
+LONG: dict[str, Maker] = {
+    "long_attention": partial(exports.attention, shape=(1, 8, 2048, 64), is_causal=False),
+    "long_causal": partial(exports.attention, shape=(1, 4, 4096, 64), is_causal=True),
+    "long_whisper": exports.whisper_encoder,
+}
+
 UNTUNED: dict[str, Maker] = {
     "untuned_vit": partial(exports.random_classifier, family="vit"),
     "untuned_gpt2": partial(exports.random_gpt2, layers=6),

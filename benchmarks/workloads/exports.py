@@ -114,6 +114,25 @@ def resnet50(path: Path) -> Inputs:
     return _export_output(path, network, "logits", {"pixel_values": normal(*IMAGE)})
 
 
+def whisper_encoder(path: Path) -> Inputs:
+    from transformers import AutoModel
+
+    whisper = AutoModel.from_pretrained("openai/whisper-tiny", attn_implementation="eager")
+    inputs = {"input_features": normal(1, 80, 3000)}
+    return _export_output(path, whisper.encoder, "last_hidden_state", inputs)
+
+
+def attention(path: Path, shape: tuple[int, ...], is_causal: bool) -> Inputs:
+    """PyTorch's own function, for a shape of batch, heads, length and width."""
+    import torch
+
+    class Attention(torch.nn.Module):
+        def forward(self, *operands: torch.Tensor) -> torch.Tensor:
+            return torch.nn.functional.scaled_dot_product_attention(*operands, is_causal=is_causal)
+
+    return _export(path, Attention(), dict(zip("qkv", normal(3, *shape), strict=True)))
+
+
 def random_classifier(path: Path, family: str) -> Inputs:
     """An image classifier of transformers' default size."""
     from transformers import AutoModelForImageClassification

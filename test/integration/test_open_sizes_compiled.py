@@ -1,5 +1,7 @@
 """Whole models, compiled once and run at many sizes."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -9,8 +11,8 @@ from models.oracle import assert_agree, onnxruntime_session
 from torch.export._patches import register_lstm_while_loop_decomposition
 
 import braze
+from benchmarks.workloads import stateless
 from benchmarks.workloads.exports import open_lstm
-from examples import generate
 
 LSTM_SIZES = [(1, 1), (1, 200), *[(batch, 3 * batch + 1) for batch in range(2, 15)], (70, 9)]
 
@@ -23,7 +25,7 @@ def compile_once(monkeypatch):
         model = braze.compile(source, cache=False)
         monkeypatch.delattr(binding, "parse_assembly")
         with pytest.raises(AttributeError, match="parse_assembly"):
-            braze.compile(generate.__file__.replace("generate.py", "lstm_cell.mlir"), cache=False)
+            braze.compile(Path(__file__).parents[2] / "examples" / "lstm_cell.mlir", cache=False)
         return model
 
     return compiled
@@ -64,9 +66,9 @@ def test_an_lstm_from_pytorch(compile_once):
 
 
 def test_distilgpt2_generates_with_a_growing_cache(compile_once, tmp_path):
-    generate.export(path := tmp_path / "step.onnx")
+    stateless.export(path := tmp_path / "step.onnx")
     model, oracle = compile_once(path), onnxruntime_session(path)
     prompt = [464, 3139, 286, 4881, 318]
-    logits = list(generate.generate(model.run, prompt, 32))
-    expected = list(generate.generate(lambda inputs: oracle.run(None, inputs), prompt, 32))
+    logits = list(stateless.generate(model.run, prompt, 32))
+    expected = list(stateless.generate(lambda inputs: oracle.run(None, inputs), prompt, 32))
     assert_agree(logits, expected, atol=1e-3)

@@ -5,10 +5,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from benchmarks import markdown, report
+from benchmarks import markdown, readers, report
 from benchmarks.race import check
 from benchmarks.results import NOT_INSTALLED, Results
-from benchmarks.sections import fusion, narrow, peers, tuning
+from benchmarks.sections import fusion, long, narrow, peers, tuning
 from benchmarks.worker import Failure
 
 SETUP = {"processor": "Z80", "cores": 4, "system": "CP/M", "threads": 2, "versions": {"a": "1"}}
@@ -114,6 +114,32 @@ def test_the_narrow_section_changes_only_its_own_tables(tmp_path):
     assert line in (docs / report.PAGE).read_text("utf-8")
     readme = (tmp_path / "README.md").read_text("utf-8")
     assert "| int8 MiniLM |\n| --- |\n| 2.00 |" in readme and "Z80" in readme
+
+
+def test_a_language_model_has_its_ratios_and_its_share_of_the_bandwidth():
+    def speeds(decode, prompt, decode_long):
+        return {"decode": decode, "prompt": prompt, "decode_long": decode_long, "kl": 0.25}
+
+    measured = {
+        "Braze": speeds(200, 1500, 100) | {"weight_bytes": 94.4e6},
+        "llama.cpp": speeds(100, 500, 80),
+        "ONNX Runtime": speeds(50, 1000, 20),
+        "memory": {"bytes_per_second": 40e9, "cache_bytes_per_token": 100_000},
+    }
+    fast, shares = long.render_language({"int4": measured}).split("\n\n")
+    assert cells(fast)[0] == ["int4, Braze", "200", "1,500", "100", "0.25"]
+    assert cells(fast)[-1] == ["**int4, ratio**", "**2.00**", "**1.50**", "**1.25**", ""]
+    assert cells(shares) == [["int4", "94 MB", "40.0 GB/s", "50%", "49%"]]
+
+    results = Results(SETUP)
+    results.record("language", "int4", measured | {"llama.cpp": {"error": NOT_INSTALLED}})
+    assert "speed-up over ONNX Runtime." in (text := long.summary(results))
+    assert "| int4 | 200 (4.00) | 1,500 (1.50) | 100 (5.00) |" in text
+
+
+def test_the_divergence_is_from_the_first_distribution():
+    exact, other = np.log([[0.5, 0.5], [0.1, 0.9]]), np.log([[0.25, 0.75], [0.1, 0.9]])
+    assert readers.divergence(exact, other) == pytest.approx(np.log(4 / 3) / 4)
 
 
 def test_each_option_has_a_line_beside_the_peers():
