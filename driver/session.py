@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 from weakref import WeakSet
 
 from numpy.typing import NDArray
 
 from ..errors import BrazeError
-from ..runtime.state.carrier import Carrier, Held
+from ..runtime.state.carrier import Carrier, Future, Held
+from ..runtime.state.machine import DECLINED
 from .arguments import named_inputs
 
 T = TypeVar("T")
+
+# Preparing this many calls takes about a third of a millisecond, which one call has to bear.
+_MOST_FORESEEN = 32
 
 
 class Session:
@@ -29,6 +33,9 @@ class Session:
         self._lock = threading.RLock()
         self._user: int | None = None
         """The thread that is in the session. A signal handler may come back to it."""
+        self._ahead: Iterator[Future] = iter(())
+        self._foreseen = 0
+        """How many calls to prepare next. It grows while the guesses are right."""
         _sessions.add(self)
 
     def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
@@ -42,7 +49,7 @@ class Session:
 
     def reset(self) -> None:
         """Go back to the state of a new session."""
-        self._change(lambda _: (None, self._carrier.start))
+        self._change(lambda _: self._restart(self._carrier.start))
 
     def copy(self) -> Session:
         """Another session, which goes on from this state by itself."""
@@ -55,7 +62,7 @@ class Session:
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Replace some or all of the states with copies of these arrays."""
-        self._change(lambda held: (None, self._carrier.written(held, state)))
+        self._change(lambda held: self._restart(self._carrier.written(held, state)))
 
     def __copy__(self) -> Session:
         return self.copy()
@@ -67,9 +74,22 @@ class Session:
         raise BrazeError("a session cannot be pickled: pickle its model and its get_state()")
 
     def _call(self, held: Held, inputs: Mapping[str, Any]) -> tuple[list[NDArray[Any]], Held]:
-        if self._carrier.spoils_spares:
-            self._held = Held(*held[:3])
-        return self._carrier.call(held, inputs)
+        carrier = self._carrier
+        if carrier.spoils_spares:
+            self._held = held.unsettled()
+        if (future := next(self._ahead, None)) and future[0] is held:
+            if isinstance(outputs := future[1](inputs), list):
+                return outputs, future[2]
+            # The call below does what this one could not, or says what is wrong.
+            self._foreseen, held = 0, held if outputs in DECLINED else held.unsettled()
+        outputs, after = carrier.call(held, bound := carrier.bind(held, inputs))
+        self._ahead = carrier.ahead(after, bound, self._foreseen)
+        self._foreseen = min(2 * self._foreseen + 1, _MOST_FORESEEN)
+        return outputs, after
+
+    def _restart(self, held: Held) -> tuple[None, Held]:
+        self._ahead = iter(())  # which would keep the old state's memory
+        return None, held
 
     def _change(self, work: Callable[..., tuple[T, Held]], *arguments: Any) -> T:
         """One assignment changes the state. An interrupt that comes just after it undoes it."""
@@ -89,7 +109,7 @@ class Session:
             if before is not None and after is not None:
                 with self._lock:
                     if self._held is after:
-                        self._held = Held(*before[:3])
+                        self._held = before.unsettled()
             raise
 
     def _leave_other_threads(self) -> None:

@@ -20,7 +20,7 @@ from ...errors import BrazeError
 from ..capacities import OutOfMemory
 from ..signature import Signature, check_bound
 from . import jit, storage
-from .native.constants import BUSY, MAX_THREADS, UNFIT
+from .native.constants import BUSY, FORKED, MAX_THREADS, UNFIT
 from .pool import pool
 from .program import Entry, Frame, Program, Weights
 from .shim import Plan, Slot, launcher
@@ -104,9 +104,9 @@ class Runner:
         result = UNFIT if plan is None else self._launch(plan, inputs)
         if type(result) is list:
             return result
-        if result in (UNFIT, BUSY):
+        if result in (UNFIT, BUSY, FORKED):
             result = self._launch_known(inputs)
-        if result in (UNFIT, BUSY):
+        if result in (UNFIT, BUSY, FORKED):
             result = self._launch_bound(*self.signature.bind(inputs))
         return self._outputs(result)
 
@@ -140,7 +140,7 @@ class Runner:
             except OutOfMemory as error:
                 where = self.signature.where([expr.symbol(name) for name in sizes], sizes)
                 raise OutOfMemory(f"{error}{where}") from None
-            if result != BUSY:
+            if result not in (BUSY, FORKED):
                 return result
 
     def _shapes(self, inputs: Mapping[str, Any]) -> _Shapes:

@@ -16,9 +16,13 @@ from numpy._core import _multiarray_umath  # pyright: ignore[reportAttributeAcce
 from . import jit
 from .native import shim_text
 from .processors import host_processor
+from .program import Frame
 
 _NUMPY_API = {"PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182}
 """Places in numpy's table of C functions, which are part of its ABI."""
+
+_HEADER_WORDS = 8
+"""Those of a plan before its frame."""
 
 Launch = Callable[["Plan", object], list[Any] | int]
 
@@ -67,6 +71,14 @@ class Plan(bytes):
         plan = super().__new__(cls, array("Q", words))
         plan.sizes = sizes
         plan._owners = owners, slots, shapes, state
+        return plan
+
+    def with_sizes(self, sizes: Mapping[str, int], table: array[int]) -> Plan:
+        """A copy for other sizes, at which the slots and the scratch memory are still right."""
+        words = array("Q", self)
+        words[_HEADER_WORDS + Frame.SIZES] = table.buffer_info()[0]
+        plan = bytes.__new__(Plan, words)
+        plan.sizes, plan._owners = sizes, (self, table)
         return plan
 
 

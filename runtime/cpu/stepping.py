@@ -1,7 +1,7 @@
 """A session's calls on the CPU.
 
 A state that grows gives every call new sizes, so a plan for each set of sizes would never be used
-twice. A session's plan has scratch memory to spare instead, and each call rewrites only its table
+twice. A session's plan has scratch memory to spare instead, and each call changes only its table
 of sizes. It is made anew when an input's or an output's shape changes.
 """
 
@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -17,9 +18,9 @@ from ...dialects.core.sizes import expr
 from ...errors import BrazeError
 from ..formulas import formulas
 from ..state.layout import Layout
-from ..state.machine import Again, HostMemory, Step
+from ..state.machine import Again, HostMemory, Prepared, Shapes, Step
 from .growing import at_true_size
-from .native.constants import BUSY
+from .native.constants import BUSY, FORKED, UNFIT
 from .program import Program
 from .runner import Runner
 from .shim import Plan, Slot, launcher
@@ -42,7 +43,19 @@ class CpuMachine(HostMemory):
         self.thread_slacks = formulas([-1, *main.thread_slacks])
 
     def step(self, held: Mapping[int, Block]) -> Step:
-        return _Step(self, held).run
+        return _Step(self, held)
+
+    def prepared(self, step: Step, shapes: Shapes, sizes: Mapping[str, int]) -> Prepared | None:
+        assert isinstance(step, _Step)
+        return (plan := step.kept_plan(shapes, sizes)) and partial(self.launch, plan)
+
+
+class _Roomy(NamedTuple):
+    plan: Plan
+    key: object
+    """The shapes of its inputs and outputs, and whether it uses threads."""
+    arena: int
+    private: int
 
 
 class _Step:
@@ -52,45 +65,44 @@ class _Step:
         self._state = array("Q", [address(held[n]) if n in held else 0 for n in range(count)])
         self._caller = 0
         """The number of the runner's workspace, which other sessions use too."""
-        self._latest: tuple[object, int, int, Plan, memoryview] | None = None
-        """What a plan is good for, the bytes of its arena and private areas, it and its sizes."""
+        self._kept: _Roomy | None = None
 
-    def run(self, arrays: Sequence[NDArray[Any]], sizes: dict[str, int]) -> list[NDArray[Any]]:
-        machine, latest = self._machine, self._latest
-        arena, private = max(machine.arena_ends(sizes)), max(machine.private_ends(sizes))
-        is_shared = max(machine.thread_slacks(sizes)) >= 0
-        key = [each.shape for each in arrays], machine.extents(sizes), is_shared
-        values = array("q", machine.symbols(sizes))
-        if latest is None or latest[0] != key or arena > latest[1] or private > latest[2]:
-            latest = self._latest = key, *self._plan(arrays, sizes, arena, private, values)
-        plan = latest[3]
-        latest[4][:], plan.sizes = values, sizes
-        result = machine.launch(plan, dict(zip(machine.names, arrays)))  # noqa: B905
+    def __call__(self, arrays: Sequence[Any], sizes: dict[str, int]) -> list[NDArray[Any]]:
+        machine, shapes = self._machine, [each.shape for each in arrays]
+        inputs = dict(zip(machine.names, arrays, strict=True))
+        plan = self.kept_plan(shapes, sizes) or self._new_plan(shapes, sizes)
+        while (result := machine.launch(plan, inputs)) == BUSY:
+            self._caller += 1
+            plan = self._new_plan(shapes, sizes)
         if isinstance(result, int):
-            if result == BUSY:
-                self._caller, self._latest = self._caller + 1, None
-                raise Again
-            assert result > 0, "an input was changed during the call"
-            raise BrazeError(machine.messages[result - 1])
+            assert result != UNFIT, "an input was changed during the call"
+            raise Again if result == FORKED else BrazeError(machine.messages[result - 1])
         if data_sizes := machine.layout.whole.data_sizes:
             return at_true_size(machine.layout.signature.outputs, data_sizes, result, sizes)
         return result
 
-    def _plan(
-        self,
-        arrays: Sequence[NDArray[Any]],
-        sizes: Mapping[str, int],
-        arena: int,
-        private: int,
-        table: array[int],
-    ) -> tuple[int, int, Plan, memoryview]:
+    def kept_plan(self, shapes: Shapes, sizes: Mapping[str, int]) -> Plan | None:
+        (key, arena, private), kept = self._needs(shapes, sizes), self._kept
+        if kept is None or key != kept.key or arena > kept.arena or private > kept.private:
+            return None
+        return kept.plan.with_sizes(sizes, array("q", self._machine.symbols(sizes)))
+
+    def _needs(self, shapes: Shapes, sizes: Mapping[str, int]) -> tuple[object, int, int]:
+        machine = self._machine
+        key = shapes, machine.extents(sizes), max(machine.thread_slacks(sizes)) >= 0
+        return key, max(machine.arena_ends(sizes)), max(machine.private_ends(sizes))
+
+    def _new_plan(self, shapes: Shapes, sizes: Mapping[str, int]) -> Plan:
         machine, runner = self._machine, self._machine.runner
+        key, arena, private = self._needs(shapes, sizes)
         private = round_up(private * 3 // 2)
         areas = private * runner.threads
         workspace = runner.workspace(self._caller, round_up(arena) + areas)
         arena = (workspace.nbytes - areas) // ALIGNMENT * ALIGNMENT
-        given = zip(machine.names, arrays, machine.layout.inputs, strict=True)
-        inputs = [Slot(name, x.dtype, x.shape, place) for name, x, place in given]
+        given = zip(machine.layout.signature.inputs, shapes, machine.layout.inputs, strict=True)
+        inputs = [Slot(name, spec.dtype.numpy, shape, at) for (name, spec), shape, at in given]
         slots = inputs, runner.output_slots(sizes, machine.outputs)
+        table = array("q", machine.symbols(sizes))
         plan = runner.new_plan(workspace, arena, private, sizes, table, slots, self._state)
-        return arena, private, plan, memoryview(table)
+        self._kept = _Roomy(plan, key, arena, private)
+        return plan

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ...dialects.core.types.spec import Port
 from ...errors import BrazeError
 from ..capacities import OutOfMemory
-from ..state.machine import Step
+from ..state.machine import Shapes, Step
 from .arrays import Borrowed, as_input
 from .device import Allocation
 from .runner import Runner
@@ -66,3 +66,6 @@ class GpuMachine:
 
     def step(self, held: Mapping[int, Allocation]) -> Step:
         return partial(self._runner.step, held)
+
+    def prepared(self, step: Step, shapes: Shapes, sizes: Mapping[str, int]) -> None:
+        return None

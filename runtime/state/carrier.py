@@ -7,12 +7,15 @@ end. So the old one stays good whatever becomes of the call, until another call 
 The usual call does nothing for each state. It checks the sizes, calls the `Step` that has the
 addresses of all buffers, and advances the sizes. Only `_with_room` goes through the states: in the
 first call, when a room is outgrown, and after a failure.
+
+Even the usual call is slow after a large model has pushed Python out of the processor's caches. So
+`ahead` works out several calls at once, on the guess that the inputs' shapes stay as they are.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, cycle, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +31,7 @@ from ..capacities import Capacities, OutOfMemory
 from ..formulas import formulas
 from ..signature import as_array, wrong_shape
 from .layout import Layout
-from .machine import Again, Block, Machine, Step
+from .machine import Again, Block, Machine, Prepared, Shapes, Step
 
 Blocks = Mapping[str, Block]
 
@@ -42,8 +45,21 @@ class Held(NamedTuple):
     steps: tuple[Step, Step] | None = None
     """For the next call and the one after it. `None` if the spares need attention first."""
 
+    def unsettled(self) -> Held:
+        return Held(self.sizes, self.blocks, self.spares)
+
+
+class Bound(NamedTuple):
+    """A user's inputs, checked."""
+
+    arrays: Sequence[Any]
+    shapes: Shapes
+    sizes: Mapping[str, int]
+
 
 Result = tuple[list[NDArray[Any]], Held]
+Future = tuple[Held, Prepared, Held]
+"""A call that is ready to be made, between the states before and after it."""
 
 
 class Carrier:
@@ -59,52 +75,68 @@ class Carrier:
         self._slacks = formulas([0, *(s for s in slacks if not expr.is_nonnegative(s))])
         self._names = [*layout.following, *layout.rooms]
         self._following = formulas([*layout.following.values(), *map(expr.symbol, layout.rooms)])
-        self._misfits = formulas(layout.misfits) if layout.misfits else None
+        self._misfits = formulas(layout.misfits)
         data_sizes = layout.whole.data_sizes
         self._capacities = Capacities(data_sizes) if data_sizes else None
+        self._is_foreseeable = not data_sizes and layout.late.issuperset(layout.bound)
         self._latest: tuple[object, Mapping[str, int]] = None, {}
 
-    def call(self, held: Held, inputs: Mapping[str, Any]) -> Result:
+    def bind(self, held: Held, inputs: Mapping[str, Any]) -> Bound:
         arrays = self.layout.signature.arrays(inputs, self._machine.convert)
-        key = [array.shape for array in arrays], [*map(held.sizes.get, self.layout.bound)]
-        latest, given = self._latest
+        shapes = [array.shape for array in arrays]
+        key, (latest, given) = (shapes, [*map(held.sizes.get, self.layout.bound)]), self._latest
         if key != latest:
-            self._latest = key, (given := self._solve(held, arrays))
+            self._latest = key, (given := self._solve(held, shapes))
+        return Bound(arrays, shapes, given)
+
+    def call(self, held: Held, bound: Bound) -> Result:
+        sizes = {**bound.sizes, **held.sizes}
         if self._capacities is None:
-            return self._attempt(held, arrays, {**given, **held.sizes})
-        starts = self._starts(held)
+            return self._attempt(held, bound.arrays, sizes)
+        starts = chain([held], repeat(held.unsettled()))
         return self._capacities.run(
-            lambda room: self._attempt(starts(), arrays, {**given, **held.sizes, **room})
+            lambda room: self._attempt(next(starts), bound.arrays, {**sizes, **room})
         )
 
-    def _starts(self, held: Held) -> Callable[[], Held]:
-        """Gives `held` for each attempt. After the first, its spares need attention."""
-        return partial(next, iter([held]), held._replace(steps=None))
+    def ahead(self, held: Held, bound: Bound, count: int) -> Iterator[Future]:
+        """Up to `count` more calls with the same shapes, or all of them if no size changes."""
+        futures, first = list[Future](), held
+        while self._is_foreseeable and held.steps and len(futures) < count:
+            sizes = {**bound.sizes, **held.sizes}
+            is_fine = min(self._slacks(sizes)) >= 0 and not any(self._misfits(sizes))
+            if not (call := is_fine and self._machine.prepared(held.steps[0], bound.shapes, sizes)):
+                break
+            after = self._after(held, sizes)
+            if len(futures) == 1 and after.sizes == first.sizes:
+                return cycle([*futures, (held, call, first)])
+            futures.append((held, call, after))
+            held = after
+        return iter(futures)
 
     def _attempt(self, held: Held, arrays: Sequence[Any], sizes: dict[str, int]) -> Result:
         if held.steps is None or min(self._slacks(sizes)) < 0:
             held = self._with_room(held, sizes)
             sizes = dict(held.sizes)
         assert held.steps is not None
-        step, following = held.steps
         try:
-            outputs = step(arrays, sizes)
+            outputs = held.steps[0](arrays, sizes)
         except Again:
-            return self._attempt(
-                held._replace(steps=None) if self.spoils_spares else held, arrays, sizes
-            )
+            return self._attempt(held.unsettled(), arrays, sizes)
         except OverflowError:
             raise OutOfMemory("the model needs more bytes at once than 64 bits can count") from None
-        if self._misfits and any(self._misfits(sizes)):
+        if any(self._misfits(sizes)):
             raise self._misfit(sizes)
-        after = dict(zip(self._names, self._following(sizes)))  # noqa: B905 (strict is slower)
-        return outputs, Held(after, held.spares, held.blocks, (following, step))
+        return outputs, self._after(held, sizes)
 
-    def _solve(self, held: Held, arrays: Sequence[Any]) -> dict[str, int]:
+    def _after(self, held: Held, sizes: Mapping[str, int]) -> Held:
+        following = dict(zip(self._names, self._following(sizes), strict=True))
+        steps = held.steps and (held.steps[1], held.steps[0])
+        return Held(following, held.spares, held.blocks, steps)
+
+    def _solve(self, held: Held, shapes: Shapes) -> dict[str, int]:
         """The sizes of the user's inputs, which must agree with the state's."""
         signature = self.layout.signature
         known = {name: held.sizes[name] for name in self.layout.bound if name in held.sizes}
-        shapes = [array.shape for array in arrays]
         sizes = _sizes_of(signature.inputs, shapes, known)
         for port, shape in zip(signature.inputs, shapes, strict=True):
             names = expr.symbols(*port.spec.shape)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ...dialects.core.sizes import expr
 from ..capacities import check_fit
 from .layout import Layout
-from .machine import Block, HostMemory, Step
+from .machine import Block, HostMemory, Shapes, Step
 
 Evaluate = Callable[[Mapping[str, Any]], tuple[list[NDArray[Any]], Mapping[str, int]]]
 """From all inputs to all outputs, and the sizes that the run ended with."""
@@ -24,6 +24,9 @@ class NumpyMachine(HostMemory):
 
     def step(self, held: Mapping[int, Block]) -> Step:
         return partial(self._run, held)
+
+    def prepared(self, step: Step, shapes: Shapes, sizes: Mapping[str, int]) -> None:
+        return None
 
     def _run(
         self, held: Mapping[int, Block], arrays: Sequence[Any], sizes: dict[str, int]

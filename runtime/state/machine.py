@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ...dialects.core.types.spec import Port
 from ..cpu import storage
+from ..cpu.native.constants import BUSY, UNFIT
 from ..signature import as_array
 
 Block = Any
@@ -19,6 +20,14 @@ Block = Any
 
 Step = Callable[[Sequence[Any], dict[str, int]], list[NDArray[Any]]]
 """One call, given the user's inputs and all sizes. It adds the sizes that the data gives."""
+
+Shapes = list[tuple[int, ...]]
+
+Prepared = Callable[[object], list[NDArray[Any]] | int]
+"""One call with certain sizes, given the user's inputs unchecked. A number is a failure."""
+
+DECLINED = (UNFIT, BUSY)
+"""The failures of a prepared call that has not begun."""
 
 
 class Again(Exception):
@@ -46,6 +55,10 @@ class Machine(Protocol):
 
     def step(self, held: Mapping[int, Block]) -> Step:
         """`held` has the state's buffers, by their place among all inputs and then outputs."""
+        ...
+
+    def prepared(self, step: Step, shapes: Shapes, sizes: Mapping[str, int]) -> Prepared | None:
+        """A future call of this step, if all its work on the host can be done beforehand."""
         ...
 
 

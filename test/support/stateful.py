@@ -101,7 +101,7 @@ STREAM = Case(
     ),
     {name: f"{name}_next" for name in ("h", "c", "context", "calls")},
     {"h": zeros(1, 3, 8), "c": zeros(1, 3, 8), "context": zeros(2, 3, 4), "calls": np.int64(0)},
-    lambda random, number: {"x": normal(random, 1 + number % 3, 3, 4)},
+    lambda random, number: {"x": normal(random, 1 + number // 10 % 3, 3, 4)},
 )
 
 # The state fills up to 20 rows, and a mask has a place for each old and new row.
@@ -135,8 +135,8 @@ STATIC = Case(
     {"cache": "cache_next"},
     {"cache": zeros(256, 32)},
     lambda random, number: {
-        "rows": normal(random, 1 + number % 2, 32),
-        "at": random.integers(0, 4, (1 + number % 2, 32)),
+        "rows": normal(random, 1 + number // 10 % 2, 32),
+        "at": random.integers(0, 4, (1 + number // 10 % 2, 32)),
         "pick": random.integers(0, 4, 1),
     },
 )

@@ -83,7 +83,7 @@ CORE_MASK_BYTES = 1024
 
 # Nothing ran, because the inputs are not exactly what the plan expects.
 UNFIT = -1
-# Try again: another call is using the plan's scratch memory, or a fork cut this one short.
+# Try again: another call is using the plan's scratch memory.
 BUSY = -2
 # From the C interfaces of Python and numpy.
 BYTES_BEFORE_TYPE = object.__basicsize__ - 8
@@ -95,6 +95,7 @@ CONTIGUOUS_AND_ALIGNED = 0x101
 # In the frame's error word: a handler raised, and its exception is set.
 RAISED = -1
 # In the frame's error word: a handler forked, and this is the child, which has no workers.
-FORKED = -2
+# The shim gives it too, and the call must then be made again.
+FORKED = -3
 # Getting the GIL from a busy thread takes 5 ms, so asking more often would slow a run down.
 SIGNAL_PERIOD = 200 * MS

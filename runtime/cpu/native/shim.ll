@@ -1,8 +1,8 @@
 ; The way from Python into a model: one built-in function for all models.
 ;
 ; `launch(plan, inputs)` checks a dict of arrays against a plan, makes the outputs, and runs the
-; entry point without the GIL. It returns the list of outputs, or else a number: $UNFIT, $BUSY, or
-; that of a failed requirement's message. It raises what a signal handler raised meanwhile.
+; entry point without the GIL. It returns the list of outputs, or else a number: $UNFIT, $BUSY,
+; $FORKED, or that of a failed requirement's message. It raises what a signal handler raised.
 ;
 ; `Plan` in `shim.py` writes the table that this reads.
 
@@ -98,7 +98,6 @@ run:
   switch i64 %error, label %fail [
     i64 0, label %succeed
     i64 $RAISED, label %finish
-    i64 $FORKED, label %busy
   ]
 busy:
   br label %fail

@@ -1,6 +1,5 @@
 """A session must give what the stateless model gives when its state is handed back and forth."""
 
-import contextlib
 import copy
 import ctypes
 import mmap
@@ -195,6 +194,20 @@ def test_bad_pairs(state, message):
     assert message in str(caught.value)
 
 
+@pytest.mark.parametrize("name", ["attention", "stream", "static"])
+def test_calls_that_were_prepared_ahead_may_fail_or_differ(name):
+    case, session = CASES[name], compiled(name).session()
+    calls = case.calls(60)
+    outputs, state = case.expected(calls)
+    for number, inputs in enumerate(calls):
+        if number % 13 == 8:
+            with pytest.raises(braze.BrazeError):
+                session.run(spoiled(inputs))
+        lists = {name: array.tolist() for name, array in inputs.items()}
+        assert_same(session.run(lists if number % 17 == 16 else inputs), outputs[number])
+    assert_same(session.get_state(), state)
+
+
 def test_the_batch_is_the_first_calls_until_a_reset():
     session = compiled("stream").session()
     with pytest.raises(braze.BrazeError, match="must have the shape"):
@@ -248,7 +261,7 @@ def test_state_too_large_to_allocate():
 def test_an_interrupt_anywhere_leaves_the_state(name):
     """Each call is interrupted at each return from a function in turn, until it gets through."""
     case, session = CASES[name], compiled(name).session()
-    calls = case.calls(3)
+    calls = case.calls(6)
 
     def interrupted(inputs, left):
         def interrupt(frame, event, _):
@@ -261,17 +274,18 @@ def test_an_interrupt_anywhere_leaves_the_state(name):
                 if left == 0:
                     raise KeyboardInterrupt
 
-        with contextlib.suppress(KeyboardInterrupt):
+        try:
             sys.setprofile(interrupt)
             return session.run(inputs)
+        except KeyboardInterrupt:
+            return None
+        finally:
+            sys.setprofile(None)
 
     outputs = []
     for inputs in calls:
         points = (1 + n + n * n // 200 for n in range(10**6))
-        try:
-            outputs.append(next(y for n in points if (y := interrupted(inputs, n)) is not None))
-        finally:
-            sys.setprofile(None)
+        outputs.append(next(y for n in points if (y := interrupted(inputs, n)) is not None))
     assert_same([outputs, session.get_state()], list(case.expected(calls)))
 
 
