@@ -70,7 +70,7 @@ def states(function: FuncOp) -> list[State]:
     found = [_state(each, inputs, outputs) for each in listed]
     for state in found:
         is_shared = state.output is not None and donations.get(state.output) == state.input
-        if is_shared != (state.kind in (Kind.APPEND, Kind.UPDATE)):
+        if is_shared != (state.kind in (Kind.APPEND, Kind.UPDATE, Kind.KEEP)):
             must = "cannot" if is_shared else "must"
             raise BrazeError(
                 f"state: {state.name!r} is of the kind {state.kind}, so {must} be donated"
@@ -87,7 +87,7 @@ def _entry(attribute: Attribute) -> Entry:
     fields = attribute.data if isinstance(attribute, DictionaryAttr) else {}
     if "input" not in fields or not all(isinstance(fields[k], _FIELDS.get(k, ())) for k in fields):
         raise BrazeError(_FORM)
-    values: Mapping[str, Any] = fields
+    values = dict[str, Any](fields)
     return {key: (each.value if key == "axis" else each).data for key, each in values.items()}
 
 

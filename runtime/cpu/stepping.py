@@ -47,7 +47,8 @@ class CpuMachine(HostMemory):
 
     def prepared(self, step: Step, shapes: Shapes, sizes: Mapping[str, int]) -> Prepared | None:
         assert isinstance(step, _Step)
-        return (plan := step.kept_plan(shapes, sizes)) and partial(self.launch, plan)
+        plan = step.kept_plan(shapes, sizes)
+        return None if plan is None else partial(self.launch, plan)
 
 
 class _Roomy(NamedTuple):

@@ -41,7 +41,7 @@ class Held(NamedTuple):
     blocks: Blocks
     """By the state's name. One that is missing has its initial value."""
     spares: Blocks
-    """The blocks after the next call. An appended state has the same in both."""
+    """The blocks after the next call. A state without a spare has the same in both."""
     steps: tuple[Step, Step] | None = None
     """For the next call and the one after it. `None` if the spares need attention first."""
 
@@ -186,7 +186,7 @@ class Carrier:
                 block, spare = self._initial(state, new), None
             elif old[room] != new[room]:
                 block, spare = self._copy(state, block, old, new), None
-            if state.kind is Kind.APPEND:
+            if not state.has_spare:
                 spare = block
             elif state.kind is Kind.UPDATE:
                 spare = self._copy(state, block, new, new, spare)

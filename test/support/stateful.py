@@ -123,17 +123,22 @@ WINDOW = Case(
 )
 
 # A cache of fixed size, to which rows are added. `pick` is read after the write, and can fail.
+# The table never changes.
 STATIC = Case(
     parsed(
         """
-        step (float[n, 32] rows, int64[n, 32] at, int64[1] pick, float[256, 32] cache)
-          => (float[1, 32] y, float[256, 32] cache_next) {
+        step (float[n, 32] rows, int64[n, 32] at, int64[1] pick, float[256, 32] cache,
+              float[512, 32] table)
+          => (float[1, 32] y, float[256, 32] cache_next, float[512, 32] table_next) {
+          table_next = Identity(table)
           cache_next = ScatterElements<reduction = "add">(cache, at, rows)
-          y = Gather(cache_next, pick)
+          row = Gather(cache_next, pick)
+          offset = Gather(table, pick)
+          y = Add(row, offset)
         }"""
     ),
-    {"cache": "cache_next"},
-    {"cache": zeros(256, 32)},
+    {"cache": "cache_next", "table": "table_next"},
+    {"cache": zeros(256, 32), "table": zeros(512, 32)},
     lambda random, number: {
         "rows": normal(random, 1 + number // 10 % 2, 32),
         "at": random.integers(0, 4, (1 + number // 10 % 2, 32)),

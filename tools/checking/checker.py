@@ -30,6 +30,9 @@ class Checker:
 
     def __init__(self, module: ModuleOp, inputs: Inputs | None, tolerance: Tolerance) -> None:
         """`inputs` are for the main function, in the place of seeded ones."""
+        self._start(module, inputs, tolerance)
+
+    def _start(self, module: ModuleOp, inputs: Inputs | None, tolerance: Tolerance) -> None:
         functions = program.functions(module) if inputs is None else [program.main_function(module)]
         self._text = print_ir(module)
         self._tolerance, self._tried = tolerance, set[str]()
@@ -45,6 +48,9 @@ class Checker:
 
     def check(self, ran: ModulePass, module: ModuleOp, later: Collection[str] = ()) -> None:
         """`later` has the names of the passes still to come."""
+        if getattr(ran, "changes_ports", False):
+            self._start(module, None, self._tolerance)
+            return
         if getattr(ran, "approximates", False):
             self.accept(module)
             return

@@ -197,7 +197,7 @@ class Sessions:
             if state.kind is Kind.APPEND:
                 row = state.before._replace(shape=state.after[state.axis :])
                 code.write(sizes.of(row.nbytes), record, Record.ROW_BYTES)
-            else:
+            elif state.has_spare:
                 code.invoke(VOID, "swap", record, self._output(code, outputs, state.output or 0))
         code.write(1, session, Session.IS_SETTLED)
         code.finish(Status.OK)
@@ -238,9 +238,9 @@ class Sessions:
         )
         if after is None:  # The run allocates it.
             code.invoke(VOID, "free", code.exchange(NULL, record, Record.SPARE))
-        elif state.kind is not Kind.APPEND:
+        elif state.has_spare:
             code.attempt("make_spare", record, need, label)
-        written = Record.DATA if state.kind is Kind.APPEND else Record.SPARE
+        written = Record.SPARE if state.has_spare else Record.DATA
         code.write(data := code.read(PTR, record, written), output, Output.DATA)
         code.write(code.read(I64, record, written + 1), output, Output.CAPACITY)
         if state.kind is not Kind.UPDATE:

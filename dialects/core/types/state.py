@@ -18,6 +18,8 @@ class Kind(StrEnum):
     """The call reads one buffer and writes another. They change places when it has succeeded."""
     APPEND = "append"
     """One buffer with spare capacity along an axis. The call writes only past the old end."""
+    KEEP = "keep"
+    """One buffer, which the call only reads."""
     UPDATE = "update"
     """Two buffers, of which the spare is one call behind. The call gets only the spare, in which
     it repeats the last call's writes and then makes its own. So a failure cannot hurt the other."""
@@ -40,6 +42,10 @@ class State(NamedTuple):
     """The one that is appended to."""
     initial: bytes = b""
     """Its first elements, or nothing for zeros."""
+
+    @property
+    def has_spare(self) -> bool:
+        return self.kind not in (Kind.APPEND, Kind.KEEP)
 
     @property
     def is_hidden(self) -> bool:

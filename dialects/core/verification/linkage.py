@@ -114,10 +114,11 @@ def _check_signature(function: FuncOp, is_lowered: bool) -> tuple[SSAValue, ...]
     for name, count in Counter(port.name for port in inputs).items():
         require(count == 1, f"two inputs are called {name}")
     program.donations(function)  # which refuses what does not fit
-    extents = [size for each in state.states(function) for size in each.before.shape + each.after]
-    known = expr.symbols(*(size for port in inputs for size in port.spec.shape))
-    if unknown := extents and expr.symbols(*extents) - known - {*data_sizes(function)}:
-        require(False, f"state: no input's shape gives the size {expr.symbol(min(unknown))}")
+    if states := state.states(function):
+        used = expr.symbols(*(size for each in states for size in each.before.shape + each.after))
+        known = expr.symbols(*(size for port in inputs for size in port.spec.shape))
+        if unknown := used - known.union(data_sizes(function)):
+            require(False, f"state: no input's shape gives the size {expr.symbol(min(unknown))}")
     return block.args[: len(inputs)]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 from urllib.parse import unquote
 
 from xdsl.dialects.builtin import ModuleOp
@@ -39,14 +40,19 @@ class CarryState(Pass):
 
     A state that one `graph.scatter` or `graph.update_slice` changes is also returned in its own
     memory. It gets a journal: further state that holds the write, which the next call repeats on
-    the session's other buffer. Any other state is left as it is, and written whole by each call.
+    the session's other buffer. One that is returned unchanged is not written at all. Any other
+    state is left as it is, and written whole by each call.
     """
 
     name = "carry-state"
+    changes_ports: ClassVar[bool] = True
+    """So `--check-each` starts again after it, with seeded inputs."""
 
     pairs: tuple[str, ...] = ()
     """Each is `INPUT=OUTPUT`, or a pattern such as `past_*=present_*`.
     In a name, write `=`, `,` and `%` as `%3D`, `%2C` and `%25`."""
+    remarks: bool = False
+    """Name each state that every call writes whole."""
 
     @staticmethod
     def of(pairs: Iterable[tuple[str, str]]) -> CarryState:
@@ -73,7 +79,7 @@ class CarryState(Pass):
         for each in state.states(main):
             if not each.is_hidden:
                 count(f"states of the kind {each.kind}")
-            if each.kind is Kind.REPLACE:
+            if self.remarks and each.kind is Kind.REPLACE:
                 remark(main, f"each call writes all of the state {each.name!r}")
 
 

@@ -17,7 +17,7 @@ has an open size, which is 0 when there is nothing to catch up with.
 
 from __future__ import annotations
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ....dialects.core import state
 from ....dialects.core.sizes import expr
@@ -25,6 +25,7 @@ from ....dialects.core.sizes.expr import Shape, Size
 from ....dialects.core.types.state import Kind
 from ....dialects.core.types.values import broadcast_shapes, spec_of
 from ....dialects.graph import Builder, ReshapeOp, ScatterOp, Tensor, UpdateSliceOp
+from ...rewriting.rules import erase_if_unused
 from .ports import Ports, origin
 
 # The journal costs about three small kernels. A smaller state is written whole in less time.
@@ -34,8 +35,13 @@ _MAX_SHARE = 1 / 4
 
 
 def update_in_place(ports: Ports) -> None:
+    """A state that is returned as it came needs no journal, and no second buffer."""
     journal = _Journal(ports)
     for entry in ports.replaced_whole():
+        if origin(ports.result(entry)) is ports.argument(entry):
+            returned = ports.result(entry).owner
+            ports.return_in_place(entry, ports.argument(entry), Kind.KEEP)
+            erase_if_unused([returned] if isinstance(returned, Operation) else [])
         if (op := _write(ports, entry)) is None:
             continue
         old = ports.argument(entry)
@@ -43,8 +49,7 @@ def update_in_place(ports: Ports) -> None:
         assert ports.block.first_op is not None
         b = Builder(ports.block.first_op, op.location)
         behind = b.reshape(b.tensor(old), op.spec.shape)
-        repeat = journal.scatter if isinstance(op, ScatterOp) else journal.update_slice
-        now = b.reshape(repeat(behind, op), spec_of(old).shape)
+        now = b.reshape(journal.repeat(behind, op), spec_of(old).shape)
         for use in uses:
             use.operation.operands[use.index] = now.value
         ports.return_in_place(entry, ports.result(entry), Kind.UPDATE)
@@ -81,7 +86,11 @@ class _Journal:
         self._sizes: dict[Size, Size] = {}
         self._kept: dict[tuple[SSAValue, Shape], SSAValue] = {}
 
-    def scatter(self, x: Tensor, op: ScatterOp) -> Tensor:
+    def repeat(self, x: Tensor, op: ScatterOp | UpdateSliceOp) -> Tensor:
+        """`x`, with what `op` wrote in the last call."""
+        return self._scatter(x, op) if isinstance(op, ScatterOp) else self._update_slice(x, op)
+
+    def _scatter(self, x: Tensor, op: ScatterOp) -> Tensor:
         box = broadcast_shapes([spec_of(each).shape for each in (op.indices, op.updates)])
         last = self._last_box(box, x.shape, op.axis.data)
         operands: list[Tensor] = []
@@ -92,10 +101,11 @@ class _Journal:
             )
         return x.builder.build(ScatterOp, x, *operands, **op.options)
 
-    def update_slice(self, x: Tensor, op: UpdateSliceOp) -> Tensor:
+    def _update_slice(self, x: Tensor, op: UpdateSliceOp) -> Tensor:
         box, b = spec_of(op.update).shape, Builder(op)
         axis = next(n for n in range(x.rank) if box[n] != x.shape[n])
-        moves = dict(zip(op.options.get("axes") or (), map(b.tensor, op.positions), strict=True))
+        axes: tuple[int, ...] = op.options.get("axes") or ()
+        moves = dict(zip(axes, map(b.tensor, op.positions), strict=True))
         starts: list[Size | Tensor] = []
         for number, start in enumerate(op.starts.data):
             if number not in moves and isinstance(start, int):

@@ -22,6 +22,7 @@ from support.stateful import (
     check_sessions,
     parsed,
     results,
+    spoiled,
     zeros,
 )
 
@@ -133,7 +134,12 @@ def test_the_command_runs_and_times_a_session(tmp_path, capsys):
     (inputs,) = STATIC.calls(1)
     onnx.save(STATIC.source, path := tmp_path / "step.onnx")
     np.savez(tmp_path / "in.npz", **inputs)
-    flags = [str(path), "--state=cache=cache_next", f"--inputs={tmp_path / 'in.npz'}"]
+    flags = [
+        str(path),
+        "--state=cache=cache_next",
+        "--state=t*=t*_next",
+        f"--inputs={tmp_path / 'in.npz'}",
+    ]
     assert braze_command(["run", *flags, "-o", str(tmp_path / "out.npz")]) == 0
     assert_same(list(np.load(tmp_path / "out.npz").values()), STATIC.expected([inputs])[0][0])
     assert braze_command(["bench", *flags, "--seconds=0"]) == 0
@@ -233,6 +239,14 @@ def test_setting_some_states():
             session.set_state(state)
     state = {"h": zeros(1, 5, 8) + 1, "c": zeros(1, 5, 8), "context": zeros(2, 5, 4)}
     assert_same(copy.deepcopy(session).get_state(), state | {"calls": np.int64(7)})
+
+
+def test_a_state_that_is_only_read_keeps_what_it_was_set_to():
+    session, calls = compiled("static").session(), STATIC.calls(4)
+    table = np.arange(512 * 32, dtype=np.float32).reshape(512, 32)
+    session.set_state({"table": table})
+    wanted = STATIC._replace(empty=STATIC.empty | {"table": table}).expected(calls)
+    assert_same([results(session, calls), session.get_state()], list(wanted))
 
 
 def test_an_output_that_the_next_call_could_not_take():

@@ -1,4 +1,5 @@
 // RUN: opt-tool --carry-state="pairs=past*=present*" --split-input-file %s | filecheck %s
+// RUN: opt-tool --carry-state="pairs=past*=present* remarks" --cse --check-each --split-input-file %s -o /dev/null 2>&1 | filecheck %s --check-prefix=REMARK
 
 // The argument becomes a buffer with spare capacity. The concat writes into it, and the result's
 // readers get a slice. The last input has no elements, and only tells the code @past.
@@ -55,6 +56,7 @@ func.func @update(%past: tensor<512x64xf32>, %row: tensor<1x64xf32>, %at: tensor
 // -----
 
 // What is new comes first here, so every element moves, and the function stays as it is.
+// REMARK:      remark: each call writes all of the state 'past'
 // CHECK-LABEL: func.func @prepend
 // CHECK-SAME:    state = [{input = "past", output = "present"}]
 // CHECK-NEXT:    graph.concat %x, %past
@@ -62,4 +64,15 @@ func.func @prepend(%past: tensor<?xf32, #braze.sizes<[@n]>>, %x: tensor<1xf32>) 
     attributes {outputs = ["present"]} {
   %present = graph.concat %x, %past, axis = 0 : tensor<?xf32, #braze.sizes<[@n + 1]>>
   func.return %present : tensor<?xf32, #braze.sizes<[@n + 1]>>
+}
+
+// -----
+
+// What never changes is returned in its own memory, and so is never written.
+// CHECK-LABEL: func.func @keep
+// CHECK-SAME:    kind = "keep"
+// CHECK-NEXT:    func.return %past
+func.func @keep(%past: tensor<8xf32>) -> tensor<8xf32> attributes {outputs = ["present"]} {
+  %present = graph.reshape %past : tensor<8xf32>
+  func.return %present : tensor<8xf32>
 }
