@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.capacity import upper_bound
 from ...dialects.core.sizes.expr import Size
+from ...errors import BrazeError
 from .device import Allocation, Device
 from .plan import Routine
 
@@ -48,7 +50,13 @@ class Workspace:
         capacity = self._kept[purpose][1] if purpose in self._kept else -1
         if capacity < nbytes or self._device.checks_bounds:
             self._kept.pop(purpose, None)  # The old one goes first: both may not fit.
-            self._kept[purpose] = self._device.allocate(nbytes), nbytes
+            if capacity >= 0 and not self._device.checks_bounds:
+                # Sizes often grow a little with every call, as a session's do.
+                ample = max(nbytes, capacity * 3 // 2)
+                with suppress(BrazeError):
+                    self._kept[purpose] = self._device.allocate(ample), ample
+            if purpose not in self._kept:
+                self._kept[purpose] = self._device.allocate(nbytes), nbytes
         return self._kept[purpose][0]
 
     def temporaries(self, layout: Layout) -> dict[int, int]:

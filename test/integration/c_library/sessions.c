@@ -29,7 +29,7 @@ static void take_tensors(model_input *tensors, int count) {
 
 int main(int count, char **arguments) {
   assert(count == 2);
-  model_error error;
+  model_error error = {{0}};
   model_model *model = model_create(arguments[1], 2, &error);
   assert(!model_session_create(NULL, NULL) && !model_session_copy(NULL, NULL));
   assert(model_session_reset(NULL, NULL) == MODEL_BAD_INPUT);
