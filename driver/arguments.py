@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any, TypeAlias, TypeGuard
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -83,19 +83,6 @@ def check_state(state: object) -> tuple[tuple[str, str], ...]:
         form = 'each input to the output that feeds it, as in {"past": "present"}'
         raise BrazeError(f"state must map {form}, not {state!r}")
     return pairs or ()
-
-
-def named_inputs(
-    names: Sequence[str], positional: Sequence[Any], named: dict[str, Any]
-) -> dict[str, Any]:
-    """`named`, to which the inputs that a call gives by position are added."""
-    if len(positional) > len(names):
-        raise BrazeError(f"{len(positional)} inputs given, but the model takes {len(names)}")
-    for place, value in enumerate(positional):
-        if names[place] in named:
-            raise BrazeError(f"input {names[place]!r} is given both by position and by name")
-        named[names[place]] = value
-    return named
 
 
 def _is_integer(value: object) -> TypeGuard[Integral]:

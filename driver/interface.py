@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from ..dialects.core.types.spec import Port
 from ..errors import BrazeError
 from ..runtime.signature import Signature
-from .arguments import check_path, named_inputs
+from .arguments import check_path
+from .calling import Function
 
 if TYPE_CHECKING:
     from ..runtime.state.carrier import Carrier
@@ -35,7 +36,7 @@ class Stats:
     """Memory for intermediates, all threads together. Open sizes are the latest call's."""
 
 
-class Model:
+class Model(Function):
     """A function from named arrays to new arrays. Several threads may call it at once."""
 
     def __init__(
@@ -96,14 +97,6 @@ class Model:
             except BrazeError as reason:
                 raise BrazeError(f"{error}; {reason}") from None
         return run(inputs)
-
-    def __call__(self, /, *positional: Any, **named: Any) -> Any:
-        """Inputs by position or by name. The one output, or a tuple of several."""
-        names = self._names
-        if positional:
-            named_inputs(names, positional, named)
-        outputs = self._run(named) if len(named) == len(names) else self.run(named)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the code and the weights as one file, which `braze.load` reads."""

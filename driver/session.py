@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..errors import BrazeError
 from ..runtime.state.carrier import Carrier, Future, Held
 from ..runtime.state.machine import DECLINED
-from .arguments import named_inputs
+from .calling import Function
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 _MOST_FORESEEN = 32
 
 
-class Session:
+class Session(Function):
     """A model and its state, as `model.session()` makes it. Threads that share one take turns.
 
     Whatever fails or is interrupted leaves the state as it was.
@@ -41,11 +41,6 @@ class Session:
     def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
         """The outputs that are not state, in the graph's order."""
         return self._change(self._call, inputs)
-
-    def __call__(self, /, *positional: Any, **named: Any) -> Any:
-        """Inputs by position or by name. The one output, or a tuple of several."""
-        outputs = self.run(named_inputs(self._names, positional, named))
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def reset(self) -> None:
         """Go back to the state of a new session."""

@@ -1,0 +1,34 @@
+"""Calling a model or a session as a function."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ..errors import BrazeError
+
+
+class Function:
+    _names: tuple[str, ...]
+    """Those of the inputs, in order."""
+
+    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
+        raise NotImplementedError
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        """Inputs by position or by name. The one output, or a tuple of several."""
+        names = self._names
+        if len(positional) > len(names):
+            raise BrazeError(f"{len(positional)} inputs given, but the model takes {len(names)}")
+        for place, value in enumerate(positional):
+            if names[place] in named:
+                raise BrazeError(f"input {names[place]!r} is given both by position and by name")
+            named[names[place]] = value
+        outputs = self._run(named) if len(named) == len(names) else self.run(named)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _run(self, inputs: Mapping[str, Any], /) -> list[NDArray[Any]]:
+        """For as many inputs as there are names. A model has a shorter way for those."""
+        return self.run(inputs)
