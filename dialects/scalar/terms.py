@@ -31,7 +31,7 @@ __all__ = [
     "Apply", "Assumed", "Bitcast", "Cast", "Checked", "Constant", "Guard", "Index", "Load",
     "Parameter", "Source", "Term", "apply", "below", "checked", "constant", "cost",
     "dependencies", "free_variables", "in_order", "index", "loads", "range_of", "replaced",
-    "rewrite", "select",
+    "rewrite", "select", "stored_bits",
 ]  # fmt: skip
 
 T = TypeVar("T", bound="Term")
@@ -219,6 +219,13 @@ def range_of(value: Term) -> tuple[float, float]:
         is_kept = each.dtype.is_integer and _is_within(limits, each.dtype.limits)
         limits = limits if is_kept else each.dtype.limits
     return limits
+
+
+def stored_bits(value: Term) -> int:
+    """The bits that a packed weight takes: its type's, or 4 or 2 if its range fits those."""
+    low, high = range_of(value)
+    fitting = [bits for bits in (2, 4) if value.dtype.is_integer and high - low < 1 << bits]
+    return min(fitting, default=8 * value.dtype.itemsize)
 
 
 def unconverted(value: Term) -> Term:

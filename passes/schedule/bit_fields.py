@@ -31,13 +31,11 @@ class BitFields(NamedTuple):
     def of(stage: Stage, loops: Sequence[Loop]) -> BitFields | None:
         """How a stage's values can share bytes along the innermost of its own plain loops."""
         (value, *others), axes = stage.values, [o.axis for o in loops if o.kind != "lanes"]
-        low, high = terms.range_of(value)
-        if others or not axes or not value.dtype.is_integer or high - low >= 16:
-            return None
-        if any(term.operands for term in stage.loads()):
+        is_gathered = any(load.operands for load in stage.loads())
+        if others or not axes or is_gathered or (bits := terms.stored_bits(value)) >= 8:
             return None
         last = max(axes, key=list(stage.axes).index)
-        return BitFields(last, 2 if high - low < 4 else 4, int(low), value.dtype)
+        return BitFields(last, bits, int(terms.range_of(value)[0]), value.dtype)
 
     @property
     def count(self) -> int:

@@ -22,7 +22,7 @@ from ...rewriting.rules import replace
 from ..projections import NARROWABLE
 from ..weights import Weights
 from .choosing import direct_outputs, gathered_tables, origin, stored_float_bytes
-from .quantizing import INT4, INT8, Quantized, balance, padded, quantized
+from .quantizing import INT4, INT8, Rounded, balance, padded, quantized
 
 # The weights that share a scale, as in llama.cpp's Q8_0 and Q4_0.
 _BLOCK = 32
@@ -129,13 +129,13 @@ class _Matrices:
         factors = b.tensor(self._balances[key])
         return widened(x) * factors, widened(w) / b.reshape(factors, [w.shape[0], 1])
 
-    def quantized(self, w: Tensor, levels: Range) -> Quantized:
+    def quantized(self, w: Tensor, levels: Range) -> Rounded:
         """As three matrices, with the columns of `w`."""
         b = w.builder
         if (key := (w.value, levels, b.place.parent)) not in self._known:
             parts = quantized(w, 0, _BLOCK, levels)
             self._known[key] = [b.reshape(each, _as_matrix(each)).value for each in parts]
-        return Quantized(*map(b.tensor, self._known[key]))
+        return Rounded(*map(b.tensor, self._known[key]))
 
 
 def _in_ints(b: Builder, op: _Reader, side: int, levels: Range, matrices: _Matrices) -> Tensor:

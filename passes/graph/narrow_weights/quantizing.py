@@ -35,7 +35,7 @@ _MOST_BALANCE = 4
 _TINY = float(np.finfo(np.float32).tiny)
 
 
-class Quantized(NamedTuple):
+class Rounded(NamedTuple):
     """The quantised axis has become two: the blocks, and the places in a block."""
 
     integers: Tensor
@@ -45,7 +45,7 @@ class Quantized(NamedTuple):
     """One for all the blocks along the axis."""
 
 
-def quantized(w: Tensor, axis: int, block: int, levels: Range) -> Quantized:
+def quantized(w: Tensor, axis: int, block: int, levels: Range) -> Rounded:
     """A last block that is not whole is filled with zeros."""
     b, w, inside = w.builder, padded(widened(w), axis, block), axis + 1
     blocks = b.reshape(w, replaced(w.shape, axis, w.shape[axis] // block, block))
@@ -80,7 +80,7 @@ def quantized(w: Tensor, axis: int, block: int, levels: Range) -> Quantized:
         steps = b.reduce("max", b.select(is_worse, -np.inf, tried), [0])
     steps = b.cast(steps, DType.F16)
     # Clamping the integers, not the floats, lets `Ranges` prove how few bits they need.
-    return Quantized(clamped(b.cast(counted_in(widened(steps)), DType.I8)), steps, units)
+    return Rounded(clamped(b.cast(counted_in(widened(steps)), DType.I8)), steps, units)
 
 
 def balance(w: Tensor) -> Tensor:

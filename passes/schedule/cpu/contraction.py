@@ -25,7 +25,8 @@ from ....passes.analysis import (
     stores_of,
     work,
 )
-from .panels import PanelLoops, decodes_panels, is_constant, is_direct, sharing_loops
+from .packing import decodes_panels, is_constant, is_direct
+from .panels import PanelLoops, sharing_loops
 from .steps import Step, choose_step
 from .tiling import Context, Plan, Tiling
 
