@@ -8,7 +8,7 @@ from random import Random
 from ....dialects.scalar import terms
 from ....dialects.te import Loop, Stage, loops_in, placements
 from .. import Schedule, ScheduleError
-from ..cpu.panels import pack_panel
+from ..cpu.packing import pack_panel
 from ..cpu.tails import add_tails
 from ..cpu.tiling import Context
 from ..default import schedule_kernel
