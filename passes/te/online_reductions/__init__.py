@@ -171,7 +171,9 @@ class _Rewriter:
     def _visible(self) -> tuple[Size, ...]:
         """A slack that is negative where a mask hides a row's whole block, if there is a mask."""
         softmax, length = self.softmax, self.cut.step
-        if not (window := window_of(with_guards(softmax.x), softmax.axis, softmax.extent)):
+        products = [stage.results[0] for stage in softmax.scores]
+        window = window_of(with_guards(softmax.x), softmax.axis, softmax.extent, products)
+        if not window:
             return ()
         start = expr.variable(BLOCK) * length
         slack = expr.minimum(window.last - start, start + length - 1 - window.first)

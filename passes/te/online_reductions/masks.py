@@ -8,7 +8,7 @@ the score folds to the mask's value either way, it is visible only on the guard'
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
 from ....dialects.scalar import functions, terms
-from ....dialects.scalar.terms import Apply, Cast, Constant, Guard, Index, Load, Term
+from ....dialects.scalar.terms import Apply, Cast, Constant, Guard, Index, Load, Source, Term
 
 TRUE, FALSE = (terms.constant(each, DType.BOOL) for each in (True, False))
 
@@ -56,8 +56,8 @@ def with_guards(value: Term) -> Term:
     return terms.rewrite([value], rule)[0]
 
 
-def window_of(x: Term, axis: str, extent: Size) -> Window | None:
-    """`x` is a score that `with_guards` gave."""
+def window_of(x: Term, axis: str, extent: Size, products: Collection[Source]) -> Window | None:
+    """`x` is a score that `with_guards` gave. `products` are known to hold no mask."""
     first, last, is_finite = 0, extent - 1, False
     visible: dict[Term, Term] = {}
     for guard in [term for term in terms.in_order([x]) if isinstance(term, Guard)]:
@@ -73,16 +73,16 @@ def window_of(x: Term, axis: str, extent: Size) -> Window | None:
                 TRUE if truth is FALSE else FALSE,
                 is_finite or fill > -np.inf,
             )
-    if not visible or (is_finite and _may_be_masked(_assuming(x, visible))):
+    if not visible or (is_finite and _may_be_masked(_assuming(x, visible), products)):
         return None
     return Window(first, last, is_finite)
 
 
-def _may_be_masked(x: Term) -> bool:
+def _may_be_masked(x: Term, products: Collection[Source]) -> bool:
     """Another mask could hide the rest of a row, whose hidden scores would then count alike."""
     loads = [load for load in terms.loads([x]) if load.source.spec.size != 1]
     has_choice = any(isinstance(term, Guard | Index) for term in terms.in_order([x]))
-    return has_choice or len(loads) > 1
+    return has_choice or len(loads) > 1 or any(load.source not in products for load in loads)
 
 
 def _as_size(term: Term, sizes: Mapping[Term, Size]) -> Size | None:

@@ -81,7 +81,7 @@ def _around(peak: Stage, kernel: Kernel) -> Softmax | None:
         for stage in summing
         if stage.combiner == "add" and len(stage.reduced) == len(stage.values) == 1
         if stage.axes.keys() >= peak.axes.keys()
-        if (found := weighted(flat[stage].values[0], x, axis, late))
+        if (found := weighted(flat[stage].values[0], x, peak.results[0][peak.index], axis, late))
     }
     if len(sums) < len(summing) or not any(map(factors, sums)) or extent == 0:
         return None

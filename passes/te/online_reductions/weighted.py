@@ -10,6 +10,7 @@ done to the sum instead. `exp(x - c) * (1 / total) * v` is taken apart into
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
@@ -34,8 +35,10 @@ def unchanged(term: Term) -> Term:
     return term
 
 
-def weighted(value: Term, x: Term, axis: str, late: Collection[Source]) -> Weighted | None:
-    """`late` are the tensors that depend on the maximum of `x` along the axis."""
+def weighted(
+    value: Term, x: Term, peak: Term, axis: str, late: Collection[Source]
+) -> Weighted | None:
+    """`peak` is the maximum of `x` along the axis, and `late` are the tensors that depend on it."""
     axes, is_late = terms.dependencies([value]), dict[Term, bool]()
     for term in axes:
         reads_late = isinstance(term, terms.Load) and term.source in late
@@ -67,7 +70,12 @@ def weighted(value: Term, x: Term, axis: str, late: Collection[Source]) -> Weigh
             return inner._replace(finish=lambda total: _unless_nan(inner.finish, total))
         if any(is_late[each] for each in others):
             return None
-        return inner._replace(term=lambda power: applied(inner.term(power)))
+        outer = inner._replace(term=lambda power: applied(inner.term(power)))
+        if term.function != "select":
+            return outer
+        # A row that is wholly -inf has NaN for weights, unless a mask replaces them like this.
+        is_hidden = terms.apply("eq", peak, -math.inf)
+        return outer._replace(finish=lambda total: terms.select(is_hidden, 0, inner.finish(total)))
 
     return found(value, 0)
 

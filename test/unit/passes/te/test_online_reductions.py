@@ -9,7 +9,7 @@ from fuzzing.attention import LOWEST, Spelling, case, check_attention, module_of
 from support import programs
 
 import braze
-from braze.dialects import expr
+from braze.dialects import expr, graph
 from braze.dialects.core.text import parse_module, print_ir
 from braze.driver.targets import choose_target
 
@@ -54,6 +54,36 @@ def test_the_lowest_number_beside_another_mask_skips_nothing():
     (y,) = braze.compile(module_of(how, 600, 600)).run(inputs)
     mean = np.repeat(inputs["v"].mean(1, keepdims=True), 3, 0)
     np.testing.assert_allclose(y, np.broadcast_to(mean, y.shape), atol=1e-5)
+
+
+def test_stored_scores_may_hold_another_mask():
+    """The first 200 keys are padding, so the first 200 queries see nothing."""
+
+    def body(b, x, v):
+        seen = b.iota(600) <= b.reshape(b.iota(600), (600, 1))
+        return b.build(graph.SoftmaxOp, b.select(seen, x, LOWEST), axis=1) @ v
+
+    x, v = np.random.default_rng(0).standard_normal((2, 600, 600), np.float32)
+    x[:, :200] = LOWEST
+    y = braze.compile(programs.module_of(body, x=x, v=v))(x, v)
+    np.testing.assert_allclose(y[:200], np.tile(v.mean(0), (200, 1)), atol=1e-5)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(20, 20), (20, 300), (1, 300)])
+def test_weights_that_are_masked_again_give_zeros_for_a_wholly_masked_row(queries, keys):
+    def body(b, q, k, v, seen):
+        weights = b.build(graph.SoftmaxOp, b.select(seen, q @ k, -math.inf), axis=2)
+        return b.select(seen, weights, 0) @ v
+
+    draw = np.random.default_rng(0)
+    shapes = {"q": (3, queries, 4), "k": (3, 4, keys), "v": (3, keys, 8)}
+    inputs = {name: draw.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    inputs["seen"] = np.arange(keys) < np.reshape([7, 0, 7], (3, 1, 1))
+    inputs["k"][2, 0, 0] = math.nan
+    module = programs.module_of(body, **inputs)
+    (y,) = braze.compile(module).run(inputs)
+    assert not y[1].any() and np.isnan(y[2]).all()
+    np.testing.assert_allclose(y, braze.evaluate(module, inputs)[0], atol=1e-5)
 
 
 def test_scratch_does_not_grow_with_the_length():
