@@ -50,6 +50,11 @@ def check_skipping(kernel: Kernel) -> None:
 
 def greatest(slack: Size, box: Mapping[str, tuple[Size, Size]]) -> Size | None:
     """A bound on the slack, where each axis has a first index and a number of them."""
+    if (atom := expr.as_atom(slack)) and atom.kind in ("min", "max"):
+        # `Bounds` would settle for the simpler operand of a minimum, which may never be negative.
+        first, second = (greatest(each, box) for each in atom.args)
+        if first is not None and second is not None:
+            return expr.FUNCTIONS[atom.kind](first, second)
     starts = {f"start_{axis}": start for axis, (start, _) in box.items()}
     moved = {axis: expr.symbol(f"start_{axis}") + expr.variable(axis) for axis in box}
     bounds = Bounds({axis: size for axis, (_, size) in box.items()})

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ....dialects import loop
+from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
 from ....dialects.loop.builder import Builder, Value, Values
@@ -31,6 +32,13 @@ class Elements:
         limits = self.tile.bounds.range(slack)
         # Half of the range leaves room for lanes that are not active.
         is_small = all(isinstance(n, int) and abs(n) < DType.I32.limits[1] // 2 for n in limits)
+        placed = self.tile.place(slack)
+        first = expr.substitute(placed, {"lane": 0})
+        if not is_small and placed - first in (loop.LANE, -loop.LANE):
+            # Vectors of i64 are slow to compare. Far from 0, all the lanes have the first's sign.
+            lanes = self.tile.shape[1]
+            near = expr.minimum(expr.maximum(first, -lanes), lanes) + placed - first
+            return self.builder.index(near, self.tile.shape, DType.I32) >= 0
         dtype = DType.I32 if is_small else DType.I64
         return self._index(slack, dtype) >= 0
 

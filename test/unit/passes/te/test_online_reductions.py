@@ -10,7 +10,12 @@ from support import programs
 
 import braze
 from braze.dialects import expr, graph
+
+
+from braze.dialects import expr
+from braze.dialects.core.sizes.expr import evaluate
 from braze.dialects.core.text import parse_module, print_ir
+from braze.dialects.te.skipping import greatest
 from braze.driver.targets import choose_target
 
 CAUSAL = Spelling("softmax", "add", LOWEST, None, 0, None, False, 3, 4)
@@ -164,3 +169,10 @@ def test_a_skipped_iteration_does_not_run(loops, target):
     model = braze.compile(parse_module(SKIPPING.replace("LOOPS", loops)), target=target)
     y = model(np.float32([1, 2, 4, 8]), np.int64([0, 1, 2, 3, 9, 9]))
     np.testing.assert_array_equal(y, [0, 1, 3, 7, 15])
+
+
+def test_a_block_after_the_cache_and_the_new_tokens_is_skipped():
+    row, block, past = expr.variable("row"), expr.variable("block"), expr.symbol("past")
+    slack = expr.maximum(-past - row - 1, expr.minimum(past + row - block * 128, block * 128 + 127))
+    bounds = [greatest(slack, {"row": (132, 132), "block": (n, 1)}) for n in range(4)]
+    assert [evaluate(each, {"past": 10}) >= 0 for each in bounds] == [True, True, True, False]
