@@ -102,8 +102,8 @@ def _best_tile(
     extents, width = context.extents(stage.axes), context.width(stage)
     height, vectors = extents.get(row_axis or "", 1), math.ceil(extents[axis] / width)
     step = choose_step(stage, axis, height, context)
-    if step.in_blocks and not step.row and decodes_panels(stage, row_axis, height):
-        step = Step()
+    if decodes_panels(stage, row_axis, height):
+        step = step._replace(unpacks=False) if step.row else Step()
     shapes = [
         (rows, across)
         for across in range(1, max(min(vectors, MAX_TILE_VECTORS), 1) + 1)

@@ -25,6 +25,8 @@ class Step(NamedTuple):
     row: Instruction | None = None
     in_blocks: bool = False
     """Whether scales are applied to the sums of blocks. The total of those may wait in memory."""
+    unpacks: bool = False
+    """Whether the tile takes bytes of weights apart, which serve several steps."""
 
     @property
     def depth(self) -> int:
@@ -39,6 +41,8 @@ class Step(NamedTuple):
             spare = vectors * (row.rows - 1)  # for the panel, which is deeper
         elif self.in_blocks and not row:
             spare = vectors + 1  # for the stored weights, and a mask to decode them
+        if row and self.unpacks:
+            spare += vectors + 1  # for the bytes, and the mask
         fewer = replace(target, registers=target.registers - spare)
         is_whole = not row or rows % row.rows == 0
         return is_whole and fewer.fits_tile(rows, vectors)
@@ -59,7 +63,9 @@ def choose_step(stage: Stage, axis: str, height: int, context: Context) -> Step:
         return bool(operands and (row.rows == 1 or _is_panel(operands[1], axis)))
 
     rows = filter(suits, context.s.target.instructions)
-    return Step(max(rows, key=lambda row: row.rate, default=None), in_blocks)
+    promised = [terms.range_of(t) for t in terms.in_order([value]) if isinstance(t, terms.Assumed)]
+    unpacks = any(high - low < 16 for low, high in promised)
+    return Step(max(rows, key=lambda row: row.rate, default=None), in_blocks, unpacks)
 
 
 def _is_panel(operand: Term, axis: str) -> bool:

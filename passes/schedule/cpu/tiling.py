@@ -94,6 +94,13 @@ def arrange(loops: Sequence[Loop], stages: Sequence[Stage], context: Context) ->
         if more <= MAX_PEELED_COPIES and (loop.kind == "lanes" or more * size <= MAX_PEELED_TERMS):
             context.s.peel(loop, *points)
             copies = more
+    # Lanes that several nests share in blocks are peeled for all of them, at the blocks' loop.
+    for loop in [loop for loop in loops if loop.axis in context.blocks and loop.kind == "lanes"]:
+        blocks = next(each for each in context.s.loops(stages[-1]) if each.axis == loop.axis)
+        points = _guard_points(loop.axis, stages)
+        is_even = all(isinstance(point, int) and point % blocks.step == 0 for point in points)
+        if points and is_even and not blocks.peel and copies * len(points) < MAX_PEELED_COPIES:
+            context.s.peel(blocks, *points)
 
 
 def _guard_points(axis: str, stages: Sequence[Stage]) -> Shape:
