@@ -10,9 +10,6 @@ from support import programs
 
 import braze
 from braze.dialects import expr, graph
-
-
-from braze.dialects import expr
 from braze.dialects.core.sizes.expr import evaluate
 from braze.dialects.core.text import parse_module, print_ir
 from braze.dialects.te.skipping import greatest
