@@ -2,6 +2,8 @@
 
 Several tiles that read one panel share the fetching of the next. A single tile, as in a matrix
 times a vector, reads each weight once: it streams, asking for the memory a fixed distance ahead.
+That is a third faster for narrow weights, whose decoding keeps the processor from looking far ahead
+by itself. With f32 it does look far enough, and prefetches only get in its way.
 """
 
 from __future__ import annotations
@@ -36,9 +38,9 @@ def PrefetchPanels(s: Schedule) -> None:
     Otherwise the first tile waits for memory, and memory is idle during the rest. If the panel is
     decoded into a copy, what is fetched is the stored one.
 
-    If a model's weights are too many for the caches, a tile that reads a panel alone fetches every
-    cache line of it 2 KiB ahead. With an open number of rows, that is for the tails, and the loop
-    becomes `streaming`. A GPU has other warps to run meanwhile, and gets no prefetch.
+    If a model's weights are too many for the caches, a tile that reads a panel of narrow ones alone
+    fetches every cache line of it 2 KiB ahead. With an open number of rows, that is for the tails,
+    and the loop becomes `streaming`. A GPU has other warps to run meanwhile, and gets no prefetch.
     """
     if s.target.is_gpu or any(loop.prefetches for loop in te.loops_in(s.body())):
         return
@@ -53,7 +55,7 @@ def PrefetchPanels(s: Schedule) -> None:
     if s.weight_bytes >= MIN_STREAMED_BYTES:
         for stage in [stage for stage in s.stages if stage.combiner]:
             for load in stage.loads():
-                if load.source in s.constants and not load.operands:
+                if load.source in s.constants and not load.operands and load.dtype.bits < 32:
                     _stream(s, stage, load)
 
 
