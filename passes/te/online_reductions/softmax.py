@@ -36,8 +36,12 @@ class Softmax(NamedTuple):
     @property
     def queries(self) -> dict[str, Size]:
         """The axes of the rows along which the same values are weighted again."""
-        product = next(each for stage, each in self.sums.items() if factors(stage))
-        used = terms.free_variables([product.term(terms.constant(1, self.x.dtype))])
+        stage, product = next(each for each in self.sums.items() if factors(each[0]))
+        term = product.term(terms.constant(1, self.x.dtype))
+        # The values have columns, unlike a mask or a dropout on the weights.
+        columns = stage.axes.keys() - self.peak.axes.keys()
+        values = [x for x in terms.loads([term]) if columns & expr.variables(*x.index)]
+        used = terms.free_variables(values or [term])
         return {axis: size for axis, size in self.peak.axes.items() if axis not in used}
 
 

@@ -88,6 +88,16 @@ def test_weights_that_are_masked_again_give_zeros_for_a_wholly_masked_row(querie
     np.testing.assert_allclose(y, braze.evaluate(module, inputs)[0], atol=1e-5)
 
 
+def test_a_mask_on_the_weights_does_not_make_many_queries_look_like_one():
+    def body(b, q, k, v):
+        seen = b.iota(4096) <= b.reshape(b.iota(4096), (4096, 1))
+        return b.select(seen, b.build(graph.SoftmaxOp, q @ k, axis=1), 0) @ v
+
+    x = np.zeros((4096, 64), np.float32)
+    model = braze.compile(programs.module_of(body, q=x, k=x.T, v=x), threads=1)
+    assert model.stats.scratch_bytes < 1 << 20
+
+
 def test_scratch_does_not_grow_with_the_length():
     def scratch(length):
         return braze.compile(module_of(CAUSAL, length, length), threads=1).stats.scratch_bytes
