@@ -23,7 +23,7 @@ from . import program
 from .attributes import SizeAttr
 from .sizes import expr
 from .types.literal import Literal, LiteralAttr
-from .types.spec import Port
+from .types.spec import Port, Spec
 from .types.state import Kind, State, misfits, next_sizes
 
 Entry = dict[str, Any]
@@ -113,11 +113,19 @@ def _state(entry: Entry, inputs: Sequence[Port], outputs: Sequence[Port]) -> Sta
         spec, after = (
             spec._replace(shape=(*spec.shape[:axis], end, *spec.shape[axis + 1 :])) for end in ends
         )
-    initial: Literal | None = entry.get("initial")
-    if initial is not None and (initial.dtype, initial.size) != (spec.dtype, spec.size):
-        raise BrazeError(f"state: the initial value of {name!r} does not make a {spec}")
-    data = b"" if initial is None else initial.array.tobytes()
+    data = _bytes(entry["initial"], name, spec) if "initial" in entry else b""
     return State(name, kind, number, result, spec, after.shape, axis, data)
+
+
+def _bytes(initial: Literal, name: str, spec: Spec) -> bytes:
+    """As in a constant, a single element stands for all."""
+    size = spec.size
+    if initial.dtype != spec.dtype or not isinstance(size, int) or initial.size not in (1, size):
+        raise BrazeError(f"state: the initial value of {name!r} does not make a {spec}")
+    try:
+        return initial.array.tobytes() * (size if initial.size == 1 else 1)
+    except (MemoryError, OverflowError):
+        raise BrazeError(f"the state {name!r} is too large to allocate: it is {spec}") from None
 
 
 def _number(side: str, name: str | None, ports: Sequence[Port]) -> int:

@@ -40,3 +40,17 @@ def test_written_buffers_start_with_their_exported_values(tmp_path):
         np.testing.assert_allclose(value, module.get_buffer(name), atol=1e-5)
     session.reset()
     np.testing.assert_allclose(session(xs[0].numpy()), Streaming()(xs[0]), atol=1e-5)
+
+
+def test_a_buffer_may_start_with_equal_elements():
+    class Total(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.ones(4))
+
+        def forward(self, x):
+            self.total += x
+            return self.total * 2
+
+    session = braze.compile(torch.export.export(Total(), (torch.zeros(4),))).session()
+    np.testing.assert_array_equal(session(np.float32([0, 1, 2, 3])), [2, 4, 6, 8])
