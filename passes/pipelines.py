@@ -51,7 +51,7 @@ TE = (
     "lower-to-te",  # each operation becomes a stage
     "inline-stages",  # cheap stages disappear into their readers
     "align-axes",  # stages that can share a loop give its axis one name
-    "online-reductions",  # and takes its keys a block at a time
+    "online-reductions",  # attention takes its keys a block at a time
     "split-kernels",  # stages that cannot share one loop nest part ways
     "split-reductions",  # a long sum with few results is cut into parts for the threads
     "bufferize",  # updates write over their operand where it dies
