@@ -19,7 +19,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -117,7 +117,7 @@ class _Rewriter:
         elif few := self._when_few(rows):
             # Whichever way a call does not take has no blocks.
             is_few = expr.product(_is_equal(rows[axis], size) for axis, size in few.items())
-            blocks = self._blocks(cut._replace(count=cut.count * is_few), few)
+            blocks = self._blocks(replace(cut, count=cut.count * is_few), few)
             first, apart = blocks.stages, self._merged(blocks)
             pairs = zip(apart, self._merged(self._blocks(cut), -is_few), strict=True)
             totals = [terms.select(terms.below(0, is_few), *pair) for pair in pairs]

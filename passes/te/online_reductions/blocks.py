@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.bounds import Bounds
@@ -26,7 +26,8 @@ BLOCK = "block"
 ALIGNMENT = 16
 
 
-class Cut(NamedTuple):
+@dataclass(frozen=True)
+class Cut:
     count: Size
     length: Size
     step: int
