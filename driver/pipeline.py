@@ -29,6 +29,9 @@ from .targets import ensure_target
 PassLike: TypeAlias = ModulePass | type[ModulePass] | str
 """A pass, its class, or text such as `"fuse-ops{max-depth=15}"`."""
 
+# The passes before `decompose`, which leave a plug-in's operations alone.
+_ANY_DIALECT = (*SIMPLIFY, "fold-quantization")
+
 
 class PassFailure(Exception):
     """A pass crashed: a fault in the pass, not in its input. The crash is its `__cause__`."""
@@ -67,9 +70,10 @@ class Pipeline:
         depth = None if max_depth is None else check_count("max_depth", max_depth)
         if fuse and depth is None:
             return pipeline
+        fusion = f"fuse-ops{{max-depth={depth if fuse else 1}}}"
         if not fuse or (depth or 0) < DEFAULT_MAX_DEPTH:
-            pipeline = pipeline.remove("winograd").remove("group-softmax-sums")  # They make groups.
-        return pipeline.replace("fuse-ops", f"fuse-ops{{max-depth={depth if fuse else 1}}}")
+            return pipeline.remove("winograd").replace("fuse-ops", fusion)  # It makes groups.
+        return pipeline.replace("fuse-ops", "group-softmax-sums", fusion)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -86,9 +90,14 @@ class Pipeline:
         return Pipeline(*self._steps[:position], *passes, *self._steps[position:])
 
     def replace(self, name: str, *passes: PassLike) -> Pipeline:
-        """Put `passes` in the place of every pass called `name`."""
-        positions = self._positions(name)
-        parts = [passes if i in positions else [step] for i, step in enumerate(self._steps)]
+        """Put `passes` in the place of every pass called `name`.
+
+        `group-softmax-sums` goes with `fuse-ops`, so that another fusion decides for attention too.
+        """
+        new = dict.fromkeys(self._positions(name), passes)
+        if name == "fuse-ops":
+            new |= dict.fromkeys(self._find(["group-softmax-sums"]), ())
+        parts = [new.get(i, [step]) for i, step in enumerate(self._steps)]
         return Pipeline(*(step for part in parts for step in part))
 
     def remove(self, name: str) -> Pipeline:
@@ -126,7 +135,7 @@ class Pipeline:
             if any(getattr(each, "needs_target", False) for each in self):
                 ensure_target(module)
             for each in self:
-                if DIALECTS and is_built_in(type(each)) and each.name not in SIMPLIFY:
+                if DIALECTS and is_built_in(type(each)) and each.name not in _ANY_DIALECT:
                     _refuse_foreign(each, module)
                 with _naming(each):
                     each.apply(context, module)

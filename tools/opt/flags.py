@@ -88,7 +88,9 @@ class _Request:
             fusion = make_pass("fuse-ops", self.options)
             # As in `braze`, a small max-depth also leaves out the passes that make large groups.
             pipeline = Pipeline.default(max_depth=vars(fusion)["max_depth"])
-            pipeline = pipeline.replace("fuse-ops", fusion)
+            is_default = "group-softmax-sums" in pipeline.names and "policy" not in self.options
+            grouping = ["group-softmax-sums"] if is_default else []
+            pipeline = pipeline.replace("fuse-ops", *grouping, fusion)
         return Step(edited(pipeline, edits), self.value)
 
 

@@ -36,6 +36,9 @@ class Work(IntEnum):
     REDUCED_PRODUCT = auto()
 
 
+# One thread takes a slice, and its buffers stay in the caches. A language model's widest row fits.
+_SHORT_SLICE = 16384
+
 _OWN_WORK = {Kind.VIEW: Work.VIEW, Kind.JOIN: Work.MOVEMENT}
 
 
@@ -111,7 +114,7 @@ class _Draft:
         slices = math.prod(expr.hint(axis.extent) for axis in self.axes)
         for stage in self.kept:
             is_statistic = self.cost[stage] == math.inf and expr.hint(stage.size) > slices
-            if is_statistic and any(map(_broadcasts, self.uses[stage])):
+            if is_statistic and any(_broadcasts(use, slices) for use in self.uses[stage]):
                 yield "a reduction's result is broadcast along an axis that the rest would share"
         reducing = [stage for stage in self.uses if stage.reduces]
         if not self.axes and not any(stage.size == 1 for stage in (*reducing, *self.kept)):
@@ -205,10 +208,11 @@ class _Draft:
                 yield Factor(source.nbytes, expr.product(own))
 
 
-def _broadcasts(use: Use) -> bool:
-    """Other than over a run of neighbours, as a block's scale is."""
+def _broadcasts(use: Use, slices: int) -> bool:
+    """Other than over a run of neighbours in a short slice, as a block's scale is in a row."""
     is_repeated = use.read.how is Reading.REPEATED and not use.reader.reduces
-    return is_repeated and not _repeats_innermost(use)
+    is_short = use.read.elements <= _SHORT_SLICE * slices
+    return is_repeated and not (is_short and _repeats_innermost(use))
 
 
 def _repeats_innermost(use: Use) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 import pytest
+from models.oracle import model_from_text
 
 import braze
 from braze import BrazeError, Pipeline
@@ -46,6 +47,15 @@ def test_edits_give_new_pipelines():
     )
     assert base.remove("cse") == Pipeline("dce")
     assert base.names == ("cse", "dce", "cse")
+
+
+def test_another_fusion_decides_for_attention_too():
+    attention = model_from_text("""g (float[8,4] q, float[4,8] k, float[8,4] v) => (y) {
+      scores = MatMul(q, k)  weights = Softmax(scores)  y = MatMul(weights, v)
+    }""")
+    unfused = Pipeline.default().replace("fuse-ops", "fuse-ops{max-depth=1}")
+    assert braze.compile(attention, pipeline=unfused).stats.kernels > 3
+    assert "group-softmax-sums" in Pipeline.default(max_depth=1000).names
 
 
 def test_every_pass_is_registered_under_its_own_name():

@@ -28,6 +28,7 @@ from support.stateful import (
 
 import braze
 from braze.dialects.core.sizes import expr
+from braze.driver.garbage import gc_paused
 from braze.runtime.formulas import formulas
 from braze.runtime.state.machine import HostMemory
 from braze.tools.cli import main as braze_command
@@ -297,9 +298,10 @@ def test_an_interrupt_anywhere_leaves_the_state(name):
             sys.setprofile(None)
 
     outputs = []
-    for inputs in calls:
-        points = (1 + n + n * n // 200 for n in range(10**6))
-        outputs.append(next(y for n in points if (y := interrupted(inputs, n)) is not None))
+    with gc_paused():  # or the interrupt may land in the finalizer of another test's garbage
+        for inputs in calls:
+            points = (1 + n + n * n // 200 for n in range(10**6))
+            outputs.append(next(y for n in points if (y := interrupted(inputs, n)) is not None))
     assert_same([outputs, session.get_state()], list(case.expected(calls)))
 
 
