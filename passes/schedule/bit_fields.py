@@ -38,22 +38,22 @@ class BitFields(NamedTuple):
         return BitFields(last, bits, int(terms.range_of(value)[0]), value.dtype)
 
     @property
-    def count(self) -> int:
+    def per_byte(self) -> int:
         return 8 // self.bits
 
     def packed(self, axes: dict[str, Size], value: Term) -> tuple[dict[str, Size], list[Term]]:
         """The axes and the value of a stage that holds the bytes."""
-        size, first = axes[self.axis], expr.variable(self.axis) * self.count
-        axes = axes | {self.axis: expr.ceildiv(size, self.count)}
+        size, first = axes[self.axis], expr.variable(self.axis) * self.per_byte
+        axes = axes | {self.axis: expr.ceildiv(size, self.per_byte)}
         fields: list[Term] = []
-        for n in range(self.count):
+        for n in range(self.per_byte):
             place = {self.axis: expr.minimum(first + n, size - 1)}
             (field,) = terms.reindex([value - self.low], place, Bounds(axes))
             fields.append(terms.apply("shl", field.cast(DType.U8), n * self.bits))
         return axes, [reduce(operator.or_, fields)]
 
     def unpacked(self, read: Callable[[Mapping[str, Size]], Term], at: dict[str, Size]) -> Term:
-        byte = read(at | {self.axis: at[self.axis] // self.count})
-        shift = terms.index(at[self.axis] % self.count * self.bits).cast(DType.U8)
+        byte = read(at | {self.axis: at[self.axis] // self.per_byte})
+        shift = terms.index(at[self.axis] % self.per_byte * self.bits).cast(DType.U8)
         field = (terms.apply("shr", byte, shift) & (1 << self.bits) - 1).cast(self.dtype)
         return field + self.low if self.low else field

@@ -87,7 +87,7 @@ def test_open_rows_and_columns_compile_once():
 
 def test_a_half_operand_that_is_read_once_is_widened_where_it_lies():
     module = parse_module("""
-      func.func @main(%x: tensor<1x256xf16>, %w: tensor<256x256xf16>) -> tensor<1x256xf32> {
+      func.func @main(%x: tensor<1x256xf32>, %w: tensor<256x256xf16>) -> tensor<1x256xf32> {
         %y = graph.matmul %x, %w, widen = true : tensor<1x256xf32>
         func.return %y : tensor<1x256xf32>
       }""")
