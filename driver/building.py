@@ -44,7 +44,7 @@ def _compile(request: Request) -> Compiled:
     from ..backends.cpu import compile_program
     from ..dialects.targets.target import target_of
     from .lowering import lower
-    from .targets import SIMULATOR
+    from .targets import SIMULATORS
 
     with gc_paused():
         module = lower(request)
@@ -52,4 +52,4 @@ def _compile(request: Request) -> Compiled:
             return compile_program(module)
         from ..backends.ptx.planning import plan_launches
 
-        return plan_launches(module, is_simulated=request.target == SIMULATOR)
+        return plan_launches(module, is_simulated=request.target in SIMULATORS)

@@ -25,7 +25,9 @@ from ..passes.registry import suggestion
 SIMULATOR = "cuda-sim"
 # Any GPU: a module's own, or else the oldest, whose PTX the driver compiles for the newer ones.
 _ANY_GPU = ("cuda", SIMULATOR)
-NATIVE_TARGETS = ("cpu", *NAMED_TARGETS, *_ANY_GPU, *GPU_TARGETS)
+_SIMULATED_GPUS = {f"{name}-sim": target for name, target in GPU_TARGETS.items()}
+SIMULATORS = (SIMULATOR, *_SIMULATED_GPUS)
+NATIVE_TARGETS = ("cpu", *NAMED_TARGETS, "cuda", *GPU_TARGETS, *SIMULATORS)
 TARGETS = (*NATIVE_TARGETS, "reference")
 # Any processor that LLVM names is a target too, unless a plug-in has taken the name.
 _ARCHITECTURES = {cpu: arch for arch, cpus in CPUS.items() for cpu in cpus if cpu != "generic"}
@@ -88,7 +90,7 @@ def check_target_name(name: object, own: tuple[str, ...] = TARGETS) -> None:
 
 def names_gpu(name: str | None) -> bool:
     added = [each for each, target in extensions.TARGETS.items() if target.is_gpu]
-    return name in (*_ANY_GPU, *GPU_TARGETS, *added)
+    return name in ("cuda", *GPU_TARGETS, *SIMULATORS, *added)
 
 
 def choose_target(module: ModuleOp, name: str) -> None:
@@ -130,7 +132,7 @@ def _named(name: str) -> Target:
         from ..backends.cpu import host_target  # loads LLVM
 
         return host_target()
-    known: dict[str, Target] = NAMED_TARGETS | GPU_TARGETS | extensions.TARGETS
+    known: dict[str, Target] = NAMED_TARGETS | GPU_TARGETS | _SIMULATED_GPUS | extensions.TARGETS
     return known.get("sm_80" if name in _ANY_GPU else name) or processor_target(
         _ARCHITECTURES[name], name
     )

@@ -108,14 +108,14 @@ class _Variants:
 
     def as_model(self) -> Model:
         from .gpu import with_gpu_variants
-        from .targets import SIMULATOR
+        from .targets import SIMULATORS
 
         shapes = self._request.shapes
         signature = Signature(self._source.inputs(shapes), self._source.outputs(shapes))
         model = Model(signature, self.run, self._stats, self._recipe, self._refuse_to_save)
         if not self._is_for_gpu:
             return model
-        is_simulated = self._request.target == SIMULATOR
+        is_simulated = self._request.target in SIMULATORS
         return with_gpu_variants(model, is_simulated, lambda x: self._variant(self._checked(x)))
 
     def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:

@@ -46,6 +46,10 @@ class DeviceKernel:
     threads: int
     sizes: tuple[str, ...]
     scratch_bytes: Size
+    shared_bytes: int = 0
+    """Each block's dynamic shared memory."""
+    is_cooperative: bool = False
+    """Whether the blocks wait for each other, so that all must be on the GPU at once."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,13 @@ def _emit(module: ModuleOp) -> tuple[str, dict[str, DeviceKernel], list[str]]:
     for op in [op for op in module.ops if isinstance(op, loop.KernelOp)]:
         each = KernelEmitter(unit, tables, op)
         kernels[op.symbol_name] = DeviceKernel(
-            each.entry, each.blocks, each.threads, tuple(each.sizes), each.scratch_bytes
+            each.entry,
+            each.blocks,
+            each.threads,
+            tuple(each.sizes),
+            each.scratch_bytes,
+            each.shared_bytes,
+            each.is_cooperative,
         )
     check_instructions(unit, target, lambda _: TargetNames(_TRIPLE, target.cpu, target.features))
     layout = _target_machine(target).target_data

@@ -45,6 +45,9 @@ class KernelEmitter(Emitter):
     The scratch memory holds the buffers whose space is `global`, in a part for each block.
     """
 
+    shared_bytes: int = 0
+    is_cooperative: bool = False
+
     def __init__(self, unit: Unit, tables: Tables, op: loop.KernelOp) -> None:
         super().__init__(unit)
         self.tables = tables

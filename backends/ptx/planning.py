@@ -127,6 +127,8 @@ class _Planner:
             [self.pointers[buffer] for buffer in op.buffers],
             [*(self.variables[index] for index in op.indices), *map(expr.symbol, kernel.sizes)],
             kernel.scratch_bytes,
+            kernel.shared_bytes,
+            kernel.is_cooperative,
         )
 
     def _new_buffer(self, value: SSAValue) -> int:

@@ -77,8 +77,12 @@ CPUS = {
 }
 """The features that each name implies. The first name is the architecture's baseline."""
 
-GPU_FEATURES = {"sm_80": ("sm_80",), "sm_90": ("sm_80", "sm_90")}
-"""Each GPU has its own name as a feature, and those before it."""
+GPU_FEATURES = {
+    "sm_80": ("sm_80",),
+    "sm_90": ("sm_80", "sm_90"),
+    "sm_90a": ("sm_80", "sm_90", "sm_90a"),
+}
+"""Each GPU has its own name as a feature, and those before it. No later GPU has sm_90a."""
 
 
 @cache

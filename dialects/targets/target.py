@@ -93,8 +93,7 @@ NAMED_TARGETS = {
 
 # A thread moves 128 bits at once and has 255 registers. Its block has 48 KiB of shared memory.
 GPU_TARGETS = {
-    name: Target("nvptx64", name, "+ptx80", 128, 255, 48 * KIB, 4096 * KIB)
-    for name in ("sm_80", "sm_90")
+    name: Target("nvptx64", name, "+ptx80", 128, 255, 48 * KIB, 4096 * KIB) for name in GPU_FEATURES
 }
 
 

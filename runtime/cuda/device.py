@@ -19,6 +19,14 @@ Launcher = Callable[[int, int, Sequence[int]], None]
 """Starts a kernel, given its blocks, the threads of a block, and its 64-bit parameters."""
 
 
+class Kernels(Protocol):
+    """Loaded PTX, which gives an entry's launcher."""
+
+    def __call__(
+        self, entry: str, parameters: int, /, shared_bytes: int = 0, is_cooperative: bool = False
+    ) -> Launcher: ...
+
+
 class Allocation(Protocol):
     """Device memory, which is freed with this object."""
 
@@ -46,9 +54,7 @@ class Device(Protocol):
 
     def copy(self, address: int, source: int, nbytes: int) -> None: ...
 
-    def load(self, ptx: str) -> Callable[[str, int], Launcher]:
-        """Gives a function from an entry's name and its number of parameters to its launcher."""
-        ...
+    def load(self, ptx: str) -> Kernels: ...
 
     def wait_for(self, stream: int) -> None:
         """Make later work wait for a stream, numbered as in `__cuda_array_interface__`."""

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import BrazeError
-from .device import Launcher
+from .device import Kernels, Launcher
 
 _OLDEST_DRIVER = 12_000
 """CUDA 12.0 is the first that reads PTX 8.0."""
@@ -134,7 +134,7 @@ class CudaDevice:
             with self._current():
                 self._driver.memcpy_dtod_async(address, source, nbytes, self._stream)
 
-    def load(self, ptx: str) -> Callable[[str, int], Launcher]:
+    def load(self, ptx: str) -> Kernels:
         target = re.search(r"^\.target sm_(\d+)(\d)", ptx, re.MULTILINE)
         with self._current():
             major, minor = self._gpu.compute_capability()
@@ -148,15 +148,26 @@ class CudaDevice:
             except self._driver.MemoryError:
                 raise BrazeError("not enough GPU memory to load the kernels") from None
 
-        def launcher(name: str, parameters: int) -> Launcher:
+        def launcher(
+            name: str, parameters: int, shared_bytes: int = 0, is_cooperative: bool = False
+        ) -> Launcher:
+            if is_cooperative:
+                raise BrazeError(f"{name} needs a cooperative launch, which Braze cannot make")
             # A function keeps its module alive, so only the owner may refer to it.
             with self._current():
                 function = _Owner(self, module.held[0].get_function(name).prepare("q" * parameters))
+                if shared_bytes:
+                    limit = self._driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
+                    function.held[0].set_attribute(limit, shared_bytes)
 
             def launch(blocks: int, threads: int, arguments: Sequence[int]) -> None:
                 with self._current():
                     function.held[0].prepared_async_call(
-                        (blocks, 1, 1), (threads, 1, 1), self._stream, *arguments
+                        (blocks, 1, 1),
+                        (threads, 1, 1),
+                        self._stream,
+                        *arguments,
+                        shared_size=shared_bytes,
                     )
 
             return launch

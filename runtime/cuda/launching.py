@@ -10,7 +10,7 @@ from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Size
 from ...errors import BrazeError
 from ..capacities import check_fit
-from .device import Launcher
+from .device import Kernels
 from .plan import Branch, Launch, Read, Repeat, Resize, Step, Stop, While
 
 # CUDA's limit for a grid's first axis. Kernels stride over the grid, so fewer blocks are right too.
@@ -40,7 +40,7 @@ class Frame(NamedTuple):
 Action = Callable[[Frame], None]
 
 
-def prepare(steps: Sequence[Step], launcher_of: Callable[[str, int], Launcher]) -> Action:
+def prepare(steps: Sequence[Step], launcher_of: Kernels) -> Action:
     actions = [_prepare(step, launcher_of) for step in steps]
 
     def run(frame: Frame) -> None:
@@ -50,7 +50,7 @@ def prepare(steps: Sequence[Step], launcher_of: Callable[[str, int], Launcher]) 
     return run
 
 
-def _prepare(step: Step, launcher_of: Callable[[str, int], Launcher]) -> Action:
+def _prepare(step: Step, launcher_of: Kernels) -> Action:
     match step:
         case Launch():
             return _prepare_launch(step, launcher_of)
@@ -102,8 +102,9 @@ def _stop(step: Stop, _frame: Frame) -> None:
     raise BrazeError(step.message)
 
 
-def _prepare_launch(step: Launch, launcher_of: Callable[[str, int], Launcher]) -> Action:
-    start = launcher_of(step.entry, len(step.buffers) + 2 + len(step.sizes))
+def _prepare_launch(step: Launch, launcher_of: Kernels) -> Action:
+    parameters = len(step.buffers) + 2 + len(step.sizes)
+    start = launcher_of(step.entry, parameters, step.shared_bytes, step.is_cooperative)
     numbers, offsets = [each.buffer for each in step.buffers], [p.offset for p in step.buffers]
     used = (step.blocks, *offsets, *step.sizes)
     symbols, variables = sorted(expr.symbols(*used)), sorted(expr.variables(*used))

@@ -43,6 +43,10 @@ class Launch:
     buffers: Sequence[Pointer]
     sizes: Sequence[Size]
     scratch_bytes: Size
+    shared_bytes: int = 0
+    """Each block's dynamic shared memory."""
+    is_cooperative: bool = False
+    """Whether the blocks wait for each other, so that all must be on the GPU at once."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import BrazeError
-from .device import Allocation, Device, Launcher
+from .device import Allocation, Device, Kernels
 from .launching import Frame, prepare
 from .plan import LaunchPlan, Routine
 from .workspace import Layout, Workspace
@@ -24,7 +24,7 @@ class LoadedRoutine:
     def __init__(
         self,
         device: Device,
-        launcher_of: Callable[[str, int], Launcher],
+        launcher_of: Kernels,
         plan: LaunchPlan,
         globals_: Mapping[str, Allocation],
         routine: Routine,

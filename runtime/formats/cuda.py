@@ -24,13 +24,18 @@ from .header import (
 FEATURE = "ptx"
 DONATIONS = "donations"
 """The feature of a plan that expects some inputs in the memory of their outputs."""
+LAUNCH_OPTIONS = "launch-options"
+"""The feature of a plan with dynamic shared memory or a cooperative launch."""
+_OPTIONS = ("shared_bytes", "is_cooperative")
 
 
 def write_plan(file: IO[bytes], plan: LaunchPlan, notes: Mapping[str, Any] = {}) -> None:
     """`notes` are further keys of the header, which loading ignores."""
     donations = [DONATIONS] * bool(plan.signature.donations)
+    launches = [*plan.main.launches, *(plan.init.launches if plan.init else ())]
+    options = [LAUNCH_OPTIONS] * any(each.shared_bytes or each.is_cooperative for each in launches)
     header = {
-        "requires": [FEATURE, *features(plan.signature), *donations],
+        "requires": [FEATURE, *features(plan.signature), *donations, *options],
         **signature_data(plan.signature),
         "main": _data(plan.main),
         "init": _data(plan.init),
@@ -46,7 +51,7 @@ def write_plan(file: IO[bytes], plan: LaunchPlan, notes: Mapping[str, Any] = {})
 
 def read_plan(reader: FileReader) -> LaunchPlan:
     header = reader.header
-    check_features(header, [FEATURE, DATA_SIZES, STATE, DONATIONS])
+    check_features(header, [FEATURE, DATA_SIZES, STATE, DONATIONS, LAUNCH_OPTIONS])
     return LaunchPlan(
         reader.read("code").tobytes().decode(),
         read_signature(header),
@@ -62,7 +67,10 @@ def read_plan(reader: FileReader) -> LaunchPlan:
 def _data(value: Any) -> Any:
     """What JSON lacks is an object with one key, which says what it is."""
     if type(value) in PARTS.values():
-        return {type(value).__name__: {name: _data(each) for name, each in vars(value).items()}}
+        # An option that is not used is left out, so that a Braze without it reads the file.
+        unused = [name for name in _OPTIONS if not getattr(value, name, True)]
+        fields = {name: _data(each) for name, each in vars(value).items() if name not in unused}
+        return {type(value).__name__: fields}
     if isinstance(value, expr.Expr):
         return {"size": sizes_data([value])}
     if isinstance(value, Mapping):

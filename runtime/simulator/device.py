@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ...errors import BrazeError
-from ..cuda.device import Launcher
+from ..cuda.device import Kernels, Launcher
 from ..float_environment import default_float_environment
 from .counts import Counts
 from .faults import SimulationError
@@ -90,7 +90,7 @@ class SimulatedDevice:
             )
         return buffer, slice(offset, offset + nbytes)
 
-    def load(self, ptx: str) -> Callable[[str, int], Launcher]:
+    def load(self, ptx: str) -> Kernels:
         module = parse(ptx)
         tables = {}
         for variable in module.variables:
@@ -98,7 +98,9 @@ class SimulatedDevice:
                 tables[variable] = self._allocate(variable.nbytes, variable.name, variable.space)
                 self.upload(tables[variable].address, variable.initial)
 
-        def launcher(name: str, parameters: int) -> Launcher:
+        def launcher(
+            name: str, parameters: int, shared_bytes: int = 0, is_cooperative: bool = False
+        ) -> Launcher:
             entry = module.functions.get(name)
             if entry is None or not entry.is_entry or len(entry.parameters) != parameters:
                 raise SimulationError(f"the PTX has no entry {name} of {parameters} parameters")

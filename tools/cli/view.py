@@ -16,7 +16,7 @@ from ...driver.arguments import check_path, choose_threads
 from ...driver.atomic import atomic_write
 from ...driver.garbage import gc_paused
 from ...driver.lowering import starting_point
-from ...driver.targets import SIMULATOR, runs_here
+from ...driver.targets import SIMULATOR, SIMULATORS, runs_here
 from ...errors import BrazeError
 from ..arguments import ArgumentParser
 from ..view.kernels import Kernels
@@ -86,7 +86,7 @@ def _finish(
         return "not run"
     if any(expr.symbols(*port.spec.shape) for port in ports) and not inputs:
         return "not run: give --shape or --inputs to fix the open sizes"
-    if settings.target == SIMULATOR:
+    if settings.target in SIMULATORS:
         with Console(stderr=True).status("Simulating"):
             kernels.add_counts(inputs)
         return "counted by the simulator"

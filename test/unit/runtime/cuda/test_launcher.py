@@ -1,3 +1,4 @@
+import pickle
 import threading
 
 import numpy as np
@@ -133,3 +134,11 @@ def test_bench_shows_the_simulators_counts(capsys):
     header, *rows = capsys.readouterr().out.splitlines()
     assert header.split()[:2] == ["kernel", "launches"]
     assert rows[-1].split()[1] == "1"
+
+
+@pytest.mark.parametrize("gpu", ["sm_80", "sm_90", "sm_90a"])
+def test_every_gpu_can_be_simulated(gpu):
+    model = braze.compile(model_from_text(LAYER), target=f"{gpu}-sim")
+    check_layer(model, 3)
+    assert model.count(layer_inputs(3))
+    assert f".target {gpu}\n".encode() in pickle.dumps(model)
