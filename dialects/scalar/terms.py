@@ -30,8 +30,8 @@ from .operators import Operators, as_number, typed_operands
 __all__ = [
     "Apply", "Assumed", "Bitcast", "Cast", "Checked", "Constant", "Guard", "Index", "Load",
     "Parameter", "Source", "Term", "apply", "below", "checked", "constant", "cost",
-    "dependencies", "free_variables", "in_order", "index", "loads", "range_of", "replaced",
-    "rewrite", "select", "stored_bits",
+    "dependencies", "expressions", "free_variables", "in_order", "index", "loads", "range_of",
+    "replaced", "rewrite", "select", "stored_bits",
 ]  # fmt: skip
 
 T = TypeVar("T", bound="Term")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from ..core.locations import LocatedError
 from ..targets.target import MAX_BLOCK_THREADS
-from .kernel import Kernel, Loop, Path, Stage, loops_in, placements
+from .kernel import Kernel, Loop, Path, Stage, common_loops, loops_in, placements
 
 # A pad only moves rows to other banks, so a larger one is taken for a mistake.
 MAX_PAD = 64
@@ -23,6 +23,7 @@ def block_size(kernel: Kernel) -> int:
 
 
 def check_threads(kernel: Kernel, paths: Mapping[Stage, Path]) -> None:
+    producers = kernel.producers()
     used = {loop for path in paths.values() for loop in path}
     for loop in [loop for loop in loops_in(kernel.schedule or []) if loop not in used]:
         reason = "its threads have nothing to do, as it holds only shared loops"
@@ -34,9 +35,12 @@ def check_threads(kernel: Kernel, paths: Mapping[Stage, Path]) -> None:
             _refuse(stage, f"it takes {threads_of(path)} threads, of at most {MAX_BLOCK_THREADS}")
         is_output = bool(kernel.outputs_of(stage))
         if any(loop.shared for loop in path):
-            is_copy = all(load.source in kernel.arguments for load in stage.loads())
+            # A stage that shares no loop with it, such as packed weights, is whole by then.
+            read = [producers[x.source] for x in stage.loads() if x.source in producers]
+            is_copy = not any(common_loops(path, paths[each]) for each in read)
             if stage.combiner or is_output or not is_copy:
-                _refuse(stage, "a shared stage reads only arguments, and is no reduction or output")
+                reason = "a shared stage is no reduction or output, and reads none from its loops"
+                _refuse(stage, reason)
 
 
 def _check_loop(loop: Loop, around: Path) -> None:

@@ -11,6 +11,7 @@ from .nests import (
     independent_axes,
     open_work,
     shared_axes,
+    stored_parts,
     work,
 )
 
@@ -28,6 +29,7 @@ __all__ = [
     "loads_of",
     "open_work",
     "shared_axes",
+    "stored_parts",
     "stores_of",
     "work",
 ]  # fmt: skip

@@ -179,6 +179,17 @@ def _before_cast(term: Term) -> Term:
     return term.operands[0] if isinstance(term, terms.Cast) else term
 
 
+def stored_parts(weights: Term) -> list[Term]:
+    """What to pack of weights: their loads if decoding widens one of them, and else the whole."""
+    parts = terms.in_order([weights], lambda term: () if _is_stored(term) else term.operands)
+    stored = [part for part in parts if _is_stored(part)]
+    return stored if any(part.dtype.bits < weights.dtype.bits for part in stored) else [weights]
+
+
+def _is_stored(term: Term) -> bool:
+    return isinstance(term.operands[0] if isinstance(term, terms.Assumed) else term, Load)
+
+
 def work(stage: Stage) -> int:
     """Roughly the instructions that a stage takes without vectors."""
     return expr.hint(open_work(stage))

@@ -64,24 +64,26 @@ class FitOperands(Pass):
         %y = graph.sub %0, (128 * the sums of %w's columns) : tensor<4x8xi32>
 
     A cast of narrow weights moves into the contraction, and 16-bit activations are widened before
-    it. On a GPU, and without a target, nothing changes.
+    it. On a GPU, only a `graph.scaled_matmul` is changed. Without a target, nothing is.
     """
 
     name = "fit-operands"
 
     def run(self, module: ModuleOp) -> None:
-        if not has_target(module) or (target := target_of(module)).is_gpu:
+        if not has_target(module):
             return
+        target = target_of(module)
         rows = [
             row
             for row in target.instructions
+            if not target.is_gpu
             if row.is_product and row.depth > 1 and (row.lanes or 1) <= target.lanes
             if row.term.dtype.is_integer or program.precision_of(module) == "bf16"
         ]
-        fitter = _Fitter(rows)
+        fitter, kinds = _Fitter(rows), ScaledMatMulOp if target.is_gpu else Product
         ops = [op for function in program.functions(module) for op in program.statements(function)]
         for op in ops:
-            if isinstance(op, Product) and (result := fitter.fitted(op)) is not None:
+            if isinstance(op, kinds) and (result := fitter.fitted(op)) is not None:
                 op.result.replace_all_uses_with(result.value)
                 erase_if_unused([op])
 

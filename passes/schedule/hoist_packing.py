@@ -49,16 +49,14 @@ class HoistPacking(Pass):
 
     The last panel is padded, so that all have the same shape. Integers with a range of 4 or 2 bits
     are stored two or four to a byte, and unpacked at each load. A stage that decodes weights into
-    more bytes stays. So does every stage on a GPU, where it is a copy to shared memory. A gather
-    from weights that are packed reads the packed copy, so that only one is kept.
+    more bytes stays. So does a copy to a GPU's shared memory. A gather from weights that are packed
+    reads the packed copy, so that only one is kept.
     """
 
     name = "hoist-packing"
     needs_target: ClassVar[bool] = True
 
     def run(self, module: ModuleOp) -> None:
-        if target_of(module).is_gpu:
-            return
         sites, init = call_sites(module), _Init(module)
         for op in [op for op in module.ops if isinstance(op, te.KernelOp) and op.is_scheduled]:
             calls = sites[op.symbol_name]
@@ -72,10 +70,12 @@ def _hoist(op: te.KernelOp, known: set[int], calls: list[graph.CallOp], init: _I
     kernel = op.read()
     arguments = list(kernel.arguments)
     constants = {arguments[position] for position in known}
+    paths = dict(placements(kernel.schedule or []))
     packs = {
         stage: _Pack(stage, kernel)
         for stage in kernel.stages
         if not (stage.combiner or kernel.outputs_of(stage) or _has_open_size(stage))
+        and not any(loop.shared for loop in paths[stage])
         and stage.loads()
         and all(load.source in constants for load in stage.loads())
         and not _is_decoding(stage)

@@ -13,7 +13,7 @@ from ....dialects import expr
 from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Term
 from ....dialects.te import Loop, Stage
-from ....passes.analysis import loads_of
+from ....passes.analysis import loads_of, stored_parts
 from ....passes.schedule import Operand
 from .steps import choose_step
 from .tiling import Context, Tiling
@@ -78,7 +78,7 @@ class Panel:
         summing = s.factor(stage) if is_factored else stage
         if not self.is_constant:
             return pack_panel(self._operand(summing), self.axis, at, self.context)
-        parts = _stored_parts(self._operand(summing).term)
+        parts = stored_parts(self._operand(summing).term)
         stored = [Operand(summing, part) for part in parts]
         stored += [Operand(stage, load) for load in stage.loads() if is_factored]
         for operand in stored:
@@ -101,7 +101,7 @@ class Panel:
         row_axis, row = next(iter(self.tiling.rows), None), self.step.row
         is_tall = decodes_panels(self.stage, row_axis, self.extents.get(row_axis or "", 1))
         wanted = row.operands[0].bits if row else self.term.dtype.bits
-        return is_tall and any(terms.stored_bits(x) < wanted for x in _stored_parts(self.term))
+        return is_tall and any(terms.stored_bits(x) < wanted for x in stored_parts(self.term))
 
     def _should_copy(self) -> bool:
         stage, extents = self.stage, self.extents
@@ -113,14 +113,3 @@ class Panel:
         uses = math.prod(extents[axis] // rows for axis, rows in self.tiling.rows.items())
         is_wide = extents[self.axis] > self.tiling.lanes[self.axis]
         return uses >= MIN_PANEL_USES // 2 and not fits and is_wide
-
-
-def _stored_parts(panel: Term) -> list[Term]:
-    """What to pack of weights: their loads if decoding widens one of them, and else the whole."""
-    parts = terms.in_order([panel], lambda term: () if _is_stored(term) else term.operands)
-    stored = [part for part in parts if _is_stored(part)]
-    return stored if any(part.dtype.bits < panel.dtype.bits for part in stored) else [panel]
-
-
-def _is_stored(term: Term) -> bool:
-    return isinstance(term.operands[0] if isinstance(term, terms.Assumed) else term, terms.Load)

@@ -2,7 +2,7 @@
 
 For `y[i] = sum(x[i, k])`, a warp's threads lie along `k`. For `y[j] = sum(x[k, j])` they lie along
 `j`, and `k` is cut into parts only if the results are too few to keep the GPU busy.
-A matrix times a vector is one of these, whichever way the matrix lies.
+A vector times a matrix that lies along `j` and cannot be packed is one of these.
 """
 
 from __future__ import annotations

@@ -16,6 +16,7 @@ from ....dialects.targets import WARP_THREADS
 from ....passes.analysis import Nest, work
 from .contraction import has_enough_blocks, schedule_contraction, sides_of
 from .injective import schedule_injective
+from .matrix_vector import has_few_vectors, matrix_vector_shape, schedule_matrix_vector
 from .reduction import MIN_TERMS, schedule_reduction
 from .spreading import (
     BLOCK_THREADS,
@@ -46,6 +47,9 @@ def schedule_nest(nest: Nest, threads: int | None, context: Context) -> None:
         )
     if not nest.reductions:
         return schedule_injective(nest.head, threads, context)
+    shape = matrix_vector_shape(nest, context) if threads is None else None
+    if shape and has_few_vectors(shape):
+        return schedule_matrix_vector(nest, shape, context)
     # Copying operands to shared memory needs all the threads of a block.
     has_block = threads is None or any(step > 1 for step in context.blocks.values())
     sides = sides_of(nest, context) if has_block else None

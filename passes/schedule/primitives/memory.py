@@ -42,8 +42,8 @@ def pack(
                                             te.for j lanes 16 { te.for k { te.run %z } }
 
     The copy lies in the order in which the loops read it, a register tile at a time, unless `order`
-    lists the operand's axes otherwise. On a CPU, weights are copied once, in `@init`,
-    unless the copy widens them.
+    lists the operand's axes otherwise. Weights are copied once, in `@init`, unless the copy widens
+    them or is `shared`.
     On a GPU, all threads of a block fill a `shared` copy together, and `pad` spaces its rows.
     """
     reader, term = current_operand(s, operand)

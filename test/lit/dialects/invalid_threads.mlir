@@ -101,7 +101,7 @@ te.kernel @k(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
 // -----
 
 te.kernel @k(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
-  // expected-error @+1 {{a shared stage reads only arguments, and is no reduction or output}}
+  // expected-error @+1 {{a shared stage is no reduction or output, and reads none from its loops}}
   %y = te.compute (i < 64, j < 64) -> tensor<64x64xf32> {
     %0 = te.load %x[i, j] : f32
     te.yield %0

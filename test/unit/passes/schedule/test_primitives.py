@@ -180,10 +180,19 @@ def test_a_pack_for_a_shared_tile_sees_only_that_tile_s_loops():
         s.bind(z.i, 4)
         s.unroll_and_jam(z.i, 2)
         tile = s.pack(z.operands[0], z.i, shared=True)
-        with pytest.raises(ScheduleError, match="a shared stage reads only arguments"):
-            s.pack(s.operands(tile)[0], None)
+        s.pack(s.operands(tile)[0], None)
 
-    check_layer(steps, "i rows 2 threads 4(k shared(i(tile)) j(k(z))) i(j(y))", TARGET)
+    check_layer(steps, "k(i(panel)) i rows 2 threads 4(k shared(i(tile)) j(k(z))) i(j(y))", TARGET)
+
+
+def test_a_shared_tile_cannot_read_a_stage_from_its_loops():
+    def steps(s, z):
+        blocks, _ = s.split(z.k, 10)
+        tile = s.pack(z.operands[0], blocks, shared=True)
+        with pytest.raises(ScheduleError, match="reads none from its loops"):
+            s.pack(s.operands(tile)[0], blocks)
+
+    check_layer(steps, "i(j(k by 10(k shared(tile) k(z)))) i(j(y))", TARGET)
 
 
 def test_fused_loops_take_lanes_across_rows():
