@@ -206,7 +206,11 @@ def _depth_order(product: Product, context: Context) -> dict[str, int]:
 
 def _tiles(shape: Shape, tiling: Tiling) -> dict[str, int]:
     sides = ((shape.columns, tiling.columns), (shape.vectors, tiling.vectors))
-    return {max(side, key=side.__getitem__): size for side, size in sides if side}
+    return {_longest(side): size for side, size in sides if side}
+
+
+def _longest(extents: dict[str, int]) -> str:
+    return max(extents, key=lambda axis: extents[axis])
 
 
 class _Estimate:
