@@ -9,6 +9,7 @@ import numpy as np
 
 from .counts import ABSENT, WARP, bank_conflicts, transactions
 from .faults import Fault
+from .in_flight import InFlight, Transfer
 from .memory import ALLOCATION_BITS, VARIABLE_BITS, WINDOW, Buffer
 from .races import History, who
 from .threads import STAMP, Threads
@@ -21,6 +22,7 @@ _RACES_WITH = {
     "atomic": ("load", "store"),
 }
 _NON_COHERENT = "ld.global.nc"
+_ASYNCHRONOUS = {"store": "cp.async", "load": "wgmma"}
 
 
 class ThreadsAccess:
@@ -38,7 +40,8 @@ class ThreadsAccess:
                 buffer.stride // size
             )
 
-    def load(self, dtype: np.dtype[Any], is_coherent: bool) -> list[Array]:
+    def load(self, dtype: np.dtype[Any], is_coherent: bool = True) -> list[Array]:
+        self._check_in_flight("store")
         self._check_order()
         if not is_coherent:
             self._check_coherence("store", "atomic")
@@ -53,6 +56,8 @@ class ThreadsAccess:
             values[..., position] = part
         units = self._units(values.dtype)
         # Stores of equal values do not race with each other: any order gives the same result.
+        self._check_in_flight("store", lambda: (units[self.index] != values).any(axis=-1))
+        self._check_in_flight("load")
         earlier = self._histories().get("store")
         rivals = earlier and earlier.unordered(self.index, self.size, self.threads[STAMP])
         if rivals is not None:
@@ -63,6 +68,7 @@ class ThreadsAccess:
         whole = np.dtype((np.void, self.size))
         self.buffer.bytes.view(whole)[index] = values.reshape(-1).view(whole)
         self.buffer.mark_written(index, self.size)
+        self._await_proxy_fence()
         lost = units.take(index, axis=0).reshape(values.shape) != values
         if lost.any():
             lost = lost.any(axis=-1)
@@ -71,8 +77,11 @@ class ThreadsAccess:
 
     def update(self, function: Callable[..., Array], operands: Sequence[Array]) -> Array:
         """Replace each value by a function of it, one thread after another. Gives the old ones."""
+        self._check_in_flight("store")
+        self._check_in_flight("load")
         self._check_order()
         self._check_written()
+        self._await_proxy_fence()
         units = self.buffer.bytes.view(operands[0].dtype)
         index = self.threads.flat(self.index)
         operands = [self.threads.flat(operand) for operand in operands]
@@ -85,7 +94,27 @@ class ThreadsAccess:
             units[index[now]] = new.view(units.dtype)
         return old.reshape(self.threads.shape)
 
-    def count(self) -> None:
+    def stay_in_flight(self, groups: Array) -> None:
+        """The access lasts until each thread waits for its group: see `finish_transfers`."""
+        threads = self.threads
+        kinds = threads.batch.memory.in_flight.setdefault(self.buffer, {})
+        if self.kind not in kinds:
+            kinds[self.kind] = InFlight(len(self.buffer.bytes))
+        index, groups = threads.flat(self.index), threads.flat(groups)
+        kinds[self.kind].start(Transfer(index, self.size, threads.members, groups))
+
+    def check_proxy_fence(self) -> None:
+        threads = self.threads
+        if fences := threads.batch.memory.proxy_fences:
+            index = threads.flat(self.index)
+            writers = fences.unfenced(self.buffer, index, self.size, threads.members)[None]
+            if (unfenced := writers >= 0).any():
+                writer = threads.batch.who(threads.first(unfenced, writers))
+                detail = f", with no fence.proxy.async on the way from the store by {writer}"
+                raise self.fault("missing proxy fence:", unfenced, detail)
+
+    def count(self, may_pair: bool = True) -> None:
+        """`may_pair` says whether lanes that load one address can be served as one."""
         threads, counts = self.threads, self.threads.batch.counts
         space = self.buffer.layout.space
         if space not in ("global", "shared"):
@@ -96,7 +125,8 @@ class ThreadsAccess:
         else:
             blocks, warps = 1, threads.by_warp(self.offset, ABSENT)
         if space == "shared":
-            counts.bank_conflicts += blocks * bank_conflicts(warps, self.size, self.kind == "load")
+            may_pair &= self.kind == "load"
+            counts.bank_conflicts += blocks * bank_conflicts(warps, self.size, may_pair)
             return
         sectors, nbytes = blocks * transactions(warps), len(threads.members) * self.size
         if self.kind != "store":
@@ -125,6 +155,23 @@ class ThreadsAccess:
             if unwritten is not None:
                 raise self.fault("uninitialised", unwritten)
 
+    def _check_in_flight(self, kind: str, matters: Callable[[], Array] | None = None) -> None:
+        batch = self.threads.batch
+        unfinished = batch.memory.in_flight.get(self.buffer, {}).get(kind)
+        if unfinished is None or (busy := unfinished.busy(self.index, self.size)) is None:
+            return
+        if (busy := busy & matters() if matters else busy).any():
+            owner = batch.who(unfinished.owner(self.threads.first(busy, self.index), self.size))
+            name = _ASYNCHRONOUS[kind]
+            detail = f", before the {name}.wait_group for the {name} by {owner}"
+            raise self.fault("race:", busy, detail)
+
+    def _await_proxy_fence(self) -> None:
+        threads, buffer = self.threads, self.buffer
+        if (fences := threads.batch.memory.proxy_fences) and buffer.layout.space == "shared":
+            index = threads.flat(self.index)
+            fences.write(buffer, len(buffer.bytes), index, self.size, threads.members)
+
     def _histories(self) -> dict[str, History]:
         memory, space = self.threads.batch.memory, self.buffer.layout.space
         histories = memory.shared_histories if space == "shared" else memory.global_histories
@@ -150,10 +197,9 @@ class ThreadsAccess:
                 raise self.fault("non-coherent:", clashes, detail)
 
     def _record(self, kind: str) -> None:
-        histories = self._histories()
-        if kind not in histories:
-            histories[kind] = History(len(self.buffer.bytes))
-        histories[kind].add(self.index, self.size, self.threads[STAMP])
+        _history(self._histories(), self.buffer, kind).add(
+            self.index, self.size, self.threads[STAMP]
+        )
 
     def _first_stamp(self, condition: Array) -> np.uint64:
         return np.uint64(self.threads.first(condition, self.threads[STAMP]))
@@ -164,7 +210,48 @@ class ThreadsAccess:
             raise self.fault("race:", rivals != 0, f", unordered with the {kind} by {rival}")
 
 
-def locate(
+def _history(histories: dict[str, History], buffer: Buffer, kind: str) -> History:
+    if kind not in histories:
+        histories[kind] = History(len(buffer.bytes))
+    return histories[kind]
+
+
+def finish_transfers(threads: Threads, kind: Kind, groups: Array) -> None:
+    """End the accesses in so many of each thread's first groups. They count as made here."""
+    memory = threads.batch.memory
+    finished, stamps = np.zeros((2, threads.batch.exited.size), np.uint64)
+    finished[threads.members] = threads.flat(groups)
+    stamps[threads.members] = threads.flat(threads[STAMP])
+    for buffer, kinds in memory.in_flight.items():
+        for index, size, owners, _ in kinds[kind].finish(finished) if kind in kinds else ():
+            histories = memory.shared_histories.setdefault(buffer, {})
+            _history(histories, buffer, kind).add(index[None], size, stamps[None, owners])
+            if memory.proxy_fences and kind == "store":
+                memory.proxy_fences.write(buffer, len(buffer.bytes), index, size, owners)
+
+
+def each_buffer(
+    threads: Threads,
+    space: str | None,
+    kind: Kind,
+    address: Array,
+    size: int,
+    action: Callable[[ThreadsAccess, Sequence[Array]], Sequence[Array]],
+    values: Sequence[Array] = (),
+) -> Sequence[Array]:
+    """Do the action on every buffer that is addressed, and put its results together."""
+    results: list[Array] = []
+    for mask, access in _locate(threads, space, kind, address, size):
+        if mask is None:
+            return action(access, values)
+        parts = action(access, [threads.flat(value)[None, mask] for value in values])
+        results = results or [np.empty(threads.shape, part.dtype) for part in parts]
+        for result, part in zip(results, parts, strict=True):
+            result.reshape(-1)[mask] = part[0]
+    return results
+
+
+def _locate(
     threads: Threads, space: str | None, kind: Kind, address: Array, size: int
 ) -> list[tuple[Array | None, ThreadsAccess]]:
     """An access for each buffer that is addressed, with a mask of its threads if there are several.
@@ -183,8 +270,8 @@ def locate(
         return [
             (mask if inner is None else _within(mask, inner), access)
             for mask in (threads.flat(here), threads.flat(~here))
-            for inner, access in locate(
-                _part(threads, mask), space, kind, threads.flat(address)[None, mask], size
+            for inner, access in _locate(
+                threads.picked(mask), space, kind, threads.flat(address)[None, mask], size
             )
         ]
     access = ThreadsAccess(threads, buffer, kind, address - start, size)
@@ -212,12 +299,6 @@ def _buffer_at(threads: Threads, space: str | None, address: int) -> tuple[Buffe
     if buffer is None or space not in (None, buffer.layout.space):
         return None, 0, 0
     return buffer, buffer.layout.address + window, bits
-
-
-def _part(threads: Threads, mask: Array) -> Threads:
-    part = Threads(threads.batch, threads.members[mask])
-    part[STAMP] = threads.flat(threads[STAMP])[None, mask]
-    return part
 
 
 def _within(mask: Array, inner: Array) -> Array:

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from .faults import Fault, unknown_instruction
-from .floats import conversion, float_meaning, operand
+from .floats import conversion, float_meaning, operand, pair_conversion
 from .integers import integer_meaning
 from .meaning import Meaning, allow
 from .memory import ALLOCATION_BITS, WINDOW
@@ -73,8 +73,7 @@ def meaning(name: str, modifiers: tuple[str, ...]) -> Meaning:
         case "cvta", ["to", "shared" | "local" | "param"] if type_ == "u64":
             return Meaning(type_, [type_], lambda x: np.where(x >> ALLOCATION_BITS, x, x - WINDOW))
         case "cvt", [*flags, result] if result in PAIRS:
-            half = conversion(flags, PAIRS[result], type_).function
-            return Meaning(result, [type_] * 2, lambda high, low: join(half(low), half(high)))
+            return pair_conversion(flags, result, type_)
         case "cvt", [*flags, result]:
             return conversion(flags, result, type_)
     if type_ in PAIRS:

@@ -1,4 +1,4 @@
-"""The instructions that threads do together: barriers, shuffles and votes."""
+"""The instructions that threads do together: barriers, fences, shuffles and votes."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from .counts import WARP
 from .faults import unknown_instruction
 from .operands import Instruction, Step, elements, reader, registers, writer
-from .races import BARRIER
+from .races import after_barrier, after_warp_barrier
 from .threads import STAMP, Threads
 from .types import Array
 
@@ -17,7 +17,9 @@ _LANE_BITS = np.uint32(1) << np.arange(WARP, dtype=np.uint32)
 
 
 def barrier(instruction: Instruction) -> Step:
-    """Only the barrier of a whole block, which every thread must reach at the same instruction."""
+    """Of a warp, or of a whole block. Every thread must reach it at the same instruction."""
+    if instruction.modifiers == ("warp", "sync"):
+        return _warp_barrier(instruction)
     words = [word for word in instruction.modifiers if word not in ("cta", "aligned")]
     if words != ["sync"] or len(instruction.operands) != 1:
         raise unknown_instruction()
@@ -28,11 +30,38 @@ def barrier(instruction: Instruction) -> Step:
         return (np.bincount(threads.block[0]) == threads.batch.shape[1])[threads.block]
 
     def run(threads: Threads) -> None:
-        threads[STAMP] = threads[STAMP] + BARRIER
+        memory = threads.batch.memory
+        threads[STAMP] = after_barrier(threads[STAMP])
         if threads.is_everyone:
-            threads.batch.memory.shared_histories.clear()
+            memory.shared_histories.clear()
+        if memory.proxy_fences:
+            memory.proxy_fences.barrier(np.unique(threads.block))
 
     return Step(instruction, run, [STAMP], [STAMP], gate)
+
+
+def _warp_barrier(instruction: Instruction) -> Step:
+    """It orders accesses only if it names the whole warp."""
+    (mask,) = instruction.expect(1)
+    members = reader(mask, "b32")
+
+    def run(threads: Threads) -> None:
+        is_whole = members(threads) == ~np.uint32(0)
+        threads[STAMP] = np.where(is_whole, after_warp_barrier(threads[STAMP]), threads[STAMP])
+
+    return Step(instruction, run, [*registers([mask]), STAMP], [STAMP], _warp_gate(members))
+
+
+def fence(instruction: Instruction) -> Step:
+    """Only the proxy fence for shared memory orders anything here."""
+    words = instruction.modifiers
+    is_for_wgmma = words[:2] == ("proxy", "async") and "global" not in words
+
+    def run(threads: Threads) -> None:
+        if is_for_wgmma and (fences := threads.batch.memory.proxy_fences):
+            fences.fence(threads.members)
+
+    return Step(instruction, run, (), ())
 
 
 def shuffle(instruction: Instruction) -> Step:

@@ -36,24 +36,24 @@ def transactions(addresses: Array) -> int:
     return int(np.count_nonzero(_distinct(addresses // SECTOR_BYTES)[1]))
 
 
-def bank_conflicts(addresses: Array, size: int, is_load: bool) -> int:
+def bank_conflicts(addresses: Array, size: int, may_pair: bool) -> int:
     """`addresses` has a row for each warp."""
     # Shifting all addresses alike changes no conflict. Making them relative lets the iterations of
     # a loop share one remembered answer.
     units = addresses // max(size, BANK_BYTES)
     units = np.where(addresses == ABSENT, ABSENT, units.max() - units)
     count = _remembered if units.size <= _LARGEST_REMEMBERED else _conflicts
-    return count(units.astype(np.int32).tobytes(), max(size // BANK_BYTES, 1), is_load)
+    return count(units.astype(np.int32).tobytes(), max(size // BANK_BYTES, 1), may_pair)
 
 
-def _conflicts(pattern: bytes, words: int, is_load: bool) -> int:
+def _conflicts(pattern: bytes, words: int, may_pair: bool) -> int:
     """A warp is served 128 bytes at a time: by halves for 64 bits, and by quarters for 128.
 
     A load serves twice as many lanes at a time if they go in pairs that want the same address.
     """
     units = np.frombuffer(pattern, np.int32).reshape(-1, WARP)
     served = BANKS // words
-    if words == 1 or not is_load:
+    if words == 1 or not may_pair:
         return _extra_turns(units.reshape(-1, served), served)
     paired = _in_pairs(units, 1) | _in_pairs(units, 2)
     return _extra_turns(units[paired].reshape(-1, 2 * served), served) + _extra_turns(

@@ -104,7 +104,7 @@ class SimulatedDevice:
             entry = module.functions.get(name)
             if entry is None or not entry.is_entry or len(entry.parameters) != parameters:
                 raise SimulationError(f"the PTX has no entry {name} of {parameters} parameters")
-            kernel = Kernel(module, entry, tables)
+            kernel = Kernel(module, entry, tables, shared_bytes, is_cooperative)
 
             @default_float_environment()
             def launch(blocks: int, threads: int, arguments: Sequence[int]) -> None:

@@ -22,7 +22,7 @@ from .rounding import (
     two_sum,
     widen,
 )
-from .types import FLOATS, INTEGERS, TYPES, Array, raw, width
+from .types import FLOATS, INTEGERS, PAIRS, TYPES, Array, join, raw, width
 
 _MODES = ("rn", "rz", "rm", "rp")
 
@@ -142,6 +142,17 @@ def _finisher(flags: Sequence[str], type_: str, mode: str) -> Callable[[Array], 
     return finish
 
 
+def pair_conversion(flags: Sequence[str], type_: str, source: str) -> Meaning:
+    if source != "f32" or PAIRS[type_] not in FLOATS:
+        raise unknown_instruction()
+    convert = conversion(flags, PAIRS[type_], source).function
+
+    def half(x: Array) -> Array:
+        return np.where(x != x, np.uint16(0x7FFF), raw(convert(x)))
+
+    return Meaning(type_, [source] * 2, lambda high, low: join(half(low), half(high)))
+
+
 def conversion(flags: Sequence[str], type_: str, source: str) -> Meaning:
     if not {type_, source} <= {*INTEGERS, *FLOATS}:
         raise unknown_instruction()
@@ -176,6 +187,13 @@ def conversion(flags: Sequence[str], type_: str, source: str) -> Meaning:
     def float_to_float(value: Array) -> Array:
         return finish(read(value) if rounding == mode else TO_INTEGER[mode](read(value)))
 
+    def float_to_tf32(value: Array) -> Array:
+        # `rna` only drops a NaN's low bits, which can make it an infinity.
+        nan = (raw(value) if mode == "rna" else np.uint32(0x7FFFFFFF)) & 0xFFFFE000
+        return np.where(value != value, nan, raw(float_to_float(value)))
+
+    if (type_, source) == ("tf32", "f32"):
+        return Meaning(type_, [source], float_to_tf32)
     if source in FLOATS:
         return Meaning(type_, [source], float_to_float if type_ in FLOATS else float_to_integer)
     return Meaning(type_, [source], integer_to_float if type_ in FLOATS else integer_to_integer)

@@ -12,14 +12,17 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from . import collectives, flow, loads
+from . import async_copies, collectives, flow, loads, matrices, warpgroups
+from .accumulators import watch_accumulators
 from .arithmetic import compute
+from .chips import Chip
 from .counts import Counts
 from .faults import Fault, SimulationError
 from .flow import Block
 from .linking import Linker
 from .memory import VARIABLE_BITS, Buffer, Histories, Memory
 from .operands import Instruction, Step
+from .proxy import ProxyFences
 from .syntax import Function, Module, Variable
 from .threads import Batch, Threads
 from .unwritten import watch_unwritten_registers
@@ -27,9 +30,11 @@ from .unwritten import watch_unwritten_registers
 MOST_THREADS = 1024
 MOST_BLOCKS = 2**31 - 1
 MOST_BYTES = {"shared": 48 * 1024, "param": 4096, "local": 512 * 1024}
+"""Of the variables that a kernel declares. Dynamic shared memory is bounded by the chip."""
 
 _BATCH_THREADS = 1 << 15
 """Enough to hide Python's cost for each instruction, and few enough to stay in a CPU's cache."""
+_BATCH_SHARED_BYTES = 1 << 24
 
 
 def _trap(instruction: Instruction) -> Step:
@@ -50,32 +55,60 @@ _DECODERS: dict[str, Callable[[Instruction], Step]] = {
     "shfl": collectives.shuffle,
     "vote": collectives.vote,
     "activemask": collectives.active_mask,
+    "fence": collectives.fence,
+    "cp": async_copies.decode,
+    "ldmatrix": matrices.load_matrices,
+    "stmatrix": matrices.store_matrices,
+    "mma": matrices.multiply,
+    "wgmma": warpgroups.decode,
     "trap": _trap,
 }
-_WITHOUT_STEPS = ("bra", "brx", "ret", "exit", "membar", "fence", "prefetch", "prefetchu")
-
-
-def _decode(instruction: Instruction) -> list[Step]:
-    if instruction.name in _WITHOUT_STEPS:
-        return []
-    return [_DECODERS.get(instruction.name, compute)(instruction)]
+_WITHOUT_STEPS = (
+    *("bra", "brx", "ret", "exit"),
+    *("membar", "prefetch", "prefetchu", "griddepcontrol", "nanosleep"),
+)
 
 
 class Kernel:
-    def __init__(self, module: Module, entry: Function, tables: Mapping[Variable, Buffer]):
+    def __init__(
+        self,
+        module: Module,
+        entry: Function,
+        tables: Mapping[Variable, Buffer],
+        dynamic_bytes: int,
+        is_cooperative: bool,
+    ):
         """`tables` has the module's variables in global memory, which the kernel keeps alive."""
-        self._entry, self._tables = entry, tables
+        self._entry, self._tables, self._is_cooperative = entry, tables, is_cooperative
+        self._chip = Chip.named(module.target)
         addresses = {variable: buffer.layout.address for variable, buffer in tables.items()}
-        linked = Linker(module, entry, addresses)
+        linked = Linker(module, entry, addresses, dynamic_bytes)
         self._layouts, self._parameters = linked.layouts, linked.parameters
+        declared = dict.fromkeys(MOST_BYTES, 0)
         for space, most in MOST_BYTES.items():
             layouts = self._parameters if space == "param" else self._layouts.values()
-            nbytes = sum(layout.nbytes for layout in layouts if layout.space == space)
+            sized = [each for each in layouts if each.space == space and each is not linked.dynamic]
+            nbytes = declared[space] = sum(layout.nbytes for layout in sized)
             self._require(nbytes <= most, f"{nbytes} bytes of {space} memory, of at most {most}")
-        blocks = flow.build(linked.code, _decode, entry.name)
+        self._shared_bytes, most = declared["shared"] + dynamic_bytes, self._chip.shared_bytes
+        self._require(
+            dynamic_bytes >= 0 and self._shared_bytes <= most,
+            f"{self._shared_bytes} bytes of shared memory, of at most {most} on {module.target}",
+        )
+        blocks = flow.build(linked.code, self._decode, entry.name)
         flow.find_live_registers(blocks)
         watch_unwritten_registers(blocks)
+        watch_accumulators(blocks)
         self._start = blocks[0]
+        self._has_wgmma = any(
+            step.instruction.name == "wgmma" for block in blocks for step in block.steps
+        )
+
+    def _decode(self, instruction: Instruction) -> list[Step]:
+        self._chip.check_instruction(".".join((instruction.name, *instruction.modifiers)))
+        if instruction.name in _WITHOUT_STEPS:
+            return []
+        return [_DECODERS.get(instruction.name, compute)(instruction)]
 
     def _require(self, condition: bool, excess: str) -> None:
         if not condition:
@@ -106,12 +139,13 @@ class Kernel:
             buffer.fill(0, np.array([int(argument) % 2**64], "<u8").view(np.uint8))
         counts.launches += 1
         histories: Histories = {}
-        at_once = _BATCH_THREADS // size
+        at_once = min(_BATCH_THREADS // size, _BATCH_SHARED_BYTES // max(self._shared_bytes, 1))
         with np.errstate(all="ignore"):
             for first in range(0, grid, at_once):
                 blocks = range(first, min(first + at_once, grid))
                 shape = len(blocks), size
                 memory = Memory(allocations, self._layouts, shape, dict(parameters), histories)
+                memory.proxy_fences = ProxyFences(*shape) if self._has_wgmma else None
                 self._run(Batch(blocks, grid, size, memory, counts))
 
     def _run(self, batch: Batch) -> None:
@@ -134,7 +168,7 @@ class Kernel:
         for block, threads in waiting.items():
             instruction = block.steps[0].instruction
             fault = threads.fault(
-                "divergent barrier: some threads of the block never come here"
+                "divergent barrier: some threads that it waits for never come here"
                 if instruction.name in ("bar", "barrier")
                 else "divergent shuffle or vote: some lanes of its mask never come here"
             )

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 
 from .faults import Fault
-from .memory import SHARED_REGIONS, VARIABLE_BITS, Layout, Owner, region_start
+from .memory import SHARED_REGIONS, VARIABLE_BITS, WIDEST_ACCESS, Layout, Owner, region_start
 from .operands import Address, Instruction, Negated, Operand
 from .syntax import Function, Module, Statement, Variable, literal, variable
 from .threads import SPECIAL, Register
@@ -23,26 +23,46 @@ _USED_BYTES = re.compile(r'"used_bytes_mask (0x[\da-fA-F]+|\d+)"')
 Scope = ChainMap[str, "Operand | Variable"]
 
 
+def _label(name: str, scope: Scope) -> str:
+    return renamed if isinstance(renamed := scope.get(name), str) else name
+
+
 class Linker:
-    def __init__(self, module: Module, entry: Function, addresses: Mapping[Variable, int]):
+    def __init__(
+        self,
+        module: Module,
+        entry: Function,
+        addresses: Mapping[Variable, int],
+        dynamic_bytes: int,
+    ):
         """`addresses` has the module's variables in global memory."""
         self.code: list[Instruction | str] = []
         """A string is a label."""
         self.layouts: dict[int, Layout] = {}
         """The other variables that the entry uses, by region."""
+        self.dynamic: Layout | None = None
         self._module, self._entry = module, entry
         self._addresses = dict(addresses)
         self._declared: dict[tuple[str, str], Variable] = {}
         self._tables: dict[str, list[Operand]] = {}
         self._shared_regions, self._regions = count(1), count(SHARED_REGIONS)
         self._numbers = count()
+        self._shared_end = 0
         self._outermost = SPECIAL | {variable.name: variable for variable in module.variables}
+        if dynamic := [variable for variable in module.variables if variable.is_dynamic]:
+            # They are all names of the same memory.
+            self.dynamic = self._place(Variable(dynamic[0].name, "shared", dynamic_bytes), "block")
+            self._addresses |= dict.fromkeys(dynamic, self.dynamic.address)
         self.parameters = [self._place(parameter, "launch") for parameter in entry.parameters]
         self._inline(entry, entry.parameters, ())
 
     def _place(self, variable: Variable, owner: Owner) -> Layout:
         region = next(self._shared_regions if owner == "block" else self._regions)
-        address = self._addresses[variable] = region_start(region, VARIABLE_BITS)
+        address = region_start(region, VARIABLE_BITS)
+        if owner == "block":
+            offset = self._shared_end + -self._shared_end % max(variable.alignment, WIDEST_ACCESS)
+            address, self._shared_end = address + offset, offset + variable.nbytes
+        self._addresses[variable] = address
         self.layouts[region] = Layout(
             variable.name, variable.space, address, variable.nbytes, owner
         )
@@ -58,20 +78,23 @@ class Linker:
         suffix = f"#{next(self._numbers)}"
         scope: Scope = ChainMap(dict(zip(formals, arguments, strict=True)), dict(self._outermost))
         used_bytes = -1
+        inner_labels = iter(self._inner_labels(function))
         for statement in function.body:
             text = statement.text
             try:
                 if text == "{":
-                    scope = scope.new_child()
+                    scope = scope.new_child(next(inner_labels))
                 elif text == "}":
                     scope = scope.parents
                 elif text.endswith(":"):
-                    self.code.append(text[:-1].strip() + suffix)
+                    self.code.append(_label(text[:-1].strip(), scope) + suffix)
                 elif text.startswith(".pragma"):
                     used_bytes = int(mask[1], 0) if (mask := _USED_BYTES.search(text)) else -1
                 elif text.startswith(".branchtargets"):
                     labels = re.findall(r"[\w$]+", text)[1:]
-                    self._tables[str(self.code.pop())] = [label + suffix for label in labels]
+                    self._tables[str(self.code.pop())] = [
+                        _label(label, scope) + suffix for label in labels
+                    ]
                 elif text.startswith("."):
                     self._declare(text, scope, function)
                 else:
@@ -80,6 +103,20 @@ class Linker:
             except Fault as fault:
                 raise statement.error(fault, self._entry.name) from None
         self.code.append(suffix)
+
+    def _inner_labels(self, function: Function) -> list[dict[str, Operand | Variable]]:
+        """New names for the labels of each inner scope, as copies of inline asm share the old."""
+        scopes: list[dict[str, Operand | Variable]] = []
+        opened: list[dict[str, Operand | Variable]] = []
+        for _, text in function.body:
+            if text == "{":
+                opened.append({})
+                scopes.append(opened[-1])
+            elif text == "}":
+                opened.pop()
+            elif text.endswith(":") and opened:
+                opened[-1][text[:-1].strip()] = f"#{next(self._numbers)}"
+        return scopes
 
     def _declare(self, text: str, scope: Scope, function: Function) -> None:
         if not (match := _REGISTERS.fullmatch(text)):
@@ -111,7 +148,7 @@ class Linker:
         if name == "ret" and len(callers) > 1:
             name, texts = "bra", [""]
         if name == "bra":
-            emit(name, *(label + suffix for label in texts), guard=guard)
+            emit(name, *(_label(label, scope) + suffix for label in texts), guard=guard)
             return
         # Only branches keep a guard: any other instruction gets a branch round it.
         after = f"#{next(self._numbers)}"
@@ -121,7 +158,8 @@ class Linker:
         if name == "call":
             self._call(texts, scope, callers)
         elif name == "brx" and len(texts) == 2:
-            emit(name, self._operand(texts[0], scope), self._tables.get(texts[1] + suffix, []))
+            table = self._tables.get(_label(texts[1], scope) + suffix, [])
+            emit(name, self._operand(texts[0], scope), table)
         else:
             emit(name, *(self._operand(text, scope) for text in texts))
         if guard is not None:

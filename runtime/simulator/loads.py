@@ -6,13 +6,23 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .access import Kind, ThreadsAccess, locate
+from .access import Kind, ThreadsAccess, each_buffer
 from .arithmetic import meaning
 from .faults import Fault, unknown_instruction
 from .memory import WIDEST_ACCESS
-from .operands import SINK, Address, Instruction, Operand, Step, elements, reader, registers, writer
+from .operands import (
+    SINK,
+    Instruction,
+    Operand,
+    Step,
+    address_reader,
+    elements,
+    reader,
+    registers,
+    writer,
+)
 from .syntax import SPACES
-from .threads import Register, Threads
+from .threads import Threads
 from .types import BITS, TYPES, Array, width
 
 _HINTS = {
@@ -48,13 +58,7 @@ class _Form:
         self.size = self.count * TYPES[self.type].itemsize
         if self.size > WIDEST_ACCESS:
             raise unknown_instruction()
-        if not isinstance(address, Address):
-            raise Fault("expected an address in brackets")
-        is_short = isinstance(address.base, Register) and address.base.bits == 32
-        self._base, self._offset = (
-            reader(address.base, "u32" if is_short else "s64"),
-            address.offset,
-        )
+        self._address = address_reader(address)
 
     def vector(self, operand: Operand) -> list[Operand]:
         if len(elements(operand)) != self.count:
@@ -67,18 +71,12 @@ class _Form:
         action: Callable[[ThreadsAccess, Sequence[Array]], Sequence[Array]],
         values: Sequence[Array] = (),
     ) -> Sequence[Array]:
-        """Do the action on every buffer that is addressed, and put its results together."""
-        address = self._base(threads).astype(np.int64, copy=False) + self._offset
-        results: list[Array] = []
-        for mask, access in locate(threads, self.space, self.kind, address, self.size):
+        def counted(access: ThreadsAccess, values: Sequence[Array]) -> Sequence[Array]:
             access.count()
-            if mask is None:
-                return action(access, values)
-            parts = action(access, [threads.flat(value)[None, mask] for value in values])
-            results = results or [np.empty(threads.shape, part.dtype) for part in parts]
-            for result, part in zip(results, parts, strict=True):
-                result.reshape(-1)[mask] = part[0]
-        return results
+            return action(access, values)
+
+        address = self._address(threads)
+        return each_buffer(threads, self.space, self.kind, address, self.size, counted, values)
 
 
 def load(instruction: Instruction) -> Step:

@@ -1,7 +1,8 @@
 """Buffers and their addresses.
 
 Every allocation and every variable is alone in the middle of a wide region of addresses, so an
-access that overruns one cannot land in another.
+access that overruns one cannot land in another. The low bits of a shared variable's address are its
+place in the block's shared memory, since that is all that a `wgmma` descriptor keeps of it.
 """
 
 from __future__ import annotations
@@ -12,6 +13,8 @@ from typing import Literal
 
 import numpy as np
 
+from .in_flight import InFlight
+from .proxy import ProxyFences
 from .races import History
 from .types import Array
 
@@ -85,7 +88,21 @@ class Memory:
     shape: tuple[int, int]
     variables: dict[int, Buffer]
     global_histories: Histories
+    proxy_fences: ProxyFences | None = None
+    """Only for a kernel that has a `wgmma`."""
     shared_histories: Histories = field(default_factory=dict)
+    in_flight: dict[Buffer, dict[str, InFlight]] = field(default_factory=dict)
+    """The unfinished accesses to each buffer, by their kind."""
+
+    def shared_addresses(self, offsets: Array) -> Array:
+        """For places in a block's shared memory, all in the variable that holds the first."""
+        below = [
+            (offset, start)
+            for region, layout in self.layouts.items()
+            for start in [region_start(region, VARIABLE_BITS)]
+            if layout.space == "shared" and (offset := layout.address - start) <= offsets[0]
+        ]
+        return offsets + max(below, default=(0, 0))[1]
 
     def variable(self, region: int) -> Buffer | None:
         if region not in self.variables and (layout := self.layouts.get(region)):

@@ -79,8 +79,8 @@ def reader(operand: Operand, type_: str) -> Callable[[Threads], Array]:
     """A register that is wider than the type gives its low bits."""
     dtype, bits = TYPES[type_], width(type_)
     if isinstance(operand, str):
-        constant = np.array([[literal(operand, type_)]], BITS[bits]).view(dtype)
-        return lambda threads: constant
+        number = np.array([[literal(operand, type_)]], BITS[bits]).view(dtype)
+        return lambda threads: number
     if isinstance(operand, Negated) and operand.predicate.bits == bits == 1:
         return lambda threads: ~threads[operand.predicate]
     register = _holding(operand, type_)
@@ -93,6 +93,20 @@ def reader(operand: Operand, type_: str) -> Callable[[Threads], Array]:
         return value if value.dtype is dtype else value.view(dtype)
 
     return read
+
+
+def address_reader(operand: Operand) -> Callable[[Threads], Array]:
+    if not isinstance(operand, Address):
+        raise Fault("expected an address in brackets")
+    base, offset = operand
+    read = reader(base, "u32" if isinstance(base, Register) and base.bits == 32 else "s64")
+    return lambda threads: read(threads).astype(np.int64, copy=False) + offset
+
+
+def constant(operand: Operand, type_: str = "u32") -> int:
+    if not isinstance(operand, str):
+        raise Fault("expected a number")
+    return int(np.array(literal(operand, type_), BITS[width(type_)]).view(TYPES[type_]))
 
 
 def writer(operand: Operand, type_: str) -> Callable[[Threads, Array], None]:

@@ -1,22 +1,25 @@
 """Finds accesses to one place, by two threads, that no barrier orders.
 
-Each access carries a stamp: its block, the number of barriers that it has passed, and its thread,
-packed into one integer. Two accesses are ordered if they are by one thread, or by one block with a
-barrier between them. So a store by (block 0, 2 barriers, thread 5) races with a load by (0, 2, 6)
-or (1, 3, 5), but not with one by (0, 3, 6). The order in which the simulator happens to run them
-does not matter.
+Each access carries a stamp, which packs five numbers into one integer: its block, the barriers that
+the block has passed, its warp, the warp's own barriers since then, and its lane. Two accesses are
+ordered if the first of these numbers in which they differ is a count of barriers, or if there is
+none. So a store by (block 0, 2 barriers, warp 0, 0 barriers, lane 5) races with a load by
+(0, 2, 0, 0, 6) or (1, 3, 0, 0, 5), but not with one by (0, 3, 1, 0, 6) or (0, 2, 0, 1, 6). The
+order in which the simulator happens to run them does not matter.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
+from .counts import WARP
+from .faults import Fault
 from .types import Array
 
-_THREAD_BITS, _BLOCK_SHIFT = 10, 32
-BARRIER = 1 << _THREAD_BITS
-"""What passing a barrier adds to a stamp."""
-_BLOCK_AND_THREAD = (1 << 63) - (1 << _BLOCK_SHIFT) + BARRIER - 1
+_WARP_BARRIER, _WARP, _BARRIER, _BLOCK = 1 << 5, 1 << 18, 1 << 23, 1 << 42
+"""The unit of each number in a stamp. The lane is in the lowest bits."""
+_WARP_BARRIERS, _BARRIERS = _WARP - _WARP_BARRIER, _BLOCK - _BARRIER
+_BLOCK_AND_THREAD = (1 << 64) - 1 - _WARP_BARRIERS - _BARRIERS
 
 _LONGEST_LOG = 1 << 22
 """The accesses that may wait to be recorded, which bounds the memory that they take."""
@@ -24,11 +27,28 @@ _LONGEST_LOG = 1 << 22
 
 def stamp(block: Array, thread: Array) -> Array:
     """A thread's first stamp. Its count of barriers starts at 1, so that 0 can mean no access."""
-    return (block.astype(np.uint64) << _BLOCK_SHIFT) + (thread + BARRIER)
+    thread = thread // WARP * _WARP + thread % WARP
+    return block.astype(np.uint64) * _BLOCK + (thread + _BARRIER)
+
+
+def after_barrier(stamps: Array) -> Array:
+    return _counted(stamps & ~np.uint64(_WARP_BARRIERS), _BARRIER, _BARRIERS)
+
+
+def after_warp_barrier(stamps: Array) -> Array:
+    return _counted(stamps, _WARP_BARRIER, _WARP_BARRIERS)
+
+
+def _counted(stamps: Array, unit: int, field: int) -> Array:
+    if int(np.bitwise_or.reduce(stamps, axis=None)) & field == field and (
+        (stamps & field == field).any()
+    ):
+        raise Fault(f"the simulator can count only {field // unit} such barriers")
+    return stamps + unit
 
 
 def who(stamp: int) -> str:
-    return f"block {stamp >> _BLOCK_SHIFT}, thread {stamp % BARRIER}"
+    return f"block {stamp // _BLOCK}, thread {stamp % _BARRIER // _WARP * WARP + stamp % WARP}"
 
 
 class History:
@@ -64,8 +84,11 @@ class History:
         found = np.zeros((), np.uint64)
         for earlier in (highest, self._lowest.take(cells) ^ _BLOCK_AND_THREAD):
             difference = earlier ^ stamps
-            races = (difference >= 1 << _BLOCK_SHIFT) | (difference - 1 < BARRIER - 1)
-            found = np.maximum(found, (earlier * (races & (highest != 0))).max(axis=0))
+            if not (differs := (difference != 0) & (highest != 0)).any():
+                continue
+            by_warp, by_lane = difference - _WARP < _BARRIER - _WARP, difference < _WARP_BARRIER
+            races = ((difference >= _BLOCK) | by_warp | by_lane) & differs
+            found = np.maximum(found, (earlier * races).max(axis=0))
         return found if found.any() else None
 
     def touched(self, index: Array, size: int) -> Array:

@@ -31,7 +31,7 @@ _HEADER = re.compile(
 _DECLARATION = re.compile(
     r"((?:\.\w+\s+(?:\d+\s+)?)+)([\w$%]+)\s*((?:\[\d*\])*)\s*(?:=(.*))?", re.S
 )
-_IGNORED = (".version", ".target", ".address_size", ".file", ".loc ", ".loc\t")
+_IGNORED = (".version", ".address_size", ".file", ".loc ", ".loc\t")
 SPACES = ("global", "const", "shared", "local", "param")
 
 
@@ -51,6 +51,9 @@ class Variable:
     space: str
     nbytes: int
     initial: Array | None = None
+    alignment: int = 1
+    is_dynamic: bool = False
+    """Whether it is the shared memory whose size the launch gives."""
 
 
 @dataclass
@@ -67,6 +70,7 @@ class Function:
 
 @dataclass
 class Module:
+    target: str = "sm_80"
     variables: list[Variable] = field(default_factory=list)
     functions: dict[str, Function] = field(default_factory=dict)
 
@@ -76,7 +80,9 @@ def parse(ptx: str) -> Module:
     statements = _statements(ptx)
     for statement in statements:
         try:
-            if not (header := _HEADER.fullmatch(statement.text)):
+            if target := re.match(r"\.target\s+(sm_\d+[a-z]?)\b", statement.text):
+                module.target = target[1]
+            elif not (header := _HEADER.fullmatch(statement.text)):
                 module.variables.append(variable(statement.text))
             elif header[6] == "{":
                 module.functions[header[3]] = _function(statement, header, statements)
@@ -128,7 +134,10 @@ def variable(text: str) -> Variable:
         listed = [literal(text, type_) for text in re.findall(r"[^\s,{}]+", match[4] or "")]
         count = max(count, len(listed))
         initial = np.array(listed + [0] * (count - len(listed)), BITS[width(type_)])
-    return Variable(match[2], space, count * TYPES[type_].itemsize, initial)
+    aligned = re.search(r"\.align\s+(\d+)", match[1])
+    nbytes, alignment = count * TYPES[type_].itemsize, int(aligned[1]) if aligned else 1
+    is_dynamic = space == "shared" and "extern" in words and not nbytes
+    return Variable(match[2], space, nbytes, initial, alignment, is_dynamic)
 
 
 def literal(text: str, type_: str) -> int:

@@ -35,6 +35,10 @@ SPECIAL = {
 }
 STAMP = Register("stamp", 64)
 """Who a thread is, and how many barriers it has passed: see `races`."""
+COPY_GROUPS, WGMMA_GROUPS = Register("copy groups", 32), Register("wgmma groups", 32)
+WGMMA_FINISHED, WGMMA_FENCES = Register("finished groups", 32), Register("wgmma fences", 32)
+COUNTERS = (COPY_GROUPS, WGMMA_GROUPS, WGMMA_FINISHED, WGMMA_FENCES)
+"""What a thread has committed, waited for and fenced so far."""
 
 # All ones is a NaN, and an address outside every buffer.
 _UNWRITTEN = {bits: ~np.zeros((1, 1), dtype) for bits, dtype in BITS.items()}
@@ -64,7 +68,11 @@ class Batch:
             register: special.get(name, one if name.startswith("%n") else zero)
             for name, register in SPECIAL.items()
         }
+        self.registers |= dict.fromkeys(COUNTERS, zero)
         self.registers[STAMP] = stamp(block, tid)
+
+    def who(self, member: int) -> str:
+        return who(self.registers[STAMP].item(member))
 
 
 class Threads(dict[Register, Array]):
@@ -119,6 +127,25 @@ class Threads(dict[Register, Array]):
 
     def where(self, condition: Array) -> Threads:
         return Threads(self.batch, self.members[self.flat(condition)])
+
+    def picked(self, choice: Array) -> Threads:
+        """Some of these threads, only to make an access with.
+
+        `choice` is a flat mask, or positions, which may repeat.
+        """
+        some = Threads(self.batch, self.members[choice])
+        some.is_everyone, some.shape = False, (1, len(some.members))
+        some[STAMP] = self.flat(self[STAMP])[None, choice]
+        return some
+
+    def require_whole(self, size: int, team: str) -> None:
+        """An `.aligned` instruction needs every thread of a warp or of a warpgroup."""
+        if self.is_everyone and self.shape[1] % size == 0:
+            return
+        teams = self.block * self.batch.shape[1] + self.tid // size
+        if (is_short := np.bincount(self.flat(teams))[teams] != size).any():
+            message = f"divergent {team}: not all its {size} threads run this instruction"
+            raise self.fault(message, is_short)
 
     def joined(self, other: Threads) -> Threads:
         members = np.concatenate([self.members, other.members])

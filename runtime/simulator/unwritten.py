@@ -13,11 +13,11 @@ from functools import reduce
 import numpy as np
 
 from .flow import Block, find_live_registers
-from .operands import Address, Instruction, Operand, Step, reader, registers
-from .threads import SPECIAL, STAMP, Register, Threads
+from .operands import Address, Instruction, Operand, Step, elements, reader, registers
+from .threads import COUNTERS, SPECIAL, STAMP, Register, Threads
 from .types import Array
 
-_FRESH = ("ld", "ldu", "atom", "shfl", "vote", "bar", "barrier")
+_FRESH = ("ld", "ldu", "ldmatrix", "atom", "shfl", "vote", "bar", "barrier")
 """Instructions whose results do not come from the thread's own operands."""
 _PIECEWISE = ("mov", "and", "or", "prmt", "bfi", "lop3", "shf")
 """Instructions that can drop an operand's bits. Their result is good if any operand is."""
@@ -26,7 +26,7 @@ _NOBODY = np.zeros((1, 1), bool)
 
 
 def watch_unwritten_registers(blocks: Sequence[Block]) -> None:
-    suspects = blocks[0].live - {STAMP, *SPECIAL.values()}
+    suspects = blocks[0].live - {STAMP, *COUNTERS, *SPECIAL.values()}
     if not suspects:
         return
     steps = [step for block in blocks for step in block.steps]
@@ -70,6 +70,11 @@ def _watch(step: Step, flags: Mapping[Register, Register]) -> None:
                 reader(condition, "pred")(threads), flag(threads, a), flag(threads, b)
             )
             return chosen | flag(threads, condition)
+        if instruction.name == "wgmma":  # It need not read its accumulators.
+            accumulators, *others, keeps = instruction.operands[:4]
+            kept = reduce(np.logical_or, [flag(threads, each) for each in elements(accumulators)])
+            flagged = [flag(threads, each) for each in registers([*others, keeps])]
+            return reduce(np.logical_or, flagged, kept & reader(keeps, "pred")(threads))
         combine = np.logical_and if instruction.name in _PIECEWISE else np.logical_or
         return reduce(combine, [flag(threads, source) for source in sources])
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from braze.runtime.simulator import SimulatedDevice
 
-HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
+HEADER = ".version 8.0\n.target sm_90a\n.address_size 64\n"
 
 
-def by_hand(body, arrays=2):
+def by_hand(body, arrays=2, target="sm_90a"):
     """An entry `k`. It has %t, %block, and the addresses %a0... of its arrays.
 
     %own0... are the addresses of the thread's own word of each array, and %slot of `tile`.
@@ -19,9 +19,9 @@ def by_hand(body, arrays=2):
     loads = " ".join(
         f"ld.param.u64 %a{n}, [p{n}]; mad.wide.u32 %own{n}, %id, 4, %a{n};" for n in range(arrays)
     )
-    return f"""{HEADER}.visible .entry k({parameters}) {{
+    return f"""{HEADER.replace("sm_90a", target)}.visible .entry k({parameters}) {{
     .reg .pred %p<9>; .reg .b16 %h<9>; .reg .b32 %r<9>, %t, %block, %id, %slot;
-    .reg .b64 %d<9>, %a<9>, %own<9>; .shared .align 16 .b8 tile[8192];
+    .reg .b64 %d<9>, %a<9>, %own<9>; .shared .align 1024 .b8 tile[8192];
     mov.u32 %t, %tid.x; mov.u32 %block, %ctaid.x; mov.u32 %id, %ntid.x;
     mad.lo.u32 %id, %id, %block, %t; mov.u32 %slot, tile; mad.lo.u32 %slot, %t, 4, %slot; {loads}
     {body}
@@ -49,25 +49,28 @@ def from_llvm(text, architecture="sm_80"):
     return machine.emit_assembly(module)
 
 
-def launch(ptx, inputs, outputs=(), blocks=1, threads=32):
-    """Run `k` on the inputs and then the outputs, which it fills. Gives the counts."""
+def launch(ptx, inputs, outputs=(), blocks=1, threads=32, **options):
+    """Run `k` on the inputs and then the outputs, which it fills. Gives the counts.
+
+    The options are `shared_bytes` and `is_cooperative`.
+    """
     device = SimulatedDevice()
     allocations = [device.allocate(array.nbytes) for array in (*inputs, *outputs)]
     for allocation, array in zip(allocations, inputs, strict=False):
         device.upload(allocation.address, np.ascontiguousarray(array))
     addresses = [allocation.address for allocation in allocations]
-    device.load(ptx)("k", len(addresses))(blocks, threads, addresses)
+    device.load(ptx)("k", len(addresses), **options)(blocks, threads, addresses)
     for address, array in zip(addresses[len(inputs) :], outputs, strict=True):
         device.download(address, array)
     return device.counts["k"]
 
 
-def words(body, x=None, blocks=1, threads=32):
+def words(body, x=None, blocks=1, threads=32, **options):
     """What the body leaves in each thread's %r0, which starts as its word of `x`."""
     x = np.arange(blocks * threads, dtype=np.int32) if x is None else x
     y = np.empty(blocks * threads, x.dtype)
     body = f"ld.global.b32 %r0, [%own0]; {body}\n st.global.b32 [%own1], %r0;"
-    launch(by_hand(body), [x], [y], blocks, threads)
+    launch(by_hand(body), [x], [y], blocks, threads, **options)
     return y
 
 
