@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -12,15 +13,19 @@ from .faults import Fault
 from .in_flight import InFlight, Transfer
 from .memory import ALLOCATION_BITS, VARIABLE_BITS, WINDOW, Buffer
 from .races import History, who
+from .releases import Releases
 from .threads import STAMP, Threads
-from .types import Array
+from .types import BITS, Array, raw
 
 Kind = Literal["load", "store", "atomic"]
 _RACES_WITH = {
     "load": ("store", "atomic"),
-    "store": ("load", "atomic"),
+    "store": ("load", "atomic", "atomic load"),
     "atomic": ("load", "store"),
+    "atomic load": ("store",),
 }
+"""Whether two stores race depends on their values."""
+_AS_ATOMIC = {"load": "atomic load", "store": "atomic", "atomic": "atomic"}
 _NON_COHERENT = "ld.global.nc"
 _ASYNCHRONOUS = {"store": "cp.async", "load": "wgmma"}
 
@@ -31,6 +36,8 @@ class ThreadsAccess:
     def __init__(self, threads: Threads, buffer: Buffer, kind: Kind, offset: Array, size: int):
         self.threads, self.buffer, self.kind = threads, buffer, kind
         self.offset, self.size = offset, size
+        self.is_atomic = False
+        """Whether a load or a store is one, as with `.relaxed`, `.acquire` or `.release`."""
         self.index = offset >> size.bit_length() - 1
         """In units of `size`, over all the buffer's copies."""
         if buffer.layout.owner == "block":
@@ -58,8 +65,7 @@ class ThreadsAccess:
         # Stores of equal values do not race with each other: any order gives the same result.
         self._check_in_flight("store", lambda: (units[self.index] != values).any(axis=-1))
         self._check_in_flight("load")
-        earlier = self._histories().get("store")
-        rivals = earlier and earlier.unordered(self.index, self.size, self.threads[STAMP])
+        rivals = None if self.is_atomic else self._unordered("store")
         if rivals is not None:
             self._report_race("store", rivals * (units[self.index] != values).any(axis=-1))
         self._check_order()
@@ -69,8 +75,9 @@ class ThreadsAccess:
         self.buffer.bytes.view(whole)[index] = values.reshape(-1).view(whole)
         self.buffer.mark_written(index, self.size)
         self._await_proxy_fence()
+        self.threads.batch.memory.changes += 1
         lost = units.take(index, axis=0).reshape(values.shape) != values
-        if lost.any():
+        if lost.any() and not self.is_atomic:
             lost = lost.any(axis=-1)
             here = self.index == self.threads.first(lost, self.index)
             self._report_race("store", lost * self._first_stamp(here & ~lost))
@@ -92,7 +99,28 @@ class ThreadsAccess:
             old[now] = units[index[now]]
             new = function(old[now], *(operand[now] for operand in operands))
             units[index[now]] = new.view(units.dtype)
+        self.threads.batch.memory.changes += int((raw(units[index]) != raw(old)).any())
         return old.reshape(self.threads.shape)
+
+    def bits(self) -> Array:
+        """What each thread's place holds, flat and unchecked."""
+        return self.buffer.bytes.view(BITS[8 * self.size]).take(self.threads.flat(self.index))
+
+    def observe(self, values: Array, acquires: bool) -> Array:
+        """What an atomic load sees, which may be older than the values that it loaded."""
+        if (releases := self._releases()) is None:
+            return values
+        threads, newest = self.threads, self.threads.flat(values)
+        seen = releases.read(threads.members, self._addresses(), newest, acquires)
+        threads.batch.memory.changes += int((seen != newest).any())
+        return seen.reshape(threads.shape)
+
+    def publish(self, old: Array, acquires: bool | None, releases: bool) -> None:
+        """Notes an atomic write, which replaced these values: see `Releases.write`."""
+        if order := self._releases():
+            threads = self.threads
+            stamps, values = threads.flat(threads[STAMP]), (raw(old).ravel(), self.bits())
+            order.write(threads.members, stamps, self._addresses(), values, acquires, releases)
 
     def stay_in_flight(self, groups: Array) -> None:
         """The access lasts until each thread waits for its group: see `finish_transfers`."""
@@ -177,16 +205,27 @@ class ThreadsAccess:
         histories = memory.shared_histories if space == "shared" else memory.global_histories
         return histories.setdefault(self.buffer, {}) if space in ("shared", "global") else {}
 
+    def _releases(self) -> Releases | None:
+        return self.threads.batch.memory.releases if self.buffer.layout.space == "global" else None
+
+    def _addresses(self) -> Array:
+        return self.threads.flat(self.offset) + self.buffer.layout.address
+
+    def _unordered(self, kind: str) -> Array | None:
+        if (history := self._histories().get(kind)) is None:
+            return None
+        threads, releases = self.threads, self._releases()
+        is_after = releases and partial(releases.is_after, threads.members.reshape(threads.shape))
+        return history.unordered(self.index, self.size, threads[STAMP], is_after)
+
     def _check_order(self) -> None:
-        histories, stamps = self._histories(), self.threads[STAMP]
-        for kind in _RACES_WITH[self.kind]:
-            if kind in histories:
-                rivals = histories[kind].unordered(self.index, self.size, stamps)
-                if rivals is not None:
-                    self._report_race(kind, rivals)
+        own = _AS_ATOMIC[self.kind] if self.is_atomic else self.kind
+        for kind in _RACES_WITH[own]:
+            if (rivals := self._unordered(kind)) is not None:
+                self._report_race(kind, rivals)
         if self.kind != "load":
             self._check_coherence(_NON_COHERENT)
-        self._record(self.kind)
+        self._record(own)
 
     def _check_coherence(self, *kinds: str) -> None:
         """The read-only cache may miss a write of the same launch, and nothing orders the two."""
@@ -197,9 +236,9 @@ class ThreadsAccess:
                 raise self.fault("non-coherent:", clashes, detail)
 
     def _record(self, kind: str) -> None:
-        _history(self._histories(), self.buffer, kind).add(
-            self.index, self.size, self.threads[STAMP]
-        )
+        round_ = releases.round if (releases := self._releases()) else 0
+        history = _history(self._histories(), self.buffer, kind, has_rounds=round_ > 0)
+        history.add(self.index, self.size, self.threads[STAMP], round_)
 
     def _first_stamp(self, condition: Array) -> np.uint64:
         return np.uint64(self.threads.first(condition, self.threads[STAMP]))
@@ -210,9 +249,11 @@ class ThreadsAccess:
             raise self.fault("race:", rivals != 0, f", unordered with the {kind} by {rival}")
 
 
-def _history(histories: dict[str, History], buffer: Buffer, kind: str) -> History:
+def _history(
+    histories: dict[str, History], buffer: Buffer, kind: str, has_rounds: bool = False
+) -> History:
     if kind not in histories:
-        histories[kind] = History(len(buffer.bytes))
+        histories[kind] = History(len(buffer.bytes), has_rounds)
     return histories[kind]
 
 

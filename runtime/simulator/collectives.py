@@ -34,8 +34,8 @@ def barrier(instruction: Instruction) -> Step:
         threads[STAMP] = after_barrier(threads[STAMP])
         if threads.is_everyone:
             memory.shared_histories.clear()
-        if memory.proxy_fences:
-            memory.proxy_fences.barrier(np.unique(threads.block))
+        for order in filter(None, (memory.proxy_fences, memory.releases)):
+            order.barrier(np.unique(threads.block))
 
     return Step(instruction, run, [STAMP], [STAMP], gate)
 
@@ -53,13 +53,17 @@ def _warp_barrier(instruction: Instruction) -> Step:
 
 
 def fence(instruction: Instruction) -> Step:
-    """Only the proxy fence for shared memory orders anything here."""
+    """Only two kinds order anything here: those for `wgmma`, and those between blocks."""
     words = instruction.modifiers
     is_for_wgmma = words[:2] == ("proxy", "async") and "global" not in words
+    is_for_blocks = "proxy" not in words and not {"gpu", "gl", "sys"}.isdisjoint(words)
 
     def run(threads: Threads) -> None:
-        if is_for_wgmma and (fences := threads.batch.memory.proxy_fences):
-            fences.fence(threads.members)
+        memory = threads.batch.memory
+        if is_for_wgmma and memory.proxy_fences:
+            memory.proxy_fences.fence(threads.members)
+        if is_for_blocks and memory.releases:
+            memory.releases.fence(threads.members, "release" not in words, "acquire" not in words)
 
     return Step(instruction, run, (), ())
 

@@ -4,6 +4,9 @@ A launch runs in batches of whole thread blocks. A batch keeps a set of threads 
 that some have reached, and always runs the one of lowest rank (see `flow.py`). A branch splits a
 set, and sets that reach the same basic block merge. Threads at a barrier wait until all have come.
 If only waiting threads are left, the barrier was divergent.
+
+A cooperative launch is one batch. Threads that spin while memory stays the same are set aside until
+nothing else can run.
 """
 
 from __future__ import annotations
@@ -23,6 +26,8 @@ from .linking import Linker
 from .memory import VARIABLE_BITS, Buffer, Histories, Memory
 from .operands import Instruction, Step
 from .proxy import ProxyFences
+from .releases import Releases
+from .spins import find_spins
 from .syntax import Function, Module, Variable
 from .threads import Batch, Threads
 from .unwritten import watch_unwritten_registers
@@ -35,6 +40,8 @@ MOST_BYTES = {"shared": 48 * 1024, "param": 4096, "local": 512 * 1024}
 _BATCH_THREADS = 1 << 15
 """Enough to hide Python's cost for each instruction, and few enough to stay in a CPU's cache."""
 _BATCH_SHARED_BYTES = 1 << 24
+_MOST_IDLE_TURNS = 256
+"""A spin that goes round so often, while nothing else can run, is taken never to end."""
 
 
 def _trap(instruction: Instruction) -> Step:
@@ -56,6 +63,7 @@ _DECODERS: dict[str, Callable[[Instruction], Step]] = {
     "vote": collectives.vote,
     "activemask": collectives.active_mask,
     "fence": collectives.fence,
+    "membar": collectives.fence,
     "cp": async_copies.decode,
     "ldmatrix": matrices.load_matrices,
     "stmatrix": matrices.store_matrices,
@@ -65,7 +73,7 @@ _DECODERS: dict[str, Callable[[Instruction], Step]] = {
 }
 _WITHOUT_STEPS = (
     *("bra", "brx", "ret", "exit"),
-    *("membar", "prefetch", "prefetchu", "griddepcontrol", "nanosleep"),
+    *("prefetch", "prefetchu", "griddepcontrol", "nanosleep"),
 )
 
 
@@ -97,6 +105,7 @@ class Kernel:
         )
         blocks = flow.build(linked.code, self._decode, entry.name)
         flow.find_live_registers(blocks)
+        self._spins = find_spins(blocks)
         watch_unwritten_registers(blocks)
         watch_accumulators(blocks)
         self._start = blocks[0]
@@ -132,6 +141,13 @@ class Kernel:
         self._require(least <= size <= most, f"{size} threads in a block, not {least} to {most}")
         expected = len(self._parameters)
         self._require(len(arguments) == expected, f"{len(arguments)} parameters, not {expected}")
+        if self._is_cooperative:
+            resident = self._chip.resident_blocks(size, self._shared_bytes)
+            self._require(
+                grid <= resident,
+                f"a cooperative launch of {grid} blocks, of which only {resident} can be resident "
+                f"on {self._chip.target}",
+            )
 
         parameters: dict[int, Buffer] = {}
         for layout, argument in zip(self._parameters, arguments, strict=True):
@@ -140,22 +156,41 @@ class Kernel:
         counts.launches += 1
         histories: Histories = {}
         at_once = min(_BATCH_THREADS // size, _BATCH_SHARED_BYTES // max(self._shared_bytes, 1))
+        at_once = grid if self._is_cooperative else at_once
         with np.errstate(all="ignore"):
             for first in range(0, grid, at_once):
                 blocks = range(first, min(first + at_once, grid))
                 shape = len(blocks), size
                 memory = Memory(allocations, self._layouts, shape, dict(parameters), histories)
                 memory.proxy_fences = ProxyFences(*shape) if self._has_wgmma else None
-                self._run(Batch(blocks, grid, size, memory, counts))
+                memory.releases = Releases(*shape) if self._is_cooperative else None
+                batch = Batch(blocks, grid, size, memory, counts)
+                self._run(batch, are_all_resident=self._is_cooperative or grid == 1)
 
-    def _run(self, batch: Batch) -> None:
+    def _run(self, batch: Batch, are_all_resident: bool) -> None:
         ready = {self._start: Threads(batch)}
         waiting: dict[Block, Threads] = {}
-        while ready:
+        spinning = _Spinning(batch.memory)
+        while ready or spinning.parked:
+            if not ready:
+                if spinning.is_endless():
+                    block, threads = spinning.parked.popitem()
+                    problem = "endless spin: no thread that could end it is left to run"
+                    raise self._spin_error(block, threads, problem)
+                ready = spinning.resume()
             block = min(ready, key=lambda block: block.rank)
             threads = ready.pop(block)
             if block in waiting:
                 threads = _joined(threads, waiting.pop(block), block)
+            if block in self._spins:
+                if self._spins[block].needs_other_blocks and not are_all_resident:
+                    problem = (
+                        "spin among blocks that may not all be resident: the launch is not "
+                        "cooperative"
+                    )
+                    raise self._spin_error(block, threads, problem)
+                if spinning.park(block, threads):
+                    continue
             threads = self._run_block(block, threads, waiting)
             if threads is None:
                 continue
@@ -173,6 +208,9 @@ class Kernel:
                 else "divergent shuffle or vote: some lanes of its mask never come here"
             )
             raise instruction.statement.error(fault, self._entry.name)
+
+    def _spin_error(self, head: Block, threads: Threads, problem: str) -> SimulationError:
+        return self._spins[head].poll.statement.error(threads.fault(problem), self._entry.name)
 
     def _run_block(
         self, block: Block, threads: Threads, waiting: dict[Block, Threads]
@@ -196,6 +234,35 @@ class Kernel:
                 threads.pop(register, None)
         threads.changed |= block.writes
         return threads
+
+
+class _Spinning:
+    """The threads that are set aside at the heads of spins."""
+
+    def __init__(self, memory: Memory):
+        self.parked: dict[Block, Threads] = {}
+        self._memory = memory
+        self._visits: dict[Block, int] = {}
+        """The memory's count of changes when each head was last passed."""
+        self._resumed_at, self._idle_turns = -1, 0
+
+    def park(self, head: Block, threads: Threads) -> bool:
+        """Only if another turn would see what the last one saw."""
+        if self._visits.get(head) != self._memory.changes:
+            self._visits[head] = self._memory.changes
+            return False
+        others = self.parked.get(head)
+        self.parked[head] = threads if others is None else _joined(threads, others, head)
+        return True
+
+    def resume(self) -> dict[Block, Threads]:
+        self._idle_turns = self._idle_turns + 1 if self._resumed_at == self._memory.changes else 0
+        self._resumed_at = self._memory.changes
+        resumed, self.parked, self._visits = self.parked, {}, {}
+        return resumed
+
+    def is_endless(self) -> bool:
+        return self._idle_turns >= _MOST_IDLE_TURNS and self._resumed_at == self._memory.changes
 
 
 def _joined(some: Threads, others: Threads, block: Block) -> Threads:

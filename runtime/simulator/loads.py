@@ -29,7 +29,7 @@ _HINTS = {
     *("nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "noftz"),
     *("weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "cta", "gpu", "sys"),
 }
-"""Caching and ordering, which change no value where one thread runs at a time."""
+"""Caching and ordering."""
 
 _UPDATES: dict[str, Callable[..., Array]] = {
     "exch": lambda old, new: new,
@@ -59,6 +59,14 @@ class _Form:
         if self.size > WIDEST_ACCESS:
             raise unknown_instruction()
         self._address = address_reader(address)
+        # What holds only within a block orders nothing that a barrier would not.
+        order = set() if "cta" in instruction.modifiers else set(instruction.modifiers)
+        self.acquires = not order.isdisjoint(("acquire", "acq_rel"))
+        self.releases = not order.isdisjoint(("release", "acq_rel"))
+        is_update = kind == "atomic" and "cta" not in instruction.modifiers
+        self.is_atomic = is_update or self.acquires or self.releases or "relaxed" in order
+        self.is_signal = self.is_atomic and self.count == 1
+        """Whether it can order other accesses."""
 
     def vector(self, operand: Operand) -> list[Operand]:
         if len(elements(operand)) != self.count:
@@ -72,6 +80,7 @@ class _Form:
         values: Sequence[Array] = (),
     ) -> Sequence[Array]:
         def counted(access: ThreadsAccess, values: Sequence[Array]) -> Sequence[Array]:
+            access.is_atomic = self.is_atomic
             access.count()
             return action(access, values)
 
@@ -88,7 +97,8 @@ def load(instruction: Instruction) -> Step:
     used = [byte for byte in range(form.size) if instruction.used_bytes >> byte & 1]
 
     def whole(access: ThreadsAccess, _: Sequence[Array]) -> Sequence[Array]:
-        return access.load(dtype, is_coherent)
+        values = access.load(dtype, is_coherent)
+        return [access.observe(values[0], form.acquires)] if form.is_signal else values
 
     def used_bytes(access: ThreadsAccess, _: Sequence[Array]) -> Sequence[Array]:
         loaded = np.zeros((*access.threads.shape, form.size), np.uint8)
@@ -112,7 +122,10 @@ def store(instruction: Instruction) -> Step:
     dtype = BITS[width(form.type)]
 
     def action(access: ThreadsAccess, values: Sequence[Array]) -> Sequence[Array]:
+        old = access.bits() if form.is_signal else None
         access.store(values)
+        if old is not None:
+            access.publish(old, None, form.releases)
         return ()
 
     def run(threads: Threads) -> None:
@@ -135,7 +148,12 @@ def atomic(instruction: Instruction) -> Step:
     write = writer(result, form.type)
 
     def action(access: ThreadsAccess, values: Sequence[Array]) -> Sequence[Array]:
-        return [access.update(function, values)]
+        old = access.update(function, values)
+        if form.is_signal:
+            access.publish(
+                old, form.acquires if instruction.name == "atom" else None, form.releases
+            )
+        return [old]
 
     def run(threads: Threads) -> None:
         write(threads, *form.each_buffer(threads, action, [read(threads) for read in readers]))

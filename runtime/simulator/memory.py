@@ -16,6 +16,7 @@ import numpy as np
 from .in_flight import InFlight
 from .proxy import ProxyFences
 from .races import History
+from .releases import Releases
 from .types import Array
 
 ALLOCATION_BITS = 36
@@ -90,6 +91,10 @@ class Memory:
     global_histories: Histories
     proxy_fences: ProxyFences | None = None
     """Only for a kernel that has a `wgmma`."""
+    releases: Releases | None = None
+    """Only for a cooperative launch."""
+    changes: int = 0
+    """It grows whenever a load might see something new."""
     shared_histories: Histories = field(default_factory=dict)
     in_flight: dict[Buffer, dict[str, InFlight]] = field(default_factory=dict)
     """The unfinished accesses to each buffer, by their kind."""
