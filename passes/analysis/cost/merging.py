@@ -3,7 +3,8 @@
 Apart, each part has all the workers, but costs a launch, and what passes between the parts is
 stored and loaded again. Together, a worker takes a block of slices through every step. That loses
 time in three ways: workers idle if the blocks are few, a contraction fetches its other operand
-again for each block, and a block's buffers may not fit the worker's own memory.
+again for each block, and a block's buffers may not fit the worker's own memory. On a GPU a
+product with weights also loses the pipeline of tiles that it has in a kernel of its own.
 
 So a softmax of 1,000 vectors of 1,000 is one kernel, as it loses nothing. A softmax of one vector
 of a million is several, as seven of eight threads would idle for longer than two launches take.
@@ -21,13 +22,15 @@ from typing import NamedTuple
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.targets.target import KIB
-from .model import CostModel
+from .model import SHARED_LOOP_SLOWDOWN, CostModel
 from .sketch import Sketch, Step
 
 # What an open size may be: a batch is often 1, and a sequence some hundreds.
 LIKELY_EXTENTS = (1, 16, expr.OPEN_SIZE_HINT, 512)
 # Every thread has buffers of its own, so longer slices could take more memory than whole tensors.
 MAX_SLICE_BYTES = 1024 * KIB
+# The products that are worth a block of a GPU: 16 for each of 256 threads.
+MIN_GPU_TASK_WORK = 4096
 
 
 class _Time(NamedTuple):
@@ -38,12 +41,13 @@ class _Time(NamedTuple):
     idle: float
     refetch: float
     overflow: float
+    untiled: float
     workers: int
     """How many have something to do."""
 
     @property
     def total(self) -> float:
-        return self.needed + self.idle + self.refetch + self.overflow
+        return self.needed + self.idle + self.refetch + self.overflow + self.untiled
 
 
 def objection_to_merging(
@@ -71,6 +75,8 @@ def objection_to_merging(
     if math.prod(ratios) <= slack ** len(ratios):
         return None
     worst = times[ratios.index(max(ratios))]
+    if worst.untiled > max(worst.refetch, worst.idle, worst.overflow):
+        return "the contraction is faster in tiles of its own"
     if worst.refetch > max(worst.idle, worst.overflow):
         return "the contraction's operand would be fetched again for each block of slices"
     if worst.overflow > worst.idle:
@@ -112,11 +118,15 @@ class _Case:
             workers, refetched, spilled = self._in_blocks(kernel, self.value(kernel.slices), most)
             busy = [workers] * len(kernel.steps)
         ticks, workers = list(map(self._ticks, kernel.steps)), max(busy, default=1)
+        launch = machine.launch if workers > 1 else machine.serial_launch
+        if kernel.slices is None and self.model.target.is_gpu:
+            launch *= 1 + any(self._parts(step) > 1 for step in kernel.steps if not step.factors)
         return _Time(
-            (machine.launch if workers > 1 else machine.serial_launch) + sum(ticks) / most,
+            launch + sum(ticks) / most,
             sum(each / count - each / most for each, count in zip(ticks, busy, strict=True)),
             refetched / machine.refetch_rate / workers,
             2 * spilled / machine.spill_rate / workers,
+            self._untiled(kernel) / workers,
             workers,
         )
 
@@ -137,15 +147,28 @@ class _Case:
         fetching = sum(self.value(each.nbytes) for each in step.factors) / self.machine.refetch_rate
         return max(self.value(step.work) / self.machine.work_rate, fetching)
 
+    def _untiled(self, kernel: Sketch) -> float:
+        """The ticks that a GPU loses on the products with weights that share a loop."""
+        if kernel.slices is None or not self.model.target.is_gpu:
+            return 0
+        steps = [step for step in kernel.steps if any(each.pieces == 1 for each in step.factors)]
+        work = sum(self.value(step.work) for step in steps)
+        return (SHARED_LOOP_SLOWDOWN - 1) * work / self.machine.work_rate
+
     def _tasks(self, step: Step) -> int:
         """The independent pieces of a step that has its loops to itself."""
         tile = 1
+        if step.factors and self.model.target.is_gpu:  # Threads and blocks share its sums too.
+            return math.ceil(self.value(step.work) / MIN_GPU_TASK_WORK)
         if step.factors:
             largest = max(self.value(each.nbytes) for each in step.factors)
             rows = math.ceil(self.value(step.nbytes * step.reduced) / largest)
             tile = min(rows, self.machine.tile_rows) * self.machine.tile_columns
-        parts = self.model.reduction_parts(step.results, step.reduced, step.work)
-        return math.ceil(self.value(step.results) / tile) * parts
+        return math.ceil(self.value(step.results) / tile) * self._parts(step)
+
+    def _parts(self, step: Step) -> int:
+        """Into how many parts its reduction is cut. A second launch then merges them."""
+        return self.model.reduction_parts(step.results, step.reduced, step.work)
 
     def _in_blocks(self, kernel: Sketch, slices: int, most: int) -> tuple[int, float, float]:
         """The workers that get a block, the bytes fetched again, and the bytes that do not fit."""

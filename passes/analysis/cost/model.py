@@ -28,7 +28,15 @@ CHEAP = 4
 # A contraction reads its whole other operand for each block, so a block has up to this many tiles.
 MAX_BLOCK_TILES = 12
 # One block of a GPU does less work than this in a fraction of a launch.
-MIN_GPU_PARALLEL_WORK = 1 << 16
+MIN_GPU_PARALLEL_WORK = 1 << 14
+# In a CUDA graph on an H200, a tiny kernel takes 1 microsecond, and one that loads and sums 1.5.
+GPU_LAUNCH = 2600
+# A GPU takes a product with more vectors than this in tiles, which pass through shared memory.
+MAX_VECTORS = 7
+# Several sums in one nest do without such tiles. That pays while they last only a few launches.
+MAX_JOINED_VECTORS, MAX_JOINED_WORK = 128, 1 << 26
+# A GPU's contraction is this much slower in a loop that it shares, without a pipeline of tiles.
+SHARED_LOOP_SLOWDOWN = 3
 # The part of a GPU block's shared memory that is left for a contraction's operands.
 STAGING_BYTES = 8 * KIB
 # A reduction with more results than this gives the threads enough to share as it is.
@@ -86,8 +94,8 @@ def _gpu(target: Target) -> Machine:
         memory_rate=16,
         refetch_rate=32,
         spill_rate=16,  # It lies in global memory.
-        launch=8192,  # About 5 microseconds, as between launches in a stream.
-        serial_launch=8192,
+        launch=GPU_LAUNCH,
+        serial_launch=GPU_LAUNCH,
         private_bytes=target.l1_bytes,
         tile_rows=WARP_THREADS // 2,
         tile_columns=WARP_THREADS,
@@ -127,6 +135,14 @@ class CostModel:
         machine = self.machine
         staged = work / machine.work_rate / min(blocks, self.workers)
         return staged <= 2 * work * itemsize / machine.refetch_rate / self.workers + machine.launch
+
+    def has_few_vectors(self, vectors: int, work: int, sums: int = 1) -> bool:
+        """Whether a GPU should take a nest's products as matrices times vectors, and not in tiles.
+
+        `work` is that of all the nest's `sums`, such as the gates of a recurrent cell.
+        """
+        is_short = sums > 1 and work <= MAX_JOINED_WORK
+        return vectors <= (MAX_JOINED_VECTORS if is_short else MAX_VECTORS)
 
     def cache_bytes(self, level: Literal[1, 2]) -> int:
         """How much of one operand stays in a CPU's cache while the others stream through."""

@@ -45,7 +45,10 @@ _OWN_WORK = {Kind.VIEW: Work.VIEW, Kind.JOIN: Work.MOVEMENT}
 def objection(producers: list[Stage], consumers: list[Stage], costs: CostModel) -> str | None:
     """Why two groups of stages should not become one, if there is a reason."""
     draft = _Draft(producers + consumers)
-    if (reason := next(draft.objections(), None)) or not draft.looped:
+    reason = next(draft.objections(), None)
+    if not reason and costs.target.is_gpu and not draft.has_few_vectors(costs):
+        reason = "a large contraction needs its tiles to itself"
+    if reason or not draft.looped:
         return reason
     apart = (_Draft(stages).sketch() for stages in (producers, consumers))
     passed = expr.total(each.nbytes for each in producers if not each.readers.isdisjoint(consumers))
@@ -124,6 +127,27 @@ class _Draft:
                 innermost = min(expr.hint(axis.strides[stage]) for axis in self.axes)
                 if innermost * slices != expr.hint(stage.size):
                     yield "the shared axes are not the contraction's outer axes"
+
+    def has_few_vectors(self, costs: CostModel) -> bool:
+        """Whether every nest that would hold several sums is small enough for a GPU to join them.
+
+        That is where the results of two contractions meet, or where one is read a piece at a time.
+        """
+        products: dict[Stage, set[Stage]] = {}
+        for stage, inputs in self.inputs.items():
+            uses = [] if stage.reduces else [use for use in inputs if products[use.source]]
+            found = products[stage] = {each for use in uses for each in products[use.source]}
+            if stage.kind is Kind.CONTRACTION:
+                found.add(stage)
+            is_cut = any(
+                use.read.elements < expr.hint(use.source.size) and len(use.source.readers) > 1
+                for use in uses
+            )
+            if len(found) > 1 or is_cut:
+                work = sum(map(_products, found))
+                if not costs.has_few_vectors(max(map(_vectors, found)), work, sums=2):
+                    return False
+        return True
 
     def _objection_to_use(self, use: Use, is_stored: bool) -> str | None:
         source, reader, read = use
@@ -206,6 +230,19 @@ class _Draft:
                 links = backwards(read.links)
                 own = [a.extent for a in self.axes if carried(links, a.strides[stage], a.extent)]
                 yield Factor(source.nbytes, expr.product(own))
+
+
+def _products(contraction: Stage) -> int:
+    return expr.hint(contraction.size * expr.product(contraction.reduced))
+
+
+def _vectors(contraction: Stage) -> int:
+    """How often each element of its matrix is used. That is the larger factor of a fixed size."""
+    sizes = [source.size for source in contraction.sources]
+    matrix = max(
+        [size for size in sizes if isinstance(size, int)] or sizes, key=expr.hint, default=1
+    )
+    return _products(contraction) // max(expr.hint(matrix), 1)
 
 
 def _broadcasts(use: Use, slices: int) -> bool:

@@ -42,10 +42,6 @@ from .spreading import (
     vector_lanes,
 )
 
-# From this many vectors on, one product is faster in tiles through shared memory.
-MAX_VECTORS = 7
-# Several products in a nest leave such tiles too few registers, so they stay here for longer.
-MAX_JOINED_VECTORS = 128
 # A shorter sum is not worth sharing among threads.
 MIN_DEPTH = 16
 # The 32-bit registers of a thread for its sums, and for the weights that it has asked for.
@@ -102,9 +98,10 @@ def matrix_vector_shape(nest: Nest, context: Context) -> Shape | None:
     return Shape({axis: n for axis, n in kept.items() if axis not in along}, columns, products)
 
 
-def has_few_vectors(shape: Shape) -> bool:
-    most = MAX_VECTORS if len(shape.products) == 1 else MAX_JOINED_VECTORS
-    return math.prod(shape.vectors.values()) <= most
+def has_few_vectors(shape: Shape, context: Context) -> bool:
+    total = sum(work(product.stage) for product in shape.products)
+    vectors = math.prod(shape.vectors.values())
+    return context.costs.has_few_vectors(vectors, total, len(shape.products))
 
 
 def schedule_matrix_vector(nest: Nest, shape: Shape, context: Context) -> None:

@@ -48,7 +48,7 @@ def schedule_nest(nest: Nest, threads: int | None, context: Context) -> None:
     if not nest.reductions:
         return schedule_injective(nest.head, threads, context)
     shape = matrix_vector_shape(nest, context) if threads is None else None
-    if shape and has_few_vectors(shape):
+    if shape and has_few_vectors(shape, context):
         return schedule_matrix_vector(nest, shape, context)
     # Copying operands to shared memory needs all the threads of a block.
     has_block = threads is None or any(step > 1 for step in context.blocks.values())

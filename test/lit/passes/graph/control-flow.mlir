@@ -83,3 +83,19 @@ func.func @known_size(%short: tensor<4xf32>, %long: tensor<8xf32>) -> !either {
   %y = graph.if %yes defines [@m] -> !either { graph.yield %short } else { graph.yield %long }
   func.return %y : !either
 }
+
+// -----
+
+// A scan of one step is its body, which needs no copies of its states.
+// CHECK-LABEL: func.func @one_step
+// CHECK-NEXT:    %[[X:.*]] = graph.reshape %xs : tensor<8xf32>
+// CHECK-NEXT:    %[[NEXT:.*]] = graph.add %h0, %[[X]]
+// CHECK-NEXT:    %[[ALL:.*]] = graph.reshape %[[NEXT]] : tensor<1x8xf32>
+// CHECK-NEXT:    func.return %[[NEXT]], %[[ALL]]
+func.func @one_step(%h0: tensor<8xf32>, %xs: tensor<1x8xf32>) -> (tensor<8xf32>, tensor<1x8xf32>) {
+  %last, %all = graph.scan 1 carry(%h = %h0) over(%x = %xs) -> tensor<8xf32>, tensor<1x8xf32> {
+    %next = graph.add %h, %x : tensor<8xf32>
+    graph.yield %next, %next
+  }
+  func.return %last, %all : tensor<8xf32>, tensor<1x8xf32>
+}

@@ -59,7 +59,7 @@ def counts_of(model):
         pytest.param(graphs.lstm_cell(9, 12), id="cell of a batch"),
         pytest.param(graphs.softmax(5, 70), id="softmax by warps"),
         pytest.param(graphs.layer_norm(2, 1500), id="layer norm by blocks"),
-        pytest.param(graphs.softmax(2, 13000), id="a row beyond shared memory"),
+        pytest.param(graphs.softmax(64, 13000), id="a row beyond shared memory"),
         pytest.param(graphs.matmul(70, 19, 67), id="matmul with every tail"),
         pytest.param(graphs.matmul(1, 300, 40), id="vector times matrix"),
         pytest.param(graphs.matmul(40, 300, 1), id="matrix times vector"),

@@ -53,6 +53,20 @@ def classifier(batch, depth, classes):
     return program(lambda b, x, w: _softmax(b, x @ w), (batch, depth), (depth, classes))
 
 
+def two_products(batch, width):
+    return program(
+        lambda b, x, h, w, r: x @ w + h @ r, *[(batch, width)] * 2, *[(width, width)] * 2
+    )
+
+
+def gated(batch, width):
+    def body(b, x, w):
+        gate, value = b.split(x @ w, [width, width], 1)
+        return b.tanh(gate) * value
+
+    return program(body, (batch, width), (width, 2 * width))
+
+
 def count(module, kind):
     return sum(isinstance(op, kind) for op in module.walk())
 
@@ -79,10 +93,16 @@ def is_one_kernel(module, target):
         pytest.param(attention, (12, 128, 128), {V3, V4, GPU}, id="short attention"),
         pytest.param(attention, (1, 512, 512), {V3, V4}, id="too few blocks for a GPU"),
         pytest.param(attention, (4, 2048, 2048), {V4}, id="keys that only a large cache holds"),
-        pytest.param(attention, (12, 1, 1024), {V3, V4, GPU}, id="one query for each head"),
+        pytest.param(attention, (12, 1, 128), {V3, V4, GPU}, id="one query for each head"),
+        pytest.param(attention, (12, 1, 1024), {V3, V4}, id="12 blocks would read all the keys"),
         pytest.param(classifier, (1, 64, 10), {V3, V4, GPU}, id="too small for threads"),
         pytest.param(classifier, (1, 2048, 1000), set(), id="one thread would read all weights"),
         pytest.param(classifier, (128, 768, 768), set(), id="weights beyond the cache"),
+        pytest.param(classifier, (4096, 128, 128), {V3, V4}, id="a GPU's tiles are faster alone"),
+        pytest.param(two_products, (16, 256), {V3, V4, GPU}, id="two short sums in one nest"),
+        pytest.param(two_products, (1024, 256), {V3, V4}, id="two sums that need a GPU's tiles"),
+        pytest.param(gated, (16, 256), {V3, V4, GPU}, id="a short sum read in pieces"),
+        pytest.param(gated, (128, 1024), {V3, V4}, id="a long sum read in pieces"),
         pytest.param(softmax, (M, N), {V3, V4, GPU}, id="open softmax"),
         pytest.param(attention, (M, N, N), {V3, V4, GPU}, id="open attention"),
         pytest.param(attention, (12, N - 2, N - 2), {V3, V4, GPU}, id="a length that is a sum"),
