@@ -38,12 +38,13 @@ fuzz: .venv/has-test
 	PYTHONPATH=test:. $(BIN)/python -m fuzzing $(ARGS)
 
 # On a real GPU: the tests of results that otherwise run on the simulator, and then the benchmark.
+# ARGS is the benchmark's: make gpu ARGS="bert --precisions bf16"
 gpu: .venv/has-integration
 	$(INSTALL) --editable '.[cuda]'
 	BRAZE_TEST_GPU=cuda $(WITH_PTXAS) $(BIN)/pytest --quiet \
 	  test/unit/backends/ptx test/unit/runtime/cuda test/unit/test_fuzzers.py test/integration/gpu
 	$(MAKE) conformance ARGS="--target cuda"
-	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
 # ARGS chooses a part: make benchmark ARGS="peers -k lstm"
 benchmark: .venv/has-benchmark
