@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .access import Kind, ThreadsAccess, each_buffer, finish_transfers
+from .access import Kind, ThreadsAccess, finish_transfers
 from .counts import ABSENT, transactions
 from .faults import Fault, unknown_instruction
+from .locating import each_buffer
 from .operands import Instruction, Operand, Step, address_reader, constant, reader, registers
 from .threads import COPY_GROUPS, Register, Threads
 from .types import BITS, Array
@@ -44,7 +45,7 @@ def wait(
     instruction: Instruction, kind: Kind, committed: Register, finished: Register | None = None
 ) -> Step:
     """Ends all but the newest groups. `finished` counts those that have ended."""
-    newest = constant(*instruction.expect(1))
+    newest = constant(instruction.expect(1)[0])
     counters = [finished] if finished else []
 
     def run(threads: Threads) -> None:

@@ -13,13 +13,8 @@ _RESERVED_BYTES = 1024
 """The shared memory that CUDA keeps for itself in each block."""
 
 _SIZES = {
-    70: (80, 2048, 32, 96),  # V100
-    75: (40, 1024, 16, 64),  # T4
     80: (108, 2048, 32, 163),  # A100
-    86: (84, 1536, 16, 99),  # A40
-    89: (142, 1536, 24, 99),  # L40
     90: (132, 2048, 32, 227),  # H100
-    120: (170, 1536, 24, 99),  # RTX 5090
 }
 """Multiprocessors; the threads and the blocks of one; and the KiB of shared memory of a block."""
 
@@ -45,7 +40,7 @@ class Chip:
 
     @staticmethod
     def named(target: str) -> Chip:
-        """A target that is not in the table has the sizes of the one before it."""
+        """A target that is not in the table has the sizes of the one before it, or of the first."""
         number = max((known for known in _SIZES if known <= _number(target)), default=min(_SIZES))
         multiprocessors, threads, blocks, kibibytes = _SIZES[number]
         return Chip(target, multiprocessors, threads, blocks, kibibytes * 1024)

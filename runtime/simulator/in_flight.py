@@ -19,7 +19,8 @@ _WORD = 4
 class Transfer(NamedTuple):
     """Each array has an element for each access of `size` bytes."""
 
-    index: Array
+    units: Array
+    """Where they are, in units of that size."""
     size: int
     owners: Array
     """The threads, by their numbers in the batch."""
@@ -27,8 +28,8 @@ class Transfer(NamedTuple):
     """How many groups the owner had committed before."""
 
     def where(self, condition: Array) -> Transfer:
-        index, size, owners, groups = self
-        return Transfer(index[condition], size, owners[condition], groups[condition])
+        units, size, owners, groups = self
+        return Transfer(units[condition], size, owners[condition], groups[condition])
 
 
 class InFlight:
@@ -86,4 +87,4 @@ class InFlight:
     def _count(self, change: np.ufunc, transfer: Transfer) -> None:
         users = self._by_unit(transfer.size)
         (ones,) = np.ones(transfer.size // _WORD, np.uint16).view(users.dtype)
-        change.at(users, transfer.index, ones)
+        change.at(users, transfer.units, ones)

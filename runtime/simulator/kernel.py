@@ -27,7 +27,7 @@ from .memory import VARIABLE_BITS, Buffer, Histories, Memory
 from .operands import Instruction, Step
 from .proxy import ProxyFences
 from .releases import Releases
-from .spins import find_spins
+from .spins import Spinning, find_spins
 from .syntax import Function, Module, Variable
 from .threads import Batch, Threads
 from .unwritten import watch_unwritten_registers
@@ -40,8 +40,7 @@ MOST_BYTES = {"shared": 48 * 1024, "param": 4096, "local": 512 * 1024}
 _BATCH_THREADS = 1 << 15
 """Enough to hide Python's cost for each instruction, and few enough to stay in a CPU's cache."""
 _BATCH_SHARED_BYTES = 1 << 24
-_MOST_IDLE_TURNS = 256
-"""A spin that goes round so often, while nothing else can run, is taken never to end."""
+"""It bounds the memory that the checks take, which is several times as much."""
 
 
 def _trap(instruction: Instruction) -> Step:
@@ -170,7 +169,7 @@ class Kernel:
     def _run(self, batch: Batch, are_all_resident: bool) -> None:
         ready = {self._start: Threads(batch)}
         waiting: dict[Block, Threads] = {}
-        spinning = _Spinning(batch.memory)
+        spinning = Spinning(batch.memory)
         while ready or spinning.parked:
             if not ready:
                 if spinning.is_endless():
@@ -181,7 +180,7 @@ class Kernel:
             block = min(ready, key=lambda block: block.rank)
             threads = ready.pop(block)
             if block in waiting:
-                threads = _joined(threads, waiting.pop(block), block)
+                threads = threads.joined(waiting.pop(block), block.live)
             if block in self._spins:
                 if self._spins[block].needs_other_blocks and not are_all_resident:
                     problem = (
@@ -199,7 +198,7 @@ class Kernel:
                 ready |= {at: waiting.pop(at) for at in list(waiting) if at not in ready}
             for successor, taking in _successors(block, threads):
                 there = ready.get(successor)
-                ready[successor] = taking if there is None else _joined(taking, there, successor)
+                ready[successor] = taking if there is None else taking.joined(there, successor.live)
         for block, threads in waiting.items():
             instruction = block.steps[0].instruction
             fault = threads.fault(
@@ -234,41 +233,6 @@ class Kernel:
                 threads.pop(register, None)
         threads.changed |= block.writes
         return threads
-
-
-class _Spinning:
-    """The threads that are set aside at the heads of spins."""
-
-    def __init__(self, memory: Memory):
-        self.parked: dict[Block, Threads] = {}
-        self._memory = memory
-        self._visits: dict[Block, int] = {}
-        """The memory's count of changes when each head was last passed."""
-        self._resumed_at, self._idle_turns = -1, 0
-
-    def park(self, head: Block, threads: Threads) -> bool:
-        """Only if another turn would see what the last one saw."""
-        if self._visits.get(head) != self._memory.changes:
-            self._visits[head] = self._memory.changes
-            return False
-        others = self.parked.get(head)
-        self.parked[head] = threads if others is None else _joined(threads, others, head)
-        return True
-
-    def resume(self) -> dict[Block, Threads]:
-        self._idle_turns = self._idle_turns + 1 if self._resumed_at == self._memory.changes else 0
-        self._resumed_at = self._memory.changes
-        resumed, self.parked, self._visits = self.parked, {}, {}
-        return resumed
-
-    def is_endless(self) -> bool:
-        return self._idle_turns >= _MOST_IDLE_TURNS and self._resumed_at == self._memory.changes
-
-
-def _joined(some: Threads, others: Threads, block: Block) -> Threads:
-    some.settle(block.live)
-    others.settle(block.live)
-    return some.joined(others)
 
 
 def _successors(block: Block, threads: Threads) -> list[tuple[Block, Threads]]:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .access import Kind, ThreadsAccess, each_buffer
+from .access import Kind, ThreadsAccess
 from .arithmetic import meaning
 from .faults import Fault, unknown_instruction
+from .locating import each_buffer
 from .memory import WIDEST_ACCESS
 from .operands import (
     SINK,
@@ -29,7 +30,7 @@ _HINTS = {
     *("nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "noftz"),
     *("weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "cta", "gpu", "sys"),
 }
-"""Caching and ordering."""
+"""Caching and ordering, which say nothing of the place or the type."""
 
 _UPDATES: dict[str, Callable[..., Array]] = {
     "exch": lambda old, new: new,

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .access import ThreadsAccess, each_buffer
+from .access import ThreadsAccess
 from .counts import WARP
 from .faults import Fault, unknown_instruction
+from .locating import each_buffer
 from .operands import (
     Instruction,
     Operand,

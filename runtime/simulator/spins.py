@@ -10,10 +10,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from .flow import Block
+from .memory import Memory
 from .operands import Address, Instruction, Step, registers
-from .threads import Register
+from .threads import Register, Threads
 
 _ATOMIC_LOADS = ("acquire", "relaxed", "volatile")
+_MOST_IDLE_TURNS = 256
+"""A spin that goes round so often, while nothing else can run, is taken never to end."""
 
 
 class Spin(NamedTuple):
@@ -23,6 +26,35 @@ class Spin(NamedTuple):
 
     A loop that changes the value, as one of compare-and-swap does, can get on by itself.
     """
+
+
+class Spinning:
+    """The threads that are set aside at the heads of spins."""
+
+    def __init__(self, memory: Memory):
+        self.parked: dict[Block, Threads] = {}
+        self._memory = memory
+        self._visits: dict[Block, int] = {}
+        """The memory's count of changes when each head was last passed."""
+        self._resumed_at, self._idle_turns = -1, 0
+
+    def park(self, head: Block, threads: Threads) -> bool:
+        """Only if another turn would see what the last one saw."""
+        if self._visits.get(head) != self._memory.changes:
+            self._visits[head] = self._memory.changes
+            return False
+        others = self.parked.get(head)
+        self.parked[head] = threads if others is None else threads.joined(others, head.live)
+        return True
+
+    def resume(self) -> dict[Block, Threads]:
+        self._idle_turns = self._idle_turns + 1 if self._resumed_at == self._memory.changes else 0
+        self._resumed_at = self._memory.changes
+        resumed, self.parked, self._visits = self.parked, {}, {}
+        return resumed
+
+    def is_endless(self) -> bool:
+        return self._idle_turns >= _MOST_IDLE_TURNS and self._resumed_at == self._memory.changes
 
 
 def find_spins(blocks: Sequence[Block]) -> dict[Block, Spin]:

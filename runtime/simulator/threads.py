@@ -7,7 +7,7 @@ Arrays are never changed, so registers can share them.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -147,7 +147,9 @@ class Threads(dict[Register, Array]):
             message = f"divergent {team}: not all its {size} threads run this instruction"
             raise self.fault(message, is_short)
 
-    def joined(self, other: Threads) -> Threads:
+    def joined(self, other: Threads, live: Collection[Register]) -> Threads:
+        self.settle(live)
+        other.settle(live)
         members = np.concatenate([self.members, other.members])
         return Threads(self.batch, np.sort(members, kind="stable"))
 

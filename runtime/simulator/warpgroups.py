@@ -15,10 +15,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from .access import ThreadsAccess, each_buffer
+from .access import ThreadsAccess
 from .async_copies import commit, wait
 from .counts import WARP
 from .faults import Fault, unknown_instruction
+from .locating import each_buffer
 from .matrices import ROW_BYTES, fragment_reader, fragment_writer
 from .operands import Instruction, Operand, Step, constant, reader, registers
 from .tensor_cores import (
