@@ -49,8 +49,8 @@ def compile(
         `torch.export.ExportedProgram`, or an xDSL module.
     shapes: input shapes by name. They fix open sizes; without them any size runs.
     outputs: for a TensorFlow .pb file, the tensors to compute. By default, those that none reads.
-    target: cpu, x86-64-v3, x86-64-v4, aarch64, cuda, cuda-sim, sm_80, sm_90 or reference.
-        Or a processor, such as znver4, or a plug-in's.
+    target: cpu, x86-64-v3, x86-64-v4, aarch64, cuda, cuda-sim, sm_80, sm_90, sm_90a or reference.
+        Or a processor, such as znver4, a simulated GPU, such as sm_90a-sim, or a plug-in's.
         By default the module's own, or cpu.
     threads: at most the cores that this process may use; by default, as its CPU quota allows.
     fuse, max_depth: whether to fuse, and the most operations in a group (by default 256).
@@ -87,7 +87,13 @@ def _build(request: Request, threads: int, cache: bool) -> Model:
         return reference_model(lower(request))
     from .building import build_program
 
-    return program_model(build_program(request, threads, cache), threads)
+    native = None
+    # A tuning log has the schedules of one target.
+    if request.target == "cuda" and request.tuning is None:
+        from .gpu import native_target
+
+        native = native_target()
+    return program_model(build_program(request, threads, cache, native), threads)
 
 
 def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:

@@ -6,6 +6,8 @@ target makes code. `@init` then runs, and the result is stored in the cache.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..dialects.core.types.files import watching_reads, will_read
 from ..runtime.cpu.program import Program
 from ..runtime.cpu.runner import initialized
@@ -20,15 +22,20 @@ from .saved import Compiled
 _LARGE_MODEL_BYTES = 2**22
 
 
-def build_program(request: Request, threads: int, cache: bool) -> Compiled:
-    """Compile a request. `@init` is run too, unless the code is for a GPU or cannot run here."""
-    entry = CacheEntry.of(request) if cache else None
+def build_program(
+    request: Request, threads: int, cache: bool, native: str | None = None
+) -> Compiled:
+    """Compile a request. `@init` is run too, unless the code is for a GPU or cannot run here.
+
+    `native` is a second target to compile for, which this machine's GPU runs faster.
+    """
+    entry = CacheEntry.of(request, native) if cache else None
     if entry and (program := entry.load(threads)):
         return program
     with watching_reads() as stamps, collecting_notices() as notices:
         if request.filename is not None:
             will_read(request.filename)
-        program = _compile(request)
+        program = _compile_both(request, native) if native else _compile(request)
     if isinstance(program, Program):
         if not program.processor.runs_here:
             return program
@@ -38,6 +45,22 @@ def build_program(request: Request, threads: int, cache: bool) -> Compiled:
     if entry:
         entry.store(program, stamps, notices)
     return program
+
+
+def _compile_both(request: Request, native: str) -> Compiled:
+    """The portable form cannot wait until the model is saved, as its source may be gone by then."""
+    from ..backends.ptx.planning import plan_launches
+    from ..dialects.targets.target import has_target
+    from .lowering import lower
+    from .sources import load_module
+
+    with gc_paused():
+        module = load_module(request.source, request.shapes, request.outputs)
+        request = replace(request, source=module, shapes={}, outputs=())
+        portable = plan_launches(lower(request))
+        if has_target(module):
+            return portable
+        return portable.with_native(plan_launches(lower(replace(request, target=native))))
 
 
 def _compile(request: Request) -> Compiled:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
+from ..errors import BrazeError
 from ..runtime.cuda.device import Device
 from ..runtime.cuda.plan import LaunchPlan
 from ..runtime.cuda.runner import Runner
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class GpuModel(Model):
-    """It also takes inputs that have a `__cuda_array_interface__`."""
+    """It also takes inputs on the GPU, by `__cuda_array_interface__` or DLPack."""
 
     def __init__(self, model: Model, runner_for: Callable[[Mapping[str, Any]], Runner]) -> None:
         """The inputs choose the runner, if the model is compiled at the call."""
@@ -36,7 +38,7 @@ class GpuModel(Model):
         return self._stateless_runner(inputs).time(inputs)
 
     def _stateless_runner(self, inputs: Mapping[str, Any]) -> Runner:
-        return refuse_without_session(inputs) if self.state else self._runner_for(inputs)
+        return refuse_without_session(inputs) if self._carrier else self._runner_for(inputs)
 
 
 class SimulatedModel(GpuModel):
@@ -55,14 +57,16 @@ class SimulatedModel(GpuModel):
         return {kernels[entry]: each for entry, each in counts.items()}
 
 
-def gpu_model(plan: LaunchPlan, recipe: Callable[[], Recipe]) -> GpuModel:
+def gpu_model(plan: LaunchPlan, recipe: Callable[[LaunchPlan], Recipe]) -> GpuModel:
+    """It runs the plan's native form, if there is one, but saves and pickles only the other."""
+    portable, plan = replace(plan, native=None), plan.native or plan
     runner = Runner(plan, _device(plan.is_simulated))
     model = Model(
         plan.signature,
         runner.run,
         lambda: Stats(len(plan.main.launches), runner.scratch_bytes),
-        recipe,
-        partial(save_program, program=plan),
+        partial(recipe, portable),
+        partial(save_program, program=portable),
         carrier_of(plan.signature, lambda _: GpuMachine(runner)) if plan.signature.state else None,
     )
     return (SimulatedModel if plan.is_simulated else GpuModel)(model, lambda _: runner)
@@ -74,6 +78,16 @@ def with_gpu_variants(
     """Give a GPU's methods to a model that is compiled at the call."""
     kind = SimulatedModel if is_simulated else GpuModel
     return kind(model, lambda inputs: cast(GpuModel, variant_for(inputs))._runner_for(inputs))
+
+
+def native_target() -> str | None:
+    """A target with more than sm_80 that the GPU here runs. Loading reports a missing GPU."""
+    from ..runtime.cuda.driver import cuda_device
+
+    try:
+        return "sm_90a" if cuda_device().compute_capability == (9, 0) else None
+    except BrazeError:
+        return None
 
 
 def _device(is_simulated: bool) -> Device:

@@ -23,7 +23,7 @@ def program_model(program: Compiled, threads: int) -> Model:
     if isinstance(program, LaunchPlan):
         from .gpu import gpu_model
 
-        return gpu_model(program, partial(saved_recipe, program))
+        return gpu_model(program, saved_recipe)
     from ..runtime.cpu.growing import main_runner
     from ..runtime.cpu.runner import initialized
     from .saved import save_program

@@ -72,14 +72,14 @@ class Signature:
     ) -> list[ArrayT]:
         """The inputs in order, with all but their sizes checked."""
         if type(inputs) is not dict or inputs.keys() != self._names:
-            self._check_names(inputs)
+            self.check_names(inputs)
         return [convert(port, inputs[port.name]) for port in self.inputs]
 
     @cached_property
     def _names(self) -> set[str]:
         return {port.name for port in self.inputs}
 
-    def _check_names(self, inputs: Mapping[str, Any]) -> None:
+    def check_names(self, inputs: Mapping[str, Any]) -> None:
         names = dict.fromkeys(port.name for port in self.inputs)
         if not isinstance(inputs, Mapping):
             problem = f"expected a mapping from names to arrays, not {type(inputs).__name__}"

@@ -35,7 +35,7 @@ class CacheEntry:
         self._started = time.time_ns()
 
     @staticmethod
-    def of(request: Request) -> CacheEntry | None:
+    def of(request: Request, native_gpu: str | None = None) -> CacheEntry | None:
         """`None` for what is not cached: a source in memory, or passes that may do anything."""
         folder, limit = cache_folder(), size_limit()
         if folder is None or not limit or request.filename is None:
@@ -47,7 +47,7 @@ class CacheEntry:
             if (behaviour := behaviour_of(request.passes())) is None:
                 return None
         arch, cpu, features = host_processor()
-        host = arch, cpu, sorted(features), cache_bytes(1), cache_bytes(2)
+        host = arch, cpu, sorted(features), cache_bytes(1), cache_bytes(2), native_gpu
         try:
             places = ROOT, request.filename, os.path.abspath(request.filename)
         except OSError:  # The working folder is gone.

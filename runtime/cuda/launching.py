@@ -1,65 +1,55 @@
-"""Carrying out the steps of a routine, in memory that is already there."""
+"""Carrying out the steps of a routine, in memory that is already there.
+
+The steps that wait for the GPU cut the others into segments, in the bodies of loops and branches
+too. Each segment is started as a whole.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from typing import NamedTuple
+from functools import partial
+from itertools import groupby
 
-from ...dialects.core.sizes import expr
-from ...dialects.core.sizes.expr import Size
 from ...errors import BrazeError
 from ..capacities import check_fit
 from .device import Kernels
+from .frame import Frame
 from .plan import Branch, Launch, Read, Repeat, Resize, Step, Stop, While
-
-# CUDA's limit for a grid's first axis. Kernels stride over the grid, so fewer blocks are right too.
-_MOST_BLOCKS = 2**31 - 1
-
-# Evaluating a launch's expressions takes longer than the launch. This many results are kept for
-# each, which covers the steps of a long scan.
-_GEOMETRIES_KEPT = 2048
-
-
-class Frame(NamedTuple):
-    """One run of a routine."""
-
-    addresses: Sequence[int]
-    """The address of each buffer."""
-    error: int
-    scratch: int
-    read: Callable[[int, int], int]
-    """The integer at an address, of so many bytes. It raises an error that a kernel flagged."""
-    sizes: dict[str, int]
-    variables: dict[str, int]
-
-    def value(self, size: Size) -> int:
-        return expr.evaluate(size, self.sizes, self.variables)
-
+from .segments import Segment, never_waits
 
 Action = Callable[[Frame], None]
+Start = Callable[[Segment, Frame], None]
 
 
-def prepare(steps: Sequence[Step], launcher_of: Kernels) -> Action:
-    actions = [_prepare(step, launcher_of) for step in steps]
+def launch_each(segment: Segment, frame: Frame) -> None:
+    """The `Start` that needs no graph."""
+    segment.launch_each(frame.addresses, frame.sizes, frame.variables)
+
+
+def prepare(steps: Sequence[Step], kernels: Kernels, start: Start) -> Action:
+    actions: list[Action] = []
+    for is_segment, group in groupby(steps, never_waits):
+        if is_segment:
+            actions.append(partial(start, Segment(list(group), kernels)))
+        else:
+            actions += [_prepare(step, kernels, start) for step in group]
 
     def run(frame: Frame) -> None:
         for action in actions:
             action(frame)
 
-    return run
+    return actions[0] if len(actions) == 1 else run
 
 
-def _prepare(step: Step, launcher_of: Kernels) -> Action:
+def _prepare(step: Step, kernels: Kernels, start: Start) -> Action:
+    assert not isinstance(step, Launch)
     match step:
-        case Launch():
-            return _prepare_launch(step, launcher_of)
         case Repeat():
-            return partial(_repeat, step, prepare(step.body, launcher_of))
+            return partial(_repeat, step, prepare(step.body, kernels, start))
         case Branch():
-            return partial(_branch, step, prepare(step.body, launcher_of))
+            return partial(_branch, step, prepare(step.body, kernels, start))
         case While():
-            return partial(_while, step, prepare(step.body, launcher_of))
+            return partial(_while, step, prepare(step.body, kernels, start))
         case Read():
             return partial(_read, step)
         case Resize():
@@ -100,28 +90,3 @@ def _resize(step: Resize, frame: Frame) -> None:
 
 def _stop(step: Stop, _frame: Frame) -> None:
     raise BrazeError(step.message)
-
-
-def _prepare_launch(step: Launch, launcher_of: Kernels) -> Action:
-    parameters = len(step.buffers) + 2 + len(step.sizes)
-    start = launcher_of(step.entry, parameters, step.shared_bytes, step.is_cooperative)
-    numbers, offsets = [each.buffer for each in step.buffers], [p.offset for p in step.buffers]
-    used = (step.blocks, *offsets, *step.sizes)
-    symbols, variables = sorted(expr.symbols(*used)), sorted(expr.variables(*used))
-
-    @lru_cache(_GEOMETRIES_KEPT)
-    def geometry(*values: int) -> tuple[int, list[int], list[int]]:
-        sizes = dict(zip(symbols, values, strict=False))
-        indices = dict(zip(variables, values[len(symbols) :], strict=True))
-        blocks, *rest = (expr.evaluate(each, sizes, indices) for each in used)
-        return min(blocks, _MOST_BLOCKS), rest[: len(offsets)], rest[len(offsets) :]
-
-    def launch(frame: Frame) -> None:
-        blocks, shifts, sizes = geometry(
-            *map(frame.sizes.__getitem__, symbols), *map(frame.variables.__getitem__, variables)
-        )
-        if blocks > 0:
-            pointers = [frame.addresses[n] + by for n, by in zip(numbers, shifts, strict=True)]
-            start(blocks, step.threads, [*pointers, frame.error, frame.scratch, *sizes])
-
-    return launch

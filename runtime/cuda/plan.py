@@ -7,9 +7,12 @@ condition followed by a `Branch`. Sizes are expressions, which each call evaluat
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias, get_args
+
+import numpy as np
 
 from ...dialects.core.sizes.expr import Size
 from ..formats.container import Block
@@ -115,7 +118,7 @@ class Routine:
     @property
     def launches(self) -> list[Launch]:
         """Each launch in the steps, once, even if it is in a loop."""
-        return list(_launches(self.steps))
+        return list(launches_in(self.steps))
 
 
 PARTS = {kind.__name__: kind for kind in (Temporary, Pointer, Routine, *get_args(Step))}
@@ -133,16 +136,35 @@ class LaunchPlan:
     global_bytes: Mapping[str, int]
     messages: Sequence[str]
     is_simulated: bool = False
+    native: LaunchPlan | None = None
+    """The same program for the GPU that is there, to run instead. Only the cache stores it."""
 
     @property
     def nbytes(self) -> int:
         """The size of its code and weights."""
-        return len(self.ptx) + sum(block.size for block in self.constants)
+        code = len(self.ptx) + (len(self.native.ptx) if self.native else 0)
+        return code + sum(block.size for block in self.blocks)
+
+    @property
+    def blocks(self) -> list[Block]:
+        """Its constants, and then those that only `native` has."""
+        own, more = set(map(id, self.constants)), self.native.constants if self.native else ()
+        return [*self.constants, *(block for block in more if id(block) not in own)]
+
+    def with_native(self, native: LaunchPlan) -> LaunchPlan:
+        """The two share the constants that they both have, which is most often all."""
+        known = {(block.size, zlib.crc32(block.data)): block for block in self.constants}
+
+        def shared(block: Block) -> Block:
+            twin = known.get((block.size, zlib.crc32(block.data)))
+            return twin if twin is not None and np.array_equal(twin, block) else block
+
+        return replace(self, native=replace(native, constants=list(map(shared, native.constants))))
 
 
-def _launches(steps: Sequence[Step]) -> Iterator[Launch]:
+def launches_in(steps: Sequence[Step]) -> Iterator[Launch]:
     for step in steps:
         if isinstance(step, Launch):
             yield step
         elif isinstance(step, Repeat | Branch | While):
-            yield from _launches(step.body)
+            yield from launches_in(step.body)

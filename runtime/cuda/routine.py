@@ -2,80 +2,104 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import BrazeError
-from .device import Allocation, Device, Kernels
-from .launching import Frame, prepare
+from .device import Allocation, Device, Incoming, Kernels, Outgoing
+from .frame import Frame
+from .launching import launch_each, prepare
 from .plan import LaunchPlan, Routine
-from .workspace import Layout, Workspace
+from .replay import Replays
+from .workspace import Layout, Layouts, Workspace
 
-# Calls with open sizes reuse the layouts of this many different sets of shapes.
-_LAYOUTS_KEPT = 256
-_ERROR_WORD = np.dtype(np.uint32)
+_NO_ERROR = np.zeros(1, np.uint32)
+
+
+@dataclass(slots=True)
+class Placement:
+    """What the runs with certain sizes have in common."""
+
+    key: Hashable
+    sizes: dict[str, int]
+    layout: Layout
+    addresses: Sequence[int] = ()
+    generation: int | None = None
+    """The workspace's, when the addresses were found."""
 
 
 class LoadedRoutine:
+    """A run is `frame`, `start` and `finish`, in the device's `with`."""
+
     def __init__(
         self,
         device: Device,
-        launcher_of: Kernels,
+        kernels: Kernels,
         plan: LaunchPlan,
         globals_: Mapping[str, Allocation],
         routine: Routine,
     ) -> None:
         self.workspace = Workspace(device)
-        self.start = prepare(routine.steps, launcher_of)
-        self._device = device
+        self.layouts = Layouts(routine, plan.signature.data_sizes)
+        # A graph pays for itself only when it runs again.
+        graph = device.graph if routine is plan.main else None
+        self.start = prepare(routine.steps, kernels, Replays(graph).run if graph else launch_each)
+        self._device, self._transfers = device, device.transfers()
         self._messages = plan.messages
-        self._data_sizes = data_sizes = plan.signature.data_sizes
+        self._data_sizes = dict.fromkeys(plan.signature.data_sizes, 0)
         uploaded = {n: _upload(device, plan.constants[n]) for n in set(routine.constants.values())}
         self._statics = {number: uploaded[each] for number, each in routine.constants.items()}
         self._statics |= {number: globals_[name] for number, name in routine.globals.items()}
-        self._error = device.allocate(_ERROR_WORD.itemsize)
-        self._is_error_clear = False
-        self._layout = lru_cache(_LAYOUTS_KEPT)(
-            lambda sizes: Layout.of(routine, data_sizes, dict(sizes))
-        )
-
-    def layout(self, sizes: Mapping[str, int]) -> Layout:
-        return self._layout(tuple(sizes.items()))
-
-    def frame(self, ports: Sequence[int], sizes: Mapping[str, int]) -> Frame:
-        """Make room for a run, given the addresses of its inputs and outputs."""
-        layout = self.layout(sizes)
-        others = {number: memory.address for number, memory in self._statics.items()}
-        others |= self.workspace.temporaries(layout)
-        scratch = self.workspace.memory("scratch", layout.scratch_bytes).address
-        addresses = [*ports, *(others[number] for number in sorted(others))]
-        if not self._is_error_clear:
-            self._device.upload(self._error.address, np.zeros(1, _ERROR_WORD))
-        self._is_error_clear = False  # until this run has ended well
-        sizes = {**sizes, **dict.fromkeys(self._data_sizes, 0)}
-        return Frame(addresses, self._error.address, scratch, self._read, sizes, {})
-
-    def finish(self) -> None:
-        """Wait for the launches, and raise the error that a kernel flagged."""
-        self._check_error()
+        self._temporaries = sorted(routine.temporaries)
+        self._numbers = sorted([*self._statics, *self._temporaries])
+        self._fixed = {number: memory.address for number, memory in self._statics.items()}
+        self._error = _upload(device, _NO_ERROR)
         self._is_error_clear = True
 
-    def _check_error(self) -> None:
-        if number := self._download(self._error.address, _ERROR_WORD.itemsize):
-            raise BrazeError(self._messages[number - 1])
+    def placement(self, key: Hashable, sizes: dict[str, int]) -> Placement:
+        return Placement(key, sizes, self.layouts.at(sizes))
+
+    def frame(self, placement: Placement, ports: list[int], copies: list[Incoming]) -> Frame:
+        """Make room for a run, and send the copies that it needs first."""
+        if placement.generation != self.workspace.generation:
+            self._place(placement)
+        if not self._is_error_clear:
+            copies.append((self._error.address, _NO_ERROR, _NO_ERROR.nbytes))
+        if copies:
+            self._transfers.send(copies)
+        self._is_error_clear = not self._messages  # until this run has ended well
+        sizes = placement.sizes | self._data_sizes if self._data_sizes else placement.sizes
+        return Frame(placement.key, ports, placement.addresses, self._read, sizes, {})
+
+    def _place(self, placement: Placement) -> None:
+        workspace, layout = self.workspace, placement.layout
+        found = dict(zip(self._temporaries, workspace.temporaries(layout), strict=True))
+        found |= self._fixed
+        scratch = workspace.address("scratch", layout.scratch_bytes)
+        placement.addresses = [*map(found.__getitem__, self._numbers), self._error.address, scratch]
+        placement.generation = None if self._device.checks_bounds else workspace.generation
+
+    def finish(self, copies: list[Outgoing]) -> None:
+        """Wait for the launches and these copies, and raise the error that a kernel flagged."""
+        self._receive(copies)
+        self._is_error_clear = True
 
     def _read(self, address: int, nbytes: int) -> int:
-        self._check_error()  # After an error the data means nothing, and a loop might never end.
-        return self._download(address, nbytes)
-
-    def _download(self, address: int, nbytes: int) -> int:
-        word = np.zeros(1, f"<i{nbytes}")
-        self._device.download(address, word)
+        # After an error the data means nothing, and a loop might never end.
+        self._receive([(word := np.zeros(1, f"<i{nbytes}"), address, nbytes)])
         return word.item()
+
+    def _receive(self, copies: list[Outgoing]) -> None:
+        if not self._messages:
+            return self._transfers.receive(copies)
+        word = np.empty_like(_NO_ERROR)
+        self._transfers.receive([(word, self._error.address, word.nbytes), *copies])
+        if number := word.item():
+            raise BrazeError(self._messages[number - 1])
 
 
 def _upload(device: Device, data: NDArray[Any]) -> Allocation:

@@ -1,30 +1,47 @@
-"""A launch plan loaded on a device, ready to run."""
+"""A launch plan loaded on a device, ready to run.
+
+What follows from the inputs' shapes is worked out once, as a `_Call`. A call with known shapes then
+only finds its addresses, starts its graph, and waits once.
+"""
 
 from __future__ import annotations
 
+import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.capacity import room_for
 from ..capacities import Capacities
-from .arrays import Borrowed, DeviceArray, as_input
-from .device import ALIGNMENT, Allocation, Device
-from .launching import Frame
+from .arrays import DeviceArray
+from .binding import Binder, Input, Shapes
+from .device import KERNEL_ALIGNMENT, Allocation, Device, Incoming, Memory, Outgoing
+from .frame import Frame
+from .launching import Action
 from .plan import LaunchPlan
-from .routine import LoadedRoutine
-from .workspace import Layout
+from .pool import Pool, Shelf
+from .routine import LoadedRoutine, Placement
+from .staging import Staging
 
-Place = Callable[[int, int], Allocation]
-"""Memory for an output, from its number and its bytes."""
+# A model with open sizes keeps what it worked out for this many different sets of shapes.
+_CALLS_KEPT = 256
 
-Around = Callable[[Callable[[], None]], object]
-"""A function that is given the work of a run and calls it, perhaps to time it."""
+
+@dataclass(slots=True)
+class _Call:
+    placement: Placement
+    nbytes: Sequence[int]
+    """Of each input and then each output."""
+    staged: set[int]
+    outputs: Sequence[tuple[Shelf, tuple[int, ...], np.dtype[Any]]]
+    """If the data decides a shape, it is the largest that there is room for."""
 
 
 class Runner:
@@ -34,102 +51,169 @@ class Runner:
         self.plan = plan
         self.device = device
         self.lock = threading.Lock()
-        globals_ = {name: device.allocate(size) for name, size in plan.global_bytes.items()}
-        load = partial(LoadedRoutine, device, device.load(plan.ptx), plan, globals_)
-        if plan.init:
-            init = load(plan.init)
-            init.start(init.frame([], {}))
-            init.finish()
-        self._main = load(plan.main)
-        data_sizes = plan.signature.data_sizes
-        self._capacities = Capacities(data_sizes)
-        self._output_bytes = [room_for(s, data_sizes).nbytes for _, s in plan.signature.outputs]
+        with device:
+            kernels = device.load(plan.ptx)
+            globals_ = {name: device.allocate(size) for name, size in plan.global_bytes.items()}
+            load = partial(LoadedRoutine, device, kernels, plan, globals_)
+            if plan.init:
+                init = load(plan.init)
+                init.start(init.frame(init.placement(None, {}), [], []))
+                init.finish([])
+            self._main = load(plan.main)
+        signature = plan.signature
+        self._binder, self._staging = Binder(signature, device), Staging(plan)
+        self._pool = Pool(device, len(signature.outputs))
+        self._capacities = Capacities(signature.data_sizes) if signature.data_sizes else None
+        self._rooms = [room_for(spec, signature.data_sizes) for _, spec in signature.outputs]
+        self._nbytes = [spec.nbytes for spec in (*(p.spec for p in signature.inputs), *self._rooms)]
+        self._donations = list(signature.donations.items())
+        self._calls: dict[object, _Call] = {}
         self._latest: Mapping[str, int] = defaultdict(lambda: 1)
 
     @property
     def scratch_bytes(self) -> int:
         """Open sizes are those of the latest call, or else 1."""
-        layout = Layout.of(self.plan.main, self.plan.signature.data_sizes, self._latest)
+        layout = self._main.layouts.at(self._latest)
         return layout.arena_bytes + layout.scratch_bytes
 
     def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
-        with self.lock:
-            return [array.numpy() for array in self._call(inputs, self._reused_output)]
+        return self._run(inputs, self._to_host)
 
     def run_on_device(self, inputs: Mapping[str, Any]) -> list[DeviceArray]:
-        with self.lock:
-            return self._call(inputs, lambda _, nbytes: self.device.allocate(nbytes))
+        return self._run(inputs, self._on_device)
 
     def time(self, inputs: Mapping[str, Any]) -> float:
         """The seconds from the first launch to the end of the last, without any transfer."""
         seconds: list[float] = []
-        with self.lock:
-            self._call(inputs, self._reused_output, lambda w: seconds.append(self.device.timed(w)))
+
+        def start(frame: Frame) -> None:
+            seconds.append(self.device.timed(partial(self._main.start, frame)))
+
+        # The first run may have to build its graphs.
+        for _ in range(2 if self.device.graph else 1):
+            self._run(inputs, partial(self._on_device, start=start))
         return seconds[-1]
 
     def step(
-        self,
-        state: Mapping[int, Allocation],
-        arrays: Sequence[Borrowed | NDArray[Any]],
-        sizes: dict[str, int],
+        self, state: Mapping[int, Allocation], arrays: Sequence[Input], sizes: dict[str, int]
     ) -> list[NDArray[Any]]:
-        """A session's call. `state` has some of the inputs and outputs, by their places."""
-        signature, first = self.plan.signature, len(self.plan.signature.inputs)
-        given = [place for place in range(first) if place not in state]
-        made = [n for n in range(len(signature.outputs)) if first + n not in state]
-        with self.lock:
+        """A session's call. `state` has some of the inputs and outputs, by their places.
+
+        The state's sizes change in every call. They are no part of the key, so the graphs stay.
+        """
+        main, inputs = self._main, self.plan.signature.inputs
+        given = [place for place in range(len(inputs)) if place not in state]
+        made = [place for place in range(len(inputs), len(self._nbytes)) if place not in state]
+        with self.lock, self.device:
             self._latest = sizes
             ports = {place: block.address for place, block in state.items()}
-            ports |= {n: self._input(n, array) for n, array in zip(given, arrays, strict=True)}
-            blocks = {
-                n: self._reused_output(n, expr.evaluate(self._output_bytes[n], sizes)) for n in made
-            }
-            ports |= {first + n: block.address for n, block in blocks.items()}
-            frame = self._main.frame([ports[place] for place in range(len(ports))], sizes)
-            self._main.start(frame)
-            self._main.finish()
+            memory = self._binder.accept([inputs[place] for place in given], arrays)
+            copies: list[Incoming] = []
+            for place, source in zip(given, memory, strict=True):
+                if type(source) is int and source % KERNEL_ALIGNMENT == 0:
+                    ports[place] = source
+                else:
+                    nbytes = expr.evaluate(self._nbytes[place], sizes)
+                    ports[place] = main.workspace.address(("port", place), nbytes)
+                    copies.append((ports[place], source, nbytes))
+            for place in made:
+                nbytes = expr.evaluate(self._nbytes[place], sizes)
+                ports[place] = main.workspace.address(("port", place), nbytes)
+            placement = main.placement(tuple(array.shape for array in arrays), sizes)
+            frame = main.frame(placement, [ports[place] for place in range(len(ports))], copies)
+            main.start(frame)
             sizes.update(frame.sizes)
-            return [self._output(n, block, frame).numpy() for n, block in blocks.items()]
+            return self._download(frame, [place - len(inputs) for place in made])
 
-    def _call(
-        self, inputs: Mapping[str, Any], place: Place, around: Around = lambda work: work()
-    ) -> list[DeviceArray]:
-        arrays, sizes = self.plan.signature.bind_as(inputs, as_input)
-        addresses = [self._input(number, array) for number, array in enumerate(arrays)]
-        return self._capacities.run(
-            lambda room: self._attempt(addresses, {**sizes, **room}, place, around)
+    def _run(
+        self, inputs: Mapping[str, Any], attempt: Callable[[_Call, list[Memory]], list[Any]]
+    ) -> list[Any]:
+        held: list[Input] = []
+        with self.lock, self.device:
+            shapes, memory = self._binder.bind(inputs, held)
+            if self._capacities is None:
+                return attempt(self._calls.get(shapes) or self._prepare(shapes, shapes, {}), memory)
+
+            def with_room(room: Mapping[str, int]) -> list[Any]:
+                key = shapes, *room.values()
+                return attempt(self._calls.get(key) or self._prepare(key, shapes, room), memory)
+
+            return self._capacities.run(with_room)
+
+    def _prepare(self, key: object, shapes: Shapes, room: Mapping[str, int]) -> _Call:
+        sizes = {**self._binder.sizes(shapes), **room}
+        nbytes = [expr.evaluate(size, sizes) for size in self._nbytes]
+        outputs = [
+            (self._pool.shelf(n), tuple(expr.evaluate(s, sizes) for s in shape), dtype.numpy)
+            for n, (shape, dtype) in zip(nbytes[len(shapes) :], self._rooms, strict=True)
+        ]
+        if len(self._calls) >= _CALLS_KEPT:
+            del self._calls[next(iter(self._calls))]
+        call = self._calls[key] = _Call(
+            self._main.placement(tuple(sizes.values()), sizes),
+            nbytes,
+            self._staging.choose(sizes, nbytes) if self.device.graph else set(),
+            outputs,
         )
+        return call
 
-    def _attempt(
-        self, inputs: Sequence[int], sizes: Mapping[str, int], place: Place, around: Around
+    def _frame(self, call: _Call, memory: Sequence[Memory], outputs: list[int]) -> Frame:
+        """Send the inputs that the kernels cannot read where they are, or had better not."""
+        ports: list[int] = []
+        copies: list[Incoming] = []
+        for source in memory:
+            place = len(ports)
+            if type(source) is int and source % KERNEL_ALIGNMENT == 0 and place not in call.staged:
+                ports.append(source)
+            else:
+                ports.append(self._own_buffer(call, place))
+                copies.append((ports[place], source, call.nbytes[place]))
+        for output, given in self._donations:
+            copies.append((outputs[output], memory[given], call.nbytes[given]))
+        self._latest = call.placement.sizes
+        return self._main.frame(call.placement, ports + outputs, copies)
+
+    def _own_buffer(self, call: _Call, place: int) -> int:
+        return self._main.workspace.address(("port", place), call.nbytes[place])
+
+    def _to_host(self, call: _Call, memory: list[Memory]) -> list[NDArray[Any]]:
+        outputs = [self._own_buffer(call, place) for place in range(len(memory), len(call.nbytes))]
+        frame = self._frame(call, memory, outputs)
+        self._main.start(frame)
+        return self._download(frame, range(len(outputs)))
+
+    def _download(self, frame: Frame, numbers: Sequence[int]) -> list[NDArray[Any]]:
+        outputs = frame.ports[len(self.plan.signature.inputs) :]
+        arrays = {n: np.empty(self._shape(n, frame), self._rooms[n].dtype.numpy) for n in numbers}
+        self._main.finish([(array, outputs[n], array.nbytes) for n, array in arrays.items()])
+        return list(arrays.values())
+
+    def _on_device(
+        self, call: _Call, memory: list[Memory], start: Action | None = None
     ) -> list[DeviceArray]:
-        self._latest = sizes
-        blocks = [place(n, expr.evaluate(size, sizes)) for n, size in enumerate(self._output_bytes)]
-        for result, given in self.plan.signature.donations.items():
-            nbytes = expr.evaluate(self._output_bytes[result], sizes)
-            if nbytes and blocks[result].address != inputs[given]:
-                self.device.copy(blocks[result].address, inputs[given], nbytes)
-        frame = self._main.frame([*inputs, *(block.address for block in blocks)], sizes)
-        around(partial(self._main.start, frame))
-        self._main.finish()
-        return [self._output(number, block, frame) for number, block in enumerate(blocks)]
+        device, take = self.device, self._pool.take
+        # The arrays come first, since it is they that give the blocks back if the run fails.
+        arrays: list[DeviceArray] = []
+        outputs: list[int] = []
+        for shelf, shape, dtype in call.outputs:
+            block = take(shelf)
+            arrays.append(DeviceArray(device, shelf, block, shape, dtype))
+            outputs.append(block.address)
+        staged: dict[int, int] = {}
+        for place in call.staged:
+            if (number := place - len(memory)) >= 0:
+                staged[number], outputs[number] = outputs[number], self._own_buffer(call, place)
+        frame = self._frame(call, memory, outputs)
+        (start or self._main.start)(frame)
+        if self._capacities:
+            for number, array in enumerate(arrays):
+                array.shape = self._shape(number, frame)
+        copies: list[Outgoing] = []
+        for n, address in staged.items():
+            nbytes = math.prod(arrays[n].shape) * arrays[n].dtype.itemsize
+            copies.append((address, outputs[n], nbytes))
+        self._main.finish(copies)
+        return arrays
 
-    def _output(self, number: int, block: Allocation, frame: Frame) -> DeviceArray:
-        shape, dtype = self.plan.signature.outputs[number].spec
-        return DeviceArray(self.device, block, tuple(map(frame.value, shape)), dtype.numpy)
-
-    def _reused_output(self, number: int, nbytes: int) -> Allocation:
-        return self._main.workspace.memory(("output", number), nbytes)
-
-    def _input(self, number: int, array: Borrowed | NDArray[Any]) -> int:
-        if isinstance(array, Borrowed):
-            if array.stream is not None:
-                self.device.wait_for(array.stream)
-            if array.address % ALIGNMENT == 0:
-                return array.address
-        address = self._main.workspace.memory(("input", number), array.nbytes).address
-        if isinstance(array, Borrowed):
-            self.device.copy(address, array.address, array.nbytes)
-        else:
-            self.device.upload(address, array)
-        return address
+    def _shape(self, output: int, frame: Frame) -> tuple[int, ...]:
+        return tuple(map(frame.value, self.plan.signature.outputs[output].spec.shape))

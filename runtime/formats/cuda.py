@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import IO, Any
 
 import numpy as np
 
 from ...dialects.core.sizes import expr
 from ..cuda.plan import PARTS, LaunchPlan
-from .container import FileReader, write_file
+from .container import Block, FileReader, write_file
 from .header import (
     DATA_SIZES,
     STATE,
@@ -31,37 +33,57 @@ _OPTIONS = ("shared_bytes", "is_cooperative")
 
 def write_plan(file: IO[bytes], plan: LaunchPlan, notes: Mapping[str, Any] = {}) -> None:
     """`notes` are further keys of the header, which loading ignores."""
+    header, blocks = {**_header(plan), "constants": len(plan.constants)}, plan.blocks
+    sections = {"code": _code(plan)} | {f"constant.{n}": block for n, block in enumerate(blocks)}
+    if plan.native:
+        numbers = {id(block): number for number, block in enumerate(blocks)}
+        constants = [numbers[id(block)] for block in plan.native.constants]
+        header["native"] = {**_header(plan.native), "constants": constants}
+        sections["native.code"] = _code(plan.native)
+    write_file(file, {**notes, **header}, sections)
+
+
+def _header(plan: LaunchPlan) -> dict[str, Any]:
     donations = [DONATIONS] * bool(plan.signature.donations)
     launches = [*plan.main.launches, *(plan.init.launches if plan.init else ())]
     options = [LAUNCH_OPTIONS] * any(each.shared_bytes or each.is_cooperative for each in launches)
-    header = {
+    return {
         "requires": [FEATURE, *features(plan.signature), *donations, *options],
         **signature_data(plan.signature),
         "main": _data(plan.main),
         "init": _data(plan.init),
-        "constants": len(plan.constants),
         "globals": plan.global_bytes,
         "messages": plan.messages,
         "simulated": plan.is_simulated,
     }
-    sections = {f"constant.{number}": block for number, block in enumerate(plan.constants)}
-    code = np.frombuffer(plan.ptx.encode(), np.uint8)
-    write_file(file, {**notes, **header}, {"code": code, **sections})
+
+
+def _code(plan: LaunchPlan) -> Block:
+    return np.frombuffer(plan.ptx.encode(), np.uint8)
 
 
 def read_plan(reader: FileReader) -> LaunchPlan:
-    header = reader.header
-    check_features(header, [FEATURE, DATA_SIZES, STATE, DONATIONS, LAUNCH_OPTIONS])
-    return LaunchPlan(
-        reader.read("code").tobytes().decode(),
-        read_signature(header),
-        _value(header["main"]),
-        _value(header["init"]),
-        [reader.read(f"constant.{number}") for number in range(header["constants"])],
-        header["globals"],
-        header["messages"],
-        header["simulated"],
-    )
+    @cache
+    def constant(number: int) -> Block:
+        return reader.read(f"constant.{number}")
+
+    def read(header: Mapping[str, Any], code: str, constants: Iterable[int]) -> LaunchPlan:
+        check_features(header, [FEATURE, DATA_SIZES, STATE, DONATIONS, LAUNCH_OPTIONS])
+        return LaunchPlan(
+            reader.read(code).tobytes().decode(),
+            read_signature(header),
+            _value(header["main"]),
+            _value(header["init"]),
+            list(map(constant, constants)),
+            header["globals"],
+            header["messages"],
+            header["simulated"],
+        )
+
+    plan = read(reader.header, "code", range(reader.header["constants"]))
+    if native := reader.header.get("native"):
+        return replace(plan, native=read(native, "native.code", native["constants"]))
+    return plan
 
 
 def _data(value: Any) -> Any:

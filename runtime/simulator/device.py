@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ...errors import BrazeError
-from ..cuda.device import Kernels, Launcher
+from ..cuda.device import Device, Kernels, Launcher
 from ..float_environment import default_float_environment
 from .counts import Counts
 from .faults import SimulationError
@@ -29,7 +29,7 @@ class _Allocation(Buffer):
         return self.layout.address
 
 
-class SimulatedDevice:
+class SimulatedDevice(Device):
     """Does its work at once, on the CPU. An address is never used again after it is freed."""
 
     checks_bounds = True

@@ -23,7 +23,7 @@ def output_of(process):
         output, errors = process.communicate(timeout=300)
     finally:
         process.kill()
-    assert (process.returncode, errors) == (0, "")
+    assert (process.returncode, errors) == (0, ""), errors
     return output.strip()
 
 

@@ -1,60 +1,10 @@
 """Target `cuda` on the real pycuda. Each test has a process of its own, with a stand-in driver."""
 
 import ctypes.util
-import textwrap
 
 import pytest
 from integration.stand_in import build
 from support.processes import in_new_python
-
-PROLOGUE = """
-import ctypes, gc, sys, threading
-import numpy as np
-import braze
-from integration.stand_in.gpu import Gpu
-
-gpu = Gpu(sys.argv[1])
-path = sys.argv[2]
-x = np.random.default_rng(0).standard_normal((5, 4), np.float32)
-expected = np.tanh(x @ np.arange(16, dtype=np.float32).reshape(4, 4) / 16).T
-
-def check(y):
-    np.testing.assert_allclose(y, expected, atol=1e-5)
-
-def refusal(action):
-    try:
-        action()
-    except braze.BrazeError as error:
-        return str(error)
-"""
-
-MODEL = """
-<ir_version: 8, opset_import: ["" : 17]>
-g (float[n, 4] x) => (float[4, n] y)
-<float[4, 4] w = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}, float s = {16}> {
-  p = MatMul(x, w)
-  q = Div(p, s)
-  t = Tanh(q)
-  y = Transpose(t)
-}"""
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    path = tmp_path_factory.mktemp("model") / "model.onnxtxt"
-    path.write_text(MODEL)
-    return path
-
-
-@pytest.fixture(scope="module")
-def run(tmp_path_factory, model):
-    library = build.driver(tmp_path_factory.mktemp("driver"))
-
-    def run(code):
-        code = PROLOGUE + textwrap.dedent(code)
-        return in_new_python(code, library, model, first_on_path=[build.pycuda()]).splitlines()
-
-    return run
 
 
 def test_a_model_runs_and_is_timed(run):
@@ -65,8 +15,9 @@ def test_a_model_runs_and_is_timed(run):
 
     gpu.calls.clear()
     check(model(x))
-    assert gpu.calls["launch"] == model.stats.kernels
-    assert (gpu.calls["upload"], gpu.calls["allocate"], gpu.calls["load"]) == (1, 0, 0), gpu.calls
+    once = dict.fromkeys(["push", "replay", "synchronize_stream", "pop"], 1)
+    assert gpu.calls == {**once, "copy": 2}, gpu.calls
+    assert len(gpu.pinned) == 2
 
     assert model(x[:0]).shape == (4, 0)
     assert model.time({"x": x}) == model.stats.kernels / 1000
@@ -89,7 +40,8 @@ def test_any_thread_may_build_run_and_free_a_model(run):
     assert len(results) == 3
     [check(y) for y in (*results, models[0](x))]
     in_threads(1, lambda: (models.clear(), gc.collect()))
-    assert not gpu.allocations and len(gpu.handles) == 1, "only the stream is left"
+    assert not gpu.allocations and not gpu.pinned
+    assert len(gpu.handles) == 2, "only the stream and its event are left"
     """)
 
 
@@ -167,10 +119,8 @@ def test_the_error_says_what_is_missing(run):
 
 def test_a_fault_on_the_gpu_is_one_error(run):
     (message,) = run("""
-    class Dangling:
-        __cuda_array_interface__ = dict(version=3, shape=x.shape, typestr="<f4", data=(256, False))
-
-    print(refusal(lambda: braze.compile(path, target="cuda")(Dangling())))
+    short = Foreign(x[:1], shape=x.shape)
+    print(refusal(lambda: braze.compile(path, target="cuda")(short)))
     """)
     assert message.startswith("the GPU reported an error") and "illegal memory access" in message
 
@@ -205,7 +155,8 @@ def test_a_sessions_state_stays_on_the_device(run):
     twin = session.copy()
     gpu.calls.clear()
     assert_same(results(session, calls[8:]), outputs[8:])
-    assert gpu.calls["upload"] == 8 and gpu.calls["allocate"] <= 4, gpu.calls
+    assert gpu.calls["replay"] == 8 and gpu.calls["allocate"] <= 4, gpu.calls
+    assert not gpu.calls["instantiate"], "a longer state only updates the graph"
     assert_same(results(twin, calls[8:]), outputs[8:])
     assert_same(twin.get_state(), state)
     """)

@@ -1,12 +1,15 @@
+import math
 import pickle
 import threading
 
 import numpy as np
+import onnx
 import pytest
 from models.oracle import assert_agree, model_from_text, random_inputs, run_onnxruntime
 from support.gpu_target import TARGET
 
 import braze
+from braze.runtime.cuda import dlpack
 from braze.tools import cli
 
 LAYER = """g (float[n, 8] x, float[8, 5] w, int64[3] at) => (float[n, 3] y, float[n, 8] z)
@@ -142,3 +145,29 @@ def test_every_gpu_can_be_simulated(gpu):
     check_layer(model, 3)
     assert model.count(layer_inputs(3))
     assert f".target {gpu}\n".encode() in pickle.dumps(model)
+
+
+@pytest.mark.parametrize("type_", ["float", "bfloat16", "int64", "uint8", "bool"])
+@pytest.mark.parametrize("shape", [(), (2, 3), (0, 2)])
+def test_pytorch_takes_a_result_by_dlpack(type_, shape):
+    torch = pytest.importorskip("torch")
+    number = getattr(onnx.TensorProto, type_.upper())
+    sizes = list(shape) if shape else ""
+    source = model_from_text(f"g (float{sizes} x) => (y) {{ y = Cast<to={number}>(x) }}")
+    x = np.arange(math.prod(shape), dtype=np.float32).reshape(shape)
+    tensor = torch.from_dlpack(braze.compile(source, target=TARGET).run_on_device({"x": x})[0])
+    expected = torch.from_numpy(x).to(getattr(torch, type_))
+    assert tensor.dtype == expected.dtype and torch.equal(tensor.cpu(), expected)
+
+
+def test_pytorchs_capsules_are_read():
+    torch = pytest.importorskip("torch")
+
+    class Producer:
+        def __init__(self, tensor, **version):
+            self.__dlpack__ = lambda **_: tensor.__dlpack__(**version)
+
+    view = torch.zeros(4, 6, dtype=torch.bfloat16)[1:, 2:]
+    for version in {}, {"max_version": (1, 0)}:
+        found = dlpack.import_array(Producer(view, **version))
+        assert found[1:] == (view.data_ptr(), "bfloat16", (3, 4), (6, 1))
