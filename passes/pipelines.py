@@ -68,6 +68,8 @@ TE = (
 LOOP = (
     "lower-to-loop",  # obey the schedules; tensors become buffers
     "expand-math",  # exp, tanh and the like become polynomials
+    "delay-divisions",  # on a GPU, the gates of a cell overlap
+    "persist-scans",  # on a GPU, all the steps of a scan become one launch
     "assign-spaces",  # on a GPU, small buffers go to shared memory
     "plan-memory",  # buffers get offsets in one arena
     "place-barriers",  # threads wait only where one needs another's result

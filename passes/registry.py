@@ -52,6 +52,8 @@ _BUILT_IN = {
     "lower-to-loop": "lowering.to_loop.LowerToLoop",
     "expand-instructions": "loop.expand_instructions.ExpandInstructions",
     "expand-math": "loop.expand_math.ExpandMath",
+    "delay-divisions": "loop.delay_divisions.DelayDivisions",
+    "persist-scans": "loop.persist_scans.PersistScans",
     "assign-spaces": "loop.assign_spaces.AssignSpaces",
     "plan-memory": "loop.plan_memory.PlanMemory",
     "place-barriers": "loop.place_barriers.PlaceBarriers",

@@ -13,12 +13,14 @@ from ...dialects.core.operation import Definition
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.values import spec_of
+from ...dialects.loop.grid import GridOp, waits_for_blocks
 from ...dialects.loop.memory import GLOBAL, SHARED, MemoryOp
 from ...dialects.loop.threads import block_threads
 from ...dialects.targets.target import CACHE_LINE_BYTES, GPU_VECTOR_BYTES, WARP_THREADS
 from ..llvm.builder import Unit
 from ..llvm.emitter import Emitter, RunRange, planned_offset
 from ..llvm.values import I32, I64, PTR, Value, constant
+from .grid import emit_grid_op
 from .memory import Transfer, alignment_of
 
 _ERROR, _SCRATCH = Value(PTR, "%error"), Value(PTR, "%scratch")
@@ -46,7 +48,6 @@ class KernelEmitter(Emitter):
     """
 
     shared_bytes: int = 0
-    is_cooperative: bool = False
 
     def __init__(self, unit: Unit, tables: Tables, op: loop.KernelOp) -> None:
         super().__init__(unit)
@@ -68,7 +69,8 @@ class KernelEmitter(Emitter):
         self._bind(op.indices, indices)
         self._scratch_stride = self._place_allocs(op)
         self.blocks = _blocks(op)
-        if self._scratch_stride != 0:
+        self.is_cooperative = waits_for_blocks(op)
+        if self._scratch_stride != 0 and not self.is_cooperative:
             self.blocks = expr.minimum(self.blocks, _MAX_BLOCKS_WITH_SCRATCH)
         self.emit_block(op.block)
         parameters = [*pointers, _ERROR, _SCRATCH, *indices, *self.sizes.values()]
@@ -126,6 +128,11 @@ class KernelEmitter(Emitter):
         if isinstance(op, loop.PrefetchOp):
             return  # A GPU hides the wait behind other warps.
         tiles = [self.tiles[tile] for tile in op.tiles]
+        if isinstance(op, GridOp):
+            buffer, thread = self.buffers[op.buffer], self._special("tid")
+            if received := emit_grid_op(op, self.indices(op), buffer, tiles, thread):
+                self.tiles[op.results[0]] = received
+            return
         offsets = tiles[0] if isinstance(op, loop.GatherOp | loop.ScatterOp) else None
         buffer, alignment = self.buffers[op.buffer], self._alignments[op.buffer]
         transfer = Transfer(op, self.indices(op), buffer, alignment, offsets)

@@ -62,6 +62,7 @@ class _Planner:
         self.globals: dict[int, str] = {}
 
     def routine(self, function: FuncOp) -> Routine:
+        self.function = function
         for argument in function.body.block.args:
             self._new_buffer(argument)
         steps = self._steps(function.body.block)
@@ -105,6 +106,12 @@ class _Planner:
                 return plan.While(
                     counter, self.variables[op.condition], self.variables[again], body
                 )
+            case loop.ResidentOp():
+                calls = [call for call in self.function.walk() if isinstance(call, loop.CallOp)]
+                if all(call.callee != op.callee for call in calls):
+                    raise error_at(op, f"@{op.callee} is not called here")
+                name = plan.resident_variable(self.code.kernels[op.callee].entry)
+                self.variables[op.result] = expr.variable(name)
             case loop.SizeOp():
                 return plan.Resize({k: self._size(op, size) for k, size in op.assignments.items()})
             case loop.StopOp():

@@ -1,7 +1,8 @@
 """Running a GPU's block of threads: each in turn, up to the next place where they meet.
 
 So a thread that reads another's work without a `loop.sync` finds memory that is not yet written.
-In a kernel that asks for `lockstep`, every load and store is such a place.
+In a kernel that asks for `lockstep`, every load and store is such a place. Where blocks wait for
+each other, they run in turn in the same way.
 """
 
 from __future__ import annotations
@@ -17,19 +18,24 @@ from xdsl.traits import IsTerminator
 from ...dialects import loop
 from ...dialects.core.locations import error_at
 from ...dialects.core.types.literal import Array
-from ...dialects.core.types.values import is_buffer
+from ...dialects.core.types.values import is_buffer, spec_of
 from ...dialects.loop.control import Counting
+from ...dialects.loop.grid import WAITS, waits_for_blocks
 from ...dialects.loop.memory import MemoryOp
+from ...dialects.loop.threads import block_threads
 from .frame import Body, Frame, Step
-from .memory import NOBODY
+from .grid import arrivals_check
+from .memory import NOBODY, Buffer
 
 Together = Callable[[list[Frame]], None]
 """Takes the frame of every thread through some operations."""
 
-_MEETINGS = (loop.ThreadOp, loop.SyncOp, loop.ExchangeOp, loop.AllocOp, loop.ParallelOp)
+_MEETINGS = (loop.ThreadOp, loop.SyncOp, loop.ExchangeOp, loop.AllocOp, loop.ParallelOp, *WAITS)
 
 
 class Interpreter(Protocol):
+    sizes: dict[str, int]
+
     def sequence(self, ops: Sequence[Operation]) -> Step: ...
 
     def iterations(self, op: loop.IfOp | Counting) -> Callable[[Frame], list[list[Array]]]: ...
@@ -76,7 +82,9 @@ class _Block:
         """No thread goes past one of these before all have reached it."""
 
     def together(self, block: Block) -> Together:
-        ops = [op for op in block.ops if not op.has_trait(IsTerminator)]
+        return self.through([op for op in block.ops if not op.has_trait(IsTerminator)])
+
+    def through(self, ops: Sequence[Operation]) -> Together:
         steps: list[Together] = []
         for stops, run in groupby(ops, lambda op: _contains(op, self.stops)):
             if stops:
@@ -100,6 +108,8 @@ class _Block:
         return run
 
     def _stop(self, op: Operation) -> Together:
+        if isinstance(op, loop.ParallelOp) and waits_for_blocks(op):
+            return _Grid(self, block_threads(op)).blocks(op)
         if isinstance(op, loop.IfOp | Counting):
             return self._region(op)
         if isinstance(op, MemoryOp):
@@ -139,6 +149,51 @@ class _Block:
                     forget()
             for frame, values in zip(frames, carried, strict=True):
                 frame.update(zip(op.results, values, strict=True))
+
+        return run
+
+
+class _Grid(_Block):
+    """Its steps take the threads of all the blocks along, one block's frames after another's."""
+
+    def __init__(self, block: _Block, threads: int) -> None:
+        super().__init__(block.interpreter, is_lockstep=False)
+        self.block, self.threads, self.stops = block, threads, WAITS
+
+    def blocks(self, op: loop.ParallelOp) -> Together:
+        body, used = self.together(op.block), {x for inner in op.walk() for x in inner.operands}
+        private = [value for value in used if isinstance(value.owner, loop.AllocOp)]
+
+        def run(frames: list[Frame]) -> None:
+            everyone: list[Frame] = []
+            for (counter,) in self.interpreter.iterations(op)(frames[0]):
+                own: Frame = {op.counter: counter}
+                for each in private:
+                    own[each] = Buffer.alone(frames[0][each].elements.size, spec_of(each).dtype)
+                everyone += [frame | own for frame in frames]
+            if everyone:
+                body(everyone)
+
+        return run
+
+    def _in_turn(self, ops: Sequence[Operation]) -> Together:
+        step = self.block.through(ops)
+
+        def run(frames: list[Frame]) -> None:
+            for first in range(0, len(frames), self.threads):
+                step(frames[first : first + self.threads])
+
+        return run
+
+    def _stop(self, op: Operation) -> Together:
+        if not isinstance(op, loop.GridSyncOp):
+            return self._in_turn([op]) if isinstance(op, loop.ReceiveOp) else super()._stop(op)
+        arrive, check = self.interpreter.sequence([op]), arrivals_check(op, self.interpreter.sizes)
+
+        def run(frames: list[Frame]) -> None:
+            for step in (arrive, check):
+                for frame in frames[:: self.threads]:
+                    step(frame)
 
         return run
 

@@ -26,6 +26,7 @@ from ...dialects.core.sizes.open_sizes import data_sizes, own_sizes
 from ...dialects.core.types.literal import Array
 from ...dialects.core.types.values import spec_of
 from ...dialects.loop.control import Counting
+from ...dialects.loop.grid import GridOp
 from ...dialects.loop.tiles import TileOp
 from ...errors import BrazeError
 from ...runtime.capacities import Capacities
@@ -33,6 +34,7 @@ from . import tiles
 from .block import private_memory, thread_block
 from .decisions import resized_step, size_step, while_step
 from .frame import Body, Frame, Step, index_function
+from .grid import ANY_NUMBER_OF_BLOCKS, grid_step
 from .memory import Buffer, Memory, WatchedBuffer
 
 
@@ -165,6 +167,10 @@ class _Interpreter:
                 return tiles.read_step(op, self.sizes)
             case loop.StoreOp() | loop.ScatterOp():
                 return tiles.write_step(op, self.sizes)
+            case GridOp():
+                return grid_step(op, self.sizes)
+            case loop.ResidentOp():
+                return lambda frame: frame.update({op.result: ANY_NUMBER_OF_BLOCKS})
             case loop.ForOp() | loop.IfOp():
                 return self._sequential(op)
             case loop.WhileOp():

@@ -68,7 +68,7 @@ def index_step(op: loop.IndexOp, sizes: Mapping[str, int]) -> Step:
 def read_step(op: loop.LoadOp | loop.GatherOp, sizes: Mapping[str, int]) -> Step:
     buffer, result, shape = op.buffer, op.result, _shape(op.result)
     rows, lanes = tile_shape(result)
-    offsets = _active_offsets(op, result, sizes)
+    offsets = active_offsets(op, result, sizes)
 
     def step(frame: Frame) -> None:
         tile = frame[buffer].read(offsets(frame))
@@ -81,7 +81,7 @@ def read_step(op: loop.LoadOp | loop.GatherOp, sizes: Mapping[str, int]) -> Step
 
 def write_step(op: loop.StoreOp | loop.ScatterOp, sizes: Mapping[str, int]) -> Step:
     buffer, data, shape = op.buffer, op.tiles[-1], tile_shape(op.tiles[-1])
-    offsets = _active_offsets(op, data, sizes)
+    offsets = active_offsets(op, data, sizes)
 
     def step(frame: Frame) -> None:
         at = offsets(frame)
@@ -90,7 +90,7 @@ def write_step(op: loop.StoreOp | loop.ScatterOp, sizes: Mapping[str, int]) -> S
     return step
 
 
-def _active_offsets(
+def active_offsets(
     op: MemoryOp, data: SSAValue, sizes: Mapping[str, int]
 ) -> Callable[[Frame], Array]:
     """The offset of each element of `data`, as rows by active lanes."""

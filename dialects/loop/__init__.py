@@ -13,6 +13,7 @@ from .contract import ContractOp
 from .control import BarrierOp, CallOp, ForOp, IfOp, KernelOp, ParallelOp, RequireOp, YieldOp
 from .decisions import ReadOp, SizeOp, StopOp, WhileOp
 from .functions import ApplyOp, FunctionOp
+from .grid import GridSyncOp, ReceiveOp, ResidentOp, SendOp
 from .indexing import LANE, ROW
 from .memory import AllocOp, ConstantOp, GatherOp, GlobalOp, LoadOp, PrefetchOp, ScatterOp, StoreOp
 from .threads import ExchangeOp, SyncOp, ThreadOp
@@ -37,6 +38,7 @@ __all__ = [
     "FunctionOp",
     "GatherOp",
     "GlobalOp",
+    "GridSyncOp",
     "IfOp",
     "IndexOp",
     "KernelOp",
@@ -45,9 +47,12 @@ __all__ = [
     "ParallelOp",
     "PrefetchOp",
     "ReadOp",
+    "ReceiveOp",
     "ReduceOp",
     "RequireOp",
+    "ResidentOp",
     "ScatterOp",
+    "SendOp",
     "ShuffleOp",
     "SizeOp",
     "StopOp",
@@ -69,6 +74,7 @@ Loop = Dialect(
         *(AllocOp, ConstantOp, GlobalOp, ViewOp),
         *(LoadOp, StoreOp, GatherOp, ScatterOp, PrefetchOp),
         *(IndexOp, BroadcastOp, ShuffleOp, TransposeOp, ReduceOp, ContractOp),
+        *(GridSyncOp, SendOp, ReceiveOp, ResidentOp),
         *(FunctionOp, ApplyOp),
         *(ThreadOp, SyncOp, ExchangeOp),
     ],

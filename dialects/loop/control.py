@@ -33,7 +33,7 @@ from ..core.types.dtypes import DType
 from ..core.types.values import is_buffer, is_tile, spec_of
 from ..targets.parallel_work import MIN_PARALLEL_WORK
 from .indexing import INDEX_TYPE, Indexed
-from .memory import AllocOp, ScatterOp, StoreOp
+from .memory import AllocOp, MemoryOp
 
 
 @irdl_op_definition
@@ -79,10 +79,8 @@ class KernelOp(Definition):
     @property
     def written(self) -> list[bool]:
         """For each buffer, whether the kernel stores to it."""
-        return [
-            any(isinstance(use.operation, StoreOp | ScatterOp) for use in argument.uses)
-            for argument in self.buffers
-        ]
+        users = [[use.operation for use in argument.uses] for argument in self.buffers]
+        return [any(isinstance(op, MemoryOp) and op.CHANGES_BUFFER for op in ops) for ops in users]
 
     def verify_(self) -> None:
         is_ordered = all(index.type == INDEX_TYPE for index in self.indices)

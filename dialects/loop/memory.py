@@ -108,6 +108,8 @@ class MemoryOp(Indexed, ABC):
 
     TILES: ClassVar[int] = 0
     """How many tile operands stand between the buffer and the indices."""
+    CHANGES_BUFFER: ClassVar[bool] = False
+    """Whether it, or another block at the same time, may write there."""
 
     buffer = operand_def(BufferType)
     rest = var_operand_def()
@@ -190,6 +192,7 @@ class StoreOp(MemoryOp):
     """
 
     name = "loop.store"
+    CHANGES_BUFFER: ClassVar[bool] = True
     TILES: ClassVar[int] = 1
 
     def verify_(self) -> None:
@@ -221,6 +224,7 @@ class ScatterOp(MemoryOp):
     """
 
     name = "loop.scatter"
+    CHANGES_BUFFER: ClassVar[bool] = True
     TILES: ClassVar[int] = 2
 
     def verify_(self) -> None:

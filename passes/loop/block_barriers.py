@@ -56,7 +56,7 @@ class _InBlock(BarrierWalk[_Use]):
     def __init__(self, kernel: loop.KernelOp, thread: loop.ThreadOp) -> None:
         super().__init__()
         self.thread = thread
-        self.varying, self.divergent = _dependence_on(thread.result)
+        self.varying, self.divergent = dependence_on(thread.result)
         accesses = [op for op in kernel.walk() if isinstance(op, _READS + _WRITES)]
         ordered = {op.buffer for op in accesses if isinstance(op, _WRITES)}
         if thread.stores_once and thread.stores_once.data:
@@ -107,7 +107,7 @@ class _InBlock(BarrierWalk[_Use]):
         return left_over == 0 and rest.isdisjoint(expr.variables(thread))
 
 
-def _dependence_on(thread: SSAValue) -> tuple[set[SSAValue], set[Operation]]:
+def dependence_on(thread: SSAValue) -> tuple[set[SSAValue], set[Operation]]:
     """The values that may differ between threads, and the regions whose bounds may."""
     varying, divergent, pending = {thread}, set[Operation](), [thread]
     while pending:

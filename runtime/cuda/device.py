@@ -23,11 +23,18 @@ KERNEL_ALIGNMENT = 16
 SIMULATOR, NO_GPU = -1, -2
 """Where memory can be, besides on the GPUs, which count from 0."""
 
-Launcher = Callable[[int, int, Sequence[int]], None]
-"""Starts a kernel, given its blocks, the threads of a block, and its 64-bit parameters."""
-
 Memory = int | NDArray[Any]
 """An address on the device, or a contiguous array on the host."""
+
+
+class Launcher(Protocol):
+    def __call__(self, blocks: int, threads: int, arguments: Sequence[int], /) -> None:
+        """Start a kernel, given its blocks, the threads of a block, and its 64-bit parameters."""
+        ...
+
+    def resident_blocks(self, threads: int, /) -> int:
+        """How many of its blocks the GPU holds at once."""
+        ...
 
 
 class Kernels(Protocol):

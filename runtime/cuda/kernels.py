@@ -131,21 +131,25 @@ class Kernel:
 
     def check_grid(self, blocks: int, threads: int) -> None:
         """For a cooperative kernel, whose blocks would wait for ever for one that cannot start."""
-        card, names = self._context.card, self._context.driver.device_attribute
-        if threads not in self._resident:
-            call(
-                "cuOccupancyMaxActiveBlocksPerMultiprocessor",
-                byref(each := c_int()),
-                c_void_p(self.handle(blocks, threads)),
-                threads,
-                c_size_t(self.shared_bytes),
-            )
-            self._resident[threads] = each.value * card.get_attribute(names.MULTIPROCESSOR_COUNT)
-        if blocks > self._resident[threads]:
+        if blocks > (resident := self.resident_blocks(threads)):
             raise BrazeError(
                 f"the kernel {self._name} needs its {blocks} blocks on the GPU at once, "
-                f"and {card.name()} holds {self._resident[threads]}"
+                f"and {self._context.card.name()} holds {resident}"
             )
+
+    def resident_blocks(self, threads: int) -> int:
+        card, names = self._context.card, self._context.driver.device_attribute
+        if threads not in self._resident:
+            with self._context:
+                call(
+                    "cuOccupancyMaxActiveBlocksPerMultiprocessor",
+                    byref(each := c_int()),
+                    c_void_p(self.handle(1, threads)),
+                    threads,
+                    c_size_t(self.shared_bytes),
+                )
+            self._resident[threads] = each.value * card.get_attribute(names.MULTIPROCESSOR_COUNT)
+        return self._resident[threads]
 
     def handle(self, blocks: int, threads: int) -> int:
         """The `CUfunction`. pycuda hides it, so it is read from a captured launch, never run."""

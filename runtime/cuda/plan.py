@@ -162,6 +162,11 @@ class LaunchPlan:
         return replace(self, native=replace(native, constants=list(map(shared, native.constants))))
 
 
+def resident_variable(entry: str) -> str:
+    """Each run starts with this variable as the most blocks that a cooperative kernel can have."""
+    return f"resident_{entry}"
+
+
 def launches_in(steps: Sequence[Step]) -> Iterator[Launch]:
     for step in steps:
         if isinstance(step, Launch):

@@ -13,8 +13,9 @@ from ...errors import BrazeError
 from .device import Allocation, Device, Incoming, Kernels, Outgoing
 from .frame import Frame
 from .launching import launch_each, prepare
-from .plan import LaunchPlan, Routine
+from .plan import LaunchPlan, Routine, resident_variable
 from .replay import Replays
+from .segments import LoadedLaunch
 from .workspace import Layout, Layouts, Workspace
 
 _NO_ERROR = np.zeros(1, np.uint32)
@@ -49,6 +50,11 @@ class LoadedRoutine:
         graph = device.graph if routine is plan.main else None
         self.start = prepare(routine.steps, kernels, Replays(graph).run if graph else launch_each)
         self._device, self._transfers = device, device.transfers()
+        self._residents = {
+            resident_variable(x.entry): LoadedLaunch(x, kernels).launcher.resident_blocks(x.threads)
+            for x in routine.launches
+            if x.is_cooperative
+        }
         self._messages = plan.messages
         self._data_sizes = dict.fromkeys(plan.signature.data_sizes, 0)
         uploaded = {n: _upload(device, plan.constants[n]) for n in set(routine.constants.values())}
@@ -73,7 +79,9 @@ class LoadedRoutine:
             self._transfers.send(copies)
         self._is_error_clear = not self._messages  # until this run has ended well
         sizes = placement.sizes | self._data_sizes if self._data_sizes else placement.sizes
-        return Frame(placement.key, ports, placement.addresses, self._read, sizes, {})
+        return Frame(
+            placement.key, ports, placement.addresses, self._read, sizes, {**self._residents}
+        )
 
     def _place(self, placement: Placement) -> None:
         workspace, layout = self.workspace, placement.layout

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import count
 from typing import ClassVar
 from weakref import WeakValueDictionary
@@ -27,6 +28,15 @@ class _Allocation(Buffer):
     @property
     def address(self) -> int:
         return self.layout.address
+
+
+@dataclass(frozen=True, eq=False)
+class _Launcher:
+    launch: Callable[[int, int, Sequence[int]], None]
+    resident_blocks: Callable[[int], int]
+
+    def __call__(self, blocks: int, threads: int, arguments: Sequence[int]) -> None:
+        self.launch(blocks, threads, arguments)
 
 
 class SimulatedDevice(Device):
@@ -111,7 +121,7 @@ class SimulatedDevice(Device):
                 counts = self.counts.setdefault(name, Counts())
                 kernel.launch(blocks, threads, arguments, self._allocations, counts)
 
-            return launch
+            return _Launcher(launch, kernel.resident_blocks)
 
         return launcher
 

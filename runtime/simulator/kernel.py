@@ -125,6 +125,9 @@ class Kernel:
                 f"kernel {self._entry.name}, PTX line {line}: launch limit: {excess}"
             )
 
+    def resident_blocks(self, threads: int) -> int:
+        return self._chip.resident_blocks(threads, self._shared_bytes)
+
     def launch(
         self,
         grid: int,
@@ -141,7 +144,7 @@ class Kernel:
         expected = len(self._parameters)
         self._require(len(arguments) == expected, f"{len(arguments)} parameters, not {expected}")
         if self._is_cooperative:
-            resident = self._chip.resident_blocks(size, self._shared_bytes)
+            resident = self.resident_blocks(size)
             self._require(
                 grid <= resident,
                 f"a cooperative launch of {grid} blocks, of which only {resident} can be resident "

@@ -29,7 +29,7 @@ _IN_TENSOR_FUNCTION = (*_AMONG_TENSORS, graph.SetGlobalOp, func.ReturnOp)
 _AMONG_BUFFERS = (
     *(loop.AllocOp, loop.ConstantOp, loop.GlobalOp, loop.ViewOp),
     *(loop.CallOp, loop.BarrierOp, loop.ForOp, loop.IfOp),
-    *(loop.ReadOp, loop.WhileOp, loop.SizeOp, loop.StopOp),
+    *(loop.ReadOp, loop.WhileOp, loop.SizeOp, loop.StopOp, loop.ResidentOp),
 )
 _IN_LOOP_FUNCTION = (*_AMONG_BUFFERS, func.ReturnOp)
 _IN_LOOP_KERNEL = (

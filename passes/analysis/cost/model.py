@@ -31,6 +31,12 @@ MAX_BLOCK_TILES = 12
 MIN_GPU_PARALLEL_WORK = 1 << 14
 # In a CUDA graph on an H200, a tiny kernel takes 1 microsecond, and one that loads and sums 1.5.
 GPU_LAUNCH = 2600
+# The ticks of a barrier among blocks with the load after it, and of mail from one to another.
+GRID_BARRIER, MAIL_DELAY = 2000, 800
+# All blocks poll the same few lines of the second cache, which gives this many messages in a tick.
+POLLED_MESSAGES = 16
+# A block's warps take turns at a step's arithmetic, four at a time.
+TICKS_FOR_A_THREAD = 1.5
 # A GPU takes a product with more vectors than this in tiles, which pass through shared memory.
 MAX_VECTORS = 7
 # Several sums in one nest do without such tiles. That pays while they last only a few launches.
@@ -110,6 +116,8 @@ class CostModel:
         self.machine = _gpu(target) if target.is_gpu else _cpu(target)
         self.workers = self.machine.workers
         """A kernel needs this many independent blocks to keep the machine busy."""
+        self.persistent_steps = 8
+        """With fewer steps, a scan in one launch does not make up for the launch before it."""
 
     @staticmethod
     def of(module: ModuleOp) -> CostModel:
@@ -143,6 +151,16 @@ class CostModel:
         """
         is_short = sums > 1 and work <= MAX_JOINED_WORK
         return vectors <= (MAX_JOINED_VECTORS if is_short else MAX_VECTORS)
+
+    def persistent_step(self, blocks: int, threads: int, phases: int, mailed: int | None) -> float:
+        """The ticks that a step loses, where a scan is one launch on a GPU.
+
+        Its blocks wait after each phase: for so many elements of mail, or with `None` at a barrier.
+        """
+        waiting = GRID_BARRIER * phases
+        if mailed is not None:
+            waiting = MAIL_DELAY * phases + mailed * blocks / POLLED_MESSAGES
+        return waiting + phases * threads * TICKS_FOR_A_THREAD
 
     def cache_bytes(self, level: Literal[1, 2]) -> int:
         """How much of one operand stays in a CPU's cache while the others stream through."""
