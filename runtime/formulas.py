@@ -3,7 +3,7 @@
 `[@n * 4 + 1, max(@n, @m)]` becomes the function below, which is ten times as fast as
 `expr.evaluate`, and computes what the sizes share only once.
 
-    def evaluate(sizes):
+    def evaluate(sizes, variables=None):
         v0 = sizes['n']
         v1 = sizes['m']
         v2 = v0 if v0 > v1 else v1
@@ -12,13 +12,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol
 
 from ..dialects.core.sizes import expr
 from ..dialects.core.sizes.expr import Atom, Size
 
-Formulas = Callable[[Mapping[str, int]], list[int]]
+
+class Formulas(Protocol):
+    def __call__(
+        self, sizes: Mapping[str, int], variables: Mapping[str, int] = ..., /
+    ) -> list[int]: ...
+
 
 _FUNCTIONS = {
     "floordiv": "{a} // {b} if {b} else 0",
@@ -40,7 +45,8 @@ def formulas(sizes: Iterable[Size]) -> Formulas:
 
     def of_atom(atom: Atom) -> str:
         if not atom.args:
-            return named(f"sizes[{str(atom.name)!r}]")
+            table = "variables" if atom.kind == "variable" else "sizes"
+            return named(f"{table}[{str(atom.name)!r}]")
         a, b = map(of_size, atom.args)
         return named(_FUNCTIONS[atom.kind].format(a=a, b=b))
 
@@ -57,5 +63,5 @@ def formulas(sizes: Iterable[Size]) -> Formulas:
     results = ", ".join(map(of_size, sizes))
     body = [*(f"{name} = {text}" for text, name in names.items()), f"return [{results}]"]
     scope: dict[str, Any] = {}
-    exec("\n    ".join(["def evaluate(sizes):", *body]), scope)
+    exec("\n    ".join(["def evaluate(sizes, variables=None):", *body]), scope)
     return scope["evaluate"]

@@ -174,7 +174,7 @@ class _Pinned:
         # A view would keep the memory past its owner, and free it without the context.
         pages = (ctypes.c_uint8 * nbytes).from_address(memory.ctypes.data)
         self._bytes, self._address, self._owner = (
-            np.frombuffer(pages, np.uint8),
+            np.ctypeslib.as_array(pages),
             memory.base.get_device_pointer(),
             Owner(self._context, memory),
         )

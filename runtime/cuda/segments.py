@@ -18,15 +18,13 @@ from weakref import WeakValueDictionary
 
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Size
+from ..formulas import formulas
 from .device import Kernels
 from .plan import Branch, Launch, Repeat, Step, launches_in
 
 # CUDA's limit for a grid's first axis. Kernels stride over the grid, so fewer blocks are right too.
 _MOST_BLOCKS = 2**31 - 1
 
-# Evaluating a launch's expressions takes longer than the launch. This many results are kept for
-# each, which covers the steps of a long scan.
-_GEOMETRIES_KEPT = 2048
 # Unrolling takes as long as the route is, so a segment keeps those of this many different bounds.
 _ROUTES_KEPT = 64
 LONGEST_ROUTE = 2**15
@@ -37,6 +35,9 @@ ERROR, SCRATCH = -2, -1
 
 Values = Mapping[str, int]
 Counters: TypeAlias = tuple[tuple[str, int], ...]
+
+# A model's layers mostly have the same sizes.
+_formulas = lru_cache(1024)(formulas)
 
 
 def never_waits(step: Step) -> bool:
@@ -71,20 +72,13 @@ class LoadedLaunch:
         parameters = len(self.buffers) + len(step.sizes)
         self.launcher = kernels(step.entry, parameters, step.shared_bytes, step.is_cooperative)
         self.sizes = sizes = step.blocks, *(p.offset for p in step.buffers), 0, 0, *step.sizes
-        self.names = names = Names(sizes)
-
-        @lru_cache(_GEOMETRIES_KEPT)
-        def geometry(values: tuple[int, ...]) -> list[int]:
-            known = names.named(values)
-            return [expr.evaluate(size, *known) for size in sizes]
-
-        self._geometry = geometry
+        self.names, self._numbers = Names(sizes), _formulas(sizes)
 
     def at(
         self, addresses: Sequence[int], sizes: Values, variables: Values
     ) -> tuple[int, list[int]]:
         """Its blocks, which may be none, and its parameters."""
-        blocks, *parameters = self._geometry(self.names.values(sizes, variables))
+        blocks, *parameters = self._numbers(sizes, variables)
         for position, buffer in enumerate(self.buffers):
             parameters[position] += addresses[buffer]
         return min(max(blocks, 0), _MOST_BLOCKS), parameters

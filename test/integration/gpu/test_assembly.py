@@ -16,6 +16,7 @@ from braze.dialects.core.types.dtypes import DType
 from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.scalar import FUNCTIONS
 from braze.dialects.targets.target import GPU_TARGETS, set_target
+from braze.runtime.cuda.copying import copier_ptx
 
 MODELS = {
     "cell of one row": lambda: graphs.lstm_cell(1, 128),
@@ -58,6 +59,11 @@ def assemble(module, architecture, folder):
 @pytest.mark.parametrize("name", MODELS)
 def test_models(name, architecture, tmp_path):
     assemble(braze.parse(MODELS[name]()), architecture, tmp_path)
+
+
+def test_the_kernel_that_copies_a_calls_arrays(tmp_path):
+    (tmp_path / "in.ptx").write_text(copier_ptx())
+    subprocess.run(["ptxas", "--gpu-name=sm_80", "in.ptx"], cwd=tmp_path, check=True)
 
 
 @pytest.mark.parametrize("dtype", DType, ids=str)
