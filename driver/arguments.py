@@ -15,7 +15,7 @@ from ..runtime.cpu.quota import quota_cores
 
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
 
-PRECISIONS = ("f32", "bf16")
+PRECISIONS = ("f32", "bf16", "tf32", "tf32x3")
 WEIGHT_TYPES = ("int8", "int4", "bf16")
 
 

@@ -67,6 +67,7 @@ TE = (
 
 LOOP = (
     "lower-to-loop",  # obey the schedules; tensors become buffers
+    "approximate-math",  # beside tensor cores, exp is the GPU's own
     "expand-math",  # exp, tanh and the like become polynomials
     "delay-divisions",  # on a GPU, the gates of a cell overlap
     "persist-scans",  # on a GPU, all the steps of a scan become one launch

@@ -51,6 +51,7 @@ _BUILT_IN = {
     "form-fmas": "schedule.form_fmas.FormFmas",
     "lower-to-loop": "lowering.to_loop.LowerToLoop",
     "expand-instructions": "loop.expand_instructions.ExpandInstructions",
+    "approximate-math": "loop.approximate_math.ApproximateMath",
     "expand-math": "loop.expand_math.ExpandMath",
     "delay-divisions": "loop.delay_divisions.DelayDivisions",
     "persist-scans": "loop.persist_scans.PersistScans",

@@ -7,7 +7,7 @@ import math
 from ...dialects.core.types.dtypes import DType
 from ...dialects.scalar import FUNCTIONS
 from .builder import Builder
-from .casts import HALVES, cast
+from .casts import HALVES, cast, round_off
 from .values import I1, Value, constant, listed, poison
 
 _FLOAT_OPCODES = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
@@ -53,8 +53,12 @@ def _float_function(code: Builder, name: str, x: Value, *rest: Value) -> Value:
     match name:
         case "neg":
             return code.pure(x.type, f"fneg {x}")
+        case "min" | "max" if code.machine.has_f32_extremes and x.type.element == "float":
+            return code.intrinsic(f"{name}imum", x, *rest)
         case "min" | "max":
             return _float_extreme(code, "fcmp olt" if name == "min" else "fcmp ogt", x, *rest)
+        case "round_tf32":
+            return _to_11_bits(code, x)
         case "sigmoid":
             one = constant(x.type, 1)
             power = _libm(code, "exp", _float_function(code, "neg", x))
@@ -66,6 +70,15 @@ def _float_function(code: Builder, name: str, x: Value, *rest: Value) -> Value:
             return code.binary("fadd", _float_function(code, "max", x, *rest), excess)
         case _:
             return _libm(code, "fmod" if name == "rem" else name, x, *rest)
+
+
+def _to_11_bits(code: Builder, x: Value) -> Value:
+    integer, dropped = ("i32", 13) if x.type.element == "float" else ("i64", 42)
+    bits = code.binary(
+        "shl", round_off(code, code.convert("bitcast", x, integer), dropped), dropped
+    )
+    rounded = code.convert("bitcast", bits, x.type.element)
+    return code.select(code.compare("fcmp uno", x, x), math.nan, rounded)
 
 
 def _float_extreme(code: Builder, beats: str, a: Value, b: Value) -> Value:

@@ -45,6 +45,8 @@ class Machine:
     gather_words: Callable[[Builder, Type, Value, Value], Value] | None
     """A special way to gather a register of 32-bit elements, from an address and i32 offsets."""
     converts_f16: bool
+    has_f32_extremes: bool = False
+    """Whether one instruction gives a min or a max that keeps NaNs."""
 
 
 class Unit:

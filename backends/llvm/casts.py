@@ -65,7 +65,7 @@ def _to_bf16(code: Builder, value: Value) -> Value:
     bits = code.convert("bitcast", value, "i32")
     quiet_nan = code.binary("or", code.binary("lshr", bits, 16), 0x40)
     is_nan = code.compare("fcmp uno", value, value)
-    return code.convert("trunc", code.select(is_nan, quiet_nan, _round_off(code, bits, 16)), "i16")
+    return code.convert("trunc", code.select(is_nan, quiet_nan, round_off(code, bits, 16)), "i16")
 
 
 def _from_f16(code: Builder, bits: Value) -> Value:
@@ -92,7 +92,7 @@ def _to_f16(code: Builder, value: Value) -> Value:
     rebiased = code.binary(
         "sub", code.convert("bitcast", magnitude, "i32"), _F16_EXPONENT_SHIFT << 23
     )
-    normal = _round_off(code, rebiased, _F16_DROPPED_BITS)
+    normal = round_off(code, rebiased, _F16_DROPPED_BITS)
     result = code.intrinsic("umin", normal, constant(normal.type, _F16_INFINITY))
     # In f32, the last bit of 0.5 is worth the least subnormal f16. So adding 0.5 leaves the rounded
     # f16 in the low bits.
@@ -103,7 +103,7 @@ def _to_f16(code: Builder, value: Value) -> Value:
     return code.convert("trunc", code.binary("or", result, code.binary("and", high, 0x8000)), "i16")
 
 
-def _round_off(code: Builder, bits: Value, dropped: int) -> Value:
+def round_off(code: Builder, bits: Value, dropped: int) -> Value:
     """Shift right, rounding to the nearest and ties to even."""
     is_odd = code.binary("and", code.binary("lshr", bits, dropped), 1)
     biased = code.binary("add", code.binary("add", bits, (1 << dropped - 1) - 1), is_odd)

@@ -24,6 +24,7 @@ from ...dialects.core.types.values import spec_of, tile_shape
 from ...dialects.loop.control import Carrying, Counting
 from ...dialects.loop.indexing import Indexed
 from ...dialects.loop.memory import MemoryOp
+from ...dialects.loop.tiles import TileOp
 from . import arithmetic, memory, tiles
 from .builder import Builder, Unit
 from .carrying import carry
@@ -88,7 +89,7 @@ class Emitter:
                 self.tiles[op.result] = contract(self.code, op.instruction, *operands)
             case loop.IndexOp():
                 self.tiles[op.result] = self._index(op)
-            case loop.BroadcastOp() | loop.ShuffleOp() | loop.TransposeOp() | loop.ReduceOp():
+            case TileOp() if not isinstance(op, loop.ApproximateOp):
                 self.tiles[op.result] = self._rearrange(op)
             case loop.ApplyOp():
                 self._apply(op)
@@ -160,9 +161,7 @@ class Emitter:
         ]
         return Tile.of(dtype, (rows, lanes), registers)
 
-    def _rearrange(
-        self, op: loop.BroadcastOp | loop.ShuffleOp | loop.TransposeOp | loop.ReduceOp
-    ) -> Tile:
+    def _rearrange(self, op: TileOp) -> Tile:
         code, tile = self.code, self.tiles[op.input]
         match op:
             case loop.BroadcastOp():
@@ -173,6 +172,8 @@ class Emitter:
                 return tiles.transpose(code, tile)
             case loop.ReduceOp():
                 return tiles.reduce(code, tile, op.combiner.data, op.axis.data)
+            case _:
+                return tiles.reshape(code, tile, tile_shape(op.result))
 
     def _access(self, op: MemoryOp) -> None:
         dtype, indices = spec_of(op.buffer).dtype, self.indices(op)

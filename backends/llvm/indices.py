@@ -14,6 +14,7 @@ from functools import reduce
 import numpy as np
 
 from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.bounds import Bounds
 from ...dialects.core.sizes.expr import Atom, Monomial, Size
 from .builder import Builder
 from .values import I64, Type, Value, constant, constant_vector
@@ -32,8 +33,14 @@ class Indices:
     """
 
     def __init__(
-        self, code: Builder, symbol: Callable[[str], Value], variables: Mapping[str, Value]
+        self,
+        code: Builder,
+        symbol: Callable[[str], Value],
+        variables: Mapping[str, Value],
+        bounds: Bounds | None = None,
     ) -> None:
+        """With `bounds` on the variables, what is sure to fit is divided and clamped in 32 bits."""
+        self.bounds = bounds
         self.code = code
         self.symbol = symbol
         self.variables = variables
@@ -41,7 +48,10 @@ class Indices:
         self._registers: dict[tuple[Atom, Type, int], Value] = {}
 
     def at_row(self, row: int) -> Indices:
-        return Indices(self.code, self.symbol, {**self.variables, "row": constant(I64, row)})
+        return self.given(row=constant(I64, row))
+
+    def given(self, **variables: Value) -> Indices:
+        return Indices(self.code, self.symbol, {**self.variables, **variables}, self.bounds)
 
     def scalar(self, value: Size) -> Value:
         return self._sum(expr.terms_of(value))
@@ -58,9 +68,7 @@ class Indices:
         """A register of values, for `lane` from `first_lane` on. Sums and products may wrap."""
         code = self.code
         if not type_.lanes:
-            lane = constant(I64, first_lane)
-            at_lane = Indices(code, self.symbol, {**self.variables, "lane": lane})
-            return self._spread(at_lane.scalar(value), type_)
+            return self._spread(self.given(lane=constant(I64, first_lane)).scalar(value), type_)
         varying, uniform = _partition(expr.terms_of(value), "lane")
         parts = [self._spread(self._sum(uniform), type_)] if uniform or not varying else []
         for monomial, coefficient in varying.items():
@@ -150,7 +158,25 @@ class Indices:
         if a.number is not None and b.number is not None:
             folded = expr.FUNCTIONS[atom.kind](int(a.number), int(b.number))
             return self.scalar(folded)
-        return self._function(atom.kind, a, b)
+        if not self._fits_32_bits(atom):
+            return self._function(atom.kind, a, b)
+        a, b = (self._converted("trunc", each, "i32") for each in (a, b))
+        opcode = {"floordiv": "udiv", "mod": "urem"}.get(atom.kind)
+        narrow = self._binary(opcode, a, b) if opcode else self._function(atom.kind, a, b)
+        return self._converted("zext" if opcode else "sext", narrow, "i64")
+
+    def _fits_32_bits(self, atom: Atom) -> bool:
+        if not self.bounds:
+            return False
+        ends = [end for arg in atom.args for end in self.bounds.range(arg)]
+        least = -_SMALL if atom.kind in ("min", "max") else 0
+        is_safe = atom.kind in ("min", "max") or self.bounds.proves(atom.args[1] - 1)
+        return is_safe and all(isinstance(end, int) and least <= end < _SMALL for end in ends)
+
+    def _converted(self, opcode: str, value: Value, element: str) -> Value:
+        if value.number is not None:
+            return constant(Type(element), value.number)
+        return self.code.pure(Type(element), f"{opcode} {value} to {element}", value.depth)
 
     def _function(self, kind: str, a: Value, b: Value) -> Value:
         if kind in ("min", "max"):

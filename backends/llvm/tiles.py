@@ -101,6 +101,16 @@ def shuffle(code: Builder, tile: Tile, picks: Sequence[int]) -> Tile:
     return Tile(tile.dtype, len(picks), rows)
 
 
+def reshape(code: Builder, tile: Tile, shape: tuple[int, int]) -> Tile:
+    elements = [_lane(code, row, lane) for row in tile.rows for lane in range(tile.lanes)]
+    type_, (rows, lanes) = register_type(code, tile.dtype, shape[1]), shape
+    if type_.lanes:
+        starts = range(0, rows * lanes, lanes)
+        parts = [elements[n + s.start : n + s.stop] for n in starts for s in spans(code, lanes)]
+        elements = [code.pack(part, poison(type_)) for part in parts]
+    return Tile.of(tile.dtype, shape, elements)
+
+
 def transpose(code: Builder, tile: Tile) -> Tile:
     height = len(tile.rows)
     if 1 in (height, code.machine.lanes):

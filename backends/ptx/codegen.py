@@ -13,7 +13,6 @@ from ...dialects import loop
 from ...dialects.core import program
 from ...dialects.core.locations import error_at
 from ...dialects.core.sizes.expr import Size
-from ...dialects.loop.threads import shared_memory_bytes
 from ...dialects.targets.target import GPU_TARGETS, Target, target_of
 from ...runtime.llvm_startup import TargetNames, initialize_llvm
 from ..llvm.builder import Machine, Unit
@@ -29,6 +28,7 @@ _MACHINE = Machine(
     has_fast_gather=False,
     gather_words=None,
     converts_f16=True,
+    has_f32_extremes=True,
 )
 
 
@@ -42,7 +42,7 @@ class DeviceKernel:
 
     entry: str
     blocks: Size
-    """The most that have work. With fewer, each block takes several iterations."""
+    """The most that have work. If that is an open size, a launch may have fewer."""
     threads: int
     sizes: tuple[str, ...]
     scratch_bytes: Size
@@ -84,8 +84,7 @@ def _emit(module: ModuleOp) -> tuple[str, dict[str, DeviceKernel], list[str]]:
     if program.level_of(module) != "loop":
         raise error_at(module, "PTX needs the loop level; run lower-to-loop first")
     unit = Unit(_MACHINE, "convergent nounwind")
-    shared_bytes = shared_memory_bytes(target)
-    tables = Tables(program.definitions(module), argument_alignments(module), shared_bytes)
+    tables = Tables(program.definitions(module), argument_alignments(module), target)
     kernels: dict[str, DeviceKernel] = {}
     for op in [op for op in module.ops if isinstance(op, loop.KernelOp)]:
         each = KernelEmitter(unit, tables, op)

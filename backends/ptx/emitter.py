@@ -7,21 +7,30 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects import loop
+from ...dialects import loop, scalar
 from ...dialects.core.locations import error_at
 from ...dialects.core.operation import Definition
 from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.bounds import Bounds
 from ...dialects.core.sizes.expr import Size
-from ...dialects.core.types.values import spec_of
+from ...dialects.core.sizes.expr_syntax import slot_names
+from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.values import spec_of, tile_shape
+from ...dialects.loop.control import Counting
 from ...dialects.loop.grid import GridOp, waits_for_blocks
-from ...dialects.loop.memory import GLOBAL, SHARED, MemoryOp
-from ...dialects.loop.threads import block_threads
-from ...dialects.targets.target import CACHE_LINE_BYTES, GPU_VECTOR_BYTES, WARP_THREADS
+from ...dialects.loop.indexing import Indexed
+from ...dialects.loop.memory import GLOBAL, SHARED, SWIZZLE_BYTES, MemoryOp, is_swizzled
+from ...dialects.loop.threads import block_threads, shared_memory_bytes
+from ...dialects.targets.target import CACHE_LINE_BYTES, GPU_VECTOR_BYTES, KIB, WARP_THREADS, Target
 from ..llvm.builder import Unit
 from ..llvm.emitter import Emitter, RunRange, planned_offset
-from ..llvm.values import I32, I64, PTR, Value, constant
+from ..llvm.indices import Indices
+from ..llvm.tiles import Tile
+from ..llvm.values import I32, I64, PTR, Value, constant, register_element
+from . import tensor_cores
 from .grid import emit_grid_op
-from .memory import Transfer, alignment_of
+from .memory import SHARED_SPACE, Place, Transfer, alignment_of, copy_async, in_space
+from .words import Words
 
 _ERROR, _SCRATCH = Value(PTR, "%error"), Value(PTR, "%scratch")
 
@@ -29,6 +38,14 @@ _ERROR, _SCRATCH = Value(PTR, "%error"), Value(PTR, "%scratch")
 _MAX_ARGUMENTS = 510
 # Each block needs scratch memory of its own, so their number is capped. This many fill any GPU.
 _MAX_BLOCKS_WITH_SCRATCH = 1024
+# CUDA's limit for a grid's first axis.
+_MOST_BLOCKS = 2**31 - 1
+# A kernel can declare this much shared memory. More must be asked for at its launch.
+_MAX_STATIC_SHARED_BYTES = 48 * KIB
+_APPROXIMATIONS = {
+    "exp2": "llvm.nvvm.ex2.approx.ftz.f32",
+    "reciprocal": "llvm.nvvm.rcp.approx.ftz.f",
+}
 
 
 @dataclass
@@ -37,7 +54,7 @@ class Tables:
 
     definitions: dict[str, Definition]
     alignments: dict[tuple[str, int], int]
-    shared_bytes: int
+    target: Target
     messages: dict[str, int] = field(default_factory=dict[str, int])
 
 
@@ -55,11 +72,11 @@ class KernelEmitter(Emitter):
         self.entry = re.sub(r"\W", "_", unit.name_for(op.symbol_name))
         self.threads = block_threads(op)
         self.sizes: dict[str, Value] = {}
-        self._alignments: dict[SSAValue, int] = {}
+        self._words, self._extents = Words(self.code), _extents(op)
+        self._places: dict[SSAValue, Place] = {}
         for argument in op.buffers:
-            key = op.symbol_name, argument.index
-            self._alignments[argument] = tables.alignments.get(key, GPU_VECTOR_BYTES)
-            self.buffers[argument] = Value(PTR, f"%buffer{argument.index}")
+            alignment = tables.alignments.get((op.symbol_name, argument.index), GPU_VECTOR_BYTES)
+            self._place(argument, Value(PTR, f"%buffer{argument.index}"), alignment)
         # With `noalias` on memory that threads write, LLVM could move an access past a barrier.
         pointers = [
             str(buffer) if is_written else f"ptr noalias readonly {buffer.text}"
@@ -89,10 +106,20 @@ class KernelEmitter(Emitter):
     def symbol(self, name: str) -> Value:
         return self.sizes.setdefault(name, Value(I64, f"%size{len(self.sizes)}"))
 
+    def indices(self, op: Indexed | None = None) -> Indices:
+        at, values = super().indices(op), op.indices if op else ()
+        pairs = zip(slot_names(len(values)), values, strict=True)
+        at.bounds = Bounds({name: self._extents[x] for name, x in pairs if x in self._extents})
+        return at
+
     def share(self, op: loop.ParallelOp, start: Value, stop: Value, run: RunRange) -> None:
-        """The blocks stride over the iterations, so a grid of any size is right."""
+        """The blocks stride over the iterations, unless each has exactly one."""
         code = self.code
         first = code.binary("add", start, self._special("ctaid"))
+        is_fixed = start.number == 0 and stop.number == self.blocks and self.blocks <= _MOST_BLOCKS
+        if is_fixed:  # Without a loop, ptxas holds no registers for a second iteration.
+            self._bind(op.block.args, [first])
+            return self.emit_block(op.block)
 
         def step(counter: Value) -> tuple[Value, list[Value]]:
             self._bind(op.block.args, [counter])
@@ -121,6 +148,31 @@ class KernelEmitter(Emitter):
                 self._bind(op.results, [self._exchange(r, op.distance.data) for r in registers])
             case loop.AllocOp():
                 pass
+            case loop.CopyAsyncOp():
+                copy_async(op, self.indices(op), self._places[op.buffer], self._places[op.source])
+            case loop.CommitCopiesOp():
+                self.code.call("llvm.nvvm.cp.async.commit.group", [])
+            case loop.WaitCopiesOp():
+                self.code.call("llvm.nvvm.cp.async.wait.group", [constant(I32, op.pending.data)])
+                if op.options.get("fence") and self.tables.target.has("sm_90"):
+                    self.code.call("llvm.nvvm.fence.proxy.async.shared_cta", [])
+            case loop.ApproximateOp():
+                code, name = self.code, _APPROXIMATIONS[op.function.data]
+                given = self.tiles[op.input].registers
+                self._bind(
+                    op.results,
+                    [code.pure(x.type, code.declared_call(x.type, name, [x])) for x in given],
+                )
+            case loop.LoadMatricesOp():
+                self._bind(op.results, self._load_matrices(op))
+            case loop.MmaOp() | loop.MmaAsyncOp():
+                self.code.unit.instructions.setdefault(op.using.data, op.location)
+                self.tiles[op.result] = self._multiply(op)
+            case loop.WaitMmaOp():
+                if not self.tables.target.has("sm_90a"):
+                    raise error_at(op, "it needs the target sm_90a")
+                total, pending = self.tiles[op.input], op.pending.data
+                self.tiles[op.result] = tensor_cores.wait_for_products(self.code, total, pending)
             case _:
                 super().emit_other(op)
 
@@ -134,12 +186,55 @@ class KernelEmitter(Emitter):
                 self.tiles[op.results[0]] = received
             return
         offsets = tiles[0] if isinstance(op, loop.GatherOp | loop.ScatterOp) else None
-        buffer, alignment = self.buffers[op.buffer], self._alignments[op.buffer]
-        transfer = Transfer(op, self.indices(op), buffer, alignment, offsets)
+        transfer = Transfer(op, self.indices(op), self._words, self._places[op.buffer], offsets)
         if op.results:
             self.tiles[op.results[0]] = transfer.read()
         else:
             transfer.write(tiles[-1])
+
+    def _compute(self, op: scalar.ScalarOp) -> Tile:
+        """Where a GPU has one instruction for what takes a CPU several."""
+        code, operands = self.code, [self.tiles[operand] for operand in op.operands]
+        name = op.FUNCTION.name if isinstance(op, scalar.FunctionOp) else None
+        if not operands or operands[0].dtype is not DType.F32:
+            return super()._compute(op)
+        if isinstance(op, scalar.CastOp) and op.dtype.is_half:
+            rows = [self._words.rounded(row, op.dtype) for row in operands[0].rows]
+            return Tile(op.dtype, operands[0].lanes, rows)
+
+        if name != "round_tf32" or not self.tables.target.has("sm_90"):
+            return super()._compute(op)
+        calls = [code.declared_call(I32, "llvm.nvvm.f2tf32.rn", [x]) for x in operands[0].registers]
+        rounded = self._words.split([code.pure(I32, call) for call in calls], "float")
+        return Tile.of(op.dtype, tile_shape(op.result), rounded)
+
+    def _load_matrices(self, op: loop.LoadMatricesOp) -> list[Value]:
+        code, place, at, words = self.code, self._places[op.buffer], self.indices(op), list[Value]()
+        name = f"llvm.nvvm.ldmatrix.sync.aligned.m8n8.x4{'.trans' * op.is_transposed}.b16.p3"
+        for row in range(tile_shape(op.result)[0]):
+            address = place.address(at, expr.substitute(op.offset.data, {"row": row}))
+            given = [in_space(code, address, SHARED_SPACE)]
+            words += tensor_cores.intrinsic(code, [I32] * 4, name, given)
+        return self._words.split(words, register_element(place.dtype))
+
+    def _multiply(self, op: loop.MmaOp | loop.MmaAsyncOp) -> Tile:
+        total, words = self.tiles[op.accumulators], self._words
+        if isinstance(op, loop.MmaOp):
+            left, right = self.tiles[op.left], self.tiles[op.right]
+            return tensor_cores.multiply(words, op.instruction, total, left, right)
+        left, right = self._places.get(op.left) or self.tiles[op.left], self._places[op.right]
+        # A warp's threads have the same descriptors. A shuffle shows ptxas that they do.
+        at, code, thread = self.indices(op), self.code, self._special("tid")
+        given = [constant(I32, -1), code.pure(I32, f"trunc {thread} to i32", 0)]
+        given += [constant(I32, 0), constant(I32, WARP_THREADS - 1)]
+        first = code.pure(I32, code.declared_call(I32, "llvm.nvvm.shfl.sync.idx.i32", given), 0)
+        uniform = code.pure(I64, f"zext {first} to i64", 0)
+        at = at.given(**{name: uniform for name, value in at.variables.items() if value == thread})
+        return tensor_cores.multiply_async(words, op, at, total, left, right)
+
+    def _place(self, buffer: SSAValue, pointer: Value, alignment: int) -> None:
+        self.buffers[buffer] = pointer
+        self._places[buffer] = Place(pointer, spec_of(buffer).dtype, alignment, is_swizzled(buffer))
 
     def _apply(self, op: loop.ApplyOp) -> None:
         """Inline the function, because a PTX call passes its arguments through memory."""
@@ -156,20 +251,27 @@ class KernelEmitter(Emitter):
             end = planned_offset(op) + spec_of(op.result).nbytes
             ends[op.memory_space] = expr.maximum(ends.get(op.memory_space, 0), end)
             if op.memory_space == SHARED:
-                _check_shared(op, end, self.tables.shared_bytes)
+                _check_shared(op, end, shared_memory_bytes(self.tables.target))
         stride = expr.ceildiv(ends.get(GLOBAL, 0), CACHE_LINE_BYTES) * CACHE_LINE_BYTES
         code, indices, name = self.code, self.indices(), f"{self.entry}_shared"
         if SHARED in ends:
-            storage = f"[{expr.maximum(ends[SHARED], 1)} x i8] undef, align {GPU_VECTOR_BYTES}"
-            code.unit.definitions[name] = f"@{name} = internal addrspace(3) global {storage}"
+            nbytes, has_swizzle = (
+                expr.fixed(ends[SHARED]),
+                any(is_swizzled(op.result) for op in allocs),
+            )
+            storage = f"internal addrspace(3) global [{max(nbytes, 1)} x i8] undef"
+            if nbytes > _MAX_STATIC_SHARED_BYTES:
+                self.shared_bytes, storage = nbytes, "external addrspace(3) global [0 x i8]"
+            alignment = SWIZZLE_BYTES if has_swizzle or self.shared_bytes else GPU_VECTOR_BYTES
+            code.unit.definitions[name] = f"@{name} = {storage}, align {alignment}"
         for op in allocs:
             if op.memory_space == SHARED:
                 area = code.pure(PTR, f"addrspacecast ptr addrspace(3) @{name} to ptr")
             else:
                 before = code.binary("mul", self._special("ctaid"), indices.scalar(stride))
                 area = code.offset(_SCRATCH, "i8", before)
-            self.buffers[op.result] = indices.address(area, "i8", planned_offset(op))
-            self._alignments[op.result] = alignment_of(op.result)
+            pointer = indices.address(area, "i8", planned_offset(op))
+            self._place(op.result, pointer, alignment_of(op.result))
         return stride
 
     def _special(self, register: str) -> Value:
@@ -201,6 +303,24 @@ def _check_shared(op: loop.AllocOp, end: Size, limit: int) -> None:
         raise error_at(op, "a buffer in shared memory cannot have an open size")
     if not isinstance(end, int) or end > limit:
         raise error_at(op, f"it ends at byte {end}, but a block has {limit} bytes of shared memory")
+
+
+def _extents(kernel: loop.KernelOp) -> dict[SSAValue, int]:
+    """For the indices that are never negative, a number that they stay below."""
+    extents: dict[SSAValue, int] = {}
+    for op in kernel.walk():
+        if isinstance(op, loop.ThreadOp):
+            extents[op.result] = op.count.data
+        elif isinstance(op, Counting | loop.IndexOp):
+            pairs = zip(slot_names(len(op.indices)), op.indices, strict=True)
+            bounds = Bounds({name: extents[x] for name, x in pairs if x in extents})
+            if isinstance(op, Counting):
+                value, ends = op.block.args[0], (op.start.data, op.stop.data - 1)
+            else:
+                value, ends = op.result, (op.value.data, op.value.data)
+            if bounds.proves(ends[0]) and isinstance(high := bounds.range(ends[1])[1], int):
+                extents[value] = high + 1
+    return extents
 
 
 def _blocks(kernel: loop.KernelOp) -> Size:

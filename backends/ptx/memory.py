@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -12,13 +13,21 @@ from ...dialects import loop
 from ...dialects.core import program
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.divisibility import known_divisor
+from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.values import spec_of, tile_shape
-from ...dialects.loop.memory import MemoryOp
-from ...dialects.targets.target import GPU_VECTOR_BYTES, GPU_VECTOR_ELEMENTS
+from ...dialects.loop.memory import SWIZZLE_BYTES, SWIZZLE_ROW_BYTES, MemoryOp
+from ...dialects.targets.target import GPU_VECTOR_BYTES
+from ..llvm.builder import Builder
 from ..llvm.indices import Indices
 from ..llvm.tiles import Tile
-from ..llvm.values import Type, Value, constant, memory_element, poison
+from ..llvm.values import I32, I64, Type, Value, constant, listed, memory_element, poison
+from .words import Words
+
+_WORD_BYTES = 4
+_GLOBAL_SPACE, SHARED_SPACE = 1, 3
+# What an instruction can add to its address by itself, in bytes.
+_MAX_DISPLACEMENT = 1 << 23
 
 _Move = Callable[[int, range], list[Value]]
 """Moves some lanes of a row in one instruction, and gives what it read."""
@@ -45,33 +54,106 @@ def alignment_of(buffer: SSAValue) -> int:
     return math.gcd(GPU_VECTOR_BYTES, known_divisor(planned))
 
 
+class Place(NamedTuple):
+    """Where a buffer lies."""
+
+    pointer: Value
+    dtype: DType
+    alignment: int
+    is_swizzled: bool = False
+
+    def address(self, at: Indices, offset: Size) -> Value:
+        code, itemsize = at.code, self.dtype.itemsize
+        if not self.is_swizzled:
+            return at.address(self.pointer, memory_element(self.dtype), offset)
+        # The swizzle repeats, so whole periods are added after it. What is left seldom changes.
+        periods, rest = expr.divide(offset * itemsize, SWIZZLE_BYTES)
+        more = expr.terms_of(rest).get((), 0) // SWIZZLE_BYTES
+        periods, rest = periods + more, rest - more * SWIZZLE_BYTES
+        within, row = at.scalar(rest), at.scalar(rest // SWIZZLE_ROW_BYTES % 8 * GPU_VECTOR_BYTES)
+        moved = code.pure(I64, f"xor {within}, {row.text}", max(within.depth, row.depth))
+        return at.address(code.offset(self.pointer, "i8", moved), "i8", periods * SWIZZLE_BYTES)
+
+    def divisor(self, offset: Size) -> int:
+        """The most elements, up to a vector's, that the address is sure to be a multiple of."""
+        return math.gcd(max(self.alignment // self.dtype.itemsize, 1), known_divisor(offset))
+
+
+def shared_address(code: Builder, pointer: Value) -> Value:
+    return code.pure(I32, f"ptrtoint {in_space(code, pointer, SHARED_SPACE)} to i32")
+
+
+def in_space(code: Builder, pointer: Value, space: int) -> Value:
+    type_ = Type(f"ptr addrspace({space})")
+    return code.pure(type_, f"addrspacecast {pointer} to {type_}")
+
+
+def copy_async(op: loop.CopyAsyncOp, at: Indices, target: Place, source: Place) -> None:
+    """In the widest pieces that both sides allow."""
+    for row in range(op.rows.data):
+        sizes = (op.offset.data, op.source_offset.data, op.slack.data if op.slack else 0)
+        start, origin, slack = (expr.substitute(each, {"row": row}) for each in sizes)
+        holds = at.code.compare("icmp sge", at.scalar(slack), 0) if op.slack else None
+        for lanes in _pieces(op.lanes.data, min(target.divisor(start), source.divisor(origin))):
+            to, nbytes = target.address(at, start + lanes.start), len(lanes) * source.dtype.itemsize
+            copy = _copy_by_register if nbytes < _WORD_BYTES else _start_copy
+            copy(at, to, source, origin + lanes.start, nbytes, holds)
+
+
+def _start_copy(
+    at: Indices, to: Value, source: Place, origin: Size, nbytes: int, holds: Value | None
+) -> None:
+    """In inline PTX. LLVM would count each row's address up by itself, blind to displacements."""
+    code, moved = at.code, expr.terms_of(origin).get((), 0)
+    moved = moved if abs(moved) * source.dtype.itemsize < _MAX_DISPLACEMENT else 0
+    pointer = in_space(code, source.address(at, origin - moved), _GLOBAL_SPACE)
+    given = [shared_address(code, to), pointer]
+    given += [code.select(holds, nbytes, constant(I32, 0))] if holds else []
+    cache = (
+        "cg" if nbytes == GPU_VECTOR_BYTES else "ca"
+    )  # Only a whole vector can bypass the first.
+    text = f"cp.async.{cache}.shared.global [$0], [$1+{moved * source.dtype.itemsize}], {nbytes}"
+    text, kinds = (f"{text}, $2;", "r,l,r") if holds else (f"{text};", "r,l")
+    code.do(f'call void asm sideeffect "{text}", "{kinds},~{{memory}}"({listed(given)})')
+
+
+def _copy_by_register(
+    at: Indices, to: Value, source: Place, origin: Size, nbytes: int, holds: Value | None
+) -> None:
+    code, type_ = at.code, Type(f"i{8 * nbytes}")
+
+    def load() -> list[Value]:
+        return [code.emit(type_, f"load {type_}, {source.address(at, origin)}, align {nbytes}")]
+
+    (value,) = code.choose(holds, load, lambda: [constant(type_, 0)]) if holds else load()
+    code.do(f"store {value}, {to}, align {nbytes}")
+
+
 class Transfer:
     """One load, store, gather or scatter. Only a gather or a scatter has `offsets`."""
 
     def __init__(
-        self, op: MemoryOp, indices: Indices, buffer: Value, alignment: int, offsets: Tile | None
+        self, op: MemoryOp, at: Indices, words: Words, place: Place, offsets: Tile | None
     ) -> None:
-        self.code = indices.code
-        self.dtype = spec_of(op.buffer).dtype
-        self.element = memory_element(self.dtype)
+        self.code, self.at, self.words, self.place = at.code, at, words, place
+        self.dtype, self.element = place.dtype, memory_element(place.dtype)
         self.shape = rows, self.lanes = tile_shape([*op.tiles, *op.results][0])
         self.offsets = offsets
-        self.active = None if op.active_lanes is None else indices.scalar(op.active_lanes)
-        starts = [expr.substitute(op.offset.data, {"row": row}) for row in range(rows)]
+        self.active = None if op.active_lanes is None else at.scalar(op.active_lanes)
+        self.starts = starts = [expr.substitute(op.offset.data, {"row": n}) for n in range(rows)]
         is_column = self.lanes == 1 and self.active is None and offsets is None
         if is_column and all(start - starts[0] == row for row, start in enumerate(starts)):
-            starts, self.lanes = starts[:1], rows
-        self.starts = [indices.address(buffer, self.element, start) for start in starts]
-        aligned = 1 if offsets else alignment // self.dtype.itemsize
-        self.widths = [math.gcd(aligned, known_divisor(s), GPU_VECTOR_ELEMENTS) for s in starts]
+            self.starts, self.lanes = starts[:1], rows
+        self.widths = [1 if offsets else place.divisor(start) for start in self.starts]
 
     def read(self) -> Tile:
         code = self.code
 
         def move(row: int, lanes: range) -> list[Value]:
-            type_ = Type(self.element, len(lanes) if len(lanes) > 1 else 0)
+            type_ = self._type(lanes)
             value = code.emit(type_, f"load {type_}, {self._place(row, lanes)}")
-            return [code.extract(value, n) for n in range(type_.lanes)] or [value]
+            parts = [code.extract(value, n) for n in range(type_.lanes)] or [value]
+            return parts if len(parts) == len(lanes) else self.words.split(parts, self.element)
 
         values = self._each(move, [constant(Type(self.element), 0)])
         if self.dtype is DType.BOOL:
@@ -83,13 +165,19 @@ class Transfer:
         values = [code.convert("zext", value, self.element) for value in tile.registers]
 
         def move(row: int, lanes: range) -> list[Value]:
-            parts = [values[row * self.lanes + lane] for lane in lanes]
-            blank = poison(Type(self.element, len(parts)))
-            value = code.pack(parts, blank) if len(parts) > 1 else parts[0]
+            type_, parts = self._type(lanes), [values[row * self.lanes + lane] for lane in lanes]
+            parts = parts if type_.element == self.element else self.words.joined(parts)
+            value = code.pack(parts, poison(type_)) if type_.lanes else parts[0]
             code.do(f"store {value}, {self._place(row, lanes)}")
             return []
 
         self._each(move, [])
+
+    def _type(self, lanes: range) -> Type:
+        """Narrow elements move as whole words where they can."""
+        words = len(lanes) * self.dtype.itemsize // _WORD_BYTES
+        element, count = ("i32", words) if 0 < words < len(lanes) else (self.element, len(lanes))
+        return Type(element, count if count > 1 else 0)
 
     def _each(self, move: _Move, idle: list[Value]) -> list[Value]:
         """Move every active lane. Each of the others gives `idle`."""
@@ -125,9 +213,11 @@ class Transfer:
         return code.choose(is_full, lambda: leading(self.lanes), partly, likely=True)
 
     def _place(self, row: int, lanes: range) -> str:
-        offset = self.offsets.rows[row][lanes.start] if self.offsets else lanes.start
-        address = self.code.offset(self.starts[row], self.element, offset)
-        return f"{address}, align {len(lanes) * self.dtype.itemsize}"
+        at, start = self.at, self.starts[row] + lanes.start
+        if self.offsets:
+            at = at.given(own=self.code.convert("sext", self.offsets.rows[row][lanes.start], "i64"))
+            start = self.starts[row] + expr.variable("own")
+        return f"{self.place.address(at, start)}, align {len(lanes) * self.dtype.itemsize}"
 
 
 def _pieces(count: int, width: int) -> list[range]:

@@ -26,11 +26,13 @@ from ...dialects.loop.threads import block_threads
 from .frame import Body, Frame, Step
 from .grid import arrivals_check
 from .memory import NOBODY, Buffer
+from .warps import COLLECTIVES, Together, collective_step
 
-Together = Callable[[list[Frame]], None]
-"""Takes the frame of every thread through some operations."""
-
-_MEETINGS = (loop.ThreadOp, loop.SyncOp, loop.ExchangeOp, loop.AllocOp, loop.ParallelOp, *WAITS)
+_MEETINGS = (
+    *(loop.ThreadOp, loop.SyncOp, loop.ExchangeOp, loop.AllocOp, loop.ParallelOp),
+    *WAITS,
+    *COLLECTIVES,
+)
 
 
 class Interpreter(Protocol):
@@ -114,6 +116,8 @@ class _Block:
             return self._region(op)
         if isinstance(op, MemoryOp):
             return self._in_turn([op])
+        if isinstance(op, COLLECTIVES):  # Made for each run, as a size may come from the data.
+            return lambda frames: collective_step(op, self.interpreter.sizes)(frames)
 
         def run(frames: list[Frame]) -> None:
             for thread, frame in enumerate(frames):

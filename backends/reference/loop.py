@@ -36,6 +36,7 @@ from .decisions import resized_step, size_step, while_step
 from .frame import Body, Frame, Step, index_function
 from .grid import ANY_NUMBER_OF_BLOCKS, grid_step
 from .memory import Buffer, Memory, WatchedBuffer
+from .warps import copy_step
 
 
 def evaluate_buffers(
@@ -197,7 +198,11 @@ class _Interpreter:
                 return self._view(op)
             case loop.AllocOp():  # In a loop, each iteration gets it uninitialised.
                 return lambda frame: frame[op.result].forget()
-            case loop.PrefetchOp() | loop.BarrierOp():
+            case loop.CopyAsyncOp():
+                return copy_step(op, self.sizes)
+            case loop.WaitMmaOp():
+                return lambda frame: frame.update({op.result: frame[op.input]})
+            case loop.PrefetchOp() | loop.BarrierOp() | loop.CommitCopiesOp() | loop.WaitCopiesOp():
                 return None
             case _:
                 raise error_at(op, "this operation cannot be evaluated among buffers")

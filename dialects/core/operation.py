@@ -49,7 +49,7 @@ class Op(IRDLOperation, ABC, metaclass=_OpClass):
         **options: Any,
     ) -> Self:
         """Create the operation, unchecked, from plain Python options. `None` leaves one out."""
-        kinds = _option_kinds(cls)
+        kinds = option_kinds(cls)
         properties = {name: kinds[name](data) for name, data in options.items() if data is not None}
         return cls.create(
             operands=operands,
@@ -80,7 +80,7 @@ class Op(IRDLOperation, ABC, metaclass=_OpClass):
             printer.print_string(separator)
             printer.print_ssa_value(operand)
             separator = ", "
-        for name in _option_kinds(type(self)):
+        for name in option_kinds(type(self)):
             if isinstance(attribute := self.properties.get(name), Option):
                 printer.print_string(separator if name in self.UNNAMED else f"{separator}{name} = ")
                 attribute.print_bare(printer)
@@ -89,7 +89,7 @@ class Op(IRDLOperation, ABC, metaclass=_OpClass):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        definition, kinds = cls.get_irdl_definition(), _option_kinds(cls)
+        definition, kinds = cls.get_irdl_definition(), option_kinds(cls)
         operands: list[SSAValue] = []
         options: dict[str, Any] = {}
         unnamed = next((name for name in kinds if name in cls.UNNAMED), None)
@@ -260,7 +260,7 @@ def parse_block(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Re
 
 
 @cache
-def _option_kinds(op_type: type[Op]) -> dict[str, type[Option[Any]]]:
+def option_kinds(op_type: type[Op]) -> dict[str, type[Option[Any]]]:
     properties = op_type.get_irdl_definition().properties
     return {
         name: definition.constr.attr

@@ -11,13 +11,15 @@ from .builder import Builder, Value
 from .clock import ClockOp
 from .contract import ContractOp
 from .control import BarrierOp, CallOp, ForOp, IfOp, KernelOp, ParallelOp, RequireOp, YieldOp
+from .copies import CommitCopiesOp, CopyAsyncOp, WaitCopiesOp
 from .decisions import ReadOp, SizeOp, StopOp, WhileOp
 from .functions import ApplyOp, FunctionOp
 from .grid import GridSyncOp, ReceiveOp, ResidentOp, SendOp
 from .indexing import LANE, ROW
+from .matrices import LoadMatricesOp, MmaAsyncOp, MmaOp, WaitMmaOp
 from .memory import AllocOp, ConstantOp, GatherOp, GlobalOp, LoadOp, PrefetchOp, ScatterOp, StoreOp
 from .threads import ExchangeOp, SyncOp, ThreadOp
-from .tiles import BroadcastOp, IndexOp, ReduceOp, ShuffleOp, TransposeOp
+from .tiles import ApproximateOp, BroadcastOp, IndexOp, ReduceOp, ReshapeOp, ShuffleOp, TransposeOp
 from .views import ViewOp
 
 __all__ = [
@@ -25,14 +27,17 @@ __all__ = [
     "ROW",
     "AllocOp",
     "ApplyOp",
+    "ApproximateOp",
     "BarrierOp",
     "BroadcastOp",
     "BufferType",
     "Builder",
     "CallOp",
     "ClockOp",
+    "CommitCopiesOp",
     "ConstantOp",
     "ContractOp",
+    "CopyAsyncOp",
     "ExchangeOp",
     "ForOp",
     "FunctionOp",
@@ -42,14 +47,18 @@ __all__ = [
     "IfOp",
     "IndexOp",
     "KernelOp",
+    "LoadMatricesOp",
     "LoadOp",
     "Loop",
+    "MmaAsyncOp",
+    "MmaOp",
     "ParallelOp",
     "PrefetchOp",
     "ReadOp",
     "ReceiveOp",
     "ReduceOp",
     "RequireOp",
+    "ReshapeOp",
     "ResidentOp",
     "ScatterOp",
     "SendOp",
@@ -62,6 +71,8 @@ __all__ = [
     "TransposeOp",
     "Value",
     "ViewOp",
+    "WaitCopiesOp",
+    "WaitMmaOp",
     "WhileOp",
     "YieldOp",
 ]  # fmt: skip
@@ -73,10 +84,12 @@ Loop = Dialect(
         *(ReadOp, WhileOp, SizeOp, StopOp),
         *(AllocOp, ConstantOp, GlobalOp, ViewOp),
         *(LoadOp, StoreOp, GatherOp, ScatterOp, PrefetchOp),
-        *(IndexOp, BroadcastOp, ShuffleOp, TransposeOp, ReduceOp, ContractOp),
+        *(IndexOp, BroadcastOp, ShuffleOp, ReshapeOp, TransposeOp, ReduceOp, ContractOp),
         *(GridSyncOp, SendOp, ReceiveOp, ResidentOp),
         *(FunctionOp, ApplyOp),
         *(ThreadOp, SyncOp, ExchangeOp),
+        *(CopyAsyncOp, CommitCopiesOp, WaitCopiesOp),
+        *(LoadMatricesOp, MmaOp, MmaAsyncOp, WaitMmaOp, ApproximateOp),
     ],
     [BufferType],
 )

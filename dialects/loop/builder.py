@@ -37,7 +37,7 @@ from ..scalar.terms import Term
 from .control import Carrying, ForOp, IfOp, ParallelOp, YieldOp
 from .indexing import INDEX_TYPE, Indexed
 from .memory import AllocOp, GatherOp, LoadOp, PrefetchOp, ScatterOp, StoreOp
-from .tiles import BroadcastOp, IndexOp, ReduceOp, ShuffleOp, TransposeOp
+from .tiles import BroadcastOp, IndexOp, ReduceOp, ReshapeOp, ShuffleOp, TransposeOp
 
 TileShape: TypeAlias = tuple[int, int]
 
@@ -245,6 +245,9 @@ class Builder(FunctionMethods[Value]):
 
     def shuffle(self, x: Value, lanes: Sequence[int]) -> Value:
         return self._reshaped(ShuffleOp, x, (x.shape[0], len(lanes)), lanes=tuple(lanes))
+
+    def reshape(self, x: Value, shape: TileShape) -> Value:
+        return x if x.shape == tuple(shape) else self._reshaped(ReshapeOp, x, shape)
 
     def transpose(self, x: Value) -> Value:
         rows, lanes = x.shape

@@ -42,6 +42,7 @@ class ContractOp(Op):
 
     def verify_(self) -> None:
         row = self.instruction
+        require(row.threads == 1, f"{row.name} is for loop.mma or loop.mma_async")
         require(all(map(is_tile, self.operands)), "expected scalars or tiles")
         require(self.result.type == self.accumulators.type, "the result has the accumulators' type")
         wanted = (row.term.dtype, *row.operands)

@@ -19,7 +19,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from ..core.attributes import SizeAttr, Symbol, Word
+from ..core.attributes import Flag, SizeAttr, Symbol, Word
 from ..core.operation import Op, require
 from ..core.sizes import expr
 from ..core.sizes.expr import Size
@@ -30,6 +30,8 @@ from ..core.types.values import BufferType, is_tile, spec_of, tile_shape
 from .indexing import Indexed
 
 SPACES = GLOBAL, SHARED = "global", "shared"
+# A swizzle moves pieces within rows of this many bytes, and its pattern repeats after 8 rows.
+SWIZZLE_ROW_BYTES, SWIZZLE_BYTES = 128, 1024
 
 
 @irdl_op_definition
@@ -41,12 +43,16 @@ class AllocOp(Op):
     block. Without one it lies in main memory, unless `--assign-spaces` moves it. `--plan-memory`
     gives it an `offset`, in bytes from the start of its function's or kernel's part of that space.
 
+    In a `swizzled` buffer, the n-th 16 bytes of row r of 128 bytes lie at place `n xor (r mod 8)`,
+    so that 8 rows can be read at once. Offsets do not show that: every access follows it.
+
     %t = loop.alloc offset = 4096 : !loop.buffer<f32[128, 768]>
     %tile = loop.alloc space = shared, offset = 0 : !loop.buffer<f32[8, 68]>
     """
 
     name = "loop.alloc"
     space = opt_prop_def(Word)
+    swizzled = opt_prop_def(Flag)
     offset = opt_prop_def(SizeAttr)
     result = result_def(BufferType)
 
@@ -59,6 +65,18 @@ class AllocOp(Op):
         if self.memory_space == SHARED:
             require(not _is_in_function(self), "only a kernel has shared memory")
         require(not (self.offset and expr.variables(self.offset.data)), "an offset is a size")
+        if is_swizzled(self.result):
+            sizes = (spec_of(self.result).nbytes, self.offset.data if self.offset else 0)
+            fits = self.memory_space == SHARED and all(n % SWIZZLE_BYTES == 0 for n in sizes)
+            require(fits, f"only whole runs of {SWIZZLE_BYTES} shared bytes can be swizzled")
+
+
+def is_shared(buffer: SSAValue) -> bool:
+    return isinstance(buffer.owner, AllocOp) and buffer.owner.memory_space == SHARED
+
+
+def is_swizzled(buffer: SSAValue) -> bool:
+    return isinstance(buffer.owner, AllocOp) and bool(buffer.owner.options.get("swizzled"))
 
 
 def _is_in_function(op: Operation | None) -> bool:

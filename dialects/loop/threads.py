@@ -16,9 +16,6 @@ from ..targets.target import KIB, MAX_BLOCK_THREADS, WARP_THREADS, Target
 from .control import KernelOp
 from .indexing import INDEX_TYPE
 
-# A kernel can declare no more shared memory than this. More would have to be asked for at launch.
-_MAX_STATIC_SHARED_BYTES = 48 * KIB
-
 
 @irdl_op_definition
 class ThreadOp(Op):
@@ -96,5 +93,5 @@ def block_threads(op: Operation | None) -> int:
 
 
 def shared_memory_bytes(target: Target) -> int:
-    """How much shared memory a block may use."""
-    return min(target.l1_bytes, _MAX_STATIC_SHARED_BYTES)
+    """How much shared memory a block may use. PTX for sm_80 also runs on the small sm_86."""
+    return (227 if target.has("sm_90") else 99) * KIB

@@ -118,6 +118,23 @@ class ShuffleOp(TileOp):
 
 
 @irdl_op_definition
+class ReshapeOp(TileOp):
+    """The same elements in the same order, in rows of another length.
+
+    %wide = loop.reshape %runs : vector<2x16xf32>
+    """
+
+    name = "loop.reshape"
+
+    def shape(self, rows: int, lanes: int) -> tuple[int, int]:
+        to_rows = tile_shape(self.result)[0]
+        return (to_rows, rows * lanes // to_rows) if rows * lanes % to_rows == 0 else (rows, lanes)
+
+    def evaluate(self, tile: Array) -> Array:
+        return tile.reshape(tile_shape(self.result))
+
+
+@irdl_op_definition
 class TransposeOp(TileOp):
     """Exchange rows and lanes.
 
@@ -131,6 +148,30 @@ class TransposeOp(TileOp):
 
     def evaluate(self, tile: Array) -> Array:
         return tile.T
+
+
+@irdl_op_definition
+class ApproximateOp(TileOp):
+    """A GPU's one instruction for `exp2` or `reciprocal` of f32. It is within 2 units in the last
+    place, and takes denormal operands and results for 0.
+
+    %y = loop.approximate %x, function = exp2 : vector<2x16xf32>
+    """
+
+    name = "loop.approximate"
+    function = prop_def(Word)
+
+    def shape(self, rows: int, lanes: int) -> tuple[int, int]:
+        is_known = self.function.data in ("exp2", "reciprocal")
+        require(
+            is_known and spec_of(self.input).dtype is DType.F32,
+            "expected exp2 or reciprocal of f32",
+        )
+        return rows, lanes
+
+    def evaluate(self, tile: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.exp2(tile) if self.function.data == "exp2" else np.reciprocal(tile)
 
 
 @irdl_op_definition

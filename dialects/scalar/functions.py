@@ -84,6 +84,13 @@ def _erf(x: Array) -> Array:
     return np.vectorize(math.erf, otypes=[np.float64])(x.astype(np.float64))
 
 
+def _round_tf32(x: Array) -> Array:
+    wide = x if x.dtype == np.float64 else x.astype(np.float32)
+    _, exponent = np.frexp(wide)
+    unit = np.maximum(exponent, np.finfo(wide.dtype).minexp + 1) - 11
+    return np.ldexp(np.rint(np.ldexp(wide, -unit)), unit)
+
+
 def _fma(a: Array, b: Array, c: Array) -> Array:
     if a.dtype != np.float64:
         return a.astype(np.float64) * b.astype(np.float64) + c.astype(np.float64)
@@ -148,6 +155,8 @@ FUNCTIONS = {function.name: function for function in (
     Function("floor", 1, "float", np.floor, "Round down."),
     Function("ceil", 1, "float", np.ceil, "Round up."),
     Function("round", 1, "float", np.rint, "Round to the nearest integer, ties to even."),
+    Function("round_tf32", 1, "float", _round_tf32,
+             "Round to the 11 bits that a GPU's tensor cores read of an f32, ties to even."),
     Function("sqrt", 1, "float", np.sqrt, "The square root.", cost=8),
     Function("exp", 1, "float", np.exp, "e to the power of x.", cost=15),
     Function("log", 1, "float", np.log, "The natural logarithm.", cost=20),

@@ -31,7 +31,7 @@ __all__ = [
     "Apply", "Assumed", "Bitcast", "Cast", "Checked", "Constant", "Guard", "Index", "Load",
     "Parameter", "Source", "Term", "apply", "below", "checked", "constant", "cost",
     "dependencies", "expressions", "free_variables", "in_order", "index", "loads", "range_of",
-    "replaced", "rewrite", "select", "stored_bits",
+    "replaced", "rewrite", "select", "stored_bits", "unconverted",
 ]  # fmt: skip
 
 T = TypeVar("T", bound="Term")

@@ -58,6 +58,11 @@ class Instruction:
     """The intrinsic that adds pairs of 16-bit sums, if the first one gives such."""
     place: str = field(default="", compare=False)
     """The line of Python that defines it, for messages."""
+    threads: int = 1
+    """How many of a GPU's threads execute it together: 32 for a warp, and 128 for a warpgroup."""
+    precision: str | None = None
+    """What a module must allow, if it is less exact than its meaning. With "tf32" it ignores the
+    low 13 bits of each operand. With "tf32x3" it is called three times, to take them in."""
 
     @cached_property
     def ranges(self) -> list[tuple[float, float]]:

@@ -13,6 +13,7 @@ from ..core.extensions import INSTRUCTIONS, callers_line, describe_crash
 from ..core.types.dtypes import DType
 from ..scalar.terms import Term
 from .instructions import Instruction, described
+from .tensor_cores import tensor_core_rows
 
 I8, U8, I16, BF16 = DType.I8, DType.U8, DType.I16, DType.BF16
 
@@ -69,6 +70,7 @@ BUILT_IN = {row.name: row for row in (
     _dot("neon.sdot", [I8, I8], "aarch64.neon.sdot", lanes=4, depth=4, feature="dotprod"),
     _dot("neon.smmla", [I8, I8], "aarch64.neon.smmla", rows=2, lanes=2, depth=8, feature="i8mm"),
     _dot("neon.bfdot", [BF16, BF16], "aarch64.neon.bfdot", lanes=4, depth=2, feature="bf16"),
+    *tensor_core_rows(),
 )}
 # fmt: on
 

@@ -22,6 +22,7 @@ from .serial_ops import CumulateOp, ScatterOp, SerialOutputOp
 _LOOP_OPTIONS = (
     *("tails", "peel", "parallel", "balanced", "shared", "pad", "work"),
     *("threads", "unroll", "sliding", "joined", "streaming", "skipping"),
+    *("interleaved", "pipelined", "swizzled"),
 )
 
 

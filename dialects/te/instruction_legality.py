@@ -58,6 +58,8 @@ def check_instruction(stage: Stage, path: Path) -> None:
     for value in accumulated(stage):
         meaning, own = (terms.show(term) for term in (row.term, value))
         require(row.match(value), f"it computes {meaning}, and the stage {own}")
+    if row.threads > 1:
+        return  # Its loops have the rules of warp_legality.py.
     lanes = [loop for loop in path if loop.kind == "lanes" and loop.axis in stage.all_axes]
     if row.depth > 1:
         advice = f"the innermost lanes must be {row.depth} of a reduced axis"

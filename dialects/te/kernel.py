@@ -156,6 +156,9 @@ class Loop:
     joined: bool = False
     streaming: bool = False
     skipping: bool = False
+    interleaved: int = 0
+    pipelined: int = 0
+    swizzled: bool = False
 
     @property
     def is_concurrent(self) -> bool:

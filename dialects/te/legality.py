@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 from ..core.locations import LocatedError
 from ..core.sizes import expr
@@ -17,6 +17,7 @@ from .parallel_legality import check_parallel, encloses_parallel
 from .serial_legality import check_serial_loops
 from .skipping import check_skipping
 from .thread_legality import check_threads
+from .warp_legality import check_warps, warp_instruction
 
 # Code is written out for each register of a tile, so a tile's size bounds the compile time.
 MAX_TILE_ELEMENTS = 4096
@@ -58,17 +59,33 @@ def check_schedule(kernel: Kernel) -> None:
             _check_read(producer, load.index, common_loops(paths[producer], paths[reader]), reader)
     _check_loops(kernel.schedule or [], ())
     check_parallel(kernel, paths)
+    for start in halos.starts.values():
+        _require(not start.loop.interleaved, start.loop, "an interleaved tile cannot have a halo")
     for stage, path in paths.items():
         check_instruction(stage, path)
         _check_stage(stage, path, halos)
+    check_warps(kernel, paths)
     check_serial_loops(kernel, paths)
     check_skipping(kernel)
 
 
 def register_loops(stage: Stage, path: Path) -> Path:
     """The innermost loops of a reduction, through which its accumulators stay in registers."""
-    inner = takewhile(lambda o: o.axis in stage.reduced and not encloses_parallel(o), path[::-1])
-    return tuple(inner)[::-1]
+    first, has_kept = len(path), False
+    for position, loop in reversed(list(enumerate(path))):
+        if loop.axis in stage.axes and is_whole_tile(loop):
+            has_kept = True
+            continue
+        is_shared = encloses_parallel(loop) or (has_kept and loop.threads > 1)
+        if loop.axis not in stage.reduced or is_shared:
+            break
+        first = position
+    return path[first:]
+
+
+def is_whole_tile(loop: Loop) -> bool:
+    """Whether its threads hold the whole axis at once. It then only says which holds what."""
+    return bool(loop.interleaved) and loop.step * loop.threads == extent_of(loop)
 
 
 def memory_loops(stage: Stage, path: Path) -> Path:
@@ -135,7 +152,9 @@ def _check_stage(stage: Stage, path: Path, halos: Halos) -> None:
         require(
             len(roles) <= 1 or folds_lanes, f"the {kind} of a tile must be all reduced or all kept"
         )
-    tile = expr.fixed(expr.product([loop.step for loop in own if loop.kind in ("rows", "lanes")]))
+    tile = math.prod(loop.step for loop in own if loop.kind in ("rows", "lanes"))
+    if row := warp_instruction(stage):  # One call takes so many terms for each of its results.
+        tile //= row.depth
     require(tile <= MAX_TILE_ELEMENTS, f"a tile has at most {MAX_TILE_ELEMENTS} elements")
     copies = math.prod(map(_copies, path))
     require(

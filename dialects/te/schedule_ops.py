@@ -25,7 +25,11 @@ from ..core.types.values import is_tensor
 from .ops import ComputeOp
 
 _STEPPED_KINDS = ("by", "rows", "lanes")
-_FLAGS = ("joined", "streaming", "sliding", "skipping", "parallel", "balanced", "shared")
+_COUNTS = ("threads", "interleaved", "pipelined")
+_FLAGS = (
+    *("joined", "streaming", "sliding", "skipping"),
+    *("parallel", "balanced", "shared", "swizzled"),
+)
 
 
 class _LoopBody(RegionOp):
@@ -88,6 +92,9 @@ class ForOp(_LoopBody):
     On a GPU, `parallel` shares them among the blocks, and `threads 32` distributes them in turn to
     32 groups of a block's threads. In a `shared` loop the whole block fills a stage together,
     whatever `threads` are around it, and `pad 4` leaves a gap after each of that stage's rows.
+    A `swizzled` stage lies as tensor cores read it. With `lanes 8 threads 16 interleaved 4`, the
+    threads take 4 indices each in turn, twice, for their tiles. A loop that is `pipelined 3` begins
+    with `shared` loops, which fill their stages for an iteration while the two before it run.
     """
 
     name = "te.for"
@@ -107,6 +114,9 @@ class ForOp(_LoopBody):
     joined = opt_prop_def(Flag)
     streaming = opt_prop_def(Flag)
     skipping = opt_prop_def(Flag)
+    interleaved = opt_prop_def(Int)
+    pipelined = opt_prop_def(Int)
+    swizzled = opt_prop_def(Flag)
 
     def verify_(self) -> None:
         super().verify_()
@@ -127,8 +137,8 @@ class ForOp(_LoopBody):
             printer.print_string(f" {self.kind.data} {self.step.data}")
         if self.tails:
             printer.print_string(f" tails {list(self.tails.data)}")
-        if self.threads:
-            printer.print_string(f" threads {self.threads.data}")
+        for name in [name for name in _COUNTS if name in self.options]:
+            printer.print_string(f" {name} {self.options[name]}")
         if self.peel:
             printer.print_string(f" peel {list(self.peel.data)}")
         if self.unroll:
@@ -147,15 +157,14 @@ class ForOp(_LoopBody):
         kind = parser.parse_optional_keyword_in(_STEPPED_KINDS)
         step = Int.parse_bare(parser) if kind else None
         tails = Ints.parse_bare(parser) if parser.parse_optional_keyword("tails") else None
-        threads = Int.parse_bare(parser) if parser.parse_optional_keyword("threads") else None
+        counts = {n: Int.parse_bare(parser) for n in _COUNTS if parser.parse_optional_keyword(n)}
         peel = Sizes.parse_bare(parser) if parser.parse_optional_keyword("peel") else None
         unroll = Int.parse_bare(parser) if parser.parse_optional_keyword("unroll") else None
         flags = {flag: True for flag in _FLAGS if parser.parse_optional_keyword(flag)}
         pad = Int.parse_bare(parser) if parser.parse_optional_keyword("pad") else None
         work = SizeAttr.parse_bare(parser) if parser.parse_optional_keyword("work") else None
-        options = {"tails": tails, "threads": threads, "peel": peel, "pad": pad, "work": work}
-        options["unroll"] = unroll
-        return cls.parse_body(parser, axis=axis, kind=kind, step=step, **options, **flags)
+        options = {"tails": tails, "peel": peel, "unroll": unroll, "pad": pad, "work": work}
+        return cls.parse_body(parser, axis=axis, kind=kind, step=step, **options, **counts, **flags)
 
 
 @irdl_op_definition

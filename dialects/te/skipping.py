@@ -35,11 +35,11 @@ def check_skipping(kernel: Kernel) -> None:
         is_kept = any(
             kernel.outputs_of(s) or any(r not in inside for r, _ in reads[s]) for s in others
         )
-        is_plain = loop.kind == "each" and not any(
-            each.is_concurrent or each.sliding for each in loops_in([loop])
+        is_plain = (loop.kind, loop.threads) == ("each", 1) and not any(
+            each.parallel or each.sliding for each in loops_in([loop])
         )
         rules = {
-            "a loop that skips takes single indices, and holds no threads or windows": is_plain,
+            "a loop that skips takes single indices, and nothing parallel or sliding": is_plain,
             "a loop that skips needs a guard on all terms of its reductions": common_slacks(loop),
             "only reductions along a loop that skips can be read after it": not is_kept,
         }

@@ -8,7 +8,7 @@ from .kernel import Kernel, loops_in
 
 
 def uses_threads(kernel: Kernel) -> bool:
-    return any(loop.threads > 1 or loop.shared for loop in loops_in(kernel.schedule or []))
+    return any(o.threads > 1 or o.shared or o.interleaved for o in loops_in(kernel.schedule or []))
 
 
 def check_target(kernel: Kernel, target: Target) -> None:

@@ -1,7 +1,8 @@
 """Facts about IR that several passes need. Nothing here changes it."""
 
-from .accesses import TRANSPOSE_COST, Access, in_memory_order, loads_of, stores_of
+from .accesses import TRANSPOSE_COST, Access, copy_lanes, in_memory_order, loads_of, stores_of
 from .cost import CostModel
+from .cost.gpu_tiles import Tiling
 from .nests import (
     Nest,
     blocked_axis,
@@ -9,6 +10,7 @@ from .nests import (
     factors,
     find_nests,
     independent_axes,
+    is_guarded,
     open_work,
     shared_axes,
     stored_parts,
@@ -20,12 +22,15 @@ __all__ = [
     "Access",
     "CostModel",
     "Nest",
+    "Tiling",
     "blocked_axis",
+    "copy_lanes",
     "factored",
     "factors",
     "find_nests",
     "in_memory_order",
     "independent_axes",
+    "is_guarded",
     "loads_of",
     "open_work",
     "shared_axes",

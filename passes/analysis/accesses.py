@@ -9,10 +9,13 @@ from functools import lru_cache
 
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.bounds import Bounds
+from ...dialects.core.sizes.divisibility import known_divisor
 from ...dialects.core.sizes.expr import Atom, Size
 from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Load, Term
+from ...dialects.targets.target import GPU_VECTOR_BYTES
 from ...dialects.te import Kernel, Stage
+from ...dialects.te.copies import Copy
 
 # Costs, in loads of one whole vector.
 BROADCAST_COST = 0.25
@@ -76,6 +79,28 @@ def stores_of(stage: Stage, kernel: Kernel) -> list[Access]:
     ]
     own = (stage.index, tuple(stage.axes.values()))
     return [Access(stage.bounds().flatten(at, shape)) for at, shape in places or [own]]
+
+
+def copy_lanes(value: Term, axis: str, stage: Stage) -> int:
+    """How many of a term's elements along an axis a GPU can copy as one aligned vector.
+
+    It is 0 unless the term is a load, or a load with zeros for padding.
+    """
+    if not (copy := Copy.of(value, stage.bounds())):
+        return 0
+    offset = stage.bounds().flatten(copy.load.index, copy.load.source.shape)
+    lanes, lane = GPU_VECTOR_BYTES // value.dtype.itemsize, expr.variable("'lane")
+    while lanes > 1:
+        steps, rest = expr.divide(stage.all_axes[axis], lanes)
+        bounds = Bounds(stage.all_axes | {axis: steps, "'lane": lanes})
+        at = {axis: expr.variable(axis) * lanes + lane}
+        placed = bounds.simplify(expr.substitute(offset, at))
+        is_whole = rest == 0 and "'lane" not in expr.variables(copy.slack(at, bounds, lanes))
+        is_run = "'lane" not in expr.variables(placed - lane)
+        if is_whole and is_run and known_divisor(placed - lane) % lanes == 0:
+            break
+        lanes //= 2
+    return lanes
 
 
 def in_memory_order(axes: Iterable[str], access: Access) -> list[str]:

@@ -18,8 +18,9 @@ from ...dialects.core.sizes import expr
 from ...dialects.core.types.dtypes import DType
 from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Load, Source, Term
-from ...dialects.te import Kernel, Merge, Stage
+from ...dialects.te import Kernel, Loop, Merge, Stage
 from ...dialects.te.serial_legality import line_axes
+from ...dialects.te.skipping import common_slacks
 
 # Written out, a product that reuses its parts can have exponentially many factors.
 MAX_FACTORS = 16
@@ -110,6 +111,11 @@ def blocked_axis(kernel: Kernel) -> str | None:
         if is_run and is_in_step and are_last and not any(map(kernel.outputs_of, keeping)):
             return axis
     return None
+
+
+def is_guarded(loop: Loop) -> bool:
+    """Whether a guard stands over all the terms of its reductions, so that it can `skip`."""
+    return bool(common_slacks(loop))
 
 
 def shared_axes(nests: Sequence[Nest]) -> dict[str, expr.Size]:

@@ -21,7 +21,6 @@ from ...dialects.core import program
 from ...dialects.core.sizes import expr
 from ...dialects.core.types.values import spec_of
 from ...dialects.graph.folding import splat_value
-from ...dialects.targets.target import is_for_gpu
 from ..rewriting.base import Pass
 from ..rewriting.rules import erase_if_unused
 
@@ -43,13 +42,13 @@ class GroupSoftmaxSums(Pass):
         ...                                              ...
         %y = graph.matmul %weights, %v                 }
 
-    `--fuse-ops` leaves such a group as it is, for `--online-reductions`. On a GPU nothing changes.
+    `--fuse-ops` leaves such a group as it is, for `--online-reductions`.
     """
 
     name = "group-softmax-sums"
 
     def run(self, module: ModuleOp) -> None:
-        for function in () if is_for_gpu(module) else program.functions(module):
+        for function in program.functions(module):
             ops = program.statements(function)
             positions, copying = {op: n for n, op in enumerate(ops)}, _Copying()
             for op in ops:

@@ -1,4 +1,4 @@
-"""`precision="bf16"`: contractions round their operands, for faster instructions."""
+"""`precision=`: contractions round their operands, for faster instructions."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 
 from ...dialects.core import program
 from ...dialects.core.sizes import expr
@@ -13,6 +14,7 @@ from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.values import spec_of
 from ...dialects.graph import (
     Builder,
+    CastOp,
     ConvOp,
     MatMulOp,
     PadOp,
@@ -22,6 +24,7 @@ from ...dialects.graph import (
     TransposeOp,
 )
 from ...dialects.targets.target import target_of
+from ...errors import BrazeError
 from ..rewriting.base import Pass
 from ..rewriting.reporting import count, remark
 from ..rewriting.rules import erase_if_unused, replace
@@ -32,6 +35,8 @@ from .weights import Weights
 _MIN_CHANNELS = 16
 # Two activations are both rounded and packed in every call. This is above any attention's heads.
 _MIN_SIDE_WITHOUT_WEIGHTS = 384
+# Tensor cores take tiles of about this many rows. With fewer, the rounding would be all the work.
+_MIN_GPU_SIDE = 16
 # A slice that keeps this share, as a stride of 2 in an image does, is taken after the rounding.
 _MIN_SLICED_SHARE = 1 / 4
 
@@ -40,7 +45,7 @@ _Move = ReshapeOp | TransposeOp | SliceOp | PadOp
 
 @dataclass(frozen=True)
 class LowerPrecision(Pass):
-    """Round the operands of matmuls and convolutions to bf16. The sums stay f32.
+    """Round the operands of matmuls and convolutions to bf16 or tf32. The sums stay f32.
 
         %y = graph.matmul %x, %w : tensor<128x64xf32>
 
@@ -50,63 +55,91 @@ class LowerPrecision(Pass):
         %1 = graph.cast %w : tensor<64x64xbf16>
         %y = graph.matmul %0, %1, widen = true : tensor<128x64xf32>
 
-    `precision="bf16"` adds this pass. It leaves alone what would not gain: few channels, as in a
-    depthwise convolution, and products of two activations unless they are large. The module gets
-    the attribute `braze.precision`, which allows instructions that flush denormals to zero.
-    On a target without such an instruction, the pass only makes a remark.
+    `precision=` adds this pass. It leaves alone what would not gain: few channels, as in a
+    depthwise convolution, and on a CPU products of two activations unless they are large. The
+    module gets the attribute `braze.precision`, which allows instructions that round more.
+    On a CPU without an instruction for bf16, the pass only makes a remark.
+
+    tf32 is an f32 with 11 bits, which `graph.round_tf32` makes. With tf32x3 nothing is rounded, as
+    three instructions take all the bits. Both need a GPU.
     """
 
     name = "lower-precision"
     needs_target = True
     approximates = True
 
-    to: Literal["bf16"] = "bf16"
+    to: Literal["bf16", "tf32", "tf32x3"] = "bf16"
     """The type of the operands."""
     always: bool = False
     """Round whatever the target is, to see the error that another processor would give."""
 
     def run(self, module: ModuleOp) -> None:
-        dtype, target, weights = DType(self.to), target_of(module), Weights()
+        target, weights = target_of(module), Weights()
         ops = [op for function in program.functions(module) for op in program.statements(function)]
-        products = [op for op in ops if isinstance(op, MatMulOp | ConvOp) and _gains(op, weights)]
-        if not self.always and all(row.operands != (dtype, dtype) for row in target.instructions):
+        products = [op for op in ops if isinstance(op, MatMulOp | ConvOp)]
+        products = [op for op in products if _gains(op, weights, target.is_gpu)]
+        has_bf16 = any(row.operands == (DType.BF16, DType.BF16) for row in target.instructions)
+        if self.to != "bf16" and not (self.always or target.is_gpu):
+            raise BrazeError(f"the precision {self.to} needs a GPU's target, not {target.cpu}")
+        if not (self.always or has_bf16):
             if products:
-                remark(products[0], f"precision stays f32: {target.cpu} has no {dtype} instruction")
+                remark(products[0], f"precision stays f32: {target.cpu} has no bf16 instruction")
             return
         program.set_precision(module, self.to)
+        if target.is_gpu:  # Tensor cores take either 16-bit float as it is.
+            halves = {op: set(map(_half_of, op.operands)) for op in products}
+            products = [op for op in products if len(halves[op]) > 1 or None in halves[op]]
+        products = [] if self.to == "tf32x3" else products
         for op in products:
             b, sources = Builder(op), [each.owner for each in op.operands]
-            operands = [_rounded(b.tensor(each), dtype, weights) for each in op.operands]
+            operands = [self._rounded(b.tensor(each), weights) for each in op.operands]
             product = b.build(type(op), *operands, **op.options | {"widen": True})
             replace(op, [b.cast(product, op.spec.dtype).value])
             erase_if_unused(each for each in sources if isinstance(each, _Move))
         count("contractions rounded", len(products))
 
+    def _rounded(self, x: Tensor, weights: Weights) -> Tensor:
+        """An activation is rounded before its views and padding, in its producer's kernel."""
+        b, moves = x.builder, list[_Move]()
 
-def _gains(op: MatMulOp | ConvOp, weights: Weights) -> bool:
+        def narrowed(each: Tensor) -> Tensor:
+            if self.to == "bf16":
+                return b.cast(each, DType.BF16)
+            return b.cast(each, DType.F32) if _half_of(each.value) else b.round_tf32(each)
+
+        while x.dtype is not DType.BF16 and isinstance(move := x.value.owner, _Move):
+            if x.value in weights or not _is_better_after_cast(move):
+                break
+            moves.append(move)
+            x = b.tensor(move.input)
+        x = narrowed(x)
+        for move in reversed(moves):
+            fill = [narrowed(b.tensor(each)) for each in move.operands[1:]]
+            x = b.build(type(move), x, *fill, **move.options)
+        return x
+
+
+def _half_of(value: SSAValue) -> DType | None:
+    """The 16-bit float that holds it exactly, if it is one or was widened from one."""
+    while isinstance(op := value.owner, _Move | CastOp) and not spec_of(value).dtype.is_half:
+        if isinstance(op, PadOp):
+            break
+        value = op.input
+    return dtype if (dtype := spec_of(value).dtype).is_half else None
+
+
+def _gains(op: MatMulOp | ConvOp, weights: Weights, is_gpu: bool) -> bool:
     left, right = map(spec_of, op.operands)
     constants = sum(each in weights for each in op.operands)
     if constants == 2 or left.dtype not in NARROWABLE or right.dtype not in NARROWABLE:
         return False
     depth, columns = map(expr.hint, right.shape[-2:])
     if constants == 0 and isinstance(op, MatMulOp):
-        return min(expr.hint(left.shape[-2]), depth, columns) >= _MIN_SIDE_WITHOUT_WEIGHTS
+        least = _MIN_GPU_SIDE if is_gpu else _MIN_SIDE_WITHOUT_WEIGHTS
+        return min(expr.hint(left.shape[-2]), depth, columns) >= least
+    if is_gpu and isinstance(op, ConvOp) and op.groups.data == 1:  # Its window adds to the depth.
+        depth = expr.hint(expr.product(right.shape[:-1]))
     return depth >= _MIN_CHANNELS
-
-
-def _rounded(x: Tensor, dtype: DType, weights: Weights) -> Tensor:
-    """The cast goes before an activation's views and padding, to join its producer's kernel."""
-    b, moves = x.builder, list[_Move]()
-    while x.dtype is not dtype and isinstance(move := x.value.owner, _Move):
-        if x.value in weights or not _is_better_after_cast(move):
-            break
-        moves.append(move)
-        x = b.tensor(move.input)
-    x = b.cast(x, dtype)
-    for move in reversed(moves):
-        fill = [b.cast(b.tensor(each), dtype) for each in move.operands[1:]]
-        x = b.build(type(move), x, *fill, **move.options)
-    return x
 
 
 def _is_better_after_cast(move: _Move) -> bool:

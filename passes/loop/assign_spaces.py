@@ -19,9 +19,10 @@ from .plan_memory import cache_lines, smallest_first
 class AssignSpaces(Pass):
     """Give a memory space to each `loop.alloc` in a GPU's kernel that has none.
 
-    Shared memory is much faster than global memory, but a block has only 48 KiB of it. Buffers
-    that already have `space = shared` take theirs first. The others follow, smallest first, for as
-    long as they fit. The rest, and those of an open size, go to global memory.
+    Shared memory is much faster than global memory, but the more a block takes, the fewer blocks
+    run at once. Buffers that already have `space = shared` take theirs first. The others follow,
+    smallest first, up to 48 KiB in all, or in a kernel with asynchronous copies up to all that a
+    block can have. The rest, and those of an open size, go to global memory.
 
         %a = loop.alloc : !loop.buffer<f32[10000]>       space = global
         %b = loop.alloc : !loop.buffer<f32[4000]>        space = shared
@@ -36,7 +37,10 @@ class AssignSpaces(Pass):
     def run(self, module: ModuleOp) -> None:
         if is_for_gpu(module):
             for kernel in [op for op in module.ops if isinstance(op, loop.KernelOp)]:
-                _assign(kernel, shared_memory_bytes(target_of(module)) // CACHE_LINE_BYTES)
+                target, most = target_of(module), shared_memory_bytes(target_of(module))
+                is_pipelined = any(isinstance(op, loop.WaitCopiesOp) for op in kernel.walk())
+                room = most if is_pipelined else min(target.l1_bytes, most)
+                _assign(kernel, room // CACHE_LINE_BYTES)
 
 
 def _assign(kernel: loop.KernelOp, capacity: int) -> None:

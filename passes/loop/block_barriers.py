@@ -27,7 +27,7 @@ from ...dialects.loop.memory import MemoryOp
 from .barrier_walk import BarrierWalk, Control
 from .conflicts import Extent, extent_of
 
-_READS = (loop.LoadOp, loop.GatherOp)
+_READS = (loop.LoadOp, loop.GatherOp, loop.LoadMatricesOp)
 _WRITES = (loop.StoreOp, loop.ScatterOp)
 
 
@@ -66,6 +66,10 @@ class _InBlock(BarrierWalk[_Use]):
             for op in accesses
             if op.buffer in ordered
         }
+        # Whoever starts an asynchronous copy has put barriers around the buffer that it fills.
+        for op in [op for op in kernel.walk() if isinstance(op, loop.CopyAsyncOp)]:
+            if op.source in ordered:
+                self.accesses[op] = _Use(extent_of(op.source), False, op)
 
     def uses(self, op: Operation) -> set[_Use] | None:
         if op.regions and op not in self.divergent:
@@ -81,7 +85,9 @@ class _InBlock(BarrierWalk[_Use]):
             return {use for use in uses if not isinstance(use.extent.space, BlockArgument)}
         return uses
 
-    def _pattern(self, op: MemoryOp) -> Hashable:
+    def _pattern(self, op: MemoryOp | loop.LoadMatricesOp) -> Hashable:
+        if isinstance(op, loop.LoadMatricesOp):
+            return op
         guard = op.parent_op()
         while guard and guard not in self.divergent:
             guard = guard.parent_op()

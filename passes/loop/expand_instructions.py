@@ -21,7 +21,8 @@ class ExpandInstructions(Pass):
         %y = loop.contract %acc, %a, %b, using = fma.f32      =>      %y = scalar.fma %a, %b, %acc
 
     With a depth of 2, the terms of the even lanes are combined first, and then those of the odd.
-    It is no default pass. Put it after `--lower-to-loop`, and before `--expand-math`.
+    It is no default pass. Put it after `--lower-to-loop`, and before `--expand-math`. A GPU's
+    `loop.mma` and `loop.mma_async` stay, as no thread holds all the terms of its own results.
     """
 
     name = "expand-instructions"

@@ -7,11 +7,14 @@ Every product that feeds a sum is an explicit `fma`, so the results are the same
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 
 from ...dialects.core.types.dtypes import DType
 from ...dialects.loop import Value
 from .arithmetic import apply, clamp, equal, fma, polynomial, select
+
+Divide = Callable[[Value, Value], Value]
 
 _LN2 = math.log(2)
 _FRACTION_BITS = 23
@@ -65,12 +68,12 @@ def sigmoid(x: Value) -> Value:
     return exp_r / (exp_r + power)
 
 
-def tanh(x: Value) -> Value:
-    return _odd_fraction(x, _TANH_LIMIT, _TANH_ABOVE, _TANH_BELOW)
+def tanh(x: Value, divide: Divide = operator.truediv) -> Value:
+    return divide(*_odd_fraction(x, _TANH_LIMIT, _TANH_ABOVE, _TANH_BELOW))
 
 
-def erf(x: Value) -> Value:
-    return _odd_fraction(x, _ERF_LIMIT, _ERF_ABOVE, _ERF_BELOW)
+def erf(x: Value, divide: Divide = operator.truediv) -> Value:
+    return divide(*_odd_fraction(x, _ERF_LIMIT, _ERF_ABOVE, _ERF_BELOW))
 
 
 def log(x: Value) -> Value:
@@ -102,7 +105,9 @@ def _round_and_raise(x: Value, factor: float, shift: int = 0) -> tuple[Value, Va
     return rounded - rounder, (rounded.bitcast(DType.I32) << _FRACTION_BITS).bitcast(DType.F32)
 
 
-def _odd_fraction(x: Value, limit: float, above: Sequence[float], below: Sequence[float]) -> Value:
+def _odd_fraction(
+    x: Value, limit: float, above: Sequence[float], below: Sequence[float]
+) -> tuple[Value, Value]:
     x = clamp(x, -limit, limit)
     square = x * x
-    return x * polynomial(square, above) / polynomial(square, below)
+    return x * polynomial(square, above), polynomial(square, below)

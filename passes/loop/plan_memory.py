@@ -14,6 +14,7 @@ from ...dialects.core.attributes import SizeAttr
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.values import spec_of
+from ...dialects.loop.memory import is_swizzled
 from ...dialects.targets.target import CACHE_LINE_BYTES
 from ..rewriting.base import Pass
 from .arena import Request, place
@@ -64,7 +65,8 @@ def _plan(block: Block) -> None:
 
 def _plan_space(block: Block, allocs: list[loop.AllocOp]) -> None:
     if isinstance(block.first_op, loop.ThreadOp):
-        allocs = smallest_first(allocs)
+        # Swizzled buffers come first, where their own sizes keep them aligned.
+        allocs = sorted(smallest_first(allocs), key=lambda op: not is_swizzled(op.result))
         offsets = accumulate(map(cache_lines, allocs[:-1]), initial=0)
     else:
         clock = _Clock(block)

@@ -36,6 +36,7 @@ _IN_LOOP_KERNEL = (
     *(ScalarOp, TileOp, Indexed),
     *(loop.AllocOp, loop.RequireOp, loop.ApplyOp, loop.ContractOp, loop.ClockOp),
     *(loop.ThreadOp, loop.SyncOp, loop.ExchangeOp),
+    *(loop.CommitCopiesOp, loop.WaitCopiesOp, loop.MmaOp, loop.WaitMmaOp),
 )
 
 

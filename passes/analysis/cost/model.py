@@ -6,21 +6,22 @@ core, or one cycle of a GPU. A worker is a CPU's thread or a GPU's multiprocesso
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
+from ....dialects.loop.threads import shared_memory_bytes
 from ....dialects.targets.parallel_work import MIN_BALANCED_WORK, MIN_PARALLEL_WORK
 from ....dialects.targets.target import (
-    KIB,
     NAMED_TARGETS,
     WARP_THREADS,
     Target,
     has_target,
     target_of,
 )
+from .gpu_tiles import Operand, Tiling, choose_family, choose_tiling
 
 DEFAULT_TARGET = NAMED_TARGETS["x86-64-v3"]
 # Work of about this many instructions costs no more to repeat than to store and load again.
@@ -43,8 +44,6 @@ MAX_VECTORS = 7
 MAX_JOINED_VECTORS, MAX_JOINED_WORK = 128, 1 << 26
 # A GPU's contraction is this much slower in a loop that it shares, without a pipeline of tiles.
 SHARED_LOOP_SLOWDOWN = 3
-# The part of a GPU block's shared memory that is left for a contraction's operands.
-STAGING_BYTES = 8 * KIB
 # A reduction with more results than this gives the threads enough to share as it is.
 MAX_RESULTS = 64
 # A GPU needs many more. A second launch pays from about this length on.
@@ -134,15 +133,17 @@ class CostModel:
         """Whether it lasts long enough for a CPU's idle threads to take tasks from busy ones."""
         return work >= MIN_BALANCED_WORK * (lanes or self.target.lanes)
 
-    def is_worth_staging(self, work: int, blocks: int, itemsize: int) -> bool:
-        """Whether a GPU's contraction should pass through shared memory in so few blocks.
+    @property
+    def shared_bytes(self) -> int:
+        """The most shared memory that a GPU's block can have."""
+        return shared_memory_bytes(self.target)
 
-        The other way keeps every worker busy, but fetches both factors of each product. It is
-        chosen where it saves more than the time of a launch.
-        """
-        machine = self.machine
-        staged = work / machine.work_rate / min(blocks, self.workers)
-        return staged <= 2 * work * itemsize / machine.refetch_rate / self.workers + machine.launch
+    def contraction_tiling(
+        self, operand: str, m: int, k: int, n: int, batch: int = 1, *, can_split: bool = True
+    ) -> Tiling:
+        """How a GPU takes `batch` products of [m][k] by [k][n] in the least time."""
+        problem = (cast(Operand, operand), m, k, n, batch, can_split)
+        return choose_tiling(self.target, choose_family(self.target, *problem), *problem)
 
     def has_few_vectors(self, vectors: int, work: int, sums: int = 1) -> bool:
         """Whether a GPU should take a nest's products as matrices times vectors, and not in tiles.
@@ -170,12 +171,10 @@ class CostModel:
         """How many slices a worker takes at a time, where a contraction shares a loop over them.
 
         `buffers` has the bytes that each nest computes for all the slices. On a CPU the answer is
-        a multiple of `tile_rows`.
+        a multiple of `tile_rows`, and on a GPU it is 1.
         """
         if self.target.is_gpu:
-            slice_bytes = sum(buffers[:-1]) // slices  # The last nest's go to global memory.
-            fits = WARP_THREADS * slice_bytes <= self.machine.private_bytes - STAGING_BYTES
-            return WARP_THREADS if fits else WARP_THREADS // 2
+            return 1
         # A nest reads one buffer and writes another.
         cached = self.cache_bytes(2) // 2 // max(max(buffers) // slices, 1)
         tiles = min(cached, slices // self.workers) // tile_rows

@@ -22,7 +22,7 @@ from ...schedule.default import DefaultSchedule
 from ..bufferize import Bufferize
 from ..bufferize.checking import check_in_place
 from .functions import lower_function
-from .gpu import BlockNest, BlockStages
+from .gpu import PipelinedNest, WarpStages
 from .nest import Nest
 from .phases import Phases
 from .stages import Stages
@@ -91,7 +91,7 @@ def _lowered(op: te.KernelOp, variant: Variant, name: str, module: ModuleOp, nam
     kernel.name, is_for_block = name, uses_threads(kernel)
     variant.apply(kernel)
     if is_for_block:
-        nest = BlockNest(BlockStages(kernel), new_name)
+        nest = PipelinedNest(WarpStages(kernel), new_name)
     else:
         nest = Nest(Stages(kernel), new_name)
     nest.write_body(nest.stages.kernel.schedule or [])

@@ -21,6 +21,19 @@ class Span(NamedTuple):
     """The range between two peeled points that it lies in."""
     overhangs: bool = False
     """Whether it may reach past the segment's end."""
+    run: int = 0
+    pitch: int = 0
+    """If it is interleaved, its indices come in runs, whose starts are `pitch` apart."""
+
+    def index(self, place: Size) -> Size:
+        """Of the element at a place in the span."""
+        return self.start + (
+            place // self.run * self.pitch + place % self.run if self.run else place
+        )
+
+    def place(self, index: Size) -> Size:
+        within = index - self.start
+        return within // self.pitch * self.run + within % self.pitch if self.run else within
 
     @property
     def is_whole(self) -> bool:

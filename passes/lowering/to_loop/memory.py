@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from functools import reduce
@@ -19,6 +20,8 @@ from .tile import Tile
 
 # Reading up to this many times the lanes that are needed, and shuffling, beats a gather.
 MAX_SHUFFLED_SPAN = 4
+# No instruction of a GPU moves more elements than this.
+MAX_RUN = 16
 
 
 class TileAccess:
@@ -43,6 +46,10 @@ class TileAccess:
         lanes, active = self.tile.shape[1], self.tile.active
         if along == 0:
             return self._read(base, (rows, 1))
+        if not tiles and (runs := self._in_runs()):
+            start, width = runs
+            pieces = self.builder.load(self.buffer, start, (rows * lanes // width, width))
+            return self.builder.reshape(pieces, (rows, lanes))
         if picks := self._lane_offsets(along):
             first, span = min(picks), max(picks) - min(picks) + 1
             if picks == list(range(first, first + len(picks))):
@@ -63,6 +70,10 @@ class TileAccess:
         tiles = self._fill_slots(computed)
         rows, lanes = self.tile.shape
         value = self.builder.broadcast(value, (rows, lanes))
+        if not tiles and (runs := self._in_runs()):
+            start, width = runs
+            pieces = self.builder.reshape(value, (rows * lanes // width, width))
+            return self.builder.store(self.buffer, start, pieces)
         base, along = _separate(self.offset, {*self.tile.lanes, *tiles})
         picks = self._lane_offsets(along)
         if picks and sorted(picks) == list(range(min(picks), min(picks) + len(picks))):
@@ -91,6 +102,15 @@ class TileAccess:
             else:
                 tiles[name] = value
         return tiles
+
+    def _in_runs(self) -> tuple[Size, int] | None:
+        """Interleaved lanes move as more and shorter rows: their offset, and their lanes."""
+        if not self.tile.has_runs or self.tile.active is not None or self.is_filled != 1:
+            return None
+        width = math.gcd(self.tile.shape[1], MAX_RUN)
+        while (start := self.tile.run_start(self.offset, width)) is None:
+            width //= 2
+        return start, width
 
     def _lane_offsets(self, along: Size) -> list[int] | None:
         """What each lane that may be active adds to the offset, if it is the same every time."""

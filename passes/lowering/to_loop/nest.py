@@ -12,6 +12,7 @@ from ....dialects.core.sizes.bounds import Bounds, unflatten
 from ....dialects.core.sizes.expr import Size
 from ....dialects.loop.builder import Value, Values
 from ....dialects.te import Loop, Stage, placements
+from ....dialects.te.legality import is_whole_tile
 from ....dialects.te.parallel_legality import encloses_parallel
 from ....dialects.te.skipping import common_slacks, greatest
 from .iteration import Run, Span, first_step, runs_of, step_of, trips_of
@@ -87,27 +88,33 @@ class Nest:
         carried = self.stages.carried(totals)
         done: Size = 0
         for run in runs_of(node, block):
-            write = partial(self._write_iteration, node, run, totals)
             if node in self.shares:
+                write = partial(self._write_iteration, node, run, totals)
                 # In a block, the tasks are numbered from its first step, and else through the runs.
                 skipped = run.first - first_step(node, block) if block else done
                 self._write_share(node, run, block, self.shares[node] - skipped, write)
                 done = done + run.length
             else:
-                carried = self._write_run(node, run, block, carried, write)
+                carried = self._write_steps(node, run, block, totals, carried)
         self.stages.restore(totals, carried)
         for stage in starting:
             self.stages.finish_reduction(stage)
 
-    def _write_run(
-        self, node: Loop, run: Run, block: Span | None, carried: Values, write: Write
-    ) -> Values:
+    def _range(self, node: Loop, run: Run, block: Span | None) -> tuple[Size, Size]:
+        """The steps of a run that lie in the block around the loop."""
         first, stop = run.first, run.stop
         if block and not block.is_whole:
             first = first_step(node, block)
             stop = first + block.size // step_of(node)
             if block.overhangs:
                 stop = self._bounds().simplify(expr.minimum(stop, run.stop))
+        return first, stop
+
+    def _write_steps(
+        self, node: Loop, run: Run, block: Span | None, totals: Sequence[Total], carried: Values
+    ) -> Values:
+        first, stop = self._range(node, run, block)
+        write = partial(self._write_iteration, node, run, totals)
         if run.is_tail:
             return self.builder.when(
                 run.first, stop, lambda *old: write(run.first, [*old]), carried
@@ -174,16 +181,23 @@ class Nest:
             self.builder.when(-1, number, below_end)
 
     def _write_iteration(
-        self, node: Loop, run: Run, totals: Sequence[Total], step: Size, carried: Values
+        self,
+        node: Loop,
+        run: Run,
+        totals: Sequence[Total],
+        step: Size,
+        carried: Values,
+        part: Sequence[Loop | Stage] | None = None,
     ) -> Values:
-        span = Span(run.segment[0] + step * step_of(node), run.size, run.segment, run.overhangs)
+        """With `part`, only that much of the loop's body."""
+        span, inside = self._span(node, run, step), node.body if part is None else part
         outer_blocks = self.blocks
         self.blocks = outer_blocks | {node.axis: span}
         parts = node.parts if isinstance(node, Joined) else [node]
         self.stages.spans.update(dict.fromkeys(parts, span))
         self.stages.restore(totals, carried)
-        for part in parts:
-            self._write_prefetches(part)
+        for each in parts:
+            self._write_prefetches(each)
         outer_axis = self.streaming_axis
         self.streaming_axis = node.axis if node.streaming else outer_axis
         if run.is_tail and node.tails and node.kind == "rows":
@@ -193,16 +207,19 @@ class Nest:
 
             def body(*values: Value) -> Values:
                 self.stages.restore(totals, [*values])
-                self.write_body(node.body)
+                self.write_body(inside)
                 return self.stages.carried(totals)
 
             self.stages.restore(totals, self.builder.when(-1, slack, body, carried))
         else:
-            self.write_body(node.body)
-        for part in parts:
-            del self.stages.spans[part]
+            self.write_body(inside)
+        for each in [each for each in parts if not is_whole_tile(each)]:
+            del self.stages.spans[each]
         self.blocks, self.streaming_axis = outer_blocks, outer_axis
         return self.stages.carried(totals)
+
+    def _span(self, node: Loop, run: Run, step: Size) -> Span:
+        return Span(run.segment[0] + step * step_of(node), run.size, run.segment, run.overhangs)
 
     def _write_prefetches(self, node: Loop) -> None:
         """A tail of few rows is bound by its loads, so it has only those that are meant for it."""
@@ -218,10 +235,15 @@ class Nest:
         """It is negative if this iteration of a loop that skips has nothing to add."""
         extents = {a: n for stage, _ in placements(node.body) for a, n in stage.all_axes.items()}
         box: dict[str, tuple[Size, Size]] = {axis: (0, size) for axis, size in extents.items()}
-        box |= {axis: (span.start, span.size) for axis, span in self.blocks.items()}
+        box |= {axis: (span.start, span.size) for axis, span in self._common_blocks().items()}
         bounds = [greatest(slack, box) for slack in common_slacks(node)]
         known = [each for each in bounds if each is not None]
         return reduce(expr.minimum, known) if known else None
+
+    def _common_blocks(self) -> dict[str, Span]:
+        """The spans that all the threads of a GPU's block have in common."""
+        spans = self.stages.spans.items()
+        return {o.axis: span for o, span in spans if o.threads == 1 and not is_whole_tile(o)}
 
     def _write_tail(self, body: Sequence[Loop | Stage]) -> None:
         was_in_tail, self.is_in_tail = self.is_in_tail, True

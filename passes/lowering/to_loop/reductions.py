@@ -14,8 +14,8 @@ from ....dialects.te.instruction_legality import accumulated
 from .elements import Elements
 
 
-def identities(builder: Builder, merge: Merge, shape: TileShape) -> Values:
-    return [builder.broadcast(start, shape) for start in builder.compute(merge.identities)]
+def identities(builder: Builder, merge: Merge, shapes: Sequence[TileShape]) -> Values:
+    return list(map(builder.broadcast, builder.compute(merge.identities), shapes))
 
 
 def merged(builder: Builder, merge: Merge, first: Values, second: Values) -> Values:

@@ -119,7 +119,8 @@ class Stages:
             size * self._reduced_size(stage, kind)
             for size, kind in zip(self._kept_tile(stage).shape, _TILE_KINDS, strict=True)
         )
-        self.accumulators[stage] = reductions.identities(self.builder, stage.merge(), (rows, lanes))
+        shapes = [(rows, lanes if varies else 1) for varies in self._varies_in_lanes(stage)]
+        self.accumulators[stage] = reductions.identities(self.builder, stage.merge(), shapes)
 
     def finish_reduction(self, stage: Stage) -> None:
         totals, tile = self._total(stage), self._kept_tile(stage)
@@ -136,7 +137,7 @@ class Stages:
             if self.storage.paths[stage][-1] is node and not serial.positions:
                 merge = running_merge(str(serial.combiner), output.source.spec.dtype)
                 shape = self._tile(stage).shape
-                self.accumulators[output] = reductions.identities(self.builder, merge, shape)
+                self.accumulators[output] = reductions.identities(self.builder, merge, [shape])
                 outputs.append(output)
         return outputs
 
@@ -163,9 +164,10 @@ class Stages:
     def _allocate(self) -> None:
         for stage in self.storage.windows:
             for result in stage.results:
-                self._buffers[result] = self.builder.alloc(
-                    self._buffer_shape(stage), result.spec.dtype
-                )
+                self._buffers[result] = self._new_buffer(stage, result)
+
+    def _new_buffer(self, stage: Stage, result: Source) -> SSAValue:
+        return self.builder.alloc(self._buffer_shape(stage), result.spec.dtype)
 
     def _buffer_shape(self, stage: Stage) -> Shape:
         return self._kept_shape(stage)
@@ -234,12 +236,8 @@ class Stages:
         places = [self._in_output(output, tile) for output in self.kernel.outputs_of(start)]
         places = places or [self._in_window(result, tile) for result in start.results]
 
-        lanes = {each.axis for each in tile_loops(stage, self.storage.paths[stage], "lanes")}
-        varies = [not axes.isdisjoint(lanes) for axes in reductions.state_axes(stage)]
-
         def narrowed(states: Values) -> Values:
-            """A state that is the same in every lane is merged only once."""
-            pairs = zip(states, varies, strict=True)
+            pairs = zip(states, self._varies_in_lanes(stage), strict=True)
             return [x if v or x.shape[1] == 1 else self.builder.shuffle(x, [0]) for x, v in pairs]
 
         def update() -> None:
@@ -249,6 +247,12 @@ class Stages:
                 place.store(value)
 
         self._once(stage, window.within if window else (), update)
+
+    def _varies_in_lanes(self, stage: Stage) -> list[bool]:
+        """For each state of a reduction. One that is the same in every lane is merged only once."""
+        lanes = {each.axis for each in tile_loops(stage, self.storage.paths[stage], "lanes")}
+        is_plain = not isinstance(stage.combiner, Merge) or not lanes <= stage.axes.keys()
+        return [is_plain or not axes.isdisjoint(lanes) for axes in reductions.state_axes(stage)]
 
     def _in_window(self, result: Source, tile: Tile) -> TileAccess:
         index = tuple(tile.at[axis] for axis in self._producers[result].axes)
@@ -291,7 +295,7 @@ class Stages:
             return flatten(index, source.shape)
         stage = self._producers[source]
         at = [
-            i - self.spans[each].start if each else i
+            self.spans[each].place(i) if each else i
             for i, each in zip(index, self.storage.windows[stage].loops, strict=True)
         ]
         if ring := self._rings.get(stage):

@@ -7,9 +7,14 @@ from dataclasses import dataclass
 
 from ....dialects.core.sizes.expr import Shape
 from ....dialects.scalar.terms import Load
+from ....dialects.targets.target import WARP_THREADS
+from ....dialects.targets.tensor_cores import QUAD
 from ....dialects.te import Kernel, Loop, Stage
 from ....dialects.te.kernel import Path, common_loops, placements
+from ....dialects.te.legality import is_whole_tile
 from ....dialects.te.parallel_legality import encloses_parallel
+from ....dialects.te.thread_legality import threads_of
+from ....dialects.te.warp_legality import warp_instruction
 from .iteration import step_of
 from .tile import tile_loops
 
@@ -55,14 +60,31 @@ class Storage:
 
     def _is_near(self, producer: Stage, reader: Stage, load: Load) -> bool:
         path = tuple(loop for loop in self.paths[producer] if loop.axis not in producer.reduced)
-        if load.index != producer.index or self.paths[reader][: len(path)] != path:
+        around, other = path, self.paths[reader]
+        while around and around[-1] not in other and is_whole_tile(around[-1]):
+            around = around[:-1]
+        if load.index != producer.index or other[: len(around)] != around:
             return False
-        if self.is_between_phases(path):
+        if self.is_between_phases(around):
             return False
-        return all(
-            tile_loops(producer, path, kind) in ([], tile_loops(reader, self.paths[reader], kind))
-            for kind in ("rows", "lanes")
-        )
+        rows, lanes = (_layout(producer, path, kind) for kind in ("rows", "lanes"))
+        wanted = _layout(reader, other, "lanes")
+        if row := warp_instruction(reader):
+            # A left fragment lies as accumulators do. A warpgroup's must be 16 bits wide for that.
+            depth = other[-1]
+            fits = rows and (row.threads == WARP_THREADS or row.operands[0].is_half)
+            wanted = [(depth.axis, depth.step // QUAD, QUAD, 2, threads_of(other))] if fits else []
+        return rows in ([], _layout(reader, other, "rows")) and lanes in ([], wanted)
+
+
+def _layout(stage: Stage, path: Path, kind: str) -> list[object]:
+    """Equal where each thread's tile holds the same indices."""
+    return [
+        (o.axis, o.step, o.threads, o.interleaved, threads_of(path[: path.index(o) + 1]))
+        if is_whole_tile(o)
+        else o
+        for o in tile_loops(stage, path, kind)
+    ]
 
 
 def window(stage: Stage, shared: Path) -> Window:

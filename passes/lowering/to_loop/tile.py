@@ -34,6 +34,8 @@ class Tile:
         self.active: Size | None = None
         self.slacks: list[Size] = []
         """A term counts toward the reduction where all of these are at least 0."""
+        self.has_runs = False
+        """Whether its lanes are interleaved with other threads'."""
         extents = dict(counters)
         walking = [loop for loop in path if loop.kind != "by" and loop.axis in stage.all_axes]
         for loop in [loop for loop in walking if loop in spans]:
@@ -42,7 +44,8 @@ class Tile:
             if span.size == 1:
                 continue
             (self.rows if loop.kind == "rows" else self.lanes)[name] = extents[name] = span.size
-            index = self.at[loop.axis] = span.start + expr.variable(name)
+            index = self.at[loop.axis] = span.index(expr.variable(name))
+            self.has_runs |= loop.kind == "lanes" and 0 < span.run < min(span.size, span.pitch)
             if self.active is not None and loop.kind == "lanes":
                 self.active = self.active * span.size
             if not span.overhangs:
@@ -65,6 +68,17 @@ class Tile:
         for position, sizes in ((row, self.rows), (lane, self.lanes)):
             bindings.update(zip(sizes, unflatten(position, tuple(sizes.values())), strict=True))
         return expr.substitute(value, bindings)
+
+    def run_start(self, offset: Size, width: int) -> Size | None:
+        """Where each run of `width` lanes starts, if all are consecutive. `row` counts the runs."""
+        rows, runs = self.shape[0], self.shape[1] // width
+        bounds = Bounds(self.bounds.extents | {"row": rows, "run": runs, "lane": width})
+        lane = expr.variable("run") * width + LANE
+        placed = bounds.simplify(expr.substitute(self.place(offset), {"lane": lane}))
+        start = expr.substitute(placed, {"lane": 0})
+        if width > 1 and placed - start != LANE:
+            return None
+        return expr.substitute(start, {"row": ROW // runs, "run": ROW % runs})
 
 
 def _count(sizes: Mapping[str, int]) -> int:

@@ -16,10 +16,7 @@ import math
 from dataclasses import replace
 
 from ....dialects import expr
-from ....dialects.scalar import terms
-from ....dialects.scalar.terms import Term
-from ....dialects.te import Loop, placements
-from ....passes.analysis import Nest, blocked_axis, shared_axes
+from ....passes.analysis import Nest, blocked_axis, is_guarded, shared_axes
 from .contraction import plan_contraction
 from .injective import plan_injective
 from .reduction import plan_reduction
@@ -42,20 +39,10 @@ def schedule_nests(nests: list[Nest], context: Context) -> None:
     cuts = {nest: blocks | one_block if nest in blocked else blocks for nest in nests}
     loops = {nest: s.block(nest.head, sizes) for nest, sizes in cuts.items() if sizes}
     s.join_nests([each[: len(blocks)] for each in loops.values()])
-    if blocked and _is_guarded(loop := s.join(*[loops[nest][-1] for nest in blocked])):
+    if blocked and is_guarded(loop := s.join(*[loops[nest][-1] for nest in blocked])):
         s.skip(loop)
     for nest in nests:
         _plan(nest, replace(context, blocks=cuts[nest])).apply()
-
-
-def _is_guarded(loop: Loop) -> bool:
-    """Whether all the terms of the reductions along it are chosen by one guard."""
-    guards: set[Term] = set()
-    for stage in [each for each, _ in placements(loop.body) if loop.axis in each.reduced]:
-        for value, identity in zip(stage.values, stage.merge().identities, strict=True):
-            is_choice = isinstance(value, terms.Apply) and value.function == "select"
-            guards.add(value.operands[0] if is_choice and value.operands[2] is identity else value)
-    return len(guards) == 1 and isinstance(guards.pop(), terms.Guard)
 
 
 def _blocked_steps(nest: Nest, context: Context) -> int:

@@ -1,49 +1,47 @@
-"""The contraction family: tiles of the operands pass through shared memory.
+"""The contraction family: a pipeline of tiles through shared memory, for any kind of product.
 
-A block of 16 by 16 threads, each with a register tile of 4 by 4, computes 64 by 64 results. For
-every 8 steps of the reduction it copies 64 by 8 elements of each operand to shared memory, where
-16 threads read each of them.
+A matmul, a batch of them and a convolution all become one form. The axes that only one factor has
+are fused into its rows or its columns, the reduced axes into one depth, and all three are rounded
+up to whole tiles. The cost model then chooses the instruction, the tiles and the parts of the sum.
+
+    te.for i by 128 parallel { te.for j by 128 parallel {
+      ... threads, each with a tile of the results ... {
+        te.for k by 64 pipelined 4 {
+          ... shared ... { te.run %left_tile }
+          ... shared ... { te.run %right_tile }
+          te.for k lanes 64 { te.run %product, using = wgmma.bf16 } }
+        te.run %epilogue } } }
+
+The loop only copies. An operand that needs more is laid out first, in `@init` if it is weights and
+else by a launch of its own. Where the tiles are too few, the sum is cut into parts, and a last
+launch adds those up and does the epilogue.
 """
 
 from __future__ import annotations
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 from ....dialects import expr
 from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Term
-from ....dialects.targets import WARP_THREADS
-from ....dialects.te import Stage
-from ....passes.analysis import Nest, factors, loads_of, work
-from ....passes.schedule import Operand
-from .spreading import (
-    BLOCK_THREADS,
-    MAX_LANES,
-    MAX_TILE_COST,
-    SECTOR_ELEMENTS,
-    Context,
-    Share,
-    bound,
-    power_above,
-    power_below,
-    spread,
-    store_order,
-)
-from .staging import can_stage, stage_operand
+from ....dialects.targets import GPU_VECTOR_BYTES
+from ....dialects.te import Loop, Stage
+from ....passes.analysis import Nest, Tiling, copy_lanes, factors, loads_of, stores_of
+from ....passes.schedule import Operand, Schedule
+from .products import Product, lies_along
+from .spreading import MAX_TILE_COST, Context, ordered, store_order
 
-# An operand that lies along the reduced axis is read a sector at a time.
-DEPTH = SECTOR_ELEMENTS
-# It is then written to shared memory transposed. With this pad its rows are in different banks,
-# and still aligned for vector loads.
-PAD = 4
-COLUMN_THREADS = 16
 # With fewer rows, columns or terms than this, too little is used again to pay for the barriers.
 MIN_EXTENT = 8
-# Eight rows a thread save a third of the reads of shared memory, where that leaves enough blocks.
-ROWS, TALL_ROWS = 4, 8
-# The accumulators of all the nest's reductions, as 32-bit registers.
-MAX_ACCUMULATORS = 64
+# An open number of rows gets the tiles for this many, which are neither the least nor the largest.
+OPEN_ROWS = 512
+# A thread does the epilogue of its whole tile without a loop. A longer one gets its own launch.
+MAX_EPILOGUE_COST = 4 * MAX_TILE_COST
+# A copy of overlapping windows may be this many times as large as what they lie in.
+MAX_GROWTH = 2
+WORD_BYTES, SECTOR_BYTES = 4, 32
 
 
 class Sides(NamedTuple):
@@ -53,13 +51,12 @@ class Sides(NamedTuple):
     columns: dict[str, int]
 
 
-def sides_of(nest: Nest, context: Context) -> Sides | None:
-    """Those of the nest's heaviest contraction, if it has one that is worth tiles."""
-    stage = max(filter(factors, nest.reductions), key=work, default=None)
-    if stage is None:
+def sides_of(stage: Stage, head: Stage, context: Context) -> Sides | None:
+    """Those of a contraction that is worth tiles. `head` is the stage that stores its results."""
+    if not (pair := factors(stage)):
         return None
-    kept = store_order(nest.head, context.extents(nest.axes), context.s.kernel)
-    first, second = (terms.free_variables([factor]) for factor in stage.values[0].operands)
+    kept = store_order(head, context.extents(stage.axes), context.s.kernel)
+    first, second = (terms.free_variables([factor]) for factor in pair)
     sides = [
         {a: n for a, n in kept.items() if a in own} for own in (first - second, second - first)
     ]
@@ -69,66 +66,128 @@ def sides_of(nest: Nest, context: Context) -> Sides | None:
     return Sides(*sorted(sides, key=lambda side: list(kept).index(list(side)[-1])))
 
 
-def has_enough_blocks(nest: Nest, sides: Sides, context: Context) -> bool:
-    """Whether tiles for a whole kernel would keep enough of the GPU busy. An open size may."""
-    if not isinstance(nest.head.size, int):
-        return True
-    tile = {share.axis: share.step * share.threads for share in _shares(nest, sides, None, context)}
-    blocks = math.prod(math.ceil(n / tile.get(a, 1)) for a, n in context.extents(nest.axes).items())
-    itemsize = max(stage.values[0].dtype.itemsize for stage in nest.reductions)
-    return context.costs.is_worth_staging(sum(map(work, nest.reductions)), max(blocks, 1), itemsize)
+def schedule_contraction(nest: Nest, sides: Sides, context: Context) -> list[Stage]:
+    """Returns the stages outside the tiles, before and after them, which are still unscheduled."""
+    s, (stage,) = context.s, nest.reductions
+    axes = _as_matmul(nest, sides, s)
+    product = Product(s, stage, *axes)
+    tiling, rest = _tiling(product, context), list[Stage]()
+    product.take_steps(tiling.family)
+    steps = expr.ceildiv(expr.ceildiv(stage.reduced[product.depth], tiling.depth), tiling.parts)
+    length = tiling.depth * (expr.fixed(steps) if tiling.parts > 1 else 1)
+    s.round_up(s.loop(stage, product.depth), length)
+    rest += [each for side in axes[:2] if (each := _laid_out(product, side, tiling))]
+    cost = terms.cost(nest.head.values) * tiling.rows * tiling.columns // tiling.threads
+    head = nest.head
+    if tiling.parts > 1 or cost > MAX_EPILOGUE_COST:
+        for other in [head] * (head is not stage):
+            s.compute_at(stage, None)
+            rest.append(other)
+        if tiling.parts > 1:
+            before = set(s.stages)
+            product.stage = s.rfactor(s.split(s.loop(stage, product.depth), length)[0])
+            rest += [each for each in s.stages if each is stage or each not in before]
+        head = product.stage
+    _tile(product, head, tiling)
+    return [each for each in s.stages if each in rest and each is not head]
 
 
-def schedule_contraction(nest: Nest, sides: Sides, threads: int | None, context: Context) -> None:
-    s, shares = context.s, _shares(nest, sides, threads, context)
-    tile = {share.axis: share.step * share.threads for share in shares if share.threads > 1}
-    tile = {axis: min(size, context.blocks.get(axis, size)) for axis, size in tile.items()}
-    kept = store_order(nest.head, context.extents(nest.axes), s.kernel)
-    loops = [s.loop(nest.head, axis) for axis in kept]
-    outer = [s.split(each, tile[each.axis])[0] if each.axis in tile else each for each in loops]
-    s.reorder(*outer, *[each for each in bound(s, nest.head, shares) if each.threads > 1])
-    for stage in nest.reductions:
-        _reduce(stage, sides, tile, math.prod(share.threads for share in shares), context)
+def _as_matmul(nest: Nest, sides: Sides, s: Schedule) -> tuple[str, str, str]:
+    """Fuse the axes into those of the rows, the columns and the depth."""
+    (stage,), pair = nest.reductions, factors(nest.reductions[0]) or ()
+    varying = [f for f in pair if not _is_constant(f, s)] or [*pair]
+    access = next(iter(loads_of(varying, stage.bounds())), None)
+    reduced = ordered({axis: expr.hint(n) for axis, n in stage.reduced.items()}, access)
+    groups = [[s.loop(stage, axis) for axis in group] for group in (*sides, reduced)]
+    batch = [each for each in s.loops(nest.head) if all(each not in group for group in groups)]
+    s.reorder(*batch, *groups[0], *groups[1])
+    s.reorder(*groups[2])
+    rows, columns, depth = (reduce(s.fuse, group).axis for group in groups)
+    return rows, columns, depth
 
 
-def _shares(nest: Nest, sides: Sides, threads: int | None, context: Context) -> list[Share]:
-    height, width = (math.prod(side.values()) for side in sides)
-    last_row, last_column = (list(side.values())[-1] for side in sides)
-    words = sum(max(stage.values[0].dtype.itemsize // 4, 1) for stage in nest.reductions)
-    epilogue = max(terms.cost(nest.head.values), 1)
-    elements = power_below(min(MAX_ACCUMULATORS / words, MAX_TILE_COST / epilogue))
-    lanes = power_below(min(MAX_LANES, last_column, width / MIN_EXTENT, elements))
-    across = min(COLUMN_THREADS, power_above(width / lanes))
-    threads = threads or min(max(power_above(height / ROWS) * across, WARP_THREADS), BLOCK_THREADS)
-    down = threads // across
-    is_large = expr.hint(nest.head.size) >= context.costs.workers * threads * TALL_ROWS * lanes
-    most = min(TALL_ROWS if is_large else ROWS, elements // lanes, power_above(last_row))
-    rows = power_below(min(most, power_above(height) / down))
-    *outer, last = spread(sides.rows, down, rows)
-    return [*outer, last._replace(has_rows=True), *spread(sides.columns, across, lanes)]
+def _tiling(product: Product, context: Context) -> Tiling:
+    stage = product.stage
+    m, n, k = (stage.all_axes[axis] for axis in (product.rows, product.columns, product.depth))
+    batch = [size for axis, size in stage.axes.items() if axis not in product.sides]
+    # Parts of an open size would need memory for a long call that gains nothing by them.
+    can_split = not expr.symbols(m, n, k, *batch)
+    m, n = (max(expr.hint(size), OPEN_ROWS) if expr.symbols(size) else size for size in (m, n))
+    extents = map(expr.hint, (m, k, n, expr.product(batch)))
+    tiling = context.costs.contraction_tiling(product.operand_type, *extents, can_split=can_split)
+    widest = max(operand.dtype.itemsize for operand in product.operands)
+    return tiling._replace(depth=tiling.depth * WORD_BYTES // max(widest, WORD_BYTES))
 
 
-def _reduce(
-    stage: Stage, sides: Sides, tile: dict[str, int], threads: int, context: Context
-) -> None:
-    """Stage each factor of a reduction that has only rows or only columns."""
-    s, extents = context.s, context.extents(stage.reduced)
-    accesses = loads_of(stage.values, stage.bounds())
+def _laid_out(product: Product, side: str, tiling: Tiling) -> Stage | None:
+    """A whole copy of an operand, if its tiles cannot be copied well from where it lies."""
+    s, stage, operand = product.s, product.stage, product.operand(side)
+    size = tiling.rows if side == product.rows else tiling.columns
+    along = lies_along(operand, stage, side, product.depth)
+    nbytes = copy_lanes(operand, along, stage) * operand.dtype.itemsize
+    wanted = side if tiling.family == "fma" and side == product.columns else product.depth
+    used = [axis for axis in stage.all_axes if axis in terms.free_variables([operand])]
+    sizes = [stage.all_axes[axis] for axis in used]
+    if _is_constant(operand, s) and not expr.symbols(*sizes):
+        if along == wanted and nbytes == GPU_VECTOR_BYTES:
+            return None
+    else:
+        stored = sum(expr.hint(load.source.spec.size) for load in terms.loads([operand]))
+        padding = (
+            tiling.depth * expr.hint(expr.product(sizes)) / expr.hint(stage.reduced[product.depth])
+        )
+        is_readable = along == product.depth or product.reads_transposed(size)
+        grows = expr.hint(expr.product(sizes)) - padding > MAX_GROWTH * stored
+        if (is_readable and nbytes >= WORD_BYTES) or grows:
+            return None
+    if wanted == side:
+        s.round_up(s.loop(stage, side), GPU_VECTOR_BYTES // operand.dtype.itemsize)
+    order = sorted(used, key=lambda axis: (axis == wanted, axis in (side, product.depth)))
+    return s.pack(Operand(stage, product.operand(side)), None, order)
 
-    def merit(axis: str) -> tuple[int, bool]:
-        return min(extents[axis], DEPTH), any(access.stride(axis) == 1 for access in accesses)
 
-    staged: list[Term] = []
-    deep = max(extents, key=merit, default="")
-    layout = [deep, *(a for a in stage.all_axes if a != deep and a not in tile), *tile]
-    for factor in dict.fromkeys(factors(stage) or ()):
-        used = terms.free_variables([factor])
-        has_one_side = used.isdisjoint(sides.rows) != used.isdisjoint(sides.columns)
-        if deep in used and has_one_side and can_stage(factor, s.kernel):
-            staged.append(factor)
-    if staged:
-        steps = s.split(s.loop(stage, deep), DEPTH)
-        s.reorder(*[s.loop(stage, axis) for axis in extents if axis != deep], *steps)
-        for factor in staged:
-            blocks = tile | {deep: DEPTH}
-            stage_operand(s, Operand(stage, factor), steps[0], layout, blocks, threads, PAD)
+def _tile(product: Product, head: Stage, tiling: Tiling) -> None:
+    s, stage, (i, j) = product.s, product.stage, product.sides
+    s.round_up(s.loop(stage, i), tiling.rows)
+    s.round_up(s.loop(stage, j), tiling.columns)
+    if (run := _stored_run(product, head, tiling)) > 2:
+        s.permute(s.loop(stage, j), 4, run // 2, 2)
+    others = [each.axis for each in s.loops(stage) if each.axis in stage.axes]
+    sizes = dict.fromkeys([axis for axis in others if axis not in (i, j)], 1)
+    blocks = s.block(stage, sizes | {i: tiling.rows, j: tiling.columns})
+    down, across = tiling.rows // tiling.warp_rows, tiling.columns // tiling.warp_columns
+    if tiling.family == "fma":
+        loops = product.bind_threads((tiling.warp_rows, down), (tiling.warp_columns, across))
+    else:
+        rows = tiling.warp_rows // (4 if tiling.family == "wgmma" else 1)
+        loops = product.bind_warps((rows, tiling.rows // rows), (tiling.warp_columns, across))
+    s.reorder(*blocks, *loops)
+    steps, _ = s.split(s.loop(stage, product.depth), tiling.depth)
+    sizes = {i: tiling.rows, j: tiling.columns, product.depth: tiling.depth}
+    for side in (i, j):
+        product.stage_operand(side, steps, sizes, tiling.threads)
+    product.unroll_depth(tiling.depth)
+    _pipeline(s, steps, tiling, stage.reduced[product.depth])
+    s.parallel(*blocks)
+
+
+def _pipeline(s: Schedule, steps: Loop, tiling: Tiling, depth: expr.Size) -> None:
+    """A short sum needs no more slots than it has steps, which lets more blocks be resident."""
+    needed = depth // tiling.depth + 1 if isinstance(depth, int) else tiling.stages
+    s.pipeline(steps, max(min(tiling.stages, needed), 2))
+
+
+def _stored_run(product: Product, head: Stage, tiling: Tiling) -> int:
+    """How many neighbouring columns a thread needs, for its quad to store whole sectors."""
+    kernel, j = product.s.kernel, product.columns
+    stored = [output.source.spec.dtype.itemsize for output in kernel.outputs_of(head)]
+    if tiling.family == "fma" or not stored or kernel.reads()[head]:
+        return 1
+    if lies_along(product.operand(j), product.stage, j, product.depth) == j:
+        return 1
+    is_across = any(access.stride(product.rows) == 1 for access in stores_of(head, kernel))
+    return 1 if is_across else math.gcd(SECTOR_BYTES // 4 // min(stored), tiling.warp_columns // 4)
+
+
+def _is_constant(operand: Term, s: Schedule) -> bool:
+    return all(load.source in s.constants for load in terms.loads([operand]))

@@ -33,7 +33,11 @@ MAX_ROWS = 8
 def schedule_injective(stage: Stage, threads: int | None, context: Context) -> None:
     s, kernel = context.s, context.s.kernel
     extents = store_order(stage, context.extents(stage.axes), kernel)
-    if threads is None and (transposed := transposed_loads(stage, kernel)):
+    # A copy of weights must stay one stage, for `--hoist-packing` to take it.
+    is_packing = not kernel.outputs_of(stage) and all(
+        x.source in s.constants for x in stage.loads()
+    )
+    if threads is None and not is_packing and (transposed := transposed_loads(stage, kernel)):
         return _tiled_transpose(s, stage, extents, transposed)
     lanes = vector_lanes([stage], extents, kernel)
     rows = {} if threads else _rows_sharing_a_load(stage, extents, lanes)

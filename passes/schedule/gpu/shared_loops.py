@@ -1,8 +1,7 @@
 """Several nests in one loop over their shared axes.
 
 A group of threads takes a slice through each nest in turn, and what passes between them stays in
-shared memory. In a softmax of `x[i, j]` along `j`, a warp takes each `x[i, :]`. In attention, a
-whole block takes 16 or 32 queries together, which are then the rows of its contractions' tiles.
+shared memory. In a softmax of `x[i, j]` along `j`, a warp takes each `x[i, :]`.
 """
 
 from __future__ import annotations
@@ -14,7 +13,6 @@ from ....dialects import expr
 from ....dialects.expr import Size
 from ....dialects.targets import WARP_THREADS
 from ....passes.analysis import Nest, work
-from .contraction import has_enough_blocks, schedule_contraction, sides_of
 from .injective import schedule_injective
 from .matrix_vector import has_few_vectors, matrix_vector_shape, schedule_matrix_vector
 from .reduction import MIN_TERMS, schedule_reduction
@@ -22,7 +20,6 @@ from .spreading import (
     BLOCK_THREADS,
     SECTOR_ELEMENTS,
     Context,
-    Share,
     bound,
     main_load,
     ordered,
@@ -50,11 +47,6 @@ def schedule_nest(nest: Nest, threads: int | None, context: Context) -> None:
     shape = matrix_vector_shape(nest, context) if threads is None else None
     if shape and has_few_vectors(shape, context):
         return schedule_matrix_vector(nest, shape, context)
-    # Copying operands to shared memory needs all the threads of a block.
-    has_block = threads is None or any(step > 1 for step in context.blocks.values())
-    sides = sides_of(nest, context) if has_block else None
-    if sides and (threads or has_enough_blocks(nest, sides, context)):
-        return schedule_contraction(nest, sides, threads, context)
     return schedule_reduction(nest, threads, context)
 
 
@@ -62,16 +54,10 @@ def schedule_shared_loops(nests: list[Nest], shared: dict[str, Size], context: C
     extents, blocks = context.extents(shared), dict.fromkeys(shared, 1)
     slices = max(math.prod(extents.values()), 1)
     heaviest = max(nests, key=lambda nest: (nest.has_contraction, nest.work))
-    sides = sides_of(heaviest, context)
-    if tiled := [axis for side in sides or () for axis in side if axis in shared]:
-        buffers = [expr.hint(nest.nbytes) for nest in nests]
-        blocks[tiled[-1]] = context.costs.slices_per_block(slices, buffers)
-        shares, threads = [Share(axis) for axis in shared], SLICE_BLOCK_THREADS
-    else:
-        threads = _threads_of_a_slice(nests, shared, context)
-        together = min(threads_for(slices * threads, shared, context), SLICE_BLOCK_THREADS)
-        load = main_load(max(heaviest.stages, key=work))
-        shares = spread(ordered(extents, load), max(together // threads, 1))
+    threads = _threads_of_a_slice(nests, shared, context)
+    together = min(threads_for(slices * threads, shared, context), SLICE_BLOCK_THREADS)
+    load = main_load(max(heaviest.stages, key=work))
+    shares = spread(ordered(extents, load), max(together // threads, 1))
     for nest in nests:
         bound(context.s, nest.head, shares)
     sizes = {share.axis: blocks[share.axis] for share in shares}

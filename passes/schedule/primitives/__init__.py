@@ -10,8 +10,8 @@ class Schedule(LoopNest):
     """A kernel's loops, and the primitives that change them. None changes what it computes.
 
     `s.kernel` is the kernel, `s.target` the processor, and `s.constants` are those of the kernel's
-    arguments that are known before a run. `s.precision` is the module's: "f32", or "bf16" if sums
-    may use instructions that round more. `s.weight_bytes` is the size of all the weights that the
+    arguments that are known before a run. `s.precision` is the module's: "f32", or else the type
+    to which instructions may round. `s.weight_bytes` is the size of all the weights that the
     function or loop around the kernel's calls reads, which tells whether they stay in cache.
     `print(s)` shows the schedule's text.
     """
@@ -22,6 +22,8 @@ class Schedule(LoopNest):
     reorder = loops.reorder
     block = loops.block
     fuse = axes.fuse
+    round_up = axes.round_up
+    permute = axes.permute
     join = loops.join
     join_nests = loops.join_nests
     fission = loops.fission
@@ -37,12 +39,14 @@ class Schedule(LoopNest):
 
     parallel = threads.parallel
     bind = threads.bind
+    interleave = threads.interleave
     serialize = threads.serialize
 
     compute_at = placement.compute_at
     store_at = placement.store_at
     inline = placement.inline
     pack = memory.pack
+    pipeline = memory.pipeline
     prefetch = memory.prefetch
     rfactor = reductions.rfactor
     factor = reductions.factor

@@ -12,6 +12,9 @@ from ....dialects.te.kernel import loops_in
 from ....dialects.te.legality import checked_extent
 from .nest import LoopNest, StageLike, primitive, require, require_count
 
+# What the outermost loop of a shared copy says of it.
+_OF_COPY = ("shared", "pad", "swizzled")
+
 
 @primitive
 def split(s: LoopNest, loop: Loop, size: int) -> tuple[Loop, Loop]:
@@ -25,7 +28,7 @@ def split(s: LoopNest, loop: Loop, size: int) -> tuple[Loop, Loop]:
     require_count(size, "the size")
     require(size % loop.step == 0, f"the size must be a multiple of the loop's step, {loop.step}")
     blocks = Loop(loop.axis, "by", size, location=loop.location)
-    _hand_over(loop, blocks, "peel", "parallel", "balanced", "work", "shared", "pad")
+    _hand_over(loop, blocks, "peel", "parallel", "balanced", "work", *_OF_COPY)
     s._replace(loop, [blocks])
     s._fill(blocks, [loop])
     return blocks, loop
@@ -43,7 +46,7 @@ def unsplit(s: LoopNest, blocks: Loop) -> None:
         if next(o for o in reversed(s.around(inner)) if o.axis == inner.axis) is blocks:
             inner.peel = blocks.peel
         if blocks.body == [inner]:
-            _hand_over(blocks, inner, "parallel", "balanced", "work", "shared", "pad")
+            _hand_over(blocks, inner, "parallel", "balanced", "work", *_OF_COPY)
     s._replace(blocks, blocks.body)
 
 
@@ -86,7 +89,7 @@ def reorder(s: LoopNest, *loops: Loop) -> None:
         require(len(loop.body) == 1, f"the loop over {loop.axis} holds several things: {advice}")
     if chain:
         body = list(chain[-1].body)
-        _hand_over(chain[0], order[0], "shared", "pad")
+        _hand_over(chain[0], order[0], *_OF_COPY)
         for loop in chain:
             loop.body = []
         s._replace(chain[0], [order[0]])
@@ -106,7 +109,7 @@ def join(s: LoopNest, loop: Loop, *others: Loop) -> Loop:
     loop = s._loop(loop)
     for other in [each for each in dict.fromkeys(map(s._loop, others)) if each is not loop]:
         require(s.parent(other) is s.parent(loop), "the loops do not stand side by side")
-        ways = {(each.axis, each.kind, each.step, each.threads) for each in (loop, other)}
+        ways = {(o.axis, o.kind, o.step, o.threads, o.interleaved) for o in (loop, other)}
         require(len(ways) == 1, "the loops must have the same axis, step and threads")
         s._replace(other, [], successor=loop)
         s._fill(loop, other.body, slice(len(loop.body), None))

@@ -33,6 +33,7 @@ def pack(
     *,
     shared: bool = False,
     pad: int = 0,
+    swizzled: bool = False,
 ) -> Stage:
     """Copy the part of an operand that one iteration of `at` reads. Returns the copying stage.
 
@@ -45,12 +46,13 @@ def pack(
     lists the operand's axes otherwise. Weights are copied once, in `@init`, unless the copy widens
     them or is `shared`.
     On a GPU, all threads of a block fill a `shared` copy together, and `pad` spaces its rows.
+    Tensor cores read one that is `swizzled`.
     """
     reader, term = current_operand(s, operand)
     around, path = s.inside(at), s.around(reader)
     require(path[: len(around)] == around, "the loop is not around the operand's stage")
     require_count(pad, "the pad", least=0)
-    require(shared or not pad, "only a shared copy has a pad")
+    require(shared or not (pad or swizzled), "only a shared copy has a pad, or is swizzled")
     used = sorted(terms.free_variables([term]))
     if order is None:
         order, tiles = _reading_order(used, path)
@@ -68,7 +70,7 @@ def pack(
     s.kernel.stages.insert(s.kernel.stages.index(reader), copy)
     node = plain_nest(copy, around, shared)
     if isinstance(node, Loop):
-        node.shared, node.pad = bool(shared), pad
+        node.shared, node.pad, node.swizzled = bool(shared), pad, bool(swizzled)
     require(isinstance(node, Loop) or not shared, "a shared copy needs a loop of its own")
     if inside and inside[-1].kind == "lanes":
         *_, lanes = loops_in([node])
@@ -76,6 +78,22 @@ def pack(
     position = s.body(at).index((*path, reader)[len(around)])
     s._fill(around[-1] if around else None, [node], slice(position, position))
     return copy
+
+
+@primitive
+def pipeline(s: LoopNest, loop: Loop, slots: int) -> None:
+    """Start the shared copies in a loop some iterations ahead, on a GPU.
+
+        te.for k by 64 {                          te.for k by 64 pipelined 4 {
+          te.for i shared { ... }                   te.for i shared { ... }
+          te.for k { te.run %z } }                  te.for k { te.run %z } }
+
+    Their buffers hold so many iterations. A plain copy then needs no registers and no waiting.
+    """
+    require_count(slots, "the number of slots", least=2)
+    loop = s._loop(loop)
+    loop.pipelined = slots
+    s._fill(loop, sorted(loop.body, key=lambda node: not (isinstance(node, Loop) and node.shared)))
 
 
 @primitive

@@ -131,7 +131,8 @@ class LoopNest:
     def instructions(self, stage: StageLike) -> list[Instruction]:
         """The target's instructions that compute a stage's terms, for `tensorize`."""
         stage = self.stage(stage)
-        return [row for row in self.target.instructions if computes(row, stage)]
+        rows = [row for row in self.target.instructions if row.precision in (None, self.precision)]
+        return [row for row in rows if computes(row, stage)]
 
     def contraction(self) -> Contraction:
         """The heaviest sum of products in which each factor has an axis that the other lacks.

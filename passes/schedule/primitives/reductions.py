@@ -8,12 +8,11 @@ from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.bounds import Bounds
 from ....dialects.core.sizes.expr import Size
 from ....dialects.scalar import terms
-from ....dialects.scalar.terms import Term
 from ....dialects.te import Loop, Stage
 from ....dialects.te.instruction_legality import accumulated
 from ....dialects.te.kernel import loops_in
-from ...analysis.nests import factored, factors
-from .axes import fresh_axis
+from ...analysis.nests import factored
+from .axes import fresh_axis, masked
 from .loops import block_around
 from .nest import LoopNest, Node, StageLike, plain_nest, primitive, require, stages_in
 
@@ -47,7 +46,7 @@ def rfactor(s: LoopNest, blocks: Loop) -> Stage:
     bounds = Bounds(axes | reduced)
     values = terms.reindex(accumulated(stage), {axis: expr.minimum(index, extent - 1)}, bounds)
     if extent % length != 0:
-        values = _masked(stage, values, index, extent)
+        values = masked(stage, values, index, extent)
     parts = replace(Stage.of(axes, values, "parts"), combiner=stage.combiner, reduced=reduced)
     parts.location, parts.instruction = stage.location, stage.instruction
     merging = _merge_into(stage, parts, {part: count})
@@ -107,15 +106,6 @@ def skip(s: LoopNest, loop: Loop) -> None:
     greater than every `i` that the loops around have reached. That is how a causal mask saves work.
     """
     s._loop(loop).skipping = True
-
-
-def _masked(stage: Stage, values: list[Term], index: Size, extent: Size) -> list[Term]:
-    """Past the end, the terms are identities. A product stays one, for its instruction."""
-    counts = terms.below(index, extent)
-    if factors(stage):
-        return [values[0].with_operands([terms.select(counts, f, 0) for f in values[0].operands])]
-    pairs = zip(values, stage.merge().identities, strict=True)
-    return [terms.select(counts, value, identity) for value, identity in pairs]
 
 
 def _merge_into(stage: Stage, parts: Stage, over: dict[str, Size]) -> list[Stage]:

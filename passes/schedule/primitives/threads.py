@@ -40,10 +40,24 @@ def bind(s: LoopNest, loop: Loop, threads: int) -> None:
 
 
 @primitive
+def interleave(s: LoopNest, loop: Loop, run: int) -> None:
+    """Deal a tile's indices out to the loop's threads in runs of `run`, and not in one piece each.
+
+        te.for j lanes 4 threads 8 { ... }        te.for j lanes 4 threads 8 interleaved 2 { ... }
+
+    Thread 0 then has the indices 0, 1, 16 and 17. Neighbouring threads touch neighbours in memory,
+    however large their tiles are. The threads' tiles together must divide the axis.
+    """
+    require_count(run, "the run")
+    s._loop(loop).interleaved = run
+
+
+@primitive
 def serialize(s: LoopNest, loop: Loop) -> None:
-    """Undo `parallel` and `bind`.
+    """Undo `parallel`, `bind` and `interleave`.
 
     te.for i parallel { ... }        te.for i { ... }
     """
     loop = s._loop(loop)
     loop.parallel, loop.balanced, loop.work, loop.threads = False, False, None, 1
+    loop.interleaved = 0

@@ -113,6 +113,8 @@ def tensorize(s: LoopNest, stage: StageLike, instruction: Instruction | str) -> 
         raise refusal(str(error)) from None
     if reason := s.target.why_not(row):
         raise refusal(reason)
+    is_allowed = row.precision in (None, s.precision)
+    require(is_allowed, f'{name} rounds its operands, which needs precision="{row.precision}"')
     stage = s.stage(stage)
     stage.instruction = name
     reduced = [loop for loop in s.loops(stage) if loop.axis in stage.reduced]
@@ -129,3 +131,4 @@ def _make_tile(loop: Loop, kind: LoopKind, step: int) -> None:
     require(loop.kind != "by", f"the loop takes blocks of {loop.axis}: use the one inside it")
     loop.kind, loop.step, loop.tails = kind, step, ()
     loop.joined = loop.streaming = False
+    loop.interleaved = 0

@@ -23,6 +23,7 @@ from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ....dialects.core import program
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
@@ -56,7 +57,8 @@ class OnlineReductions(Pass):
                e[i, k] / total[i] * v[k, j]         %y = (i, j) s[i, j] / total[i]
 
     A block that a mask hides by its indices merges as nothing, so the schedule can skip it. An axis
-    that fits one block only has its division moved. On a GPU nothing changes.
+    that fits one block only has its division moved. On a GPU a block is short enough to stay in
+    registers, and the weights are rounded as the values are, for tensor cores.
     """
 
     name = "online-reductions"
@@ -70,12 +72,14 @@ class OnlineReductions(Pass):
 
     def run(self, module: ModuleOp) -> None:
         sites, names = call_sites(module), Names(module)
-        for op in () if is_for_gpu(module) else filter(_has_peak, unscheduled_kernels(module)):
+        for op in filter(_has_peak, unscheduled_kernels(module)):
             kernel = op.read()
             align_axes(kernel)
             if not (softmax := find_softmax(kernel)):
                 continue
             cut = Cut.of(softmax.extent, self.block)
+            if is_for_gpu(module):
+                cut = Cut.for_gpu(softmax, self.block, program.precision_of(module))
             if cut.count == 1 and all(each.finish is unchanged for each in softmax.sums.values()):
                 continue
             if first := _Rewriter(kernel, softmax, cut).rewrite():
@@ -106,6 +110,8 @@ class _Rewriter:
         softmax, kernel, cut = self.softmax, self.kernel, self.cut
         rows = softmax.queries
         count, first = expr.product(rows.values()), list[Stage]()
+        if isinstance(count, int) and count <= FEW_ROWS:
+            cut = replace(cut, precision=None)
         if cut.count == 1:
             blocks = self._blocks(cut)
             totals = terms.reindex(
@@ -117,7 +123,7 @@ class _Rewriter:
         elif few := self._when_few(rows):
             # Whichever way a call does not take has no blocks.
             is_few = expr.product(_is_equal(rows[axis], size) for axis, size in few.items())
-            blocks = self._blocks(replace(cut, count=cut.count * is_few), few)
+            blocks = self._blocks(replace(cut, count=cut.count * is_few, precision=None), few)
             first, apart = blocks.stages, self._merged(blocks)
             pairs = zip(apart, self._merged(self._blocks(cut), -is_few), strict=True)
             totals = [terms.select(terms.below(0, is_few), *pair) for pair in pairs]

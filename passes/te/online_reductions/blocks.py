@@ -1,7 +1,8 @@
 """A softmax and its sums, for each block of the axis by itself.
 
 Blocks are equally long. Where that length does not divide the axis, the last block starts early,
-and masks the scores that the one before has too. So no index needs a clamp.
+and masks the scores that the one before has too. So no index needs a clamp, unless the whole axis
+may be shorter than a block of a fixed length.
 """
 
 from __future__ import annotations
@@ -24,6 +25,8 @@ BLOCK = "block"
 """The axis that counts the blocks."""
 # A block's length is a multiple of this, so that it fills the vectors of any target.
 ALIGNMENT = 16
+# The keys of a GPU's block, whose scores a thread holds. With long keys it has half as many.
+GPU_BLOCK, LONG_KEY_BYTES = 64, 256
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,21 @@ class Cut:
     length: Size
     step: int
     """The length, unless the whole axis is shorter."""
+    precision: str | None = None
+    """The module's, if the blocks are for a GPU's tensor cores."""
+
+    @staticmethod
+    def for_gpu(softmax: Softmax, longest: int, precision: str) -> Cut:
+        loads = [(stage, x) for stage, term in softmax.scores.items() for x in terms.loads([term])]
+        sizes = [
+            expr.product(stage.reduced.values()) * load.dtype.itemsize for stage, load in loads
+        ]
+        is_short = isinstance(softmax.extent, int) and softmax.extent <= GPU_BLOCK
+        is_half = is_short or max(map(expr.hint, sizes), default=0) > LONG_KEY_BYTES
+        length = min(GPU_BLOCK // 2 if is_half else GPU_BLOCK, longest)
+        if isinstance(softmax.extent, int):
+            length = min(length, softmax.extent)
+        return Cut(expr.ceildiv(softmax.extent, length), length, length, precision)
 
     @staticmethod
     def of(extent: Size, longest: int) -> Cut:
@@ -54,13 +72,19 @@ class Blocks:
         self.softmax, self.cut, self.fixed = softmax, cut, fixed
         self.stages: list[Stage] = []
         axis, nominal = softmax.axis, expr.variable(BLOCK) * cut.step
-        overlaps = cut.count != 1 and cut.count * cut.length != softmax.extent
+        self.is_clamped = isinstance(cut.length, int) and not isinstance(softmax.extent, int)
+        is_ragged = cut.count != 1 and cut.count * cut.length != softmax.extent
+        overlaps = is_ragged and not self.is_clamped
         self.start = expr.minimum(nominal, softmax.extent - cut.length) if overlaps else nominal
         self.scores: dict[Source, Term] = {}
         for stage, value in softmax.scores.items():
             summed = self._add(stage, self._moved(value, stage), "scores", stage.combiner, True)
             self.scores[stage.results[0]] = summed.cast(stage.results[0].spec.dtype)
         x = self._moved(with_guards(softmax.x), softmax.peak)
+        if self.is_clamped:
+            x = terms.select(
+                terms.below(nominal + expr.variable(axis), softmax.extent), x, -math.inf
+            )
         if overlaps:
             is_own = terms.below(nominal - 1, self.start + expr.variable(axis))
             x = terms.select(is_own, x, -math.inf)
@@ -74,12 +98,25 @@ class Blocks:
         self.sums: dict[Stage, Term] = {}
         for stage, weighted in softmax.sums.items():
             (term,) = terms.replaced([self._moved(weighted.term(unknown), stage)], {unknown: power})
-            self.sums[stage] = self._add(stage, term, "sum", "add")
+            self.sums[stage] = self._add(stage, self._rounded(term, power), "sum", "add")
+
+    def _rounded(self, term: Term, power: Term) -> Term:
+        """Tensor cores multiply operands of one type, so the weights get that of the values."""
+        if not (self.cut.precision and terms.is_float_product(term)):
+            return term
+        weight, value = sorted(term.operands, key=lambda each: power not in terms.in_order([each]))
+        if terms.free_variables([value]) <= terms.free_variables([weight]):
+            return term
+        if (dtype := terms.unconverted(value).dtype).is_half:
+            return weight.cast(dtype).cast(weight.dtype) * value
+        return terms.apply("round_tf32", weight) * value if self.cut.precision == "tf32" else term
 
     def _moved(self, value: Term, stage: Stage) -> Term:
         """At the place that the block's own index stands for."""
         axis = self.softmax.axis
         at = {axis: self.start + expr.variable(axis)}
+        if self.is_clamped:
+            at = {axis: expr.minimum(at[axis], self.softmax.extent - 1)}
         bounds = Bounds(
             stage.all_axes | {BLOCK: self.cut.count, axis: self.cut.length, **self.fixed}
         )

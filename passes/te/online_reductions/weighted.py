@@ -82,6 +82,8 @@ def weighted(
 
 def _unrounded(term: Term) -> Term:
     """A weight that is only added up need not be rounded to 16 bits on the way."""
+    if isinstance(term, Apply) and term.function == "round_tf32":
+        return term.operands[0]
     if isinstance(term, Cast) and isinstance(narrow := term.operands[0], Cast):
         is_round_trip = narrow.dtype.is_half and narrow.operands[0].dtype is term.dtype
         return narrow.operands[0] if is_round_trip else term

@@ -7,6 +7,8 @@ from functools import partial, reduce
 from xdsl.ir import SSAValue
 
 from .....dialects import loop
+from .....dialects.core.attributes import Int
+from .....dialects.core.sizes import expr
 from .....dialects.core.sizes.expr import Size
 from .....dialects.loop.builder import Builder, Value, Values
 from .....dialects.loop.indexing import INDEX_TYPE
@@ -25,19 +27,23 @@ class ThreadBlock:
     """
 
     def __init__(self, kernel: Kernel, builder: Builder) -> None:
-        self.builder = builder
-        self.size = block_size(kernel)
+        self.builder, self.size = builder, block_size(kernel)
         scatters = any(serial.positions for _, serial in kernel.serial_outputs())
         options = {"count": self.size, "lockstep": True, "stores_once": not scatters or None}
         (number,) = builder.build(loop.ThreadOp, [], [INDEX_TYPE], **options)
         number.ssa.name_hint = "thread"
-        self.thread = builder.variable(number, self.size)
-        self.strides = {
-            each: self.group(path[: position + 1])
+        self._op, self.thread = builder.created[-1], builder.variable(number, self.size)
+        self._groups = {
+            each: threads_of(path[: position + 1])
             for _, path in placements(kernel.schedule or [])
             for position, each in enumerate(path)
         }
-        """For each loop, the threads in each of its groups."""
+        """For each loop, into how many groups it and those around it cut the block."""
+
+    def resize(self, size: int) -> None:
+        """For the next phase, which is a launch of its own."""
+        self._op.properties["count"] = Int(size)
+        self.size = self.builder.extents[str(expr.as_variable(self.thread))] = size
 
     def group(self, path: Path) -> int:
         """How many threads do the same thing inside these loops."""
@@ -51,7 +57,8 @@ class ThreadBlock:
 
     def digit(self, node: Loop) -> Size:
         """Which of the loop's groups this thread is in."""
-        return self.place_in(self.strides[node] * node.threads, self.strides[node])
+        stride = self.size // self._groups[node]
+        return self.place_in(stride * node.threads, stride)
 
     def combine(self, values: Values, merge: Merge, threads: int, stride: int) -> Values:
         """Merge the partial results in each group of `threads`, and give all of them the total.

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from .....dialects.core.sizes import expr
 from .....dialects.core.sizes.expr import Size
 from .....dialects.loop.builder import Values
-from .....dialects.te import Loop
-from ..iteration import Run, Span, first_step, step_of, steps_in
+from .....dialects.te import Loop, Stage, loops_in, placements
+from .....dialects.te.legality import is_whole_tile
+from .....dialects.te.thread_legality import block_size
+from ..iteration import Run, Span, first_step, runs_of, step_of, steps_in
 from ..nest import Nest, Write
+from ..stages import Total
 from .stages import BlockStages
 
 
@@ -18,16 +22,34 @@ class BlockNest(Nest):
         super().__init__(stages, new_name)
         self.block, self.distributed = stages.block, stages.distributed
 
+    def write_body(self, body: Sequence[Loop | Stage]) -> None:
+        if body is not self.stages.kernel.schedule:
+            return super().write_body(body)
+        for node in body:
+            self.block.resize(block_size(self.stages.kernel, next(placements([node]))[0]))
+            # A reduction needs the place of such a tile before it has reached the loop.
+            for each in filter(is_whole_tile, loops_in([node])):
+                (run,) = runs_of(each, None)
+                self.stages.spans[each] = self._span(each, run, self.block.digit(each))
+            super().write_body([node])
+
+    def _span(self, node: Loop, run: Run, step: Size) -> Span:
+        span = super()._span(node, run, step)
+        if not node.interleaved:
+            return span
+        start = span.start - self.block.digit(node) * (node.step - node.interleaved)
+        pitch = node.interleaved * node.threads
+        return span._replace(start=start, run=node.interleaved, pitch=pitch)
+
     def _write_loop(self, node: Loop) -> None:
         outer = self.blocks
         if node.shared:
-            spans = self.stages.spans.items()
-            self.blocks = {each.axis: span for each, span in spans if each.threads == 1}
+            self.blocks = self._common_blocks()
         super()._write_loop(node)
         self.blocks = outer
 
-    def _write_run(
-        self, node: Loop, run: Run, block: Span | None, carried: Values, write: Write
+    def _write_steps(
+        self, node: Loop, run: Run, block: Span | None, totals: Sequence[Total], carried: Values
     ) -> Values:
         """A loop inside a `by` loop counts from 0, so that ptxas knows its trips and unrolls it."""
         first, most, count = 0, run.stop, run.stop
@@ -37,7 +59,8 @@ class BlockNest(Nest):
             if block.overhangs:
                 count = self._bounds().simplify(expr.minimum(most, run.stop - first))
         elif node.threads == 1:
-            return super()._write_run(node, run, block, carried, write)
+            return super()._write_steps(node, run, block, totals, carried)
+        write = partial(self._write_iteration, node, run, totals)
 
         def distribute(trip: Size, values: Values) -> Values:
             if node.threads == 1:
@@ -68,6 +91,8 @@ class BlockNest(Nest):
         past the end repeats the last one, and `distributed` keeps it from storing.
         """
         digit = self.block.digit(node)
+        if node.interleaved or node.kind == "by":  # These come in whole rounds.
+            return write(trip * node.threads + digit)
         if digit != self.block.thread:
             digit = self._named(digit, node.threads, node.axis)
         step = trip * node.threads + digit
