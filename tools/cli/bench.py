@@ -6,6 +6,7 @@ import logging
 import statistics
 import time
 from argparse import Namespace
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -22,7 +23,14 @@ from ..measuring.progress import time_bar
 from ..measuring.timing import measure
 from ..samples import random_inputs
 from ..tables import duration, print_counts, print_table
-from .options import add_running_flags, check_seconds, given_inputs, native_request, open_model
+from .options import (
+    add_running_flags,
+    check_seconds,
+    given_inputs,
+    is_saved,
+    native_request,
+    open_model,
+)
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -50,6 +58,7 @@ def execute(settings: Namespace) -> None:
     compile_seconds = time.perf_counter() - start
     inputs = inputs or random_inputs(model, shapes)
     if isinstance(model, SimulatedModel):  # The interpreter's time says nothing of a GPU's.
+        _print_estimates(settings, shapes)
         return print_counts(model.count(inputs))
     with time_bar("Timing", seconds) as show:
         times = measure(partial(profiler.run if profiler else run_of(model), inputs), seconds, show)
@@ -72,6 +81,33 @@ def execute(settings: Namespace) -> None:
         kinds = sorted({"f32", *operations_of(kernels)})
         limits = measure_limits(profiler.target, choose_threads(settings.threads), kinds)
         print_profile(kernels, limits)
+
+
+def _print_estimates(settings: Namespace, shapes: Shapes) -> None:
+    """They are read off the schedules, so they need a source that compiles before its call."""
+    from ...driver.profile.estimates import estimates
+    from ...frontends.common.needs import ValuesNeeded
+
+    found = []
+    if not is_saved(settings):
+        with suppress(ValuesNeeded):
+            found = estimates(native_request(settings, shapes, "an estimate"))
+    rows = [
+        [
+            kernel,
+            f"{tiling.family} {operand}",
+            "x".join(map(str, extents)),
+            f"{tiling.rows}x{tiling.columns}x{tiling.depth}",
+            str(tiling.stages),
+            str(tiling.parts),
+            f"{seconds * 1e6:,.1f} us",
+        ]
+        for kernel, operand, extents, tiling, seconds in found
+    ]
+    if rows:
+        headers = ["contraction", "by", "batch x M x K x N", "tile", "stages", "parts"]
+        print_table(rows, [*headers, "estimated time"])
+        print("These are the cost model's estimates for one call. Nothing was timed.\n")
 
 
 def _profiler(settings: Namespace, shapes: Shapes) -> Profiler:

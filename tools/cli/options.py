@@ -72,7 +72,7 @@ def add_running_flags(parser: ArgumentParser) -> None:
 
 
 def open_model(settings: Namespace, shapes: Shapes) -> Model:
-    if _is_saved(settings):
+    if is_saved(settings):
         given = [flag for flag in _COMPILING_FLAGS if _is_given(settings, flag)]
         if given := given + [edit.flag for edit in settings.edits]:
             raise BrazeError(f"{given[0]} has no effect on a saved model")
@@ -91,7 +91,7 @@ def open_model(settings: Namespace, shapes: Shapes) -> Model:
 
 
 def native_request(settings: Namespace, shapes: Shapes, purpose: str) -> Request:
-    if _is_saved(settings):
+    if is_saved(settings):
         raise BrazeError(f"{purpose} needs the source, not a saved model")
     if settings.target == "reference":
         raise BrazeError(f"{purpose} needs native code, which the reference target does not make")
@@ -152,7 +152,7 @@ def _state(pairs: Sequence[str]) -> dict[str, str]:
     return state
 
 
-def _is_saved(settings: Namespace) -> bool:
+def is_saved(settings: Namespace) -> bool:
     return settings.model.lower().endswith(SUFFIX)
 
 

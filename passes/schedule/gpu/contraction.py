@@ -172,8 +172,12 @@ def _tile(product: Product, head: Stage, tiling: Tiling) -> None:
 
 
 def _pipeline(s: Schedule, steps: Loop, tiling: Tiling, depth: expr.Size) -> None:
-    """A short sum needs no more slots than it has steps, which lets more blocks be resident."""
-    needed = depth // tiling.depth + 1 if isinstance(depth, int) else tiling.stages
+    """A short sum needs no more slots than it has steps, which lets more blocks be resident.
+
+    A split sum has few blocks, and keeps the stages that were timed.
+    """
+    is_whole = isinstance(depth, int) and tiling.parts == 1
+    needed = expr.fixed(depth) // tiling.depth + 1 if is_whole else tiling.stages
     s.pipeline(steps, max(min(tiling.stages, needed), 2))
 
 
