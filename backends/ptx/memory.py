@@ -141,9 +141,14 @@ class Transfer:
         self.offsets = offsets
         self.active = None if op.active_lanes is None else at.scalar(op.active_lanes)
         self.starts = starts = [expr.substitute(op.offset.data, {"row": n}) for n in range(rows)]
-        is_column = self.lanes == 1 and self.active is None and offsets is None
-        if is_column and all(start - starts[0] == row for row, start in enumerate(starts)):
-            self.starts, self.lanes = starts[:1], rows
+        self.order: Sequence[int] = range(rows * self.lanes)
+        """Where each element of the tile is among those that move."""
+        # Rows that lie end to end move as one. Equal rows are read once.
+        distinct, lanes = list(dict.fromkeys(starts)) if op.results else starts, self.lanes
+        is_run = all(start - starts[0] == row * lanes for row, start in enumerate(distinct))
+        if is_run and self.active is None and offsets is None:
+            self.order = [distinct.index(row) * lanes + n for row in starts for n in range(lanes)]
+            self.starts, self.lanes = starts[:1], len(distinct) * lanes
         self.widths = [1 if offsets else place.divisor(start) for start in self.starts]
 
     def read(self) -> Tile:
@@ -158,7 +163,7 @@ class Transfer:
         values = self._each(move, [constant(Type(self.element), 0)])
         if self.dtype is DType.BOOL:
             values = [code.compare("icmp ne", value, 0) for value in values]
-        return Tile.of(self.dtype, self.shape, values)
+        return Tile.of(self.dtype, self.shape, [values[n] for n in self.order])
 
     def write(self, tile: Tile) -> None:
         code = self.code
