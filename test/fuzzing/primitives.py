@@ -21,6 +21,7 @@ from braze.driver.targets import choose_target
 from braze.passes.schedule import ScheduleError, kernel_pass
 
 STEPS = 10
+ONLY_ON_A_GPU = ("bind", "interleave", "pipeline")
 
 
 def check_primitives(seed, target="cpu"):
@@ -37,7 +38,7 @@ def check_primitives(seed, target="cpu"):
     def at_random(s):
         for _ in range(STEPS):
             name = rng.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
-            if (name != "bind" or s.target.is_gpu) and (call := _call(name, s, rng)):
+            if (s.target.is_gpu or name not in ONLY_ON_A_GPU) and (call := _call(name, s, rng)):
                 counts[name, _attempt(s, name, *call, is_checked=rng.random() < 0.2)] += 1
 
     braze.Pipeline(at_random).run(module)
@@ -75,7 +76,7 @@ WEIGHTS = {
     "join_nests": 3, "fission": 5, "unroll": 1, "peel": 1, "vectorize": 3, "unroll_and_jam": 2,
     "tile": 2, "untile": 1, "tails": 2, "tensorize": 1, "parallel": 3, "bind": 4, "serialize": 1,
     "compute_at": 6, "store_at": 8, "inline": 1, "pack": 3, "prefetch": 1, "rfactor": 6,
-    "factor": 2, "skip": 1,
+    "factor": 2, "skip": 1, "round_up": 4, "permute": 2, "interleave": 4, "pipeline": 4,
 }
 # fmt: on
 
@@ -119,6 +120,11 @@ def _arguments(name, s, rng):
             return stage, {axis: size() for axis in axes}, {}
         case "fuse":
             return choice(list(pairwise(path)))
+        case "round_up":
+            alike = [each for each in every if each.axis == path[0].axis]
+            return choice([loop(), loop(), alike]), size()
+        case "permute":
+            return loop(), *[choice([1, 2, 2, 3, 4]) for _ in range(2)], choice([1, 1, 2])
         case "join":
             return neighbours()
         case "join_nests":
@@ -150,7 +156,12 @@ def _arguments(name, s, rng):
         case "parallel":
             return loop(), {"balanced": rng.random() < 0.3}
         case "bind":
-            return loop("each", "rows", "lanes"), choice([2, 4, 8, 32])
+            return loop(), choice([2, 2, 4, 8, 32])
+        case "interleave":
+            return choice([o for o in every if o.kind in ("rows", "lanes")]), choice([1, 1, 2, 4])
+        case "pipeline":
+            copying = [o for o in every if any(getattr(each, "shared", 0) for each in o.body)]
+            return choice(copying), choice([2, 3, 5])
         case "serialize":
             return (choice([each for each in every if each.is_concurrent]),)
         case "compute_at":
@@ -164,7 +175,8 @@ def _arguments(name, s, rng):
             return (choice([each for each in s.stages if reads[each]]),)
         case "pack":
             is_shared = s.target.is_gpu and rng.random() < 0.5
-            options = {"shared": is_shared, "pad": is_shared * choice([0, 1])}
+            layout = choice([{}, {"pad": 1}, {"swizzled": True}]) if is_shared else {}
+            options = {"shared": is_shared, **layout}
             return choice(s.operands(stage)), choice([None, *path]), options
         case "prefetch":
             return choice(s.operands(stage)), loop(), size()

@@ -575,7 +575,7 @@ te.kernel @k(%x: tensor<6xf32>) -> tensor<5xf32>, tensor<6xf32> {
   te.output %y -> 0[i]
   te.output %part -> 1[b]
   te.schedule {
-    // expected-error @+1 {{a loop that skips takes single indices, and holds no threads or windows}}
+    // expected-error @+1 {{a loop that skips takes single indices, and nothing parallel or sliding}}
     te.for b lanes 2 skipping { te.run %part te.for i { te.run %y } }
   }
 }

@@ -23,8 +23,8 @@ te.kernel @k(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
   }
   te.output %y -> 0[i, j]
   te.schedule {
-    // expected-error @+1 {{threads take single indices or tiles}}
-    te.for i by 8 threads 8 { te.for i { te.for j { te.run %y } } }
+    // expected-error @+1 {{threads take blocks and interleaved tiles only in whole, serial rounds}}
+    te.for i by 6 threads 8 { te.for i { te.for j { te.run %y } } }
   }
 }
 

@@ -50,7 +50,8 @@ def runnable(module):
 
 
 def test_every_row_is_in_the_table():
-    assert {name for name, _, _ in CHOICES} == BUILT_IN.keys() - {"fma.f32", "fma.f64"}
+    for_cpus = {name for name, row in BUILT_IN.items() if row.threads == 1}
+    assert {name for name, _, _ in CHOICES} == for_cpus - {"fma.f32", "fma.f64"}
 
 
 @pytest.mark.parametrize(("name", "target", "product"), CHOICES, ids=IDS)

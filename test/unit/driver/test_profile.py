@@ -16,6 +16,7 @@ from braze.driver.profile.work import Work
 from braze.driver.request import Request
 from braze.tools.measuring.profile import operations_of, print_profile
 
+CPU_ROWS = {name: row for name, row in BUILT_IN.items() if row.threads == 1}
 STEPS = """
 func.func @main(%h0: tensor<8xf32>) -> tensor<8xf32> {
   %last = graph.scan 5 carry(%h = %h0) -> tensor<8xf32> {
@@ -82,7 +83,7 @@ def test_a_share_of_the_peak_sums_the_times_of_each_kind(capsys):
     assert re.search(r"k0 .* 4\.2 +60% +0\.2 +20% +dot\+f32 ", output)
 
 
-@pytest.mark.parametrize("row", BUILT_IN.values(), ids=BUILT_IN)
+@pytest.mark.parametrize("row", CPU_ROWS.values(), ids=CPU_ROWS)
 def test_a_peak_counts_the_instructions_that_its_loop_runs(row):
     """None may be merged with another, or be moved out of the loop."""
     processors = {"neon": ("aarch64", "apple-m2"), "avx512": ("x86_64", "znver5")}

@@ -56,18 +56,21 @@ func.func @main(%scores: tensor<512x768xf32>) -> tensor<512x768xf32> {
 
 // -----
 
-// A contraction: 64 by 64 for a block, 4 by 4 for a thread, and the epilogue on the registers.
+// A contraction: a tile for a block, a smaller one for a thread, and the epilogue on the registers.
+// The whole block copies the operands' tiles, some steps ahead. The cost model chooses the sizes.
 
 // CHECK-LABEL: te.kernel @k0(%a
-// CHECK:         te.for i by 64 parallel {
-// CHECK-NEXT:      te.for j by 64 parallel {
-// CHECK-NEXT:        te.for i rows 4 threads 16 {
-// CHECK-NEXT:          te.for j lanes 4 threads 16 {
-// CHECK-NEXT:            te.for k by 8 {
-// CHECK-NEXT:              te.for i threads 64 shared pad 4 {
-// CHECK:                   te.for k threads 8 shared pad 4 {
-// CHECK:                   te.for k {
-// CHECK-NEXT:                te.run %z
+// CHECK:         te.for i by {{[0-9]+}} parallel {
+// CHECK-NEXT:      te.for j by {{[0-9]+}} parallel {
+// CHECK-NEXT:        te.for i rows {{[0-9]+}} threads {{[0-9]+}} interleaved 1 {
+// CHECK-NEXT:          te.for j lanes {{[0-9]+}} threads {{[0-9]+}} interleaved 4 {
+// CHECK-NEXT:            te.for k by [[DEPTH:[0-9]+]] pipelined {{[2-8]}} {
+// CHECK-NEXT:              te.for i rows {{.*}} shared
+// CHECK-NEXT:                te.for k lanes 4 threads
+// CHECK:                   te.for k rows {{.*}} shared
+// CHECK-NEXT:                te.for j lanes 4 threads
+// CHECK:                   te.for k unroll [[DEPTH]] {
+// CHECK-NEXT:                te.run %z, using = fma.f32
 // CHECK:                 te.run %y
 func.func @main(%a: tensor<256x256xf32>, %b: tensor<256x256xf32>) -> tensor<256x256xf32> {
   %z = graph.matmul %a, %b : tensor<256x256xf32>

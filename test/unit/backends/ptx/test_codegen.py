@@ -91,11 +91,19 @@ def test_buffers_lie_in_the_spaces_that_the_text_names(first, second, shared_byt
 
 @pytest.mark.parametrize(
     "size, message",
-    [(12289, "ends at byte 49156, but a block has 49152"), ("@n * 64", "cannot have an open size")],
+    [(25345, "at byte 101380, but a block has 101376"), ("@n * 64", "cannot have an open size")],
 )
 def test_what_shared_memory_cannot_hold(size, message):
     with pytest.raises(braze.BrazeError, match=f":4:.*{message}"):
-        braze.compile(reverse("space = shared", "", size), target=TARGET)
+        braze.compile(reverse("space = shared", "", size), target="sm_80-sim")
+
+
+@pytest.mark.parametrize("size, asked", [(12224, 0), (12288, 49152 + 256), (25280, 101376)])
+def test_more_than_48_kib_are_asked_for_at_the_launch(size, asked):
+    x = np.arange(3 * 64, dtype=np.float32).reshape(3, 64)
+    module = lowered(reverse("space = shared", "space = shared", size))
+    assert emit_kernels(module).kernels["reverse"].shared_bytes == asked
+    np.testing.assert_array_equal(braze.compile(module, target=TARGET)(x), x[:, ::-1] - 2 * x)
 
 
 def test_a_cpu_has_no_shared_memory():

@@ -9,6 +9,7 @@ from support.programs import module_of
 
 import braze
 from benchmarks.workloads import graphs
+from braze.backends.ptx.codegen import emit_kernels
 from braze.dialects.core.text import parse_module
 from braze.dialects.core.types.dtypes import DType
 from braze.dialects.targets.target import GPU_TARGETS, set_target
@@ -146,14 +147,14 @@ def test_joined_rows_leave_no_element_out(rows, tried):
 
 def test_a_long_contraction_with_few_results_is_not_left_to_one_block():
     model = graphs.matmul(16, 2048, 32)
-    assert "shared" not in lowered_text(model, "te")
-    assert "shared" in lowered_text(graphs.matmul(1024, 2048, 32), "te")
+    kernels = emit_kernels(parse_module(lowered_text(model))).kernels.values()
+    assert max(kernel.blocks for kernel in kernels) >= 4
     check(model, inputs_of(model))
 
 
 def test_a_matmul_uses_its_operands_again_from_shared_memory():
-    counts = counts_of(graphs.matmul(256, 256, 256))
-    one_thread_for_each_output = 256**3 * 2 * 4
+    counts = counts_of(graphs.matmul(768, 32, 768))
+    one_thread_for_each_output = 768 * 32 * 768 * 2 * 4
     assert counts.load_bytes <= one_thread_for_each_output / 32
     assert counts.bank_conflicts == 0
 
@@ -169,11 +170,11 @@ def test_the_loop_level_can_be_printed_and_evaluated(model, tmp_path):
     assert_close(got, want)
 
 
-@pytest.mark.parametrize("model", [graphs.matmul(9, 11, 10), graphs.softmax(1, 300)])
+@pytest.mark.parametrize("model", [graphs.transpose((37, 50), (1, 0)), graphs.softmax(1, 300)])
 def test_a_kernel_can_be_evaluated_before_it_has_barriers(model):
     module = parse_module(lowered_text(model, "te"))
     braze.Pipeline("lower-to-loop").run(module)
-    assert "loop.sync" not in str(module)
+    assert "loop.sync" not in str(module) and "loop.sync" in lowered_text(model)
     got, want = (braze.evaluate(each, inputs_of(model)) for each in (module, braze.parse(model)))
     assert_close(got, want)
 
