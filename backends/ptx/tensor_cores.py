@@ -14,7 +14,7 @@ from ...dialects.targets.instructions import Instruction
 from ..llvm.builder import Builder
 from ..llvm.indices import Indices
 from ..llvm.tiles import Tile
-from ..llvm.values import I64, Type, Value, constant, listed
+from ..llvm.values import I64, Type, Value, constant, listed, poison
 from .memory import Place, shared_address
 from .words import Words
 
@@ -99,16 +99,18 @@ def multiply_async(
     transposed = panels[isinstance(left, Tile) :] if row.operands[0].is_half else []
     tail = "".join(f", {int(bool(each))}" for each in transposed)
     sums = _in_hardware_order(total)
+    if is_fresh := all(each.number == 0 for each in sums):  # The first step can ignore them.
+        sums = [poison(each.type) for each in sums]
     # The fence names the registers, so that nothing which writes them can move below it.
     held = list(dict.fromkeys(w for a, _ in steps for w in a)) if isinstance(left, Tile) else []
     tied = _tied(code, "wgmma.fence.sync.aligned;", [*sums, *held], [])
     sums, fenced = tied[: len(sums)], dict(zip(held, tied[len(sums) :], strict=True))
-    for a, b in steps:
+    for step, (a, b) in enumerate(steps):
         names = [f"${2 * len(sums) + n}" for n in range(len(a) + 1)]
         first = names[0] if len(a) == 1 else f"{{{listed(names[:-1])}}}"
-        results = listed(f"${n}" for n in range(len(sums)))
+        results, adds = listed(f"${n}" for n in range(len(sums))), int(step > 0 or not is_fresh)
         name = f"wgmma.mma_async.sync.aligned.m{row.rows}n{op.columns}{row.intrinsic}"
-        text = f"{name} {{{results}}}, {first}, {names[-1]}, 1, 1, 1{tail};"
+        text = f"{name} {{{results}}}, {first}, {names[-1]}, {adds}, 1, 1{tail};"
         sums = _tied(code, text, sums, [*[fenced.get(each, each) for each in a], b])
     code.call("llvm.nvvm.wgmma.commit_group.sync.aligned", [])
     return _from_hardware_order(total, sums)

@@ -50,6 +50,7 @@ Product = MatMulOp | ConvOp | ScaledMatMulOp
 _PACKED_RANGES = (Range(0, 3), Range(-2, 1), Range(0, 15), Range(-8, 7))
 # Padding may at most double the depth, or the padded weights would not be worth storing.
 _MOST_PADDING = 2
+_GPU_WORD_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ class FitOperands(Pass):
         %y = graph.sub %0, (128 * the sums of %w's columns) : tensor<4x8xi32>
 
     A cast of narrow weights moves into the contraction, and 16-bit activations are widened before
-    it. On a GPU, only a `graph.scaled_matmul` is changed. Without a target, nothing is.
+    it. On a GPU, only a `graph.scaled_matmul` is changed, and a convolution's narrow channels are
+    padded to whole words. Without a target, nothing is.
     """
 
     name = "fit-operands"
@@ -83,9 +85,20 @@ class FitOperands(Pass):
         fitter, kinds = _Fitter(rows), ScaledMatMulOp if target.is_gpu else Product
         ops = [op for function in program.functions(module) for op in program.statements(function)]
         for op in ops:
-            if isinstance(op, kinds) and (result := fitter.fitted(op)) is not None:
+            if target.is_gpu and isinstance(op, ConvOp):
+                _pad_channels(op)
+            elif isinstance(op, kinds) and (result := fitter.fitted(op)) is not None:
                 op.result.replace_all_uses_with(result.value)
                 erase_if_unused([op])
+
+
+def _pad_channels(op: ConvOp) -> None:
+    """A GPU copies no less than a word, and three 16-bit channels are not whole words."""
+    b, (left, right) = Builder(op), map(spec_of, op.operands)
+    multiple = _GPU_WORD_BYTES // left.dtype.itemsize
+    if op.groups.data == 1 and multiple > 1 and right.shape[-2] % multiple != 0:
+        x, w = _padded(op, *map(b.tensor, op.operands), multiple)
+        replace(op, [b.build(ConvOp, x, w, **op.options).value])
 
 
 class _Fit(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ...dialects.core import program
 from ...dialects.core.sizes import expr
@@ -20,6 +20,8 @@ from ...dialects.graph import (
     PadOp,
     ReshapeOp,
     SliceOp,
+    SplitOp,
+    StopFusionOp,
     Tensor,
     TransposeOp,
 )
@@ -96,25 +98,47 @@ class LowerPrecision(Pass):
             product = b.build(type(op), *operands, **op.options | {"widen": True})
             replace(op, [b.cast(product, op.spec.dtype).value])
             erase_if_unused(each for each in sources if isinstance(each, _Move))
+        for op in ops if products else ():
+            if isinstance(op, SplitOp) and op.parent:
+                self._round_whole(op)
         count("contractions rounded", len(products))
+
+    def _round_whole(self, split: SplitOp) -> None:
+        """If all its pieces are only rounded, as merged queries, keys and values are."""
+        users = [[use.operation for use in piece.uses] for piece in split.results]
+        if all(each and all(map(self._is_rounding, each)) for each in users):
+            b = Builder(split)
+            stop = op if isinstance(op := split.input.owner, StopFusionOp) else None
+            whole = self._narrowed(b.tensor(stop.input if stop else split.input))
+            whole = b.build(StopFusionOp, whole) if stop else whole
+            for piece, roundings in zip(
+                b.split(whole, split.options["sizes"], split.axis.data), users, strict=True
+            ):
+                for op in roundings:
+                    replace(op, [piece.value])
+            erase_if_unused([split])
+
+    def _is_rounding(self, op: Operation) -> bool:
+        if self.to == "bf16":
+            return isinstance(op, CastOp) and op.spec.dtype is DType.BF16
+        return op.name == "graph.round_tf32"
+
+    def _narrowed(self, x: Tensor) -> Tensor:
+        if self.to == "bf16":
+            return x.builder.cast(x, DType.BF16)
+        return x.builder.cast(x, DType.F32) if _half_of(x.value) else x.builder.round_tf32(x)
 
     def _rounded(self, x: Tensor, weights: Weights) -> Tensor:
         """An activation is rounded before its views and padding, in its producer's kernel."""
         b, moves = x.builder, list[_Move]()
-
-        def narrowed(each: Tensor) -> Tensor:
-            if self.to == "bf16":
-                return b.cast(each, DType.BF16)
-            return b.cast(each, DType.F32) if _half_of(each.value) else b.round_tf32(each)
-
         while x.dtype is not DType.BF16 and isinstance(move := x.value.owner, _Move):
             if x.value in weights or not _is_better_after_cast(move):
                 break
             moves.append(move)
             x = b.tensor(move.input)
-        x = narrowed(x)
+        x = self._narrowed(x)
         for move in reversed(moves):
-            fill = [narrowed(b.tensor(each)) for each in move.operands[1:]]
+            fill = [self._narrowed(b.tensor(each)) for each in move.operands[1:]]
             x = b.build(type(move), x, *fill, **move.options)
         return x
 

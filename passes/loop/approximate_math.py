@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
@@ -56,8 +57,19 @@ def _divide(a: Value, b: Value) -> Value:
     return a * _approximate("reciprocal", b)
 
 
+def _exp(x: Value) -> Value:
+    """A multiple of ln 2 is in base 2 already."""
+    if isinstance(op := x.ssa.owner, scalar.FunctionOp) and op.FUNCTION.name == "mul":
+        factor = op.operands[1].owner
+        if isinstance(factor, scalar.ConstantOp) and factor.value.data.array == np.float32(
+            math.log(2)
+        ):
+            return _approximate("exp2", x.builder.value(op.operands[0]))
+    return _approximate("exp2", x * _LOG2_E)
+
+
 _FORMULAS: dict[str, Callable[[Value], Value]] = {
-    "exp": lambda x: _approximate("exp2", x * _LOG2_E),
+    "exp": _exp,
     "sigmoid": lambda x: _approximate("reciprocal", _approximate("exp2", x * -_LOG2_E) + 1),
     "tanh": partial(formulas.tanh, divide=_divide),
     "erf": partial(formulas.erf, divide=_divide),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import scalar, te
 from ...dialects.core.attributes import Word
@@ -41,14 +42,14 @@ class FormFmas(Pass):
 
 
 def _fuse_sums(stage: te.ComputeOp) -> None:
-    for op in [op for op in stage.block.ops if _is(op, "add")]:
+    for op in [op for op in stage.walk() if _is(op, "add")]:
         for product, addend in (op.operands, op.operands[::-1]):
             if _is_product(product) and spec_of(product).dtype in FMA and product.has_one_use():
                 factors = product.owner
                 assert isinstance(factors, Operation)
                 fused = scalar.apply("fma", *factors.operands, addend)
                 fused.location = op.location
-                stage.block.insert_op_before(fused, op)
+                Rewriter.insert_op(fused, InsertPoint.before(op))
                 replace(op, fused.results)
                 erase(factors)
                 break

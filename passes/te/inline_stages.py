@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -15,6 +16,7 @@ from ...dialects.core.sizes.expr import Shape, Size
 from ...dialects.core.types.spec import Spec
 from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Load, Source, Term
+from ...dialects.targets.target import is_for_gpu
 from ...dialects.te import Kernel, Stage
 from ...dialects.te.definition import numbered_axes
 from ..analysis.cost import CHEAP
@@ -43,17 +45,18 @@ class InlineStages(Pass):
     name = "inline-stages"
 
     def run(self, module: ModuleOp) -> None:
-        transform_kernels(module, inline_stages)
+        transform_kernels(module, partial(inline_stages, stores_halos=not is_for_gpu(module)))
 
 
-def inline_stages(kernel: Kernel) -> None:
+def inline_stages(kernel: Kernel, stores_halos: bool = True) -> None:
+    """A GPU need not store padding, as it puts the zeros in while it copies a tile."""
     # A serial output names axes and results of its stage, so such a kernel keeps its stores.
     fixed = [s for s in kernel.stages if kernel.outputs_of(s)] if kernel.serial_outputs() else []
     kernel.stages = [
         part for stage in kernel.stages for part in ([stage] if stage in fixed else stage.parts())
     ]
     sinks = fixed or add_sinks(kernel)
-    kernel.stages = _Inliner(kernel, sinks).kept
+    kernel.stages = _Inliner(kernel, sinks, stores_halos).kept
     if not fixed:
         remove_needless_sinks(kernel, sinks)
 
@@ -77,7 +80,8 @@ class _Use(NamedTuple):
 class _Inliner:
     """Decides from the outputs backward, when all of a stage's uses are known; builds forward."""
 
-    def __init__(self, kernel: Kernel, sinks: list[Stage]) -> None:
+    def __init__(self, kernel: Kernel, sinks: list[Stage], stores_halos: bool) -> None:
+        self.stores_halos = stores_halos
         self.uses: dict[Source, dict[_Use, None]] = defaultdict(dict)
         self.bounds: dict[Stage, Bounds] = {}
         self.costs = _costs(kernel)
@@ -97,10 +101,13 @@ class _Inliner:
                 (self.copies[step],) = self._resolve([self.copies[step]], step[1].reader)
 
     def _decide(self, stage: Stage, uses: list[_Use]) -> None:
+        is_halo = self.stores_halos and any(_would_guard_a_tile(stage, use) for use in uses)
         if stage.combiner and _can_restate(stage, uses):
             for use in reversed(uses):
                 self._restate(stage, use)
-        elif not stage.combiner and _should_inline(stage, uses, self.costs[stage.results[0]]):
+        elif not stage.combiner and _should_inline(
+            stage, uses, self.costs[stage.results[0]], is_halo
+        ):
             for use in uses:
                 (value,) = element_at(stage, use.at, self.bounds[use.reader])
                 self.copies[stage.results[0], use] = value
@@ -177,7 +184,7 @@ def _safe_when_empty(stage: Stage, at: Mapping[str, Size]) -> list[Term]:
     return terms.rewrite(stage.values, safe) if clamped else stage.values
 
 
-def _should_inline(stage: Stage, uses: list[_Use], cost: int) -> bool:
+def _should_inline(stage: Stage, uses: list[_Use], cost: int, is_halo: bool) -> bool:
     (value,) = stage.values
     if max(len(str(use.at)) for use in uses) > MAX_INDEX_TEXT:
         return False
@@ -187,7 +194,7 @@ def _should_inline(stage: Stage, uses: list[_Use], cost: int) -> bool:
         return False
     if isinstance(value, terms.Constant) or stage.size == 1:
         return True
-    if len(uses) > MAX_COPIES or any(_would_guard_a_tile(stage, use) for use in uses):
+    if len(uses) > MAX_COPIES or is_halo:
         return False
     if cost == 0 or sum(_evaluations(stage, use) for use in uses) <= expr.hint(stage.size):
         return True

@@ -45,7 +45,7 @@ _OWN_WORK = {Kind.VIEW: Work.VIEW, Kind.JOIN: Work.MOVEMENT}
 def objection(producers: list[Stage], consumers: list[Stage], costs: CostModel) -> str | None:
     """Why two groups of stages should not become one, if there is a reason."""
     draft = _Draft(producers + consumers)
-    reason = next(draft.objections(), None)
+    reason = next(draft.objections(costs.target.is_gpu), None)
     if not reason and costs.target.is_gpu and not draft.has_few_vectors(costs):
         reason = "a large contraction needs its tiles to itself"
     if reason or not draft.looped:
@@ -106,11 +106,11 @@ class _Draft:
         if is_nested or (is_reread and cost > CHEAP):
             self.kept.append(stage)
 
-    def objections(self) -> Iterator[str]:
+    def objections(self, is_for_gpu: bool) -> Iterator[str]:
         for source, uses in self.uses.items():
             is_stored = self._is_stored(source)
             for use in uses:
-                if reason := self._objection_to_use(use, is_stored):
+                if reason := self._objection_to_use(use, is_stored, is_for_gpu):
                     yield reason
         if not self.kept:
             return
@@ -149,14 +149,20 @@ class _Draft:
                     return False
         return True
 
-    def _objection_to_use(self, use: Use, is_stored: bool) -> str | None:
+    def _objection_to_use(self, use: Use, is_stored: bool, is_for_gpu: bool) -> str | None:
         source, reader, read = use
         work, is_reduced = self.work[source], self.cost[source] == math.inf
         if read.how is Reading.INDIRECT and work > Work.VIEW:
             return "a gather needs its whole table in memory"
         if reader.kind is Kind.CONTRACTION and work in (Work.ARITHMETIC, Work.PRODUCT):
             return "computing an operand would slow the contraction's inner loop"
-        if reader.kind is Kind.CONTRACTION and work is Work.MOVEMENT and read.slides:
+        is_free = is_for_gpu and source.pads_vectors and not self.inputs[source]
+        if (
+            reader.kind is Kind.CONTRACTION
+            and work is Work.MOVEMENT
+            and read.slides
+            and not is_free
+        ):
             return "checking for padding would slow the contraction's inner loop"
         if reader.kind is Kind.JOIN and not reader.is_store_map and is_reduced:
             return "the padding needs a loop nest apart from the reduction's"

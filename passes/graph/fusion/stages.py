@@ -11,6 +11,9 @@ from xdsl.ir import SSAValue
 
 from ....dialects.core.sizes.expr import Shape, Size
 from ....dialects.core.types.values import is_tensor, spec_of
+from ....dialects.graph import PadOp
+from ....dialects.graph.folding import splat_value
+from ....dialects.targets.target import GPU_VECTOR_BYTES
 from .access import UNREAD, Kind, Read
 from .dataflow import Node
 from .partition import Group, Partition
@@ -27,6 +30,8 @@ class Stage:
     cost: int = 0
     reduced: Shape = ()
     is_store_map: bool = True
+    pads_vectors: bool = False
+    """Whether it only surrounds whole vectors with zeros, as a GPU's copies can for nothing."""
     sources: dict[Stage, list[Read]] = field(default_factory=dict, repr=False)
     readers: set[Stage | None] = field(default_factory=set, repr=False)
     """`None` stands for what no group can hold, such as the function's return."""
@@ -39,7 +44,7 @@ class Stage:
     def traits(self) -> Hashable:
         reads = [(source.size, source.nbytes, *reads) for source, reads in self.sources.items()]
         own = self.size, self.nbytes, self.kind, self.cost, self.reduced, self.is_store_map
-        return *own, len(self.readers), *reads
+        return *own, self.pads_vectors, len(self.readers), *reads
 
 
 def outline_of(stages: list[Stage]) -> Hashable:
@@ -87,6 +92,9 @@ def _add_node(stage: Stage, node: Node, result: int, sources: list[Stage]) -> No
     stage.cost += node.access.cost
     stage.reduced += node.access.reduced
     stage.is_store_map &= node.access.is_store_map
+    if isinstance(op := node.op, PadOp) and op.spec.rank and splat_value(op.fill) == 0:
+        width = spec_of(op.input).shape[-1] * op.spec.dtype.itemsize
+        stage.pads_vectors = op.low.data[-1] == op.high.data[-1] == width % GPU_VECTOR_BYTES == 0
     for source, read in zip(sources, node.access.reads[result], strict=True):
         if source is not stage and read is not UNREAD:
             source.readers.add(stage)

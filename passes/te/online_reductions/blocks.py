@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.bounds import Bounds
 from ....dialects.core.sizes.expr import Size
+from ....dialects.core.types.dtypes import DType
 from ....dialects.scalar import terms
 from ....dialects.scalar.merges import Combiner
 from ....dialects.scalar.terms import Load, Source, Term
@@ -88,17 +89,41 @@ class Blocks:
         if overlaps:
             is_own = terms.below(nominal - 1, self.start + expr.variable(axis))
             x = terms.select(is_own, x, -math.inf)
-        x = x if isinstance(x, Load) else self._add(softmax.peak, x, "x", keeps=True)
-        self.peak = self._add(softmax.peak, x, "peak", "max")
-        # A block may be wholly masked where its row is not, and -inf less -inf is NaN.
-        is_whole = cut.count == 1 and softmax.is_shifted_by_peak
-        shift = self.peak if is_whole else terms.apply("max", self.peak, LOWEST[x.dtype])
-        power = self._add(softmax.peak, terms.apply("exp", x - shift), "power", keeps=True)
+        self.peak, power = self._in_base_two(x) or self._in_base_e(x)
+        power = self._add(softmax.peak, power, "power", keeps=True)
         unknown = terms.parameter(0, x.dtype)
         self.sums: dict[Stage, Term] = {}
         for stage, weighted in softmax.sums.items():
             (term,) = terms.replaced([self._moved(weighted.term(unknown), stage)], {unknown: power})
             self.sums[stage] = self._add(stage, self._rounded(term, power), "sum", "add")
+
+    def _in_base_e(self, x: Term) -> tuple[Term, Term]:
+        """The block's peak, and a score's power relative to it."""
+        x = x if isinstance(x, Load) else self._add(self.softmax.peak, x, "x", keeps=True)
+        peak = self._add(self.softmax.peak, x, "peak", "max")
+        # A block may be wholly masked where its row is not, and -inf less -inf is NaN.
+        is_whole = self.cut.count == 1 and self.softmax.is_shifted_by_peak
+        return peak, terms.apply(
+            "exp", x - (peak if is_whole else terms.apply("max", peak, LOWEST[x.dtype]))
+        )
+
+    def _in_base_two(self, x: Term) -> tuple[Term, Term] | None:
+        """The same in two instructions for each score, where tensor cores leave time for few more.
+
+        The scale, the shift and the change of base are one multiply-add. Its product is not rounded
+        as the shift was, so this is only for plain scores, which no finite mask has made huge.
+        """
+        one = terms.constant(1, x.dtype)
+        values = terms.loads([each.term(one) for each in self.softmax.sums.values()])
+        is_narrow = self.cut.precision == "tf32" or any(each.dtype.is_half for each in values)
+        found = _unscaled(x) if self.cut.precision and is_narrow and self.cut.count != 1 else None
+        if not found or x.dtype is not DType.F32:
+            return None
+        raw, scale = found[0], found[1] * math.log2(math.e)
+        raw = raw if isinstance(raw, Load) else self._add(self.softmax.peak, raw, "x", keeps=True)
+        peak = self._add(self.softmax.peak, raw, "peak", "max") * scale
+        exponent = terms.apply("fma", raw, scale, -terms.apply("max", peak, LOWEST[x.dtype]))
+        return peak * math.log(2), terms.apply("exp", exponent * math.log(2))
 
     def _rounded(self, term: Term, power: Term) -> Term:
         """Tensor cores multiply operands of one type, so the weights get that of the values."""
@@ -147,3 +172,25 @@ class Blocks:
         stage.location = like.location
         self.stages.append(stage)
         return stage.results[0][stage.index]
+
+
+def _unscaled(x: Term) -> tuple[Term, float] | None:
+    """If it is a load or -inf, times a positive number: all but that number, and the number."""
+    if isinstance(x, Load):
+        return x, 1.0
+    numbers = [_number(each) for each in x.operands]
+    if isinstance(x, terms.Apply) and x.function in ("mul", "div") and (numbers[1] or 0) > 0:
+        found, number = _unscaled(x.operands[0]), numbers[1] or 1
+        return found and (found[0], found[1] * (number if x.function == "mul" else 1 / number))
+    if isinstance(x, terms.Apply) and x.function == "select" and -math.inf in numbers[1:]:
+        shown = 1 if numbers[2] == -math.inf else 2
+        found, operands = _unscaled(x.operands[shown]), list(x.operands)
+        return found and (
+            x.with_operands([*operands[:shown], found[0], *operands[shown + 1 :]]),
+            found[1],
+        )
+    return None
+
+
+def _number(term: Term) -> float | None:
+    return term.data.array.item() if isinstance(term, terms.Constant) else None

@@ -9,7 +9,9 @@ from .....dialects.core.sizes.bounds import flatten
 from .....dialects.core.sizes.expr import Shape, Size
 from .....dialects.loop.builder import Values
 from .....dialects.te import Kernel, Loop, Stage
+from .....dialects.te.instruction_legality import accumulated
 from .....dialects.te.kernel import Path
+from .....dialects.te.legality import is_whole_tile
 from .....dialects.te.thread_legality import threads_of
 from ..stages import Stages
 from ..tile import Tile
@@ -26,6 +28,16 @@ class BlockStages(Stages):
         self.distributed: dict[Loop, tuple[Size, Size]] = {}
         """For each loop around this place that may have more threads than steps left: this thread's
         step, and the number of steps."""
+
+    def compute(self, stage: Stage) -> None:
+        loops = [each for each in self.storage.paths[stage] if each.axis in stage.reduced]
+        if stage.instruction or not loops or not all(map(is_whole_tile, loops)):
+            return super().compute(stage)
+        # Each accumulator has one term, which need not be added to nothing.
+        self.builder.location = stage.location
+        values = self._elements(stage, self._tile(stage)).write(accumulated(stage))
+        shapes = [each.shape for each in self.accumulators[stage]]
+        self.accumulators[stage] = list(map(self.builder.broadcast, values, shapes))
 
     def _allocate(self) -> None:
         self.block = ThreadBlock(self.kernel, self.builder)
