@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects.core import program
 from ...dialects.core.sizes import expr
@@ -18,6 +19,7 @@ from ...dialects.graph import (
     ConvOp,
     MatMulOp,
     PadOp,
+    PoolOp,
     ReshapeOp,
     SliceOp,
     SplitOp,
@@ -92,12 +94,16 @@ class LowerPrecision(Pass):
             halves = {op: set(map(_half_of, op.operands)) for op in products}
             products = [op for op in products if len(halves[op]) > 1 or None in halves[op]]
         products = [] if self.to == "tf32x3" else products
+        known: dict[Block | None, dict[SSAValue, SSAValue]] = defaultdict(dict)
         for op in products:
             b, sources = Builder(op), [each.owner for each in op.operands]
-            operands = [self._rounded(b.tensor(each), weights) for each in op.operands]
+            operands = [
+                self._rounded(b.tensor(each), weights, target.is_gpu, known[op.parent])
+                for each in op.operands
+            ]
             product = b.build(type(op), *operands, **op.options | {"widen": True})
             replace(op, [b.cast(product, op.spec.dtype).value])
-            erase_if_unused(each for each in sources if isinstance(each, _Move))
+            erase_if_unused(each for each in sources if isinstance(each, _Move | PoolOp))
         for op in ops if products else ():
             if isinstance(op, SplitOp) and op.parent:
                 self._round_whole(op)
@@ -128,18 +134,22 @@ class LowerPrecision(Pass):
             return x.builder.cast(x, DType.BF16)
         return x.builder.cast(x, DType.F32) if _half_of(x.value) else x.builder.round_tf32(x)
 
-    def _rounded(self, x: Tensor, weights: Weights) -> Tensor:
+    def _rounded(
+        self, x: Tensor, weights: Weights, is_gpu: bool, known: dict[SSAValue, SSAValue]
+    ) -> Tensor:
         """An activation is rounded before its views and padding, in its producer's kernel."""
-        b, moves = x.builder, list[_Move]()
-        while x.dtype is not DType.BF16 and isinstance(move := x.value.owner, _Move):
-            if x.value in weights or not _is_better_after_cast(move):
+        b, moves = x.builder, list[_Move | PoolOp]()
+        while x.dtype is not DType.BF16 and isinstance(move := x.value.owner, _Move | PoolOp):
+            is_known = x.value in known
+            if is_known or x.value in weights or not _is_better_after_cast(move, is_gpu):
                 break
             moves.append(move)
             x = b.tensor(move.input)
-        x = self._narrowed(x)
+        x = b.tensor(found) if (found := known.get(x.value)) else self._narrowed(x)
         for move in reversed(moves):
             fill = [self._narrowed(b.tensor(each)) for each in move.operands[1:]]
             x = b.build(type(move), x, *fill, **move.options)
+            known[move.result] = x.value
         return x
 
 
@@ -150,6 +160,15 @@ def _half_of(value: SSAValue) -> DType | None:
             break
         value = op.input
     return dtype if (dtype := spec_of(value).dtype).is_half else None
+
+
+def _is_only_multiplied(value: SSAValue) -> bool:
+    return all(
+        _is_only_multiplied(op.result)
+        if isinstance(op, _Move)
+        else isinstance(op, MatMulOp | ConvOp)
+        for op in (use.operation for use in value.uses)
+    )
 
 
 def _gains(op: MatMulOp | ConvOp, weights: Weights, is_gpu: bool) -> bool:
@@ -166,7 +185,10 @@ def _gains(op: MatMulOp | ConvOp, weights: Weights, is_gpu: bool) -> bool:
     return depth >= _MIN_CHANNELS
 
 
-def _is_better_after_cast(move: _Move) -> bool:
+def _is_better_after_cast(move: _Move | PoolOp, is_gpu: bool) -> bool:
+    if isinstance(move, PoolOp):  # Rounding keeps the order, and a GPU then moves half the bytes.
+        is_max = move.combiner.data == "max" and move.input.has_one_use()
+        return is_gpu and is_max and _is_only_multiplied(move.result)
     if isinstance(move, PadOp):  # It copies anyway, which only helps if it is the one reader.
         return move.input.has_one_use() and move.result.has_one_use()
     return expr.hint(move.spec.size) >= _MIN_SLICED_SHARE * expr.hint(spec_of(move.input).size)
