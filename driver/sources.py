@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ..dialects.core.text import decode, parse_module, quoting
 from ..dialects.core.verification.verify import verify_module
 from ..errors import BrazeError
+from ..frontends.mlir import find_importer
 from .arguments import Shapes
 from .plugins import load_installed_plugins
 from .shapes import fix_shapes
@@ -67,8 +68,9 @@ def load_module(source: Source, shapes: Shapes, outputs: Sequence[str] = ()) -> 
 
 
 def load_text(text: str, filename: str, shapes: Shapes) -> ModuleOp:
+    """Braze's own IR, StableHLO or linalg."""
     with quoting(text, filename):
-        module = parse_module(text, filename)
+        module = (find_importer(text) or parse_module)(text, filename)
         verify_module(module)
         return _with_shapes(module, shapes)
 
