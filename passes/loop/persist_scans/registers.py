@@ -20,7 +20,7 @@ from .steps import Scan, loops_around
 # A multiprocessor has this many, and a thread at most so many of them.
 BLOCK_REGISTERS, THREAD_REGISTERS = 65536, 255
 # What a step needs beside its sums: addresses, counters, and the parts of its arithmetic.
-WORKING_REGISTERS = 56
+WORKING_REGISTERS = 64
 MAX_INPUT_REGISTERS = 16
 
 

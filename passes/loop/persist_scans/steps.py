@@ -128,6 +128,9 @@ def _phase_of(callee: Definition, bindings: list[Binding]) -> Phase | None:
     if grid.indices or grid.start.data != 0:
         return None
     place_syncs(kernel)
+    for alloc in list(filter(_is_plain_alloc, grid.walk())):
+        alloc.detach()
+        kernel.block.insert_op_before(alloc, grid)
     inside = list(grid.block.walk())
     # Several tasks will share a block, so all must take the same way to wherever threads meet.
     uneven = dependence_on(grid.counter)[1]

@@ -11,6 +11,7 @@ import braze
 from benchmarks.workloads import graphs
 from braze.dialects.core.text import parse_module
 from braze.dialects.targets.target import GPU_TARGETS, set_target
+from braze.passes.schedule.gpu import matrix_vector
 from braze.runtime.simulator.chips import Chip
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
@@ -71,6 +72,17 @@ def test_layers(kind, hidden, batch, options, wait):
     model = braze.compile(parse_module(text), target=TARGET, cache=False)
     for _ in range(2):  # The second run finds what the first has left in the mailbox or counter.
         check(model.run, source, batch=batch)
+
+
+@pytest.mark.parametrize("wait", ["mail", "barrier"])
+def test_sums_that_span_warps(wait, monkeypatch):
+    """Their parts meet in shared memory, of which each task of a block needs its own."""
+    tiling = matrix_vector.Tiling(vectors=1, columns=1, lanes=1, parts=64)
+    monkeypatch.setattr(matrix_vector._Estimate, "tilings", lambda _: [tiling])
+    source = layer("RNN", 131)
+    text = lowered(source, f"wait={wait} threads=256")
+    assert "@scan0" in text
+    check(braze.compile(parse_module(text), target=TARGET, cache=False).run, source)
 
 
 def test_a_call_decides_by_its_steps():

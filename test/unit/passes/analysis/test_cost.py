@@ -90,7 +90,7 @@ def is_one_kernel(module, target):
         pytest.param(softmax, (1, 10**6), set(), id="one long slice"),
         pytest.param(softmax, (16, 150_000), {V3, V4}, id="enough slices only for a CPU"),
         pytest.param(softmax, (64, 10**6), set(), id="buffers too large for each thread"),
-        pytest.param(attention, (12, 128, 128), {V3, V4, GPU}, id="short attention"),
+        pytest.param(attention, (12, 128, 128), {V3, V4}, id="short attention"),
         pytest.param(attention, (1, 512, 512), {V3, V4}, id="too few blocks for a GPU"),
         pytest.param(attention, (4, 2048, 2048), {V4}, id="keys that only a large cache holds"),
         pytest.param(attention, (12, 1, 128), {V3, V4, GPU}, id="one query for each head"),
@@ -104,8 +104,8 @@ def is_one_kernel(module, target):
         pytest.param(gated, (16, 256), {V3, V4, GPU}, id="a short sum read in pieces"),
         pytest.param(gated, (128, 1024), {V3, V4}, id="a long sum read in pieces"),
         pytest.param(softmax, (M, N), {V3, V4, GPU}, id="open softmax"),
-        pytest.param(attention, (M, N, N), {V3, V4, GPU}, id="open attention"),
-        pytest.param(attention, (12, N - 2, N - 2), {V3, V4, GPU}, id="a length that is a sum"),
+        pytest.param(attention, (M, N, N), {V3, V4}, id="open attention"),
+        pytest.param(attention, (12, N - 2, N - 2), {V3, V4}, id="a length that is a sum"),
     ],
 )
 def test_what_is_one_kernel(make, sizes, fused_on):
