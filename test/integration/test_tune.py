@@ -84,13 +84,13 @@ def test_ctrl_c_loses_nothing():
 
 def test_trials_run_on_the_workers_that_are_like_this_machine(client, capsys):
     def become_another_processor():
-        from braze.tools.tuning import trials
+        from braze.driver.tuning import trials
 
         other = replace(trials.host_target(), cpu="another")
         trials.host_target = lambda: other
 
     def has_built_a_kernel():
-        from braze.tools.tuning import trials
+        from braze.driver.tuning import trials
 
         return trials._bench.cache_info().currsize > 0
 

@@ -14,14 +14,13 @@ from ...dialects.core.types.literal import Array
 from ...driver.arguments import Shapes, choose_threads
 from ...driver.gpu import GpuModel, SimulatedModel
 from ...driver.interface import run_of
+from ...driver.measuring.timing import measure
 from ...driver.profile.limits import measure_limits
 from ...driver.profile.profiler import Profiler
+from ...driver.samples import random_inputs
 from ...errors import BrazeError
 from ..arguments import ArgumentParser
-from ..measuring.profile import operations_of, print_profile
-from ..measuring.progress import time_bar
-from ..measuring.timing import measure
-from ..samples import random_inputs
+from ..progress import time_bar
 from ..tables import duration, print_counts, print_table
 from .options import (
     add_running_flags,
@@ -31,6 +30,7 @@ from .options import (
     native_request,
     open_model,
 )
+from .profile import operations_of, print_profile
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -116,7 +116,7 @@ def _profiler(settings: Namespace, shapes: Shapes) -> Profiler:
 
 
 def _compare(settings: Namespace, inputs: dict[str, Array], shapes: Shapes) -> None:
-    from ..measuring.baseline import bench_against
+    from .baseline import bench_against
 
     yours = native_request(settings, shapes, "--baseline")
     source = settings.baseline_model or yours.source

@@ -12,11 +12,11 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from ...dialects.core.text import print_ir
 from ...dialects.core.types.literal import read_into_memory
 from ...driver.atomic import atomic_write
+from ...driver.checking import Tolerance
 from ...driver.sources import load_module
 from ...driver.targets import choose_target
 from ...errors import BrazeError
 from ..arguments import ArgumentParser
-from ..checking import Tolerance
 from ..npz import read_arrays, write_arrays
 from ..opt.reproducer import checking_flags, write_reproducer
 from ..reducing.case import Case

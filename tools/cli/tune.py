@@ -10,15 +10,15 @@ from contextlib import suppress
 from rich.console import Console
 
 from ...driver.arguments import check_path, choose_threads
+from ...driver.measuring.ratios import Ratio
+from ...driver.samples import random_inputs
+from ...driver.tuning.tuner import Tuner
+from ...driver.tuning.whole import WholeModel
+from ...driver.tuning.workers import Workers, dask_workers, local_workers
 from ...errors import BrazeError
 from ..arguments import ArgumentParser
-from ..measuring.progress import time_bar
-from ..measuring.ratios import Ratio
-from ..samples import random_inputs
+from ..progress import time_bar
 from ..tables import duration, print_table
-from ..tuning.tuner import Tuner
-from ..tuning.whole import WholeModel
-from ..tuning.workers import Workers, dask_workers, local_workers
 from .options import add_model_flags, check_seconds, given_inputs, native_request
 
 # The rest of the budget is for timing the whole model.

@@ -36,7 +36,7 @@ class Runner:
             self.module = load()
         self.checker = None
         if settings.check_each:
-            from ..checking import Checker, Tolerance
+            from ...driver.checking import Checker, Tolerance
             from ..npz import read_arrays
 
             inputs = read_arrays(settings.inputs) if settings.inputs else None

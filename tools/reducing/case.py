@@ -12,7 +12,7 @@ from ...dialects import graph
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.open_sizes import values_of
 from ...dialects.core.types.values import spec_of
-from ..checking.inputs import Inputs
+from ...driver.checking.inputs import Inputs
 
 
 class Case(NamedTuple):

@@ -16,11 +16,11 @@ from typing import NamedTuple
 
 from ...dialects.core import program
 from ...dialects.core.text import print_ir
+from ...driver.checking import Checker, Tolerance, WrongResult
 from ...driver.code import code_text
+from ...driver.isolation import ProcessDied, import_compiler, isolated
 from ...driver.pipeline import PassFailure, Pipeline
 from ...errors import BrazeError
-from ..checking import Checker, Tolerance, WrongResult
-from ..isolation import ProcessDied, import_compiler, isolated
 from .case import Case
 
 _EVALUATOR, _BACK_END = "the evaluator", "the back end"

@@ -18,11 +18,11 @@ from ...dialects.core.sizes.open_sizes import values_of
 from ...dialects.core.types.literal import Literal, LiteralAttr
 from ...dialects.core.types.spec import Spec
 from ...dialects.core.types.values import spec_of
+from ...driver.checking.retyping import retyped
+from ...driver.samples import choose_sizes
 from ...driver.shapes import fix_shapes
 from ...passes.lowering.constraints import call_constraints
 from ...passes.rewriting.rules import erase, erase_if_unused
-from ..retyping import retyped
-from ..samples import choose_sizes
 from .case import Case, is_step
 from .cutting import cut, drop_uncalled
 

@@ -13,10 +13,10 @@ from ...dialects.core.operation import Call
 from ...dialects.core.types.literal import Array
 from ...dialects.targets.target import target_of
 from ...driver.gpu import SimulatedModel
+from ...driver.measuring.timing import measure
 from ...driver.model import program_model
 from ...driver.profile.stopwatch import Stopwatch
-from ..measuring.timing import measure
-from ..samples import try_inputs
+from ...driver.samples import try_inputs
 from .assembly import assembly_by_kernel
 from .recording import Recording
 

@@ -21,10 +21,10 @@ from braze.dialects.core.text import parse_module
 from braze.dialects.core.types.values import spec_of
 from braze.dialects.targets.rows import BUILT_IN
 from braze.dialects.targets.target import set_target, target_of
+from braze.driver.checking.comparison import Tolerance
+from braze.driver.checking.instructions import wrong_meaning
 from braze.driver.targets import choose_target
 from braze.errors import BrazeError
-from braze.tools.checking.comparison import Tolerance
-from braze.tools.checking.instructions import wrong_meaning
 
 IDS = [f"{name}-{'-'.join(map(str, product[:2]))}-{product.block}" for name, _, product in CHOICES]
 

@@ -14,7 +14,7 @@ from braze.driver.profile.profiler import KernelProfile, Profiler
 from braze.driver.profile.stopwatch import _rate
 from braze.driver.profile.work import Work
 from braze.driver.request import Request
-from braze.tools.measuring.profile import operations_of, print_profile
+from braze.tools.cli.profile import operations_of, print_profile
 
 CPU_ROWS = {name: row for name, row in BUILT_IN.items() if row.threads == 1}
 STEPS = """

@@ -9,9 +9,9 @@ from support.programs import module_of
 
 import braze
 from braze.driver.building import build_program
+from braze.driver.measuring.rivals import copies_of
 from braze.driver.request import Request
 from braze.tools.cli import main
-from braze.tools.measuring.rivals import copies_of
 
 MODEL = """
 func.func @main(%x: tensor<64xf32>) -> tensor<64xf32> attributes {outputs = ["y"]} {

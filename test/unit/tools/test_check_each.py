@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from braze.dialects.core import extensions
-from braze.tools.isolation import ProcessDied, isolated
+from braze.driver.isolation import ProcessDied, isolated
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from braze import Pipeline
+from braze.driver.checking import running
 from braze.passes import registry
-from braze.tools.checking import running
 
 CELL = str(Path(__file__).resolve().parents[3] / "examples" / "lstm_cell.mlir")
 

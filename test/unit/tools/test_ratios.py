@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from braze.tools.measuring.ratios import CONFIDENCE, compare, signed_rank_interval
+from braze.driver.measuring.ratios import CONFIDENCE, compare, signed_rank_interval
 
 
 class Machine:

@@ -10,16 +10,16 @@ import pytest
 from support.programs import module_of
 
 from braze import BrazeError
+from braze.driver.measuring.ratios import Ratio
 from braze.driver.request import Request
+from braze.driver.tuning import trials
+from braze.driver.tuning.search import search
+from braze.driver.tuning.trials import Outcome, attempt
+from braze.driver.tuning.tuner import Tuner
+from braze.driver.tuning.whole import Cost, WholeModel
+from braze.driver.tuning.workers import Workers
 from braze.passes.schedule.search.log import read_log
 from braze.passes.schedule.search.variations import default_recipe
-from braze.tools.measuring.ratios import Ratio
-from braze.tools.tuning import trials
-from braze.tools.tuning.search import search
-from braze.tools.tuning.trials import Outcome, attempt
-from braze.tools.tuning.tuner import Tuner
-from braze.tools.tuning.whole import Cost, WholeModel
-from braze.tools.tuning.workers import Workers
 
 FASTER, UNCLEAR, SLOWER = [Ratio(x, x - 0.05, x + 0.05, x, 1, 12) for x in (0.8, 0.97, 1.2)]
 

@@ -14,12 +14,12 @@ from braze.backends.reference.paths import find_race
 from braze.dialects import loop
 from braze.dialects.core import program
 from braze.dialects.core.text import parse_module
+from braze.driver.checking.races import RaceWatch
+from braze.driver.samples import choose_sizes
 from braze.driver.targets import choose_target
 from braze.passes.analysis.cost import model as cost_model
 from braze.passes.lowering.constraints import call_constraints
 from braze.passes.schedule.cpu import threads
-from braze.tools.checking.races import RaceWatch
-from braze.tools.samples import choose_sizes
 
 LOOPS = {
     "first": "for",

@@ -20,9 +20,9 @@ from ...dialects.core.types.spec import Spec
 from ...dialects.core.types.values import tile_type
 from ...dialects.targets.instructions import Instruction
 from ...dialects.targets.target import Target, has_target, set_target, target_of
-from ...driver.code import code_text
 from ...errors import BrazeError
 from ...passes.rewriting.reporting import warning
+from ..code import code_text
 from .comparison import Tolerance, distance
 from .inputs import Inputs, variations
 from .running import can_run, interpret, run_natively

@@ -9,12 +9,12 @@ from functools import partial
 import numpy as np
 
 from ...dialects.core.types.literal import Array
-from ...driver.interface import run_of
-from ...driver.model import program_model
-from ...driver.saved import Compiled
 from ...runtime.cpu.program import Program
 from ...runtime.cpu.storage import lasting_block
 from ..checking.comparison import Tolerance, distance
+from ..interface import run_of
+from ..model import program_model
+from ..saved import Compiled
 from .ratios import Call, Maker
 
 

@@ -21,17 +21,17 @@ from ...dialects.core.types.literal import Array
 from ...dialects.core.types.spec import Port
 from ...dialects.core.types.values import tensor_type
 from ...dialects.targets.target import Target, set_target
-from ...driver.arguments import choose_threads
-from ...driver.cache.compiler import compiler_digest
-from ...driver.model import program_model
-from ...driver.pipeline import Pipeline
 from ...passes.rewriting.kernels import add_kernel, call_before
 from ...passes.schedule.search.recipes import Recipe, Subject
 from ...runtime.cpu.program import Program
 from ...runtime.cpu.runner import initialized
+from ..arguments import choose_threads
+from ..cache.compiler import compiler_digest
 from ..isolation import isolated
 from ..measuring.ratios import NEGLIGIBLE, compare
 from ..measuring.rivals import agree, copies_of
+from ..model import program_model
+from ..pipeline import Pipeline
 from ..samples import try_inputs
 
 # A short first timing weeds out hopeless candidates. The others are then timed afresh.

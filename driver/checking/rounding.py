@@ -21,8 +21,8 @@ from ...dialects.core.types.spec import Spec
 from ...dialects.core.types.values import spec_of
 from ...dialects.core.verification.verify import verify_module
 from ...errors import BrazeError
-from ..retyping import retyped
 from .inputs import Inputs
+from .retyping import retyped
 from .running import Outcome, Runner, interpret
 
 # The relative noise. For f32 and f64 it is a few times the error of the formulas for exp and the

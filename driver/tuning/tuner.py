@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterator
 
 from ...dialects.core.sizes.open_sizes import mentioned_sizes
-from ...driver.atomic import atomic_write
 from ...errors import BrazeError
 from ...passes.analysis.nests import work
 from ...passes.schedule.search.log import Choice, Key, Log, Record, log_text, read_log, target_text
 from ...passes.schedule.search.recipes import Subject
+from ..atomic import atomic_write
 from ..measuring.ratios import NEGLIGIBLE, Ratio
 from .search import KernelSearch, search
 from .trials import Machine, Outcome, Problem

@@ -11,18 +11,18 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.core.types.literal import Array
-from ...driver.building import build_program
-from ...driver.interface import Model, run_of
-from ...driver.model import program_model
-from ...driver.pipeline import Pipeline
-from ...driver.profile.profiler import Profiler
-from ...driver.request import Request
 from ...errors import BrazeError
 from ...passes.rewriting.base import Pass
 from ...passes.schedule.search import apply_recipes
 from ...passes.schedule.search.recipes import Recipe, subjects
+from ..building import build_program
+from ..interface import Model, run_of
 from ..measuring.ratios import Ratio, compare
 from ..measuring.rivals import agree, copies_of
+from ..model import program_model
+from ..pipeline import Pipeline
+from ..profile.profiler import Profiler
+from ..request import Request
 
 # A profile only has to rank the kernels, which a short one does.
 _PROFILE_SECONDS = 0.3

@@ -13,16 +13,16 @@ from rich.console import Console
 
 from ...dialects.core.types.literal import Array
 from ...driver.building import build_program
+from ...driver.checking.comparison import distance
 from ...driver.gpu import SimulatedModel
 from ...driver.interface import Model, run_of
+from ...driver.measuring.ratios import CONFIDENCE, Ratio, compare
+from ...driver.measuring.rivals import copies_of, mismatch
 from ...driver.model import program_model
 from ...driver.request import Request
 from ...errors import BrazeError
-from ..checking.comparison import distance
+from ..progress import time_bar
 from ..tables import duration, print_table
-from .progress import time_bar
-from .ratios import CONFIDENCE, Ratio, compare
-from .rivals import copies_of, mismatch
 
 _SIDES = ("yours", "baseline")
 

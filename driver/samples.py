@@ -13,12 +13,12 @@ from ..dialects.core.sizes.expr import Shape
 from ..dialects.core.sizes.input_shapes import match_shapes
 from ..dialects.core.types.literal import Array
 from ..dialects.core.types.spec import Port, Spec
-from ..driver.arguments import Shapes
-from ..driver.interface import run_of
 from ..errors import BrazeError
+from .arguments import Shapes
+from .interface import run_of
 
 if TYPE_CHECKING:
-    from ..driver.interface import Model
+    from .interface import Model
 
 T = TypeVar("T")
 

@@ -15,9 +15,9 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 from xdsl.rewriter import Rewriter
 
-from ..dialects.core.sizes.open_sizes import values_of
-from ..dialects.core.types.spec import Spec
-from ..dialects.core.types.values import BufferType, spec_of, tensor_type, tile_type
+from ...dialects.core.sizes.open_sizes import values_of
+from ...dialects.core.types.spec import Spec
+from ...dialects.core.types.values import BufferType, spec_of, tensor_type, tile_type
 
 
 def retyped(module: ModuleOp, change: Callable[[Spec], Spec]) -> ModuleOp:

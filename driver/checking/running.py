@@ -19,13 +19,13 @@ from ...dialects.core.types.values import spec_of
 from ...dialects.targets.instructions import Instruction
 from ...dialects.targets.rows import find_instruction
 from ...dialects.targets.target import has_target, target_of
-from ...driver import api
-from ...driver.interface import Run
-from ...driver.pipeline import Pipeline
-from ...driver.targets import SIMULATOR, runs_here
 from ...errors import BrazeError
 from ...passes.rewriting.rules import erase
+from .. import api
+from ..interface import Run
 from ..isolation import import_compiler, isolated
+from ..pipeline import Pipeline
+from ..targets import SIMULATOR, runs_here
 from .inputs import Inputs
 
 Outcome = list[Array] | BrazeError
