@@ -11,10 +11,13 @@ from . import _moved, _system  # noqa: F401 (each does its part when it is impor
 from .errors import BrazeError
 
 __all__ = ["BrazeError", "Model", "Pipeline", "Session", "compile", "evaluate", "load", "parse"]
+__all__ += ["check", "compare"]
 
 if TYPE_CHECKING:
     from .driver.api import compile, evaluate, load, parse
+    from .driver.checking.check import check
     from .driver.interface import Model
+    from .driver.measuring.compare import compare
     from .driver.pipeline import Pipeline
     from .driver.session import Session
 else:
@@ -23,6 +26,8 @@ else:
         "Model": "interface",
         "Pipeline": "pipeline",
         "Session": "session",
+        "check": "checking.check",
+        "compare": "measuring.compare",
         "compile": "api",
         "evaluate": "api",
         "load": "api",

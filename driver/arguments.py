@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping, Sequence
-from numbers import Integral
-from typing import TypeAlias, TypeGuard
+from numbers import Integral, Real
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -28,6 +29,18 @@ def check_count(name: str, value: object) -> int:
     if not _is_integer(value) or int(value) < 1:
         raise BrazeError(f"{name} must be an integer of at least 1, not {value!r}")
     return int(value)
+
+
+def check_amount(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise BrazeError(f"{name} must be 0 or more, not {value!r}")
+    return float(value)
+
+
+def check_inputs(inputs: object) -> dict[str, Any]:
+    if not isinstance(inputs, Mapping | None):
+        raise BrazeError(f"inputs must map names to arrays, not be a {type(inputs).__name__}")
+    return {name: np.asarray(array) for name, array in (inputs or {}).items()}
 
 
 def check_narrowing(precision: object, weights: object) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 from ..errors import BrazeError
@@ -63,6 +64,26 @@ class Request:
         sizes, names = check_shapes(shapes), check_outputs(outputs)
         keywords = log, precision, weights, check_state(state)
         return Request(source, sizes, names, target, fuse, depth, pipeline, *keywords)
+
+    @staticmethod
+    def native(source: Source, options: Mapping[str, Any], inputs: Mapping[str, Any]) -> Request:
+        """For something that times code. `options` are keywords of `compile`.
+
+        The shapes of `inputs` fix open sizes.
+        """
+        known = [field.name for field in fields(Request) if field.name != "source"]
+        if unknown := [name for name in options if name not in known]:
+            raise BrazeError(f"there is no option {unknown[0]!r}: expected {', '.join(known)}")
+        if options.get("target") == "reference":
+            raise BrazeError("timing needs native code, which the reference target does not make")
+        given: dict[str, Any] = {
+            **dict.fromkeys(known),
+            "fuse": True,
+            "precision": "f32",
+            **options,
+        }
+        shapes = {name: array.shape for name, array in inputs.items()}
+        return Request.checked(source, **given | {"shapes": shapes | check_shapes(given["shapes"])})
 
     def with_pipeline(self, pipeline: Pipeline | None) -> Request:
         """With these passes, or the default ones, in the place of those that the keywords chose."""

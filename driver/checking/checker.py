@@ -62,7 +62,10 @@ class Checker:
         before, self._text = self._text, print_ir(module)
         if self._text != before:
             self._check_instructions(module)
+            sizes = [each.sizes for each in self._functions.values()]
             self._compare(culprit, module, getattr(ran, "assumes_finite", False))
+            if sizes != [each.sizes for each in self._functions.values()]:  # It has added inputs.
+                self._races = self._watch_races(module)
 
     def check_code(self, module: ModuleOp) -> None:
         """Run a module at the loop level as native code, to check what comes after the passes."""

@@ -43,3 +43,11 @@ def distance(a: Array, b: Array) -> Array:
         if not DType.of(a.dtype).is_float:  # f64 cannot tell large neighbours apart
             return np.where(a == b, 0, np.maximum(gap, 1))
         return np.where((x == y) | (np.isnan(x) & np.isnan(y)), 0, gap)
+
+
+def largest_gap(a: Array, b: Array) -> float | None:
+    """Between finite elements. There is none between two shapes."""
+    if a.shape != b.shape:
+        return None
+    gaps = distance(a, b)
+    return float(gaps[np.isfinite(gaps)].max(initial=0))

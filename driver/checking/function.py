@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -14,13 +16,14 @@ from ...dialects.core import program
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.open_sizes import data_sizes
 from ...dialects.core.types.literal import Array
+from ...dialects.core.types.spec import Port
 from ...errors import BrazeError
 from ...passes.lowering.constraints import call_constraints
 from ..samples import choose_sizes, try_inputs
-from .comparison import Tolerance, distance
+from .comparison import Tolerance, distance, largest_gap
 from .inputs import Inputs, variations
 from .rounding import in_f64, with_noise
-from .running import Runner, interpret, is_large, run_natively
+from .running import Outcome, Runner, interpret, is_large, run_natively
 
 # A few noisy runs do not find the furthest that an element can move.
 _NOISE_SLACK = 4
@@ -42,16 +45,21 @@ class _Sample:
 
 class WatchedFunction:
     def __init__(self, module: ModuleOp, inputs: Inputs | None, tolerance: Tolerance) -> None:
-        self._original, self._tolerance = module.clone(), tolerance
+        self._tolerance = tolerance
+        self._start(module, inputs)
+
+    def _start(self, module: ModuleOp, inputs: Inputs | None) -> None:
+        self._original = module.clone()
         main = program.main_function(module)
-        self._outputs = program.signature(main)[1]
+        self._ports, self._outputs = program.signature(main)
+        self._are_given = inputs is not None
         if inputs is not None:
             self.sizes = signature_of(main).bind(inputs)[1]
             self._samples = [_Sample("the given", inputs, self._first_results(inputs))]
             return
         self._samples = [self._ordinary_sample(main)]
         others = dict(variations(self._samples[0].inputs, bool(data_sizes(module))))
-        outcomes = self._runner(module)(module, list(others.values()))
+        outcomes = self.runner(module)(module, list(others.values()))
         for kind, outcome in zip(others, outcomes, strict=True):
             if not isinstance(outcome, BrazeError):
                 self._samples.append(_Sample(kind, others[kind], outcome))
@@ -72,42 +80,85 @@ class WatchedFunction:
         return with_sizes_from(0)
 
     def _first_results(self, inputs: Inputs) -> list[Array]:
-        (outcome,) = self._runner(self._original)(self._original, [inputs])
+        (outcome,) = self.runner(self._original)(self._original, [inputs])
         if isinstance(outcome, BrazeError):
             raise BrazeError(f"the module does not run, even before any pass: {outcome}")
         return outcome
 
-    def _runner(self, module: ModuleOp) -> Runner:
+    def runner(self, module: ModuleOp) -> Runner:
         return run_natively if is_large(module, self.sizes) else interpret
 
     def accept(self, module: ModuleOp) -> None:
-        outcomes = self._runner(module)(module, self._inputs)
+        outcomes = self.runner(module)(module, self.inputs)
         for sample, outcome in zip(self._samples, outcomes, strict=True):
             if isinstance(outcome, BrazeError):
                 raise outcome
             sample.results = outcome
 
     def change(self, module: ModuleOp, assumes_finite: bool, natively: bool) -> str | None:
-        """What has become of the results, as the end of a sentence."""
-        run = run_natively if natively else self._runner(module)
-        outcomes = run(module, self._inputs)
+        """What has become of the results, as the end of a sentence.
+
+        The module may have more inputs and results than before. Those count from the next check on.
+        """
+        run = run_natively if natively else self.runner(module)
         is_indirect = run is run_natively and not natively
         how = " (run as native code, after the later passes)" if is_indirect else ""
+        ports, outputs = program.signature(program.main_function(module))
+        added = self._added_inputs(ports)
+        outcomes = run(module, [{**each, **added} for each in self.inputs])
+        names = [port.name for port in outputs]
+        for row in self.differences(outcomes, names, how, may_add=True):
+            is_excused = assumes_finite and row["inputs"] == "non-finite" and row["output"]
+            if not (row["agrees"] or is_excused):
+                return row["difference"]
+        if added or len(outputs) != len(self._outputs):
+            given = {**self.inputs[0], **added} if self._are_given else None
+            self._start(module, given)
+            return None
         for sample, outcome in zip(self._samples, outcomes, strict=True):
-            if isinstance(outcome, BrazeError):
-                return f"makes the module fail{how} on {sample.kind} inputs: {outcome}"
-            if len(outcome) != len(sample.results):
-                return "changes the number of results"
-            if not assumes_finite or sample.kind != "non-finite":
-                for position, after in enumerate(outcome):
-                    if difference := self._difference(sample, position, after):
-                        name = self._outputs[position].name
-                        return f"changes the result {name}{how}: {difference}"
+            assert not isinstance(outcome, BrazeError)
             sample.results = outcome
         return None
 
+    def _added_inputs(self, ports: Sequence[Port]) -> Inputs:
+        if len(ports) <= len(self._ports):
+            return {}
+        names = expr.symbols(*(size for port in ports for size in port.spec.shape))
+        drawn, _ = try_inputs(ports, dict.fromkeys(names, _LEAST_SIZES[0]) | self.sizes, len)
+        return {name: array for name, array in drawn.items() if name not in dict(self._ports)}
+
+    def differences(
+        self,
+        outcomes: Sequence[Outcome],
+        names: Sequence[str],
+        how: str = "",
+        may_add: bool = False,
+    ) -> Iterator[dict[str, Any]]:
+        """A row for each sample and result. `names` are those of the outcomes' results."""
+        olds = [port.name for port in self._outputs]
+        is_by_name = len(names) > len(olds) and {*olds} <= {*names}
+
+        def row(sample: _Sample, output: str | None, gap: float | None, difference: str | None):
+            facts = {"inputs": sample.kind, "output": output, "agrees": difference is None}
+            return {**facts, "largest_difference": gap, "difference": difference}
+
+        for sample, outcome in zip(self._samples, outcomes, strict=True):
+            if isinstance(outcome, BrazeError):
+                failure = f"makes the module fail{how} on {sample.kind} inputs: {outcome}"
+                yield row(sample, None, None, failure)
+            elif len(outcome) < len(olds) or (len(outcome) > len(olds) and not may_add):
+                yield row(sample, None, None, "changes the number of results")
+            else:
+                for position, name in enumerate(olds):
+                    after = outcome[names.index(name) if is_by_name else position]
+                    found = self._difference(sample, position, after)
+                    gap = largest_gap(sample.results[position], after)
+                    yield row(
+                        sample, name, gap, found and f"changes the result {name}{how}: {found}"
+                    )
+
     @property
-    def _inputs(self) -> list[Inputs]:
+    def inputs(self) -> list[Inputs]:
         return [sample.inputs for sample in self._samples]
 
     def _difference(self, sample: _Sample, position: int, after: Array) -> str | None:
@@ -135,7 +186,7 @@ class WatchedFunction:
 
     def _leeway(self, sample: _Sample) -> list[Array]:
         if sample.leeway is None:
-            module, run = self._original, self._runner(self._original)
+            module, run = self._original, self.runner(self._original)
             (plain,) = run(module, [sample.inputs])
             assert not isinstance(plain, BrazeError)
             sample.exact = in_f64(module, sample.inputs) if run is interpret else None

@@ -7,19 +7,22 @@ from functools import partial
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.irdl import irdl_op_definition
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...backends import cpu, reference
 from ...dialects import graph, loop, te
 from ...dialects.core import program
 from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr_syntax import slot
 from ...dialects.core.types.literal import Array
 from ...dialects.core.types.values import spec_of
 from ...dialects.targets.instructions import Instruction
 from ...dialects.targets.rows import find_instruction
 from ...dialects.targets.target import has_target, target_of
 from ...errors import BrazeError
+from ...passes.rewriting.base import Pass
 from ...passes.rewriting.rules import erase
 from .. import api
 from ..interface import Run
@@ -40,10 +43,11 @@ _MOST_GPU_ELEMENTS_TO_INTERPRET = 1 << 8
 
 # Made-up inputs, or a wrong pass, can keep a loop from ever meeting its condition.
 _MOST_WHILE_STEPS = 10_000
+_ENDLESS = f"a loop has not ended after {_MOST_WHILE_STEPS} steps"
 
 
 def interpret(module: ModuleOp, samples: Sequence[Inputs]) -> list[Outcome]:
-    return _outcomes(lambda inputs: reference.evaluate(_bounded(module), inputs), samples)
+    return outcomes(lambda inputs: reference.evaluate(_bounded(module), inputs), samples)
 
 
 def run_natively(module: ModuleOp, samples: Sequence[Inputs]) -> list[Outcome]:
@@ -54,10 +58,11 @@ def run_natively(module: ModuleOp, samples: Sequence[Inputs]) -> list[Outcome]:
     passes = Pipeline.default()
     if not can_run(module, instructions_in(module)):
         passes = passes.insert_after("lower-to-loop", "expand-instructions")
+    passes = Pipeline(*passes, _BoundLoops())
     import_compiler(passes)
     build = partial(api.compile, module, target=target, pipeline=passes)
     try:
-        return isolated(lambda: _outcomes(build().run, samples))
+        return isolated(lambda: outcomes(build().run, samples))
     except BrazeError as error:
         return [error for _ in samples]
 
@@ -125,14 +130,14 @@ def _for_this_machine(module: ModuleOp) -> ModuleOp:
     return copy
 
 
-def _outcomes(run: Run, samples: Sequence[Inputs]) -> list[Outcome]:
-    outcomes: list[Outcome] = []
+def outcomes(run: Run, samples: Sequence[Inputs]) -> list[Outcome]:
+    found: list[Outcome] = []
     for inputs in samples:
         try:
-            outcomes.append(run(inputs))
+            found.append(run(inputs))
         except BrazeError as error:
-            outcomes.append(error)
-    return outcomes
+            found.append(error)
+    return found
 
 
 @irdl_op_definition
@@ -145,14 +150,28 @@ class _StepOp(graph.GraphOp):
         notes = vars(self)
         notes["steps"] = notes.get("steps", 0) + 1
         if notes["steps"] > _MOST_WHILE_STEPS:
-            raise BrazeError(f"a loop has not ended after {_MOST_WHILE_STEPS} steps")
+            raise BrazeError(_ENDLESS)
         return []
 
 
+class _BoundLoops(Pass):
+    """Stop each `loop.while` that takes too many steps, in native code as well as with numpy."""
+
+    name = "bound-loops"
+
+    def run(self, module: ModuleOp) -> None:
+        for each in [op for op in module.walk() if isinstance(op, loop.WhileOp)]:
+            body = Region(Block([loop.StopOp.make(message=_ENDLESS)]))
+            stop = loop.IfOp.make(each.block.args, [], [body], low=_MOST_WHILE_STEPS, high=slot(0))
+            for op in stop.walk():
+                op.location = each.location
+            Rewriter.insert_op(stop, InsertPoint.at_start(each.block))
+
+
 def _bounded(module: ModuleOp) -> ModuleOp:
-    if not any(isinstance(op, graph.WhileOp) for op in module.walk()):
+    if not any(isinstance(op, graph.WhileOp | loop.WhileOp) for op in module.walk()):
         return module
-    copy = module.clone()
+    _BoundLoops().run(copy := module.clone())
     for each in [op for op in copy.walk() if isinstance(op, graph.WhileOp)]:
         step = _StepOp.make()
         step.location = each.location

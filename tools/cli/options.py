@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from argparse import Namespace
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from rich.console import Console
 
 from ...dialects.core.extensions import INSTRUCTIONS, ONNX_OPERATORS, OPERATIONS, TARGETS
 from ...driver import api
-from ...driver.arguments import PRECISIONS, WEIGHT_TYPES, Shapes
+from ...driver.arguments import PRECISIONS, WEIGHT_TYPES, Shapes, check_amount
 from ...driver.interface import Model
 from ...driver.request import Request
 from ...driver.saved import SUFFIX
@@ -106,9 +105,7 @@ def given_inputs(settings: Namespace) -> tuple[dict[str, Array], Shapes]:
 
 
 def check_seconds(settings: Namespace) -> float:
-    if not 0 <= settings.seconds < math.inf:
-        raise BrazeError(f"--seconds must be 0 or more, not {settings.seconds}")
-    return settings.seconds
+    return check_amount("--seconds", settings.seconds)
 
 
 def spare_source(source: str, output: str) -> None:
