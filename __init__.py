@@ -11,11 +11,12 @@ from . import _moved, _system  # noqa: F401 (each does its part when it is impor
 from .errors import BrazeError
 
 __all__ = ["BrazeError", "Model", "Pipeline", "Session", "compile", "evaluate", "load", "parse"]
-__all__ += ["check", "compare"]
+__all__ += ["check", "compare", "function"]
 
 if TYPE_CHECKING:
     from .driver.api import compile, evaluate, load, parse
     from .driver.checking.check import check
+    from .driver.functions import function
     from .driver.interface import Model
     from .driver.measuring.compare import compare
     from .driver.pipeline import Pipeline
@@ -30,6 +31,7 @@ else:
         "compare": "measuring.compare",
         "compile": "api",
         "evaluate": "api",
+        "function": "functions",
         "load": "api",
         "parse": "api",
     }

@@ -46,7 +46,7 @@ def compile(
     """Compile a model, or IR at any level, to native code.
 
     source: an .onnx, .onnxtxt, .pt2, .pb or .mlir file, an `onnx.ModelProto`, a
-        `torch.export.ExportedProgram`, or an xDSL module.
+        `torch.export.ExportedProgram`, a `braze.function`, IR text, or an xDSL module.
     shapes: input shapes by name. They fix open sizes; without them any size runs.
     outputs: for a TensorFlow .pb file, the tensors to compute. By default, those that none reads.
     target: cpu, x86-64-v3, x86-64-v4, aarch64, cuda, cuda-sim, sm_80, sm_90, sm_90a or reference.

@@ -60,6 +60,11 @@ def choose_threads(threads: object) -> int:
     return min(wanted or cores, cores)
 
 
+def is_text(source: object) -> bool:
+    """Whether a source is IR itself, and not the path of a file."""
+    return isinstance(source, str) and ("\n" in source or source.rstrip().endswith("}"))
+
+
 def check_path(path: object) -> str:
     if not isinstance(path, str | os.PathLike) or "\0" in (name := os.fsdecode(path)) or not name:
         raise BrazeError(f"expected the path of a file, not {path!r}")

@@ -16,6 +16,7 @@ from .arguments import (
     check_path,
     check_shapes,
     check_state,
+    is_text,
 )
 from .plugins import load_installed_plugins
 
@@ -98,7 +99,9 @@ class Request:
     @property
     def filename(self) -> str | None:
         """`None` for a source in memory."""
-        return os.fsdecode(self.source) if isinstance(self.source, str | os.PathLike) else None
+        if not isinstance(self.source, str | os.PathLike) or is_text(self.source):
+            return None
+        return os.fsdecode(self.source)
 
     def passes(self) -> Pipeline:
         if self.tuning is None:

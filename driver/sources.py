@@ -15,7 +15,8 @@ from ..dialects.core.text import decode, parse_module, quoting
 from ..dialects.core.verification.verify import verify_module
 from ..errors import BrazeError
 from ..frontends.mlir import find_importer
-from .arguments import Shapes
+from .arguments import Shapes, is_text
+from .functions import Function
 from .plugins import load_installed_plugins
 from .shapes import fix_shapes
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
     from torch.export import ExportedProgram
 
-Source: TypeAlias = "str | os.PathLike[str] | ModuleOp | ModelProto | ExportedProgram"
+Source: TypeAlias = "str | os.PathLike[str] | ModuleOp | Function | ModelProto | ExportedProgram"
 
 _ONNX_SUFFIXES = (".onnx", ".onnxtxt")
 MODEL_SUFFIXES = (*_ONNX_SUFFIXES, ".pt2", ".pb")
@@ -31,7 +32,8 @@ MODEL_SUFFIXES = (*_ONNX_SUFFIXES, ".pt2", ".pb")
 
 _SUPPORTED = (
     "Braze reads .onnx, .onnxtxt, .pt2, .pb and .mlir files, an onnx.ModelProto,"
-    " a program from torch.export.export and an xDSL module"
+    " a program from torch.export.export, a function with @braze.function, IR text"
+    " and an xDSL module"
 )
 
 
@@ -46,6 +48,10 @@ def load_module(source: Source, shapes: Shapes, outputs: Sequence[str] = ()) -> 
     if isinstance(source, ModuleOp):
         verify_module(source)
         return _with_shapes(source.clone(), shapes)
+    if isinstance(source, Function):
+        return _with_shapes(source.module(shapes), shapes)
+    if isinstance(source, str) and is_text(source):
+        return load_text(source, "<text>", shapes)
     if _is_model_proto(source):
         return _import_onnx(source, shapes)
     if _is_exported_program(source):
@@ -53,8 +59,8 @@ def load_module(source: Source, shapes: Shapes, outputs: Sequence[str] = ()) -> 
     if not isinstance(source, str | os.PathLike):
         raise BrazeError(f"a {type(source).__name__} is not supported as a source: {_SUPPORTED}")
     name = os.fsdecode(source)
-    if not name or "\n" in name or "\0" in name:
-        raise BrazeError("a string is the path of a source, not its text")
+    if not name or "\0" in name:
+        raise BrazeError(f"{name!r} is neither the path of a source nor IR text")
     path = Path(name)
     if path.suffix.lower() in _ONNX_SUFFIXES:
         return _import_onnx(path, shapes)

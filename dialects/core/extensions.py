@@ -50,9 +50,9 @@ def callers_line() -> str:
 def users_line(stack: Iterable[tuple[FrameType, int]]) -> str:
     """` (file:line)` of the innermost frame that is no library's, or else of the innermost."""
     frames = list(stack)
-    users = [each for each in frames if _package_of(each[0]) not in _LIBRARIES]
+    users = [each for each in frames if is_users(each[0])]
     return "".join(f" ({at.f_code.co_filename}:{line})" for at, line in (users or frames)[-1:])
 
 
-def _package_of(frame: FrameType) -> str:
-    return frame.f_globals.get("__name__", "").partition(".")[0]
+def is_users(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES

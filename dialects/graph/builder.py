@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
 from functools import partial
 from numbers import Number
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
@@ -14,9 +17,10 @@ from xdsl.utils.exceptions import VerifyException
 
 from ..core.extensions import OPERATIONS
 from ..core.locations import LocatedError
-from ..core.sizes.expr import Shape, Size
+from ..core.sizes import expr
+from ..core.sizes.expr import Expr, Shape, Size
 from ..core.types.dtypes import DType
-from ..core.types.literal import Literal
+from ..core.types.literal import Array, Literal
 from ..core.types.spec import Spec
 from ..core.types.values import spec_of
 from .base import Composite, GraphOp
@@ -24,11 +28,37 @@ from .constants import ConstantOp, IotaOp, SizesOp
 from .contractions import MatMulOp
 from .elementwise import ELEMENTWISE_OPS, CastOp
 from .gathers import GatherElementsOp, GatherOp
+from .indexing import selection
 from .movement import BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, SplitOp, TransposeOp
 from .reductions import ReduceOp
 from .serial import CumulativeOp, ScatterOp
 from .updates import UpdateSliceOp
 from .windows import ConvOp, PoolOp
+
+Axes: TypeAlias = int | Sequence[int] | None
+
+# numpy's functions that have another name here. The others, such as `np.tanh`, have the same.
+_NUMPY_NAMES = {
+    "subtract": "sub", "multiply": "mul", "divide": "div", "power": "pow", "negative": "neg",
+    "absolute": "abs", "maximum": "max", "minimum": "min", "less": "lt", "less_equal": "le",
+    "greater": "gt", "greater_equal": "ge", "equal": "eq", "not_equal": "ne", "invert": "not",
+    "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor",
+}  # fmt: skip
+
+# The options of composites that may be left out, or given by position, in their order.
+_COMPOSITE_DEFAULTS: dict[str, dict[str, Any]] = {
+    "softmax": {"axis": -1},
+    "log_softmax": {"axis": -1},
+    "layer_norm": {"axis": -1, "epsilon": 1e-5},
+    "argmax": {"axis": -1, "keepdims": False},
+    "argmin": {"axis": -1, "keepdims": False},
+}
+
+# The builder's methods that a tensor has too, since they take it first.
+_TENSOR_FIRST = (
+    *("broadcast", "cast", "conv", "gather", "gather_elements", "matmul", "pad", "scatter"),
+    *("slice", "sort", "split", "update_slice"),
+)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
@@ -38,11 +68,21 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Operand],
     return method
 
 
+def _reduction(combiner: str) -> Callable[..., Tensor]:
+    def method(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        return self.builder.reduce(combiner, self, _axes(axis, self), keepdims)
+
+    return method
+
+
 class Tensor:
-    """An SSA value and the builder that its operators add to."""
+    """An SSA value and the builder that its operators add to.
+
+    What the builder does with a tensor first is a method too: `x.tanh()`, `x.softmax(axis=0)`.
+    """
 
     __slots__ = ("builder", "value")
-    __array_ufunc__ = None  # so that numpy leaves `array * tensor` to the tensor
+    __iter__ = None  # or Python would iterate by indexing, and for ever along an open axis
 
     def __init__(self, builder: Builder, value: SSAValue) -> None:
         self.builder = builder
@@ -64,6 +104,59 @@ class Tensor:
     def rank(self) -> int:
         return self.spec.rank
 
+    @property
+    def T(self) -> Tensor:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Tensor:
+        """The last two axes swapped."""
+        return self.transpose(*range(self.rank - 2), -1, -2)
+
+    def transpose(self, *perm: Any) -> Tensor:
+        """By default, the axes reversed."""
+        return self.builder.transpose(self, _unpacked(perm) or range(self.rank)[::-1])
+
+    def reshape(self, *shape: Any) -> Tensor:
+        """One size may be -1, for what the others leave."""
+        sizes = _unpacked(shape)
+        if sizes.count(-1) == 1 and (others := -expr.product(sizes)) != 0:
+            sizes[sizes.index(-1)] = expr.floordiv(self.spec.size, others)
+        return self.builder.reshape(self, sizes)
+
+    def astype(self, dtype: Any) -> Tensor:
+        return self.builder.cast(self, DType.named(dtype))
+
+    sum, prod, max, min = map(_reduction, ("add", "mul", "max", "min"))
+
+    def mean(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        if not self.dtype.is_float:
+            raise self.builder.error(f"a mean needs floats, not {self.spec}")
+        wide = self.astype(DType.F32) if self.dtype.is_half else self
+        total = wide.sum(axis, keepdims)
+        return (total / expr.product(self.shape[n] for n in _axes(axis, self))).astype(self.dtype)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name in _TENSOR_FIRST or name in ELEMENTWISE_OPS or _operations_named(name):
+            return partial(getattr(self.builder, name), self)
+        raise AttributeError(f"a Tensor has no {name!r}{_hint(name, *dir(Tensor), *_TENSOR_FIRST)}")
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return self.builder._index(self, key)
+
+    def __setitem__(self, key: object, value: object) -> None:
+        raise TypeError("a tensor never changes: update_slice and scatter give a new one")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        """`np.tanh(x)`, and `array * x`."""
+        name = _NUMPY_NAMES.get(ufunc.__name__, ufunc.__name__)
+        if method != "__call__" or options or name not in (*ELEMENTWISE_OPS, "matmul"):
+            raise TypeError(f"this use of numpy's {ufunc.__name__} cannot take a tensor")
+        if name == "matmul":
+            left, right = operands
+            return self.builder._as_tensor(left, self.dtype) @ right
+        return self.builder.apply(name, *operands)
+
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
     __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
@@ -84,14 +177,20 @@ class Tensor:
     def __neg__(self) -> Tensor:
         return self.builder.apply("neg", self)
 
+    def __abs__(self) -> Tensor:
+        return self.builder.apply("abs", self)
+
     def __invert__(self) -> Tensor:
         return self.builder.apply("not", self)
 
-    def __matmul__(self, other: Tensor) -> Tensor:
-        return self.builder.matmul(self, other)
+    def __matmul__(self, other: Tensor | Array) -> Tensor:
+        return self.builder.matmul(self, self.builder._as_tensor(other, self.dtype))
 
     def __bool__(self) -> bool:
         raise TypeError("a tensor has no value while compiling; use Builder.select")
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("a tensor has no value while compiling, so it cannot become an array")
 
     def __repr__(self) -> str:
         return f"Tensor({self.spec})"
@@ -104,7 +203,8 @@ class Builder:
     """Adds operations at the end of a block, or before an operation and with its location.
 
     Each scalar function is a method too: `b.tanh(x)`, `b.max(x, 0)`, `b.select(mask, x, y)`.
-    So is each operation of a plug-in, by the name after its dot. Axes may be negative.
+    So is each composite and each operation of a plug-in, by the name after its dot. Axes may be
+    negative.
     """
 
     def __init__(self, place: Block | Operation, location: LocationAttr | None = None) -> None:
@@ -112,11 +212,35 @@ class Builder:
         inherited = place.location if isinstance(place, Operation) else UnknownLoc()
         self.location = location or inherited
         self.created: list[Operation] = []
+        self._bodies: dict[Block | Operation, Builder] = {}
+        """For a place where a loop is being built, the builder of its body."""
 
     def tensor(self, value: SSAValue) -> Tensor:
         return Tensor(self, value)
 
+    def error(self, reason: str) -> LocatedError:
+        return LocatedError(self.location, reason)
+
+    @contextmanager
+    def _building(self, body: Block) -> Iterator[Builder]:
+        """Build the body of a loop. Meanwhile, what is done with outer tensors goes there too."""
+        outer = self._innermost()
+        place, inner = outer.place, self._for_body(body)
+        outer._bodies[place] = inner
+        try:
+            yield inner
+        finally:
+            del outer._bodies[place]
+
+    def _innermost(self) -> Builder:
+        return inner._innermost() if (inner := self._bodies.get(self.place)) else self
+
+    def _for_body(self, body: Block) -> Builder:
+        return Builder(body, self.location)
+
     def insert(self, op: Operation) -> list[Tensor]:
+        if self._bodies and (inner := self._innermost()) is not self:
+            return inner.insert(op)
         op.location = self.location
         if isinstance(self.place, Block):
             self.place.add_op(op)
@@ -128,10 +252,13 @@ class Builder:
 
     def build_many(self, kind: type[GraphOp], /, *operands: Tensor, **options: Any) -> list[Tensor]:
         """Add any graph operation, and return all its results."""
+        values = [
+            x.value if isinstance(x, Tensor) else self._beside(operands, x).value for x in operands
+        ]
         try:
-            return self.insert(kind.of(*[operand.value for operand in operands], **options))
+            return self.insert(kind.of(*values, **options))
         except VerifyException as error:
-            raise LocatedError(self.location, f"{kind.name}: {error}") from None
+            raise self.error(f"{kind.name}: {error}") from None
 
     def build(self, kind: type[GraphOp], /, *operands: Tensor, **options: Any) -> Tensor:
         """Add any graph operation that has one result."""
@@ -164,23 +291,35 @@ class Builder:
         """A scalar function by name. Python numbers take the type of the tensors beside them."""
         typed = operands[1:] if function == "select" else operands
         dtype = next((each.dtype for each in typed if isinstance(each, Tensor)), None)
-        tensors = [self._as_tensor(operand, dtype) for operand in operands]
+        dtypes = [DType.BOOL] * (len(operands) - len(typed)) + [dtype] * len(typed)
+        tensors = list(map(self._as_tensor, operands, dtypes))
         return self.build(ELEMENTWISE_OPS[function], *tensors)
 
     def __getattr__(self, name: str) -> Callable[..., Tensor]:
         if name in ELEMENTWISE_OPS:
             return partial(self.apply, name)
-        kinds = {full: kind for full, kind in OPERATIONS.items() if full.endswith(f".{name}")}
+        kinds = _operations_named(name)
         if len(kinds) > 1:
             raise AttributeError(f"{name} may be {' or '.join(kinds)}: use Builder.build")
         if not kinds:
             known = ", ".join(sorted(ELEMENTWISE_OPS))
-            raise AttributeError(f"a Builder has no {name!r}; its scalar functions are {known}")
-        return partial(self._build_defined, *kinds.values())
+            hint = _hint(name, *dir(Builder)) or f"; its scalar functions are {known}"
+            raise AttributeError(f"a Builder has no {name!r}{hint}")
+        return partial(self._build_named, *kinds.values())
 
-    def _build_defined(self, kind: type[GraphOp], /, *operands: Tensor, **options: Any) -> Any:
+    def _build_named(self, kind: type[GraphOp], /, *operands: Any, **options: Any) -> Any:
         """Its one result, or a list of several."""
-        results = self.build_many(kind, *operands, **options)
+        if defaults := _COMPOSITE_DEFAULTS.get(kind.name.removeprefix("graph.")):
+            count = len(kind.get_irdl_definition().operands)
+            if not count <= len(operands) <= count + len(defaults):
+                names = [name for name, _ in kind.get_irdl_definition().operands] + [*defaults]
+                raise self.error(f"{kind.name} takes {', '.join(names)}")
+            options = defaults | dict(zip(defaults, operands[count:], strict=False)) | options
+            operands = operands[:count]
+        tensors = [self._beside(operands, x) for x in operands]
+        if kind.name.startswith("graph.") and options.get("axis") is not None:
+            options["axis"] = _axis(options["axis"], tensors[0])
+        results = self.build_many(kind, *tensors, **options)
         return results[0] if len(results) == 1 else results
 
     def cast(self, x: Tensor, dtype: DType) -> Tensor:
@@ -295,14 +434,90 @@ class Builder:
         steps = {"strides": tuple(strides) or ones, "dilations": tuple(dilations) or ones}
         return self.build(PoolOp, x, combiner=combiner, window=tuple(window), **steps)
 
-    def _as_tensor(self, operand: Operand, dtype: DType | None) -> Tensor:
+    def _index(self, x: Tensor, key: Any) -> Tensor:
+        try:
+            found = selection(x.shape, key)
+        except VerifyException as error:
+            raise self.error(str(error)) from None
+        if tuple(found.counts) != x.shape or any(found.starts):
+            x = self.slice(x, found.starts, found.counts, found.steps)
+        x = self.reshape(x, found.shape)
+        if not found.gathers:
+            return x
+        # The indexed axes come together and merge into one, which a single gather reads.
+        axes, indices = list(found.gathers), [self._as_index(n) for n in found.gathers.values()]
+        rest = [axis for axis in range(x.rank) if axis not in axes]
+        at = 0 if found.gathers_go_first else axes[0]
+        if (perm := [*rest[:at], *axes, *rest[at:]]) != sorted(perm):
+            x = self.transpose(x, perm)
+        sizes = x.shape[at : at + len(axes)]
+        if len(axes) > 1:  # Gathering from an iota checks an index, and counts it from the front.
+            indices = [self.gather(self.iota(n), i) for i, n in zip(indices, sizes, strict=True)]
+        position = indices[0]
+        for index, size in zip(indices[1:], sizes[1:], strict=True):
+            position = position * self.sizes([size], ()) + index
+        merged = (*x.shape[:at], expr.product(sizes), *x.shape[at + len(axes) :])
+        return self.gather(self.reshape(x, merged), position, at)
+
+    def _as_index(self, item: Any) -> Tensor:
+        index = item if isinstance(item, Tensor) else np.asarray(item)
+        if not (index.dtype.is_integer if isinstance(index, Tensor) else index.dtype.kind in "iu"):
+            raise self.error(f"an index needs integers, not {index.dtype}; for a mask, use select")
+        return self._as_tensor(index, None)
+
+    def _beside(self, operands: Sequence[Any], operand: Any) -> Tensor:
+        """One of the operands as a tensor. A number, or floats, take the type of the floats."""
+        floats = (x.dtype for x in operands if isinstance(x, Tensor) and x.dtype.is_float)
+        is_exact = isinstance(operand, np.ndarray) and operand.dtype.kind in "biu"
+        return self._as_tensor(operand, None if is_exact else next(floats, None))
+
+    def _as_tensor(self, operand: Any, dtype: DType | None) -> Tensor:
+        """A number, an open size or an array takes the type `dtype`, if it can."""
         if isinstance(operand, Tensor):
             return operand
+        if isinstance(operand, Expr):
+            return self.cast(self.sizes([operand], ()), dtype or DType.I64)
+        if isinstance(operand, np.ndarray) and operand.ndim:
+            return self._array(operand, dtype)
+        if operand is None or isinstance(operand, str | list | tuple | dict):
+            raise self.error(f"expected a tensor, a number or an array, not {operand!r:.40}")
         if dtype and not dtype.is_float:
             low, high = dtype.limits
             if not (low <= operand <= high and operand == int(operand)):
-                raise LocatedError(self.location, f"{operand} is not a value of {dtype}")
+                raise self.error(f"{operand} is not a value of {dtype}")
         return self.constant(operand, dtype)
+
+    def _array(self, array: Array, dtype: DType | None) -> Tensor:
+        """A constant, of a copy, since its owner may change the array."""
+        with np.errstate(all="ignore"):
+            copy = array.astype(dtype.numpy if dtype else array.dtype)
+        if dtype and not dtype.is_float and not np.array_equal(copy, array):
+            raise self.error(f"this array of {array.dtype} has values that {dtype} has not")
+        return self.constant(copy)
+
+
+def _operations_named(name: str) -> dict[str, type[GraphOp]]:
+    """The operations of plug-ins with this name after their dot, or else the composite."""
+    defined = {full: kind for full, kind in OPERATIONS.items() if full.endswith(f".{name}")}
+    composite = Composite.BY_NAME.get(f"graph.{name}")
+    return defined or ({composite.name: composite} if composite else {})
+
+
+def _hint(name: str, *methods: str) -> str:
+    known = [*methods, *ELEMENTWISE_OPS, *[full.partition(".")[2] for full in Composite.BY_NAME]]
+    close = get_close_matches(name, [each for each in known if each[0] != "_"], 1, cutoff=0.75)
+    return "".join(f"; did you mean {each}?" for each in close)
+
+
+def _unpacked(arguments: Sequence[Any]) -> list[Size]:
+    """numpy takes both `reshape(2, 3)` and `reshape((2, 3))`."""
+    is_packed = len(arguments) == 1 and isinstance(arguments[0], Sequence)
+    sizes = arguments[0] if is_packed else arguments
+    return [size if isinstance(size, Expr) else operator.index(size) for size in sizes]
+
+
+def _axes(axes: Axes, x: Tensor) -> Sequence[int]:
+    return range(x.rank) if axes is None else axes if isinstance(axes, Sequence) else [axes]
 
 
 def _axis(axis: int, x: Tensor) -> int:

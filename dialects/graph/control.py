@@ -149,14 +149,15 @@ def scan(
 ) -> list[Tensor]:
     """Build a scan. `step(builder, carried, slices)` returns what the body yields.
 
-    An operator adds to the builder of its left operand, so inside `step` take an outer tensor
-    through `builder.tensor(outer.value)` before computing with it.
+    Whatever `step` builds goes into the body, even with `b` or with `b`'s tensors.
     """
     specs = [x.spec for x in carried] + [_slice_of(x.spec) for x in scanned]
     block = Block(arg_types=[tensor_type(spec) for spec in specs])
-    inner = Builder(block, b.location)
-    arguments = [inner.tensor(argument) for argument in block.args]
-    yielded = step(inner, arguments[: len(carried)], arguments[len(carried) :])
+    with b._building(block) as inner:
+        arguments = [inner.tensor(argument) for argument in block.args]
+        yielded = step(inner, arguments[: len(carried)], arguments[len(carried) :])
+    if not isinstance(yielded, Sequence) or not all(isinstance(y, Tensor) for y in yielded):
+        raise b.error(f"a scan's step must return a list of tensors, not {yielded!r}")
     inner.insert(YieldOp.make([y.value for y in yielded]))
     results = specs[: len(carried)] + [_stacked(y.spec, steps) for y in yielded[len(carried) :]]
     return b.insert(

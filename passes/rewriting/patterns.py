@@ -157,7 +157,7 @@ def op(
         _check_possible(each, len(operands), options)
     wanted = {key: tuple(v) if isinstance(v, list) else v for key, v in options.items()}
     if isinstance(dtype := wanted.get("dtype"), str):
-        wanted["dtype"] = _dtype_named(dtype)
+        wanted["dtype"] = DType.named(dtype)
     return OpPattern(name, kinds, tuple(map(_as_pattern, operands)), wanted, single_use)
 
 
@@ -202,12 +202,6 @@ def _match_each(
         return
     for captures in patterns[0].matches(values[0], view, found):
         yield from _match_each(patterns[1:], values[1:], view, captures)
-
-
-def _dtype_named(name: str) -> DType:
-    if name not in (names := [dtype.value for dtype in DType]):
-        raise BrazeError(f"there is no element type {name}: expected {', '.join(names)}")
-    return DType(name)
 
 
 def _as_pattern(operand: Pattern | str | float) -> Pattern:

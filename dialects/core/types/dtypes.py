@@ -88,5 +88,17 @@ class DType(Enum):
             raise BrazeError(f"the element type {dtype} is not supported")
         return _BY_NUMPY_NAME[dtype.name]
 
+    @staticmethod
+    def named(name: Any) -> DType:
+        """From a user's spelling: `"f32"`, `"float32"` or `np.float32`."""
+        if isinstance(name, DType):
+            return name
+        if not isinstance(name, str):
+            return DType.of(np.dtype(name))
+        known = {dtype.value: dtype for dtype in DType}
+        if name not in known | _BY_NUMPY_NAME:
+            raise BrazeError(f"there is no element type {name}: expected {', '.join(known)}")
+        return (known | _BY_NUMPY_NAME)[name]
+
 
 _BY_NUMPY_NAME = {dtype.numpy_name: dtype for dtype in DType}

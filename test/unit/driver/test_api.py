@@ -113,7 +113,7 @@ def test_a_module_keeps_its_target():
         ("missing.mlir", {}, "missing.mlir: cannot read the file"),
         ("missing.onnx", {}, "missing.onnx"),
         ("model.pth", {}, "model.pth: this kind of file is not supported"),
-        ("func.func @main() {\n}", {}, "a string is the path of a source"),
+        ("", {}, "neither the path of a source nor IR text"),
         (b"bytes", {}, "bytes is not supported"),
         (parse_module("module {}"), {}, "no function @main"),
         (parse_module("func.func @main() {}"), {}, "func.func"),

@@ -284,7 +284,7 @@ def test_a_rule_remarks_on_a_stage_and_not_on_a_term():
         (lambda: op("scalar.add", "x"), "scalar.add has 2 operands, but the pattern gives 1"),
         (lambda: op("loop.load", "x", "i"), "loop.load has 1 operands"),
         (lambda: op("te.load", axis=1), "te.load has no option axis"),
-        (lambda: op("scalar.exp", dtype="float32"), "there is no element type float32"),
+        (lambda: op("scalar.exp", dtype="single"), "there is no element type single"),
         (lambda: op("loop.store"), "loop.store needs a @loop_pass"),
         (lambda: op("loop.for"), "loop.for needs a @loop_pass"),
         (lambda: rewrite("model.mlir", [exp_to_cos]), "rewrite needs a module"),
