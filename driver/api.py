@@ -20,9 +20,8 @@ from .request import Request
 from .variants import model_with_variants
 
 if TYPE_CHECKING:
-    from xdsl.dialects.builtin import ModuleOp
-
     from ..dialects.core.types.literal import Array
+    from .module import Module
     from .pipeline import Pipeline
     from .sources import Source
 
@@ -110,12 +109,13 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
 
 def parse(
     source: Source, *, shapes: Shapes | None = None, outputs: Sequence[str] | None = None
-) -> ModuleOp:
+) -> Module:
     """A new, verified xDSL module from any source that `compile` takes. No pass has run on it."""
+    from .module import Module
     from .sources import load_module
 
     with gc_paused(), default_float_environment():
-        return load_module(source, check_shapes(shapes), check_outputs(outputs))
+        return Module.of(load_module(source, check_shapes(shapes), check_outputs(outputs)))
 
 
 def evaluate(module: Source, inputs: Mapping[str, Any]) -> list[Array]:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, overload
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ..dialects.core.highlighting import highlighted
 from ..dialects.core.locations import LocatedError
+from ..dialects.core.text.printer import brief_text
 from ..dialects.core.types.dtypes import DType
 from ..dialects.core.types.spec import Spec
 from ..dialects.graph import Tensor
@@ -59,6 +62,11 @@ class Function:
     def __repr__(self) -> str:
         typed = (f"{n}: {self._specs[n]}" if n in self._specs else n for n in self._parameters)
         return f"<braze.function {self._body.__name__}({', '.join(typed)})>"
+
+    def _repr_html_(self) -> str | None:
+        """Its IR, if it can be built without `shapes`."""
+        with suppress(BrazeError):
+            return highlighted(brief_text(self.module({})))
 
     def _error(self, reason: str) -> LocatedError:
         return LocatedError(definition_of(self._body), f"{self._body.__name__}: {reason}")

@@ -13,6 +13,7 @@ from ..dialects.core import program, state
 from ..errors import BrazeError
 from ..passes.pipelines import GRAPH
 from .garbage import gc_paused
+from .module import Module
 from .pipeline import Pipeline, warn_of_skipped
 from .request import Request
 from .sources import load_module
@@ -36,7 +37,7 @@ def starting_point(request: Request) -> tuple[ModuleOp, Pipeline]:
     if request.target is not None:
         check_target_name(request.target)
     passes = request.passes()
-    module = load_module(request.source, request.shapes, request.outputs)
+    module = Module.of(load_module(request.source, request.shapes, request.outputs))
     first = _state_passes(request, module)
     if request.target == "reference":
         return module, Pipeline(*first, *_for_reference(request, passes, module))

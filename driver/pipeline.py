@@ -2,32 +2,41 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeAlias
+from functools import partial
+from types import MethodType
+from typing import Any, TypeAlias, overload
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ..dialects.core.extensions import DIALECTS, describe_crash, is_foreign
+from ..dialects.core.highlighting import highlighted
 from ..dialects.core.locations import LocatedError, error_at
-from ..dialects.core.program import Level
 from ..dialects.core.text.registry import new_context
 from ..dialects.core.verification.verify import verify_module
 from ..errors import BrazeError
 from ..passes.pipelines import DEFAULT_MAX_DEPTH, LEVELS, SIMPLIFY, milestones
 from ..passes.registry import is_built_in, pass_names, suggestion
+from ..passes.rewriting.functions import module_pass
 from ..passes.rewriting.options import make_pass, parse_passes, pass_text
+from ..passes.rewriting.rules import Rule, rewrite_pass
 from ..passes.rewriting.user_errors import defined_at
 from ..runtime.float_environment import default_float_environment
-from .arguments import check_count, check_flag, check_narrowing
+from .arguments import Shapes, check_count, check_flag, check_narrowing, check_shapes
 from .garbage import gc_paused
+from .module import Module
 from .plugins import load_installed_plugins
-from .targets import ensure_target
+from .sources import Source, load_module
+from .targets import choose_target, ensure_target
 
-PassLike: TypeAlias = ModulePass | type[ModulePass] | str
-"""A pass, its class, or text such as `"fuse-ops{max-depth=15}"`."""
+PassLike: TypeAlias = (
+    "ModulePass | type[ModulePass] | str | Pipeline | Rule | Callable[[Any], object]"
+)
+"""A pass, its class, text such as `"fuse-ops{max-depth=15}"`, a rule, or a function of a module."""
 
 # The passes before `decompose`, which leave a plug-in's operations alone.
 _ANY_DIALECT = (*SIMPLIFY, "fold-quantization")
@@ -104,13 +113,18 @@ class Pipeline:
         """Leave out every pass called `name`."""
         return self.replace(name)
 
-    def up_to(self, level: Level) -> Pipeline:
-        """Stop where a level below `level` begins."""
-        levels = list(LEVELS)
-        if level not in levels:
-            raise BrazeError(f"unknown level {level!r}: expected graph, te or loop")
-        below = {name for each in levels[levels.index(level) + 1 :] for name in LEVELS[each]}
-        return Pipeline(*self._steps[: min(self._find(below), default=len(self))])
+    def up_to(self, level: str) -> Pipeline:
+        """Stop at the end of a level (graph, te or loop), or after the first pass of this name."""
+        levels: list[Any] = list(LEVELS)
+        if level in levels:
+            below = {name for each in levels[levels.index(level) + 1 :] for name in LEVELS[each]}
+            return self[: min(self._find(below), default=len(self))]
+        if level not in self.names:
+            hint = suggestion(str(level), [*levels, *self.names])
+            raise BrazeError(
+                f"unknown level {level!r}: expected graph, te, loop or a pass of the pipeline{hint}"
+            )
+        return self[: self.names.index(level) + 1]
 
     def remaining(self, module: ModuleOp) -> Pipeline:
         """Skip the part that a fused or lowered module has been through."""
@@ -144,6 +158,37 @@ class Pipeline:
                 if after_each:
                     after_each(each, module)
 
+    def __call__(
+        self, source: Source, *, shapes: Shapes | None = None, target: str | None = None
+    ) -> Module:
+        """A new module: any source that `compile` takes, after these passes."""
+        with gc_paused(), default_float_environment():
+            module = Module.of(load_module(source, check_shapes(shapes)))
+        if target is not None:
+            choose_target(module, target)
+        self.run(module)
+        return module
+
+    @overload
+    def __getitem__(self, key: int | str) -> ModulePass: ...
+    @overload
+    def __getitem__(self, key: slice) -> Pipeline: ...
+    def __getitem__(self, key: int | str | slice) -> ModulePass | Pipeline:
+        """As a list's. A name stands for the position of the first pass that has it."""
+
+        def position(at: Any) -> Any:
+            return self._positions(at)[0] if isinstance(at, str) else at
+
+        if isinstance(key, slice):
+            return Pipeline(*self._steps[position(key.start) : position(key.stop) : key.step])
+        return next(iter(Pipeline(self._steps[position(key)])))
+
+    def __add__(self, other: PassLike) -> Pipeline:
+        return Pipeline(self, other)
+
+    def __contains__(self, wanted: object) -> bool:
+        return wanted in (self.names if isinstance(wanted, str) else list(self))
+
     def __iter__(self) -> Iterator[ModulePass]:
         return (make_pass(step, {}) if isinstance(step, str) else step for step in self._steps)
 
@@ -163,6 +208,9 @@ class Pipeline:
 
     def __repr__(self) -> str:
         return f"Pipeline({str(self)!r})"
+
+    def _repr_html_(self) -> str:
+        return highlighted("\n".join(f"{n:3}  {pass_text(each)}" for n, each in enumerate(self)))
 
     def _find(self, names: Collection[str]) -> list[int]:
         return [position for position, name in enumerate(self.names) if name in names]
@@ -190,13 +238,19 @@ def _steps_of(given: object) -> Iterable[ModulePass | str]:
     if isinstance(given, str):
         load_installed_plugins()
         return [given] if given in pass_names() else parse_passes(given)
+    if isinstance(given, Pipeline):
+        return given._steps
+    if isinstance(given, Rule):
+        given = rewrite_pass(given.name.replace("_", "-"), given)
+    elif inspect.isfunction(given) or isinstance(given, MethodType | partial):
+        given = module_pass(given)
     if isinstance(given, type) and issubclass(given, ModulePass):
         try:
             given = given()
         except TypeError as error:
             raise BrazeError(f"cannot make the pass {given}: {error}") from None
     if not isinstance(given, ModulePass) or not isinstance(getattr(given, "name", None), str):
-        raise BrazeError(f"expected a pass that has a name, or its text, not {given!r}")
+        raise BrazeError(f"expected a pass that has a name, its text, or a function, not {given!r}")
     return [given]
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ..dialects.graph import Builder, Tensor
 from .rewriting.base import Pass
 from .rewriting.functions import loop_pass
-from .rewriting.patterns import constant, number, op, producer
+from .rewriting.patterns import array, constant, number, op, options, producer
 from .rewriting.reporting import count, remark, warning
 from .rewriting.rules import Rule, rewrite, rewrite_pass, rule
 
@@ -17,12 +17,14 @@ __all__ = [
     "Pass",
     "Rule",
     "Tensor",
+    "array",
     "constant",
     "count",
     "kernel_pass",
     "loop_pass",
     "number",
     "op",
+    "options",
     "producer",
     "remark",
     "rewrite",

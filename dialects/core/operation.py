@@ -15,6 +15,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from .attributes import Option
+from .highlighting import Highlighted
 
 
 def require(condition: object, message: str) -> None:
@@ -68,6 +69,13 @@ class Op(IRDLOperation, ABC, metaclass=_OpClass):
         return {
             name: attr.data for name, attr in self.properties.items() if isinstance(attr, Option)
         }
+
+    def __repr__(self) -> str:
+        from .text.printer import brief_text  # Its package imports every dialect.
+
+        return brief_text(self)
+
+    _repr_html_ = Highlighted._repr_html_
 
     @property
     def defined_sizes(self) -> tuple[str, ...]:

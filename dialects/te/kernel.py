@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.utils.exceptions import VerifyException
 
+from ..core.highlighting import Highlighted
 from ..core.sizes import expr
 from ..core.sizes.bounds import Bounds
 from ..core.sizes.expr import Shape, Size
@@ -212,7 +213,7 @@ def without_stages(body: Sequence[Loop | Stage], stages: set[Stage]) -> list[Loo
 
 
 @dataclass(eq=False)
-class Kernel:
+class Kernel(Highlighted):
     """A `te.kernel`. Its stages are in an order in which they can run."""
 
     name: str

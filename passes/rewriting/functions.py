@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import MISSING, field, make_dataclass
+from dataclasses import MISSING, dataclass, field, make_dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias, get_type_hints
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 
 from ...dialects import loop
+from ...dialects.core.locations import LocatedError
 from ...errors import BrazeError
 from .base import Pass
 from .user_errors import defined_at, is_misuse, misuse
@@ -39,6 +41,35 @@ def loop_pass(name: str) -> Callable[[Function], type[Pass]]:
         return pass_of(function, name=name, run=run)
 
     return define
+
+
+@lru_cache(maxsize=256)  # so that two pipelines of one function are equal
+def module_pass(function: Function) -> type[Pass]:
+    """A pass of a function that changes a module in place, or returns the one to replace it."""
+    inner = getattr(function, "func", function)  # of a `functools.partial`
+    name = getattr(inner, "__name__", type(inner).__name__).strip("<>_").replace("_", "-") or "pass"
+    try:
+        inspect.signature(function).bind(None)
+    except (TypeError, ValueError):
+        raise BrazeError(f"the pass {name} must take only a module{defined_at(inner)}") from None
+
+    def run(self: Pass, module: ModuleOp) -> None:
+        try:
+            new = function(module)
+        except Exception as error:
+            if is_misuse(error, inner):
+                place = error.location if isinstance(error, LocatedError) else UnknownLoc()
+                raise misuse(error, place, f"the pass {name} failed") from None
+            raise
+        if isinstance(new, ModuleOp) and new is not module:
+            new = new.clone()  # The function may return it again.
+            module.detach_region(0)
+            module.add_region(new.detach_region(0))
+            module.attributes |= new.attributes
+
+    members = {"name": name, "run": run, "_function": staticmethod(inner)}
+    members |= {"__doc__": inner.__doc__ or "Change the module.", "__module__": inner.__module__}
+    return dataclass(frozen=True)(type(name, (Pass,), members))
 
 
 def require_name(name: object, decorator: str) -> None:

@@ -19,15 +19,19 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
 from xdsl.ir import Operation
 from xdsl.irdl import VariadicDef
 
 from ...dialects import loop, scalar, te
+from ...dialects.core.attributes import Flag
 from ...dialects.core.extensions import OPERATIONS
-from ...dialects.core.operation import Op
+from ...dialects.core.operation import Op, option_kinds
+from ...dialects.core.sizes import expr
 from ...dialects.core.types.dtypes import DType
+from ...dialects.core.types.file_span import FileSpan
 from ...dialects.core.types.literal import Array
-from ...dialects.graph import ElementwiseOp, Graph, GraphOp, Tensor
+from ...dialects.graph import Builder, ConstantOp, ElementwiseOp, Graph, GraphOp, Tensor
 from ...dialects.loop.memory import MemoryOp
 from ...dialects.scalar.terms import Term
 from ...errors import BrazeError
@@ -192,6 +196,39 @@ def number(tensor: Tensor | Term | loop.Value) -> float:
     if splat is None:
         raise BrazeError(f"{tensor} is not a constant full of one number")
     return splat.item()
+
+
+def array(tensor: Tensor) -> Array:
+    """The elements of a captured constant, weights included, in its shape and read-only."""
+    op = tensor.value.owner if isinstance(tensor, Tensor) else None
+    if not isinstance(op, ConstantOp):
+        raise BrazeError(f'{tensor} is not a constant of the graph, as constant(name="w") matches')
+    literal, shape = op.value.data, op.spec.shape
+    # What is mapped from a file must not be kept.
+    elements = literal.array.copy() if isinstance(literal.source, FileSpan) else literal.array
+    if expr.symbols(*shape):  # Only one number can fill an open shape, and it broadcasts.
+        shape = tuple(size if isinstance(size, int) else 1 for size in shape)
+    sizes = tuple(map(expr.fixed, shape))
+    return np.broadcast_to(elements.reshape(() if op.is_splat else sizes), sizes)
+
+
+def options(of: Tensor | loop.Value | Operation) -> dict[str, Any]:
+    """The options of `root`, or of the operation behind a capture, as plain Python values.
+
+    A flag that is left out is `False`, and any other option `None`.
+    """
+    op = of if isinstance(of, Operation) else producer(of, Op)
+    if not isinstance(op, Op):
+        raise BrazeError(f"{op.name} has no options")
+    absent = {
+        name: False if kind is Flag else None for name, kind in option_kinds(type(op)).items()
+    }
+    found = absent | op.options
+    return (
+        found | {"value": array(Builder(op).tensor(op.result))}
+        if isinstance(op, ConstantOp)
+        else found
+    )
 
 
 def _match_each(

@@ -10,11 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects.core import program
-from ...dialects.core.text.printer import BrazePrinter
-from ...dialects.core.types.literal import LiteralAttr
-
-# A constant with more elements than this may be a weight, and no weight goes into a page.
-_ELEMENTS_SHOWN = 8
+from ...dialects.core.text.printer import BriefPrinter
 
 Listing = dict[str, list[str]]
 """The lines of each top-level operation, by its `@name`, and of the module's attributes."""
@@ -55,7 +51,7 @@ class Lister:
             self.names[value] = name
 
 
-class _Printer(BrazePrinter):
+class _Printer(BriefPrinter):
     def __init__(self, stream: StringIO, names: dict[SSAValue, str]) -> None:
         super().__init__(stream)
         self._given = names
@@ -64,14 +60,6 @@ class _Printer(BrazePrinter):
         if value in self._given:
             self._ssa_values[value] = self._given[value]
         return super().print_ssa_value(value)
-
-    def print_op(self, op: Operation) -> None:
-        value = op.properties.get("value")
-        if not isinstance(value, LiteralAttr) or value.data.size <= _ELEMENTS_SHOWN:
-            return super().print_op(op)
-        self._print_results(op)
-        self.print_string(f"{op.name} {value.data.dtype} [...] : ")
-        self.print_list(op.result_types, self.print_attribute)
 
 
 def _defined_by(op: Operation) -> list[SSAValue]:

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import re
+from io import StringIO
 from typing import IO
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue, TypeAttribute
 from xdsl.printer import Printer
+
+from ..types.literal import LiteralAttr
+
+# A constant with more elements than this may be a weight, and no weight goes into a page.
+_ELEMENTS_SHOWN = 8
 
 
 class BrazePrinter(Printer):
@@ -44,6 +50,23 @@ class BrazePrinter(Printer):
             next_numbers[stem] += 1
         next_numbers[name] = 1
         return name
+
+
+class BriefPrinter(BrazePrinter):
+    """For reading, and not for parsing: it writes `[...]` for the elements of a weight."""
+
+    def print_op(self, op: Operation) -> None:
+        value = op.properties.get("value")
+        if not isinstance(value, LiteralAttr) or value.data.size <= _ELEMENTS_SHOWN:
+            return super().print_op(op)
+        self._print_results(op)
+        self.print_string(f"{op.name} {value.data.dtype} [...] : ")
+        self.print_list(op.result_types, self.print_attribute)
+
+
+def brief_text(op: Operation) -> str:
+    BriefPrinter(stream := StringIO()).print_op(op)
+    return stream.getvalue()
 
 
 def _input_name(value: SSAValue) -> str | None:

@@ -14,6 +14,7 @@ from functools import wraps
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 from ....dialects.core.extensions import callers_line
+from ....dialects.core.highlighting import Highlighted
 from ....dialects.core.locations import LocatedError
 from ....dialects.core.text import print_ir
 from ....dialects.scalar import terms
@@ -69,7 +70,7 @@ StageLike: TypeAlias = Stage | Contraction | str
 """A stage, or the name of one of its results."""
 
 
-class LoopNest:
+class LoopNest(Highlighted):
     """A kernel with its loops, and the questions that can be asked of them."""
 
     def __init__(
@@ -204,7 +205,7 @@ class LoopNest:
         finally:
             self._is_deferring = False
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         """The text of the `te.schedule`."""
         *_, schedule = KernelOp.of(self.kernel).block.ops
         return print_ir(schedule)
