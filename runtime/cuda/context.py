@@ -61,6 +61,8 @@ class Context:
         self.driver, self.card = driver, gpu
         self._context, self._thread = gpu.retain_primary_context(), _Thread()
         self._handle = ctypes.c_void_p(self._context.handle)
+        self.capture_lock = threading.Lock()
+        """Held to capture a stream or to wait for the whole GPU: CUDA forbids both at once."""
         self._push, self._pop = function("cuCtxPushCurrent_v2"), function("cuCtxPopCurrent_v2")
         self._popped = ctypes.byref(ctypes.c_void_p())
         # Left to itself, pycuda ends with `cuCtxDetach`, which is not for a primary context.

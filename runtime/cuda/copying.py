@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 
 from ...errors import BrazeError
 from .context import Context, Owner, call
-from .device import ALIGNMENT, KERNEL_ALIGNMENT, Device, Incoming, Kernels, Outgoing, Transfers
+from .device import ALIGNMENT, KERNEL_ALIGNMENT, Device, Incoming, Outgoing, Transfers
 from .kernels import load
 
 # Pinned memory is taken from the whole system, so each direction of a model gets at most this.
@@ -106,11 +105,8 @@ def copier_ptx() -> str:
 
 class Copier:
     def __init__(self, context: Context) -> None:
-        self._context = context
-
-    @cached_property
-    def _kernels(self) -> Kernels:
-        return load(self._context, copier_ptx())
+        self._context, kernels = context, load(context, copier_ptx())
+        self._launchers = {slots: kernels(f"copy{slots}", 1 + 3 * slots) for slots in _SLOTS}
 
     def copy(self, within: Sequence[_Copy], across: Sequence[_Copy]) -> None:
         """`within` are in the GPU's memory, and `across` have one end in the host's."""
@@ -135,8 +131,8 @@ class Copier:
         slots = next(each for each in _SLOTS if each >= count)
         words = [word for copy in copies for word in copy]
         blocks = min(-(-max(words[2::3]) // (_THREADS * KERNEL_ALIGNMENT)), _MOST_BLOCKS // count)
-        launch = self._kernels(f"copy{slots}", 1 + 3 * slots)
-        launch(blocks * count, _THREADS, [count, *words, *[0] * (3 * (slots - count))])
+        unused = [0] * (3 * (slots - count))
+        self._launchers[slots](blocks * count, _THREADS, [count, *words, *unused])
 
 
 class _Pinned:

@@ -6,7 +6,7 @@ import ctypes
 import importlib
 import threading
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,7 @@ class CudaDevice(Context, Device):
     def __init__(self, driver: Any, gpu: Any) -> None:
         super().__init__(driver, gpu)
         self.gpu, self.graph = 0, partial(CudaGraph, self)
-        self._copier, self._waiting = Copier(self), threading.Lock()
+        self._waiting = threading.Lock()
         with self:
             self.compute_capability: tuple[int, int] = gpu.compute_capability()
             event = new_handle("cuEventCreate", int(driver.event_flags.DISABLE_TIMING))
@@ -108,6 +108,10 @@ class CudaDevice(Context, Device):
     def transfers(self) -> Transfers:
         return PinnedTransfers(self, self, self._copier)
 
+    @cached_property
+    def _copier(self) -> Copier:
+        return Copier(self)
+
     def load(self, ptx: str) -> Kernels:
         return load(self, ptx)
 
@@ -126,7 +130,7 @@ class CudaDevice(Context, Device):
             self.stream.synchronize()
 
     def synchronize_all(self) -> None:
-        with self:
+        with self, self.capture_lock:
             self.driver.Context.synchronize()
 
     def timed(self, work: Callable[[], object]) -> float:

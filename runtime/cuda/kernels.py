@@ -1,7 +1,8 @@
 """Kernels on a real GPU: loading them, launching them, and joining their launches in a graph.
 
 A graph is built node by node. Capturing a stream would do too, but while any stream is captured,
-no thread of the process may wait for the whole GPU, as `torch.cuda.synchronize()` does.
+no thread of the process may wait for the whole GPU, as `torch.cuda.synchronize()` does. So a
+stream is captured only for a moment as each kernel is loaded, and never in a call.
 """
 
 from __future__ import annotations
@@ -84,13 +85,13 @@ class Kernel:
         is_cooperative: bool,
     ) -> None:
         self.shared_bytes, self.is_cooperative = shared_bytes, is_cooperative
-        self._context, self._name, self._parameters = context, name, parameters
+        self._context, self._name = context, name
         # A function keeps its module alive, so only the owner may refer to it.
         self._function = Owner(context, module.held[0].get_function(name))
-        self._handle = 0
         self._resident: dict[int, int] = {}
         if shared_bytes:
             self._allow_shared_memory()
+        self.handle = self._captured_handle(parameters)
 
     def _allow_shared_memory(self) -> None:
         driver, card = self._context.driver, self._context.card
@@ -113,7 +114,7 @@ class Kernel:
             pointers = _pointers_to(words)
             call(
                 "cuLaunchCooperativeKernel",
-                c_void_p(self.handle(blocks, threads)),
+                self.handle,
                 *(blocks, 1, 1, threads, 1, 1, self.shared_bytes),
                 self._context.stream_handle,
                 c_void_p(pointers.buffer_info()[0]),
@@ -144,34 +145,33 @@ class Kernel:
                 call(
                     "cuOccupancyMaxActiveBlocksPerMultiprocessor",
                     byref(each := c_int()),
-                    c_void_p(self.handle(1, threads)),
+                    self.handle,
                     threads,
                     c_size_t(self.shared_bytes),
                 )
             self._resident[threads] = each.value * card.get_attribute(names.MULTIPROCESSOR_COUNT)
         return self._resident[threads]
 
-    def handle(self, blocks: int, threads: int) -> int:
+    def _captured_handle(self, parameters: int) -> c_void_p:
         """The `CUfunction`. pycuda hides it, so it is read from a captured launch, never run."""
-        if not self._handle:
-            streams, graph = [self._context.pycuda().Stream(_STREAM_NON_BLOCKING)], c_void_p()
-            try:
-                stream = c_void_p(streams[0].handle)
+        streams, graph = [self._context.pycuda().Stream(_STREAM_NON_BLOCKING)], c_void_p()
+        try:
+            stream = c_void_p(streams[0].handle)
+            with self._context.capture_lock:
                 call("cuStreamBeginCapture_v2", stream, _STREAM_CAPTURE_MODE_RELAXED)
                 try:
-                    self._launch(streams[0], blocks, threads, [0] * self._parameters)
+                    self._launch(streams[0], 1, 1, [0] * parameters)
                 finally:
                     status = function("cuStreamEndCapture")(stream, byref(graph))
-                if status:
-                    raise failure("cuStreamEndCapture", status)
-                call("cuGraphGetNodes", graph, byref(node := c_void_p()), byref(c_size_t(1)))
-                call("cuGraphKernelNodeGetParams_v2", node, byref(found := _NodeParameters()))
-                self._handle = found.function
-            finally:
-                streams.clear()
-                if graph:
-                    function("cuGraphDestroy")(graph)
-        return self._handle
+            if status:
+                raise failure("cuStreamEndCapture", status)
+            call("cuGraphGetNodes", graph, byref(node := c_void_p()), byref(c_size_t(1)))
+            call("cuGraphKernelNodeGetParams_v2", node, byref(found := _NodeParameters()))
+            return c_void_p(found.function)
+        finally:
+            streams.clear()
+            if graph:
+                function("cuGraphDestroy")(graph)
 
 
 def _pointers_to(words: array[int]) -> array[int]:
@@ -202,7 +202,7 @@ class CudaGraph:
         if kernel.is_cooperative:
             kernel.check_grid(blocks, threads)
         shape = blocks, 1, 1, threads, 1, 1, kernel.shared_bytes
-        parameters = _NodeParameters(kernel.handle(blocks, threads), *shape, pointers)
+        parameters = _NodeParameters(kernel.handle, *shape, pointers)
         after = (byref(self._added[-1][0]), c_size_t(1)) if self._added else (None, c_size_t(0))
         handle = new_handle("cuGraphAddKernelNode_v2", graph, *after, byref(parameters))
         if kernel.is_cooperative:

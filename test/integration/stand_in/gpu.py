@@ -22,7 +22,7 @@ from braze.runtime.simulator.syntax import parse
 
 INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_PTX = 1, 2, 100, 218
 INVALID_HANDLE, NOT_READY, ILLEGAL_ADDRESS, UNKNOWN = 400, 600, 700, 999
-COOPERATIVE_LAUNCH_TOO_LARGE, NOT_SUPPORTED = 720, 801
+COOPERATIVE_LAUNCH_TOO_LARGE, NOT_SUPPORTED, NOT_WHILE_CAPTURING = 720, 801, 900
 MULTIPROCESSOR_COUNT, MOST_SHARED_BYTES = 16, 97
 FUNCTION_SHARED_BYTES, FUNCTION_MOST_DYNAMIC_BYTES = 1, 8
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
@@ -243,9 +243,11 @@ class Gpu:
 
     def synchronize_all(self, _):
         require(not self._failure, self._failure)
-        for each in [*self._defaults.values(), *self.handles.values()]:
-            if isinstance(each, Stream):
-                each.mark()()
+        things = [*self._defaults.values(), *self.handles.values()]
+        streams = [each for each in things if isinstance(each, Stream)]
+        require(all(each.captured is None for each in streams), NOT_WHILE_CAPTURING)
+        for each in streams:
+            each.mark()()
 
     def record(self, handle, stream):
         event = self._get(handle, Event)

@@ -41,7 +41,7 @@ def test_any_thread_may_build_run_and_free_a_model(run):
     [check(y) for y in (*results, models[0](x))]
     in_threads(1, lambda: (models.clear(), gc.collect()))
     assert not gpu.allocations and not gpu.pinned
-    assert len(gpu.handles) == 2, "only the stream and its event are left"
+    assert len(gpu.handles) == 3, "only the stream, its event and the copier are left"
     """)
 
 

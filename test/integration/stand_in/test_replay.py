@@ -113,9 +113,12 @@ def test_a_failure_anywhere_leaves_the_model_usable(run):
     run("""
     from integration.stand_in.gpu import UNKNOWN
 
-    cold = "begin_capture end_capture nodes new_graph add_node instantiate launch pin".split()
+    cold = "new_graph add_node instantiate pin".split()
     warm = "push pointer update replay copy synchronize_stream".split()
     first = braze.compile(path, target="cuda")
+    for name in "begin_capture launch end_capture nodes".split():
+        gpu.failures[name] = UNKNOWN
+        assert refusal(lambda: with_launches(first)).startswith("the GPU reported an error"), name
     for name in cold + warm:
         model = with_launches(first)
         if name in warm:
@@ -126,7 +129,35 @@ def test_a_failure_anywhere_leaves_the_model_usable(run):
         check(model(Foreign(x)))
     del model, first
     gc.collect()
-    assert not gpu.allocations and len(gpu.handles) == 2, gpu.handles
+    assert not gpu.allocations and len(gpu.handles) == 3, gpu.handles
+    """)
+
+
+def test_other_threads_may_wait_for_the_whole_gpu(run):
+    run("""
+    from braze.runtime.cuda.driver import cuda_device
+    from braze.runtime.cuda.kernels import Kernel
+
+    model, _ = pair(transformer(2))
+    gpu.calls.clear()
+    model.run(random_arrays(model))
+    assert gpu.calls["launch"] and not gpu.calls["begin_capture"], "a call captures no stream"
+
+    launch, threads, errors = Kernel._launch, [], []
+
+    def wait():
+        errors.append(refusal(cuda_device().synchronize_all))
+
+    def interrupted(*arguments):
+        threads.append(threading.Thread(target=wait))
+        threads[-1].start()
+        threads[-1].join(0.1)
+        launch(*arguments)
+
+    Kernel._launch = interrupted
+    braze.compile(path, target="cuda")
+    [thread.join() for thread in threads]
+    assert set(errors) == {None}, errors
     """)
 
 
