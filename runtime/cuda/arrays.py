@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from ...dialects.core.sizes import expr
 from ...dialects.core.types.spec import Port
 from ...errors import BrazeError
+from .. import dlpack
 from ..signature import as_array, check_rank, wrong_type
-from . import dlpack
 from .device import SIMULATOR, Device
 from .pool import Block, Shelf
 
@@ -50,6 +50,12 @@ class DeviceArray:
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise BrazeError("an array on the GPU cannot be pickled or copied: take its numpy() first")
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
+        raise TypeError("numpy cannot read an array on the GPU: take its numpy() first")
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype})"
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

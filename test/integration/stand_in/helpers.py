@@ -7,7 +7,7 @@ from models.oracle import model_from_text
 
 import braze
 from braze.driver.model import program_model
-from braze.runtime.cuda import dlpack
+from braze.runtime import dlpack
 from braze.runtime.simulator import SimulatedDevice
 
 

@@ -3,7 +3,7 @@
 
 def test_an_output_is_reused_only_after_its_last_holder(run):
     run("""
-    from braze.runtime.cuda import dlpack
+    from braze.runtime import dlpack
 
     model = braze.compile(path, target="cuda")
 
@@ -122,6 +122,10 @@ def test_an_array_elsewhere_is_refused(run):
     for maker, taker in (simulated, model), (model, simulated):
         print(refusal(lambda: taker(maker.run_on_device({"x": x[:4]})[0])))
     print(refusal(lambda: model(OnlyDLPack(x.astype("f8")))))
+    on_cpu = braze.compile(path)
+    for array in Foreign(x), OnlyDLPack(x), model.run_on_device({"x": x[:4]})[0]:
+        print(refusal(lambda: on_cpu(array)))
+    np.testing.assert_raises_regex(TypeError, "take its numpy", np.asarray, array)
     check(model(array := OnlyDLPack(x)))
     assert array.streams == [1]
     """) == [
@@ -131,6 +135,7 @@ def test_an_array_elsewhere_is_refused(run):
         "input 'x' is in the simulator, and the model is on GPU 0",
         "input 'x' is on GPU 0, and the model is in the simulator",
         "input 'x' must have the type float32, not float64",
+        *["input 'x' is on a GPU, and must be in the host's memory"] * 3,
     ]
 
 

@@ -9,7 +9,7 @@ from models.oracle import assert_agree, model_from_text, random_inputs, run_onnx
 from support.gpu_target import TARGET
 
 import braze
-from braze.runtime.cuda import dlpack
+from braze.runtime import dlpack
 from braze.tools import cli
 
 LAYER = """g (float[n, 8] x, float[8, 5] w, int64[3] at) => (float[n, 3] y, float[n, 8] z)
