@@ -19,7 +19,17 @@ ROOT = Path(__file__).resolve().parents[2]
 
 _PARTS = ("dialects", "frontends", "passes", "backends", "runtime", "driver")
 _SUFFIXES = (".py", ".ll")
-_LIBRARIES = ("llvmlite", "ml_dtypes", "numpy", "onnx", "tensorflow", "tf2onnx", "torch", "xdsl")
+_LIBRARIES = (
+    "jaxlib",
+    "llvmlite",
+    "ml_dtypes",
+    "numpy",
+    "onnx",
+    "tensorflow",
+    "tf2onnx",
+    "torch",
+    "xdsl",
+)
 
 
 def compiler_state() -> object | None:
