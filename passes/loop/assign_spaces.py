@@ -22,7 +22,8 @@ class AssignSpaces(Pass):
     Shared memory is much faster than global memory, but the more a block takes, the fewer blocks
     run at once. Buffers that already have `space = shared` take theirs first. The others follow,
     smallest first, up to 48 KiB in all, or in a kernel with asynchronous copies up to all that a
-    block can have. The rest, and those of an open size, go to global memory.
+    block can have. The rest go to global memory, as do those of an open size and those that a
+    `loop.copy_async` reads.
 
         %a = loop.alloc : !loop.buffer<f32[10000]>       space = global
         %b = loop.alloc : !loop.buffer<f32[4000]>        space = shared
@@ -46,6 +47,9 @@ class AssignSpaces(Pass):
 def _assign(kernel: loop.KernelOp, capacity: int) -> None:
     """`capacity` counts cache lines, as the memory plan does."""
     allocs = [op for op in kernel.walk() if isinstance(op, loop.AllocOp)]
+    for op in kernel.walk():
+        if isinstance(op, loop.CopyAsyncOp) and isinstance(op.source.owner, loop.AllocOp):
+            op.source.owner.space = Word(GLOBAL)
     taken = sum(cache_lines(op) for op in allocs if op.memory_space == SHARED)
     for alloc in smallest_first([op for op in allocs if op.space is None]):
         taken += cache_lines(alloc)

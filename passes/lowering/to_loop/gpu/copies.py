@@ -10,7 +10,7 @@ from .....dialects import loop
 from .....dialects.core.sizes import expr
 from .....dialects.core.sizes.bounds import flatten
 from .....dialects.core.sizes.expr import Shape, Size
-from .....dialects.loop.memory import SHARED, SWIZZLE_BYTES, SWIZZLE_ROW_BYTES
+from .....dialects.loop.memory import SHARED, SWIZZLE_BYTES, SWIZZLE_ROW_BYTES, is_shared
 from .....dialects.scalar.terms import Source
 from .....dialects.te import Kernel, Loop, Stage
 from .....dialects.te.copies import Copy
@@ -44,7 +44,7 @@ class CopyingStages(BlockStages):
             super().compute(stage)
 
     def _start_copy(self, stage: Stage, copy: Copy) -> bool:
-        """If each row of the tile is consecutive on both sides, and has one guard."""
+        """If it is from global memory, and each row is consecutive and has one guard."""
         self.builder.location, tile, (result,) = stage.location, self._tile(stage), stage.results
         source, (rows, lanes) = copy.load.source, tile.shape
         whole = stage.bounds().simplify(self._offset(source, copy.load.index))
@@ -53,6 +53,8 @@ class CopyingStages(BlockStages):
         starts = [tile.run_start(offset, lanes) for offset in offsets]
         slack = copy.slack(tile.at, tile.bounds, lanes)
         if None in starts or tile.active is not None or expr.variables(slack) & tile.lanes.keys():
+            return False
+        if is_shared(self._buffers[source]):
             return False
         if _may_be_empty(source, stage):
             slack = expr.minimum(slack, source.spec.size - 1)

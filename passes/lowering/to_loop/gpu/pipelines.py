@@ -24,7 +24,8 @@ from .....dialects.core.types.dtypes import DType
 from .....dialects.loop.builder import Value, Values
 from .....dialects.targets.tensor_cores import WARPGROUP_THREADS
 from .....dialects.te import Loop, Stage, placements
-from .....dialects.te.thread_legality import copies_of
+from .....dialects.te.kernel import Path
+from .....dialects.te.thread_legality import copies_of, slots_of
 from .....dialects.te.warp_legality import warp_instruction, warp_product
 from ..iteration import Run, Span
 from ..stages import Total
@@ -49,8 +50,8 @@ class PipelinedNest(BlockNest):
         super()._write_loop(node)
         # The first wait of a pipeline is for all the copies that started before it, too.
         paths, reads = self.stages.storage.paths, self.stages.kernel.reads()
-        later = [set(paths[r]) - set(paths[stage]) for stage in staged for r, _ in reads[stage]]
-        if not all(any(each.pipelined for each in loops) for loops in later):
+        later = [(paths[r], paths[stage]) for stage in staged for r, _ in reads[stage]]
+        if not all(_is_after_a_wait(*pair) for pair in later):
             self.builder.build(loop.CommitCopiesOp)
             self._wait(0)
 
@@ -118,6 +119,11 @@ class PipelinedNest(BlockNest):
     def _wait(self, pending: int) -> None:
         self.builder.build(loop.WaitCopiesOp, pending=pending, fence=self.fences)
         self.builder.build(loop.SyncOp)
+
+
+def _is_after_a_wait(reader: Path, copy: Path) -> bool:
+    """A pipeline waits before it computes, but not before it starts its own copies."""
+    return slots_of(reader) == 1 and any(each.pipelined and each not in copy for each in reader)
 
 
 def _is_for_warpgroup(stage: Stage) -> bool:

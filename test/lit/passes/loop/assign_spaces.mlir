@@ -43,3 +43,19 @@ func.func @main(%x: !loop.buffer<f32[@n]>) attributes {inputs = ["x"], outputs =
   loop.call @chosen(%t)
   func.return
 }
+
+// A kernel that waits for copies may fill all 99 KiB. What such a copy reads stays in global memory.
+
+// CHECK-LABEL: loop.kernel @copying
+// CHECK:         %source = loop.alloc space = global,
+// CHECK-NEXT:    %tile = loop.alloc space = shared,
+// CHECK-NEXT:    %large = loop.alloc space = shared,
+loop.kernel @copying() {
+  %thread = loop.thread count = 32 : i64
+  %source = loop.alloc : !loop.buffer<f32[32]>
+  %tile = loop.alloc space = shared : !loop.buffer<f32[32]>
+  %large = loop.alloc : !loop.buffer<f32[20000]>
+  loop.copy_async %tile[%thread], %source[%thread], rows = 1, lanes = 1
+  loop.commit_copies
+  loop.wait_copies pending = 0
+}
