@@ -191,4 +191,7 @@ def _is_better_after_cast(move: _Move | PoolOp, is_gpu: bool) -> bool:
         return is_gpu and is_max and _is_only_multiplied(move.result)
     if isinstance(move, PadOp):  # It copies anyway, which only helps if it is the one reader.
         return move.input.has_one_use() and move.result.has_one_use()
-    return expr.hint(move.spec.size) >= _MIN_SLICED_SHARE * expr.hint(spec_of(move.input).size)
+    kept, whole = move.spec.size, spec_of(move.input).size
+    if expr.symbols(whole) - expr.symbols(kept):  # It may be a small part, as of a state's buffer.
+        return False
+    return expr.hint(kept) >= _MIN_SLICED_SHARE * expr.hint(whole)
