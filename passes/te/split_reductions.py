@@ -26,6 +26,8 @@ MIN_MERGE_LENGTH = 1024
 ACCURATE_LENGTH = 2048
 # Neighbouring terms are added in vectors, which makes at least this many separate sums of them.
 SUMS_IN_VECTORS = 16
+# The rows of a GPU's smallest tile.
+MIN_TILED_SIDE = 16
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ def _split_all(kernel: Kernel, costs: CostModel) -> list[Stage]:
 
 
 def _cut(stage: Stage, axis: str, costs: CostModel) -> _Cut | None:
+    if costs.target.is_gpu and _gets_tiles(stage):
+        return None
     extent = stage.reduced[axis]
     shortest = MIN_MERGE_LENGTH if isinstance(stage.combiner, Merge) else MIN_LENGTH
     if (count := costs.reduction_parts(stage.size, extent, open_work(stage), shortest)) > 1:
@@ -95,6 +99,15 @@ def _cut(stage: Stage, axis: str, costs: CostModel) -> _Cut | None:
     else:  # With many results it is likely a layer, which is short and not worth a second kernel.
         may_drift = isinstance(stage.size, int) and stage.size <= MAX_RESULTS
     return _Cut(extent // length, length, extent % length) if may_drift else None
+
+
+def _gets_tiles(stage: Stage) -> bool:
+    """A GPU's scheduler cuts such a product itself, into parts that suit its tiles."""
+    if not (pair := factors(stage)) or expr.symbols(*stage.all_axes.values()):
+        return False
+    left, right = (terms.free_variables([factor]) & stage.axes.keys() for factor in pair)
+    sides = [expr.product(stage.axes[a] for a in own) for own in (left - right, right - left)]
+    return min(map(expr.fixed, sides)) >= MIN_TILED_SIDE
 
 
 def _adds_f32(stage: Stage) -> bool:

@@ -181,6 +181,8 @@ def _query_counts(attention: Attention, context: Context) -> Iterator[int]:
         nbytes += SLOTS * keys * columns * itemsize + (not has_warps) * queries * keys * itemsize
         blocks = batch * math.ceil(expr.hint(rows) / queries)
         is_enough = blocks >= context.costs.workers * queries // WARPGROUP_QUERIES
+        # An open length may be long, and its clamped copies need registers that few threads lack.
+        is_enough |= queries == WARPGROUP_QUERIES and bool(expr.symbols(rows))
         if nbytes <= context.costs.shared_bytes and (is_enough or queries == QUERIES[-1]):
             yield queries
 
