@@ -16,7 +16,7 @@ from ...dialects.core.sizes.divisibility import known_divisor
 from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.values import spec_of, tile_shape
-from ...dialects.loop.memory import SWIZZLE_BYTES, SWIZZLE_ROW_BYTES, MemoryOp
+from ...dialects.loop.memory import SWIZZLE_BYTES, SWIZZLE_ROW_BYTES, MemoryOp, is_shared
 from ...dialects.targets.target import GPU_VECTOR_BYTES
 from ..llvm.builder import Builder
 from ..llvm.indices import Indices
@@ -139,6 +139,7 @@ class Transfer:
         self.dtype, self.element = place.dtype, memory_element(place.dtype)
         self.shape = rows, self.lanes = tile_shape([*op.tiles, *op.results][0])
         self.offsets = offsets
+        self.may_join = isinstance(op, loop.LoadOp) and is_shared(op.buffer)
         self.active = None if op.active_lanes is None else at.scalar(op.active_lanes)
         self.starts = starts = [expr.substitute(op.offset.data, {"row": n}) for n in range(rows)]
         self.order: Sequence[int] = range(rows * self.lanes)
@@ -222,7 +223,9 @@ class Transfer:
         if self.offsets:
             at = at.given(own=self.code.convert("sext", self.offsets.rows[row][lanes.start], "i64"))
             start = self.starts[row] + expr.variable("own")
-        return f"{self.place.address(at, start)}, align {len(lanes) * self.dtype.itemsize}"
+        # Told all that is known, LLVM joins the loads of an unrolled loop, as ptxas would later.
+        aligned = max(len(lanes), self.place.divisor(start) if self.may_join else 1)
+        return f"{self.place.address(at, start)}, align {aligned * self.dtype.itemsize}"
 
 
 def _pieces(count: int, width: int) -> list[range]:
