@@ -11,6 +11,8 @@ from functools import partial
 
 from fuzzing.attention import check_attention
 from fuzzing.differential import check_graph
+from fuzzing.gpu_products import check_narrow, check_products, check_special_scores
+from fuzzing.gpu_schedules import check_schedule, check_varied
 from fuzzing.mutation import check_mlir, check_onnx
 from fuzzing.narrow import check_contraction, check_narrow_graph
 from fuzzing.primitives import check_primitives
@@ -20,11 +22,16 @@ FUZZERS = {
     "open-sizes": partial(check_graph, open_sizes=True),
     "gpu-graphs": partial(check_graph, target="cuda-sim"),
     "gpu-open-sizes": partial(check_graph, open_sizes=True, target="cuda-sim"),
+    "gpu-products": check_products,
+    "gpu-narrow": check_narrow,
+    "gpu-attention": check_special_scores,
     "narrow-graphs": check_narrow_graph,
     "contractions": check_contraction,
     "attention": check_attention,
     "primitives": check_primitives,
     "gpu-primitives": partial(check_primitives, target="cuda-sim"),
+    "gpu-schedules": check_schedule,
+    "gpu-varied": check_varied,
     "onnx-files": check_onnx,
     "mlir-files": check_mlir,
 }

@@ -125,15 +125,19 @@ def case(how, queries, keys, draw):
         return inputs, powers @ v / total if how.form == "late" else p @ v
 
 
-def check_attention(seed):
+def in_short_blocks(module, seed):
+    pipeline = braze.Pipeline.default().replace("online-reductions", "online-reductions{block=32}")
+    return guarded_model(module, at_end=seed % 2, pipeline=pipeline)
+
+
+def check_attention(seed, compiled=in_short_blocks):
     rng, draw = random.Random(seed), np.random.default_rng(seed)
     how, is_open = Spelling.drawn(rng), rng.random() < 0.4
     sizes = [(rng.choice([1, 3, 29, 70]), rng.choice([5, 32, 70, 100]))]
     if is_open:
         sizes += [(1, 1), (1, 83), (2, 16), (140, 141), (0, 7), (3, 0)]
     module = module_of(how, *(map(expr.symbol, ("n", "m")) if is_open else sizes[0]))
-    pipeline = braze.Pipeline.default().replace("online-reductions", "online-reductions{block=32}")
-    model = guarded_model(module, at_end=seed % 2, pipeline=pipeline)
+    model = compiled(module, seed)
     for queries, keys in sizes:
         inputs, expected = case(how, queries, keys, draw)
         message = f"{how} with {queries} queries and {keys} keys"

@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 
 import braze
 from braze.backends.cpu import host_target
-from braze.dialects.targets.target import NAMED_TARGETS, set_target
+from braze.dialects.targets.target import NAMED_TARGETS, set_target, target_of
 from braze.driver.targets import runs_here
 
 AVX2, AVX512, NEON = (NAMED_TARGETS[name] for name in ("x86-64-v3", "x86-64-v4", "aarch64"))
@@ -49,22 +49,22 @@ def compiled(module, seed):
     return guarded_model(module, at_end=seed % 4 > 0, pipeline=pipeline)
 
 
-def check_narrow_graph(seed):
+def check_narrow_graph(seed, compiled=compiled):
     chain = random_chain(seed)
-    run = compiled(braze.parse(chain.model()), seed)
+    run = compiled(module := braze.parse(chain.model()), seed)
     for inputs in chain.feeds:
         results, values = iter(run(inputs)), {"x": inputs["x"].astype(np.float64)}
         for (name, dtype, *_), bounds_from, is_output in chain.layers:
             bounds = bounds_from(values)
             result = next(results) if is_output else bounds.low.astype(dtype)
             assert result.dtype == dtype
-            bounds.check(result, f"{name} for {target_for(seed).cpu}")
+            bounds.check(result, f"{name} for {target_of(module).cpu}")
             values[name] = result.astype(np.float64)
 
 
-def check_contraction(seed):
+def check_contraction(seed, compiled=compiled):
     module, cases = random_contraction(seed)
     run = compiled(module, seed)
     for inputs, bounds in cases:
         (result,) = run(inputs)
-        bounds.check(result, f"the result for {target_for(seed).cpu}")
+        bounds.check(result, f"the result for {target_of(module).cpu}")

@@ -36,10 +36,7 @@ def check_primitives(seed, target="cpu"):
 
     @kernel_pass("at-random")
     def at_random(s):
-        for _ in range(STEPS):
-            name = rng.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
-            if (s.target.is_gpu or name not in ONLY_ON_A_GPU) and (call := _call(name, s, rng)):
-                counts[name, _attempt(s, name, *call, is_checked=rng.random() < 0.2)] += 1
+        counts.update(try_primitives(s, rng, STEPS))
 
     braze.Pipeline(at_random).run(module)
     module = parse_module(print_ir(module))
@@ -50,6 +47,13 @@ def check_primitives(seed, target="cpu"):
     for actual, expected in zip(run(inputs), want, strict=True):
         np.testing.assert_allclose(actual, expected, rtol=2e-4, atol=2e-4, strict=True)
     return counts
+
+
+def try_primitives(s, rng, steps):
+    for _ in range(steps):
+        name = rng.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
+        if (s.target.is_gpu or name not in ONLY_ON_A_GPU) and (call := _call(name, s, rng)):
+            yield name, _attempt(s, name, *call, is_checked=rng.random() < 0.2)
 
 
 def _program(seed):

@@ -2,17 +2,21 @@
 
 import math
 import random
+from contextlib import suppress
 
 from generators.random_graphs import random_module
 from support.programs import nested
 
 import braze
+from braze.dialects.core.locations import LocatedError
 from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.scalar import terms
 from braze.dialects.targets.target import GPU_TARGETS, set_target
-from braze.dialects.te import Loop, Stage
+from braze.dialects.te import Loop, Stage, extent_of, loops_in
+from braze.dialects.te.legality import check_schedule
 from braze.passes.analysis.nests import find_nests, shared_axes
 from braze.passes.rewriting.kernels import transform_kernels
+from braze.passes.schedule import Schedule, ScheduleError
 
 MAX_THREADS = 128
 
@@ -30,7 +34,52 @@ def randomly_scheduled(seed, operations=6):
     return module, inputs, want
 
 
+def vary(rng, kernel, changes):
+    """Change the words of some loops. Only the verifier says which changes may stay."""
+    loops = list(loops_in(kernel.schedule))
+    for _ in range(8 * changes if loops else 0):
+        loop = rng.choice(loops)
+        before = vars(loop).copy()
+        vars(loop).update(_other_words(rng, loop))
+        try:
+            check_schedule(kernel)
+        except LocatedError:
+            vars(loop).update(before)
+        if not (changes := changes - (vars(loop) != before)):
+            return
+
+
+def _other_words(rng, loop):
+    options = [{"threads": rng.choice([1, 2, 4, 8])}, {"parallel": False, "work": None}]
+    if loop.kind in ("rows", "lanes"):
+        runs = {"interleaved": rng.choice([0, 1, 1, 2, 4])}
+        options += [runs, runs, {"kind": "rows" if loop.kind == "lanes" else "lanes"}]
+        extent, threads = extent_of(loop), rng.choice([1, 2, 4, 8])
+        if isinstance(extent, int) and 0 < extent // threads <= 8:  # The whole axis at once.
+            options += [runs | {"threads": threads, "step": extent // threads}] * 2
+    if loop.kind != "each":
+        options += [{"step": 2 * loop.step}, {"step": loop.step // 2 or 1}]
+    if loop.shared:
+        options += [{"swizzled": not loop.swizzled, "pad": 0}] * 3
+    if any(isinstance(each, Loop) and each.shared for each in loop.body):
+        options += [{"pipelined": rng.choice([0, 2, 2, 3, 5]), "threads": 1}] * 6
+    if len(loop.body) > 1:
+        options += [{"body": rng.sample(loop.body, len(loop.body))}]
+    return rng.choice(options)
+
+
+def _in_whole_rounds(rng, kernel):
+    """Interleaved tiles need axes that their threads divide."""
+    s = Schedule(kernel, GPU_TARGETS["sm_80"])
+    for axis in sorted({axis for stage in s.stages for axis in stage.all_axes}):
+        loops = [s.loop(stage, axis) for stage in s.stages if axis in stage.all_axes]
+        with suppress(ScheduleError):
+            s.round_up(loops, rng.choice([1, 4, 8, 16]))
+
+
 def _schedule(rng, kernel):
+    if rng.random() < 0.6:
+        _in_whole_rounds(rng, kernel)
     nests, outer = find_nests(kernel), []
     for axis in shared_axes(nests):
         if rng.random() < 0.4:
@@ -53,6 +102,7 @@ def _schedule(rng, kernel):
         unwalked.remove(level[0].axis)
         level[0].parallel = True
         level = level[0].body
+    vary(rng, kernel, rng.choice([0, 4, 12]))
 
 
 def _threads(rng, around):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from generators.random_gpu_schedules import randomly_scheduled
+from fuzzing.gpu_schedules import check_schedule
 from generators.random_graphs import random_module
 from generators.random_layers import random_layer
 from generators.small_networks import NETWORKS
@@ -43,4 +43,4 @@ def test_random_graphs(seed):
 
 @pytest.mark.parametrize("seed", range(6, 22))
 def test_random_schedules(seed):
-    check(*randomly_scheduled(seed))
+    check_schedule(seed)

@@ -109,6 +109,7 @@ def is_one_kernel(module, target):
     ],
 )
 def test_what_is_one_kernel(make, sizes, fused_on):
+    """A GPU's attention with many queries is left to `--group-softmax-sums`."""
     module = make(*sizes)
     assert {target for target in (V3, V4, GPU) if is_one_kernel(module, target)} == fused_on
 

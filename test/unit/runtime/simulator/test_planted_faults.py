@@ -2,6 +2,9 @@
 
 import re
 from dataclasses import replace
+from functools import cache
+from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,8 +12,10 @@ from support.programs import module_of
 
 import braze
 from braze.dialects.core.text import parse_module, print_ir
+from braze.dialects.core.types.dtypes import DType
 from braze.driver.model import program_model
 from braze.driver.targets import choose_target
+from braze.passes.analysis import CostModel, Tiling
 from braze.runtime.simulator import SimulationError
 
 # No extent is a multiple of a tile, so every kernel has guards.
@@ -21,8 +26,9 @@ KERNELS = {
     "matmul": (lambda b, x, y: x @ y, [(70, 37), (37, 67)]),
 }
 
-# The two guards of loop IR: a clamp of an index, whose first operand stays, and a mask of lanes.
-GUARD = r"(?<=loop\.index )min\(([^,]*), .*\)(?= : i64)|, active = [^:\n]*"
+# The guards of loop IR: a clamp of an index, whose first operand stays, a mask of lanes, and the
+# slack of a copy.
+GUARD = r"(?<=loop\.index )min\(([^,]*), .*\)(?= : i64)|, active = [^:\n]*|, slack = .*?(?= loc|\n)"
 
 
 def lowered(kernel):
@@ -71,3 +77,39 @@ def test_a_dropped_guard_is_out_of_bounds(kernel):
         except braze.BrazeError as error:  # The plainest overruns do not pass the verifier.
             assert "leaves its" in str(error)
     assert any(re.search(r"out-of-bounds .* global memory", report) for report in reports)
+
+
+# Each is a pattern in loop IR, what takes its place, and the report.
+PIPELINE_FAULTS = {
+    "no wait": (r"loop\.wait_copies pending = \d+.*", "", "race"),
+    "no commit": (r"(?s)(.*)loop\.commit_copies[^\n]*", r"\1", "race"),
+    "a short wait": (r"(wait_copies pending = )(\d+)", lambda m: f"{m[1]}{int(m[2]) + 1}", "race"),
+    "no barrier": (r"(loop\.wait_copies.*\n *)loop\.sync.*", r"\1", "race"),
+    "no fence": (r", fence = true", "", "missing proxy fence"),
+    "a product left running": (r"(wait_mma \S+ pending = )1", r"\g<1>2", "race"),
+    "no last wait": (r"(wait_mma \S+ pending = )0", r"\g<1>1", "register in flight"),
+}
+
+
+@cache
+def pipelined(family):
+    """Its three or four slots are each filled twice."""
+    x, w = np.ones((64, 512), DType.BF16.numpy), np.ones((512, 64), DType.BF16.numpy)
+    module = module_of(lambda b, x, w: x @ w, x=x, w=w)
+    choose_target(module, "sm_90a")
+    tiling = Tiling(64, 64, 64, *{"mma": (32, 32, 3), "wgmma": (64, 64, 4)}[family], 1, family)
+    with patch.object(CostModel, "contraction_tiling", lambda *_, **__: tiling):
+        braze.Pipeline.default().run(module)
+    text = print_ir(module)
+    assert (simulated(text)(x, w) == 512).all()
+    return text, {"x": x, "w": w}
+
+
+@pytest.mark.parametrize(
+    ("family", "fault"),
+    [*product(["wgmma"], PIPELINE_FAULTS), *product(["mma"], list(PIPELINE_FAULTS)[:4])],
+)
+def test_a_fault_in_a_pipeline(family, fault):
+    (text, inputs), (pattern, replacement, report) = pipelined(family), PIPELINE_FAULTS[fault]
+    with pytest.raises(SimulationError, match=report):
+        simulated(re.sub(pattern, replacement, text)).run(inputs)
