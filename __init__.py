@@ -11,7 +11,7 @@ from . import _moved, _system  # noqa: F401 (each does its part when it is impor
 from .errors import BrazeError
 
 __all__ = ["BrazeError", "Model", "Pipeline", "Session", "compile", "evaluate", "load", "parse"]
-__all__ += ["check", "compare", "function"]
+__all__ += ["analyze", "check", "compare", "function", "read_trials", "tune"]
 
 if TYPE_CHECKING:
     from .driver.api import compile, evaluate, load, parse
@@ -20,13 +20,18 @@ if TYPE_CHECKING:
     from .driver.interface import Model
     from .driver.measuring.compare import compare
     from .driver.pipeline import Pipeline
+    from .driver.profile.analysis import analyze
     from .driver.session import Session
+    from .driver.tuning.tune import read_trials, tune
 else:
     # Each name is imported when it is first used, so that a tool pays only for what it needs.
     _HOMES = {
         "Model": "interface",
         "Pipeline": "pipeline",
         "Session": "session",
+        "analyze": "profile.analysis",
+        "read_trials": "tuning.tune",
+        "tune": "tuning.tune",
         "check": "checking.check",
         "compare": "measuring.compare",
         "compile": "api",

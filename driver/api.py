@@ -14,7 +14,7 @@ from ..errors import BrazeError
 from ..runtime.float_environment import default_float_environment
 from .arguments import Shapes, check_flag, check_outputs, check_path, check_shapes, choose_threads
 from .garbage import gc_paused
-from .interface import Model
+from .interface import Model, allow_profile
 from .model import program_model, reference_model
 from .request import Request
 from .variants import model_with_variants
@@ -84,7 +84,9 @@ def _build(request: Request, threads: int, cache: bool) -> Model:
         from .lowering import lower
 
         return reference_model(lower(request))
+    from ..runtime.cpu.program import Program
     from .building import build_program
+    from .profile.origin import Origin
 
     native = None
     # A tuning log has the schedules of one target.
@@ -92,7 +94,10 @@ def _build(request: Request, threads: int, cache: bool) -> Model:
         from .gpu import native_target
 
         native = native_target()
-    return program_model(build_program(request, threads, cache, native), threads)
+    model = program_model(program := build_program(request, threads, cache, native), threads)
+    if isinstance(program, Program):
+        allow_profile(model, Origin(request, threads, program.nbytes).profile)
+    return model
 
 
 def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:

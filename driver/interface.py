@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from ..dialects.core.types.spec import Port
 from ..errors import BrazeError
 from ..runtime.signature import Signature
-from .arguments import check_path
+from .arguments import Shapes, check_path
 from .calling import Function
 
 if TYPE_CHECKING:
     from ..runtime.state.carrier import Carrier
     from ..runtime.state.layout import Layout
     from ..runtime.state.machine import Machine
+    from .rows import Rows
     from .session import Session
 
 Run: TypeAlias = Callable[[Mapping[str, Any]], list[NDArray[Any]]]
@@ -58,6 +59,7 @@ class Model(Function):
         self._recipe = recipe
         self._save = save
         self._other_run: Callable[[], Run] | None = None
+        self._profile: Callable[..., Rows] | None = None
 
     @property
     def inputs(self) -> list[Port]:
@@ -97,6 +99,22 @@ class Model(Function):
             except BrazeError as reason:
                 raise BrazeError(f"{error}; {reason}") from None
         return run(inputs)
+
+    def profile(
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        shapes: Shapes | None = None,
+        seconds: float = 1.0,
+    ) -> Rows:
+        """Where a call's time goes: a row for each kernel, the slowest first.
+
+        Without `inputs` they are random, and `shapes` must decide any open size. The model's source
+        is compiled again, with timers.
+        """
+        if self._profile is None:
+            raise BrazeError("only a model that braze.compile has made for a CPU can be profiled")
+        return self._profile(inputs, shapes, seconds)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the code and the weights as one file, which `braze.load` reads."""
@@ -138,3 +156,8 @@ def accept_extra_inputs(model: Model, find_run: Callable[[], Run]) -> None:
     `find_run` is pickled with the model, and raises if such calls are impossible.
     """
     model._other_run = find_run
+
+
+def allow_profile(model: Model, profile: Callable[..., Rows]) -> None:
+    """`profile` takes the inputs, the shapes and the seconds of `Model.profile`."""
+    model._profile = profile

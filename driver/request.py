@@ -84,7 +84,8 @@ class Request:
             **options,
         }
         shapes = {name: array.shape for name, array in inputs.items()}
-        return Request.checked(source, **given | {"shapes": shapes | check_shapes(given["shapes"])})
+        given["shapes"] = shapes | check_shapes(given["shapes"])
+        return Request.checked(source, **given)
 
     def with_pipeline(self, pipeline: Pipeline | None) -> Request:
         """With these passes, or the default ones, in the place of those that the keywords chose."""

@@ -93,5 +93,6 @@ def random_inputs(model: Model, shapes: Shapes) -> dict[str, Array]:
     sizes = match_shapes(model.inputs, shapes)
     for name, spec in model.inputs:
         if expr.symbols(*spec.shape) - sizes.keys():
-            raise BrazeError(f"the input {name!r} is {spec}: give its --shape, or give --inputs")
+            advice = "give its --shape, or give --inputs (in Python, shapes= or inputs=)"
+            raise BrazeError(f"the input {name!r} is {spec}: {advice}")
     return try_inputs(model.inputs, sizes, run_of(model))[0]

@@ -28,7 +28,7 @@ from ..runtime.cuda.arrays import Borrowed, as_input
 from ..runtime.float_environment import default_float_environment
 from ..runtime.signature import Signature, as_array
 from .garbage import gc_paused
-from .interface import Model, Recipe, Run, Stats, accept_extra_inputs
+from .interface import Model, Recipe, Run, Stats, accept_extra_inputs, allow_profile
 from .request import Request
 
 if TYPE_CHECKING:
@@ -114,6 +114,7 @@ class _Variants:
         signature = Signature(self._source.inputs(shapes), self._source.outputs(shapes))
         model = Model(signature, self.run, self._stats, self._recipe, self._refuse_to_save)
         if not self._is_for_gpu:
+            allow_profile(model, self._profile)
             return model
         is_simulated = self._request.target in SIMULATORS
         return with_gpu_variants(model, is_simulated, lambda x: self._variant(self._checked(x)))
@@ -121,6 +122,12 @@ class _Variants:
     def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
         arrays = self._checked(inputs)
         return self._variant(arrays).run(inputs if self._is_for_gpu else arrays)
+
+    def _profile(self, inputs: Any, _: object, seconds: float) -> Any:
+        if inputs is None:
+            raise BrazeError("a shape depends on the value of an input, so a profile needs inputs")
+        arrays = self._checked(inputs)
+        return self._variant(arrays).profile(arrays, seconds=seconds)
 
     def _variant(self, arrays: Mapping[str, Any]) -> Model:
         if (model := self._find(arrays)) is None:

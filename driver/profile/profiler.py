@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
@@ -27,7 +28,7 @@ class KernelProfile(NamedTuple):
     calls: int
     seconds: float
     work: Work | None
-    """Unknown if the source was at the loop level already, if a size is open, or for a phase."""
+    """Unknown for a source at the loop level, a size that comes from the data, or a phase."""
     operators: list[str]
     locations: list[str]
     """The locations of the operators at its first call site."""
@@ -39,10 +40,10 @@ class Profiler(Stopwatch):
     def __init__(self, request: Request, threads: int) -> None:
         self._operators: dict[str | LocationAttr, list[tuple[str, str]]] = {}
         """The name and location of each operator in a kernel, by the kernel's name or location."""
-        self._scheduled: dict[str, te.Kernel] = {}
+        self._scheduled: dict[str, tuple[te.Kernel, set[str]]] = {}
+        """Each kernel with its open sizes."""
         module = lower(request, self._observe)
-        used = {op.using.data for op in module.walk() if isinstance(op, loop.ContractOp)}
-        self._work = {name: work_of(kernel, used) for name, kernel in self._scheduled.items()}
+        self._used = {op.using.data for op in module.walk() if isinstance(op, loop.ContractOp)}
         self.target = target_of(module)
         if self.target.is_gpu:
             raise BrazeError(
@@ -50,8 +51,16 @@ class Profiler(Stopwatch):
             )
         super().__init__(module, threads)
 
-    def kernels(self) -> list[KernelProfile]:
-        """The median of the latest runs, of which there must be two. The slowest comes first."""
+    def kernels(self, sizes: Mapping[str, int] = {}) -> list[KernelProfile]:
+        """The median of the latest runs, of which there must be two. The slowest comes first.
+
+        `sizes` has the values of the open sizes in those runs.
+        """
+        work = {
+            name: work_of(kernel, self._used, sizes)
+            for name, (kernel, needed) in self._scheduled.items()
+            if needed <= sizes.keys()  # A size that comes from the data would only be guessed.
+        }
         rows: dict[str, list[int]] = defaultdict(list)
         for number, site in enumerate(self.sites):
             rows[site.callee].append(number)
@@ -66,7 +75,7 @@ class Profiler(Stopwatch):
                     name,
                     calls,
                     seconds,
-                    self._work.get(name),
+                    work.get(name),
                     list(dict.fromkeys(operator for operator, _ in members)),
                     list(dict.fromkeys(filter(None, places))),
                 )
@@ -81,8 +90,7 @@ class Profiler(Stopwatch):
                     for inner in op.block.ops
                     if not isinstance(inner, graph.ConstantOp | graph.ReshapeOp | graph.YieldOp)
                 ]
-            # A size that comes from the data would only be guessed.
-            elif isinstance(op, te.KernelOp) and op.is_scheduled and not mentioned_sizes(op):
-                self._scheduled[name] = op.read()
+            elif isinstance(op, te.KernelOp) and op.is_scheduled:
+                self._scheduled[name] = op.read(), mentioned_sizes(op)
             if describe(op.location):  # A part or a phase of a kernel has that one's location.
                 self._operators.setdefault(name, self._operators.get(op.location, []))

@@ -7,11 +7,13 @@ instruction, or else of the type that plain arithmetic works in.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...dialects import te
 from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.input_shapes import with_sizes
 from ...dialects.core.types.dtypes import DType
 from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Apply, Source, Term
@@ -28,6 +30,8 @@ class Work(NamedTuple):
     """Each element that is read or written counts once, at the size that it is stored in."""
     extents: str
     """The extents of the largest stage, as in `128x3072 sum 768`."""
+    written: int = 0
+    """The part of `nbytes` that is written."""
 
     @property
     def flops(self) -> int:
@@ -35,20 +39,30 @@ class Work(NamedTuple):
         return sum(self.operations.values())
 
 
-def work_of(kernel: te.Kernel, instructions: Container[str] = ()) -> Work:
-    """`instructions` are those that the code runs. Any other counts as plain arithmetic."""
+def work_of(
+    kernel: te.Kernel, instructions: Container[str] = (), sizes: Mapping[str, int] = {}
+) -> Work:
+    """`instructions` are those that the code runs. Any other counts as plain arithmetic.
+
+    `sizes` has values for open sizes. Any other is guessed.
+    """
+
+    def bound(axes: Mapping[str, expr.Size]) -> dict[str, expr.Size]:
+        return {axis: expr.substitute(n, sizes, of_symbols=True) for axis, n in axes.items()}
+
+    stages = [replace(x, axes=bound(x.axes), reduced=bound(x.reduced)) for x in kernel.stages]
     operations, reads = Counter[str](), Counter[Source]()
-    for stage in kernel.stages:
+    for stage in stages:
         operations += _operations(stage, instructions)
         for load in stage.loads():
             reads[load.source] += _points(stage)
     # A gather reads only a few rows of its table.
     read = sum(
-        min(reads[source], expr.hint(source.spec.size)) * source.spec.dtype.itemsize
-        for source in kernel.arguments
+        min(reads[x], expr.hint(with_sizes(x.spec, sizes).size)) * x.spec.dtype.itemsize
+        for x in kernel.arguments
     )
-    written = sum(expr.hint(spec.nbytes) for spec in kernel.results)
-    return Work(dict(operations), read + written, _extents(max(kernel.stages, key=_points)))
+    written = sum(expr.hint(with_sizes(spec, sizes).nbytes) for spec in kernel.results)
+    return Work(dict(operations), read + written, _extents(max(stages, key=_points)), written)
 
 
 def operations_per_term(row: Instruction) -> int:
@@ -86,7 +100,8 @@ def _float_arithmetic(roots: Sequence[Term]) -> Iterable[Term]:
 
 
 def _count(term: Term) -> int:
-    return 0 if not isinstance(term, Apply) else 2 if term.function == "fma" else 1
+    """Choosing an element, as a concat or padding does, is no arithmetic."""
+    return {"fma": 2, "select": 0}.get(term.function, 1) if isinstance(term, Apply) else 0
 
 
 def _kind(dtype: DType) -> str:

@@ -74,6 +74,8 @@ class Outcome(NamedTuple):
     """`faster` than the default when timed again; `foreign` if the worker is another machine."""
     ratio: float = math.inf
     reason: str = ""
+    seconds: float | None = None
+    """Of one call of the kernel alone."""
 
 
 def attempt(problem: Problem, recipe: Recipe, to_beat: float) -> Outcome:
@@ -97,7 +99,7 @@ def _measure(bench: _Bench, recipe: Recipe, to_beat: float) -> Outcome:
     ratio = compare(own, default, _GLANCE_SECONDS, most_rounds=_GLANCE_ROUNDS)
     if ratio.estimate < to_beat - NEGLIGIBLE:
         ratio = compare(own, default, _RETIMING_SECONDS, most_rounds=_RETIMING_ROUNDS)
-    return Outcome("faster" if ratio.is_faster else "timed", ratio.estimate)
+    return Outcome("faster" if ratio.is_faster else "timed", ratio.estimate, "", ratio.seconds)
 
 
 class _Bench:

@@ -13,17 +13,23 @@ from ...passes.schedule.search.recipes import Subject
 from ..atomic import atomic_write
 from ..measuring.ratios import NEGLIGIBLE, Ratio
 from .search import KernelSearch, search
+from .strategy import Strategy
 from .trials import Machine, Outcome, Problem
 from .whole import WholeModel
 from .workers import Workers
+
+# The rest of a budget is for timing the whole model.
+SEARCH_SHARE = 0.85
 
 
 class Tuner:
     """The log on disk is always whole, and has every trial that has finished."""
 
-    def __init__(self, model: WholeModel, filename: str) -> None:
-        self._model, self._filename = model, filename
-        self._log: Log = read_log(filename) if os.path.isfile(filename) else {}
+    def __init__(
+        self, model: WholeModel, filename: str | None, strategy: Strategy | None = None
+    ) -> None:
+        self._model, self._filename, self._strategy = model, filename, strategy or Strategy()
+        self._log: Log = read_log(filename) if filename and os.path.isfile(filename) else {}
         self.machine = Machine.here(model.threads)
         total = sum(cost.seconds for cost in model.costs.values())
         self.kernels = {
@@ -34,8 +40,10 @@ class Tuner:
         }
         self._save()
 
-    def search(self, workers: Workers, seconds: float) -> Iterator[list[Outcome]]:
-        for outcomes in search(list(self.kernels.values()), workers, seconds):
+    def search(
+        self, workers: Workers, seconds: float, most_trials: int | None = None
+    ) -> Iterator[list[Outcome]]:
+        for outcomes in search(list(self.kernels.values()), workers, seconds, most_trials):
             if outcomes:
                 self._save()
             yield outcomes
@@ -82,7 +90,7 @@ class Tuner:
         if record.threads != model.threads:
             raise BrazeError(
                 f"{self._filename}: this model was tuned for {record.threads} threads, not "
-                f"{model.threads}: give --threads {record.threads}, or another file"
+                f"{model.threads}: give that number, or another file"
             )
         for choice in filter(None, (record.kept, record.leader)):
             try:
@@ -92,7 +100,8 @@ class Tuner:
                 raise BrazeError(f"{self._filename}: {reason}") from None
         seconds = cost.seconds / max(cost.calls, 1)
         problem = Problem(subject.text(), subject.constants, model.target, self.machine, seconds)
-        return KernelSearch(subject, problem, share, record)
+        record.text = problem.kernel.strip()
+        return KernelSearch(subject, problem, share, record, self._strategy)
 
     def _keys_in_log(self) -> list[str]:
         return [key for key in self._model.subjects if self._key(key) in self._log]
@@ -101,8 +110,9 @@ class Tuner:
         return Key(kernel, target_text(self._model.target))
 
     def _save(self) -> None:
-        with atomic_write(self._filename) as file:
-            file.write(log_text(self._log).encode())
+        if self._filename:
+            with atomic_write(self._filename) as file:
+                file.write(log_text(self._log).encode())
 
 
 def _describe(subject: Subject, operators: list[str]) -> str:

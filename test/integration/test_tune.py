@@ -13,7 +13,10 @@ import pytest
 from distributed import Client, LocalCluster
 
 import braze
+from braze.driver.measuring.ratios import Ratio
+from braze.driver.tuning.whole import WholeModel
 from braze.tools.cli import main
+from examples import learned_cost_model
 
 MODEL = """
 func.func @main(%a: tensor<60x90xf32>, %b: tensor<90x70xf32>) -> tensor<60x70xf32> {
@@ -111,3 +114,30 @@ def test_trials_run_on_the_workers_that_are_like_this_machine(client, capsys):
     client.run(become_another_processor, workers=[own])
     assert main(on_cluster) == 1
     assert "none of the 2 workers" in capsys.readouterr().err and tried() == before
+
+
+def test_the_example_trains_a_cost_model_on_its_log():
+    rows = learned_cost_model.main("log.json", explore=6, exploit=2)
+    assert len({row["steps"] for row in rows}) == 8 and all(row["seconds"] > 0 for row in rows)
+    # On made-up times, it must learn that a tile with fewer loads is faster.
+    loads = [{**row, "seconds": np.exp(1 / row["rows"] + 1 / row["vectors"])} for row in rows]
+    predicted = learned_cost_model.train(loads)(loads, [])
+    np.testing.assert_allclose(predicted, [row["seconds"] for row in loads])
+
+
+def test_what_a_search_finds_is_compiled_from_the_log(monkeypatch):
+    """This search changes the stages too. It is kept whatever its time."""
+
+    def split_k(s, random, trials):
+        s.rfactor(s.split(s.contraction().k, 30)[0])
+
+    faster = Ratio(0.5, 0.4, 0.6, 1.0, 2.0, 12)
+    monkeypatch.setattr("braze.driver.tuning.trials.compare", lambda *_, **__: faster)
+    monkeypatch.setattr("braze.driver.tuning.whole.compare", lambda *_: faster)
+    monkeypatch.setattr(WholeModel, "faster_in_place", lambda _, recipes: set(recipes))
+    (row,) = braze.tune(MODEL, "log.json", search=split_k)
+    assert row["kept"] and "rfactor(" in row["steps"]
+    check_tuned_model()
+    passes = braze.Pipeline.default().insert_before("schedule", 'apply-tuning{log="log.json"}')
+    passes.up_to("te").run(module := braze.parse(MODEL))
+    assert "tensor<3x60x70xf32>" in str(module)

@@ -12,7 +12,7 @@ from rich.console import Console
 from ...driver.arguments import check_path, choose_threads
 from ...driver.measuring.ratios import Ratio
 from ...driver.samples import random_inputs
-from ...driver.tuning.tuner import Tuner
+from ...driver.tuning.tuner import SEARCH_SHARE, Tuner
 from ...driver.tuning.whole import WholeModel
 from ...driver.tuning.workers import Workers, dask_workers, local_workers
 from ...errors import BrazeError
@@ -20,9 +20,6 @@ from ..arguments import ArgumentParser
 from ..progress import time_bar
 from ..tables import duration, print_table
 from .options import add_model_flags, check_seconds, given_inputs, native_request
-
-# The rest of the budget is for timing the whole model.
-_SEARCH_SHARE = 0.85
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -48,9 +45,9 @@ def execute(settings: Namespace) -> None:
     where = dask_workers(settings.dask, tuner.machine) if settings.dask else local_workers()
     try:
         with where as workers:
-            _search(tuner, workers, seconds * _SEARCH_SHARE)
+            _search(tuner, workers, seconds * SEARCH_SHARE)
         print("Timing the whole model", file=sys.stderr)
-        ratio = tuner.confirm(seconds * (1 - _SEARCH_SHARE))
+        ratio = tuner.confirm(seconds * (1 - SEARCH_SHARE))
     except KeyboardInterrupt:
         with suppress(OSError):
             print(f"\nInterrupted. The same command goes on from {log}.", file=sys.stderr)

@@ -29,6 +29,17 @@ class Choice(NamedTuple):
     """The kernel's time with it over the time with the default schedule."""
 
 
+class Trial(NamedTuple):
+    """A candidate. It has neither times nor a failure until it has been tried."""
+
+    recipe: Recipe
+    choices: dict[str, Any]
+    """What a user's search has said of it."""
+    seconds: float | None = None
+    ratio: float | None = None
+    failure: str | None = None
+
+
 @dataclass
 class Record:
     """What is known of one kernel on one target."""
@@ -41,6 +52,9 @@ class Record:
     """The fastest so far with the kernel alone, unless that is the one that is kept."""
     tried: list[str] = field(default_factory=list)
     """A digest of each candidate, so that a search that resumes does not repeat it."""
+    trials: list[Trial] = field(default_factory=list)
+    text: str = ""
+    """The kernel's. It and the trials are for a cost model to learn from. A log may lack both."""
 
 
 Log = dict[Key, Record]
@@ -78,6 +92,8 @@ def log_text(log: Log) -> str:
             "kept": _write_choice(record.kept),
             "leader": _write_choice(record.leader),
             "tried": " ".join(record.tried),
+            **({"text": record.text.splitlines()} if record.text else {}),
+            **({"trials": list(map(_write_trial, record.trials))} if record.trials else {}),
         }
         for key, record in log.items()
     ]
@@ -89,31 +105,52 @@ class _MalformedError(Exception):
 
 
 def _read_entry(entry: dict[str, Any]) -> tuple[Key, Record]:
+    entry = {"trials": [], "text": [], **entry}
     return Key(_field(entry, "kernel", str), _field(entry, "target", str)), Record(
         _field(entry, "about", str),
         _field(entry, "threads", int),
         _read_choice(entry.get("kept")),
         _read_choice(entry.get("leader")),
         _field(entry, "tried", str).split(),
+        [_read_trial(trial) for trial in _list(entry, "trials", dict)],
+        "\n".join(_list(entry, "text", str)),
     )
 
 
-def _read_choice(choice: object) -> Choice | None:
-    if choice is None:
-        return None
+def _read_choice(choice: Any) -> Choice | None:
+    return None if choice is None else Choice(_read_recipe(choice), _field(choice, "ratio", float))
+
+
+def _read_trial(trial: dict[str, Any]) -> Trial:
+    def optional(name: str, kind: type[T]) -> T | None:
+        return None if trial.get(name) is None else _field(trial, name, kind)
+
+    outcome = optional("seconds", float), optional("ratio", float), optional("failure", str)
+    return Trial(_read_recipe(trial), optional("choices", dict) or {}, *outcome)
+
+
+def _read_recipe(table: Any) -> Recipe:
     packs = [
         Pack(_field(p, "stage", int), _field(p, "operand", int), (*_field(p, "axes", str).split(),))
-        for p in _list(choice, "packs", dict)
+        for p in _list(table, "packs", dict)
     ]
-    recipe = Recipe(tuple(packs), tuple(_list(choice, "schedule", str)))
-    return Choice(recipe, _field(choice, "ratio", float))
+    steps = _list(table, "steps", str) if "steps" in table else ()
+    return Recipe(tuple(packs), tuple(_list(table, "schedule", str)), tuple(steps))
 
 
 def _write_choice(choice: Choice | None) -> dict[str, Any] | None:
-    if choice is None:
-        return None
-    packs = [{**pack._asdict(), "axes": " ".join(pack.axes)} for pack in choice.recipe.packs]
-    return {"ratio": round(choice.ratio, 3), "packs": packs, "schedule": choice.recipe.loops}
+    return choice and {"ratio": round(choice.ratio, 3), **_write_recipe(choice.recipe)}
+
+
+def _write_trial(trial: Trial) -> dict[str, Any]:
+    said = {name: value for name, value in trial._asdict().items() if value and name != "recipe"}
+    return said | _write_recipe(trial.recipe)
+
+
+def _write_recipe(recipe: Recipe) -> dict[str, Any]:
+    packs = [{**pack._asdict(), "axes": " ".join(pack.axes)} for pack in recipe.packs]
+    steps = {"steps": recipe.steps} if recipe.steps else {}
+    return {"packs": packs, "schedule": recipe.loops, **steps}
 
 
 def _field(table: Any, name: str, kind: type[T]) -> T:

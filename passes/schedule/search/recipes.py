@@ -1,13 +1,14 @@
 """A schedule apart from its kernel, and the key that says which kernel it is for.
 
-A recipe can only copy operands and order loops, so no recipe changes what a kernel computes.
+A recipe can only copy operands, order loops and call primitives, so no recipe changes what a kernel
+computes.
 """
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -25,6 +26,9 @@ from ....errors import BrazeError
 from ...analysis.nests import factors
 from ...rewriting.kernels import call_sites, constant_arguments, unscheduled_kernels
 from ..primitives import Schedule
+from .steps import RecordedSchedule, replay
+
+S = TypeVar("S", bound=Schedule)
 
 _STAGE, _PACK = "stage", "pack"
 
@@ -36,11 +40,16 @@ class Pack(NamedTuple):
     operand: int
     axes: tuple[str, ...]
 
+    def __str__(self) -> str:
+        return f"operand {self.operand} of stage {self.stage} as [{', '.join(self.axes)}]"
+
 
 class Recipe(NamedTuple):
     packs: tuple[Pack, ...]
     loops: tuple[str, ...]
     """The lines of a `te.schedule`. It runs `%stage0`, `%pack0` and so on, by position."""
+    steps: tuple[str, ...] = ()
+    """The calls of primitives that give those lines, where packs cannot say what they did."""
 
 
 class Subject(NamedTuple):
@@ -69,10 +78,20 @@ class Subject(NamedTuple):
             stage.results[0].name = f"{_STAGE}{number}"
         return kernel
 
+    def plain(self, kind: type[S] = Schedule) -> S:
+        """A copy of the kernel, in plain loops."""
+        kernel = self.read()
+        return kind(kernel, self.target, [kernel.arguments[n] for n in self.constants])
+
     def scheduled(self, recipe: Recipe) -> te.KernelOp:
         """A new, verified kernel. A recipe that does not fit is a `BrazeError`."""
-        kernel = self.read()
-        stages, s = list(kernel.stages), Schedule(kernel, self.target)
+        s = self.plain()
+        if recipe.steps:
+            replay(s, recipe.steps)
+            if tuple(str(s).splitlines()) != recipe.loops:
+                raise BrazeError("its steps do not give its schedule")
+            return te.KernelOp.of(s.kernel)
+        kernel, stages = s.kernel, list(s.kernel.stages)
         for number, pack in enumerate(recipe.packs):
             operands = factors(stages[pack.stage]) if 0 <= pack.stage < len(stages) else None
             if not operands or pack.operand not in (0, 1):
@@ -112,6 +131,10 @@ def recipe_of(kernel: te.Kernel) -> Recipe:
         packs.append(Pack(number, operand, tuple(copy.axes)))
     *_, schedule = te.KernelOp.of(kernel).block.ops
     return Recipe(tuple(packs), tuple(print_ir(schedule).splitlines()))
+
+
+def recorded_recipe(s: RecordedSchedule) -> Recipe:
+    return Recipe((), tuple(str(s).splitlines()), s.steps)
 
 
 def copies_in(kernel: te.Kernel) -> Iterator[tuple[te.Stage, te.Stage, int]]:

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from random import Random
 
 from ....dialects.scalar import terms
 from ....dialects.te import Loop, Stage, loops_in, placements
+from ....errors import BrazeError
 from .. import Schedule, ScheduleError
 from ..cpu.packing import pack_panel
 from ..cpu.tails import add_tails
 from ..cpu.tiling import Context
 from ..default import schedule_kernel
 from .moves import MOVES, Draft
-from .recipes import Recipe, Subject, copies_in, recipe_of
+from .recipes import Recipe, Subject, copies_in, recipe_of, recorded_recipe
+from .steps import RecordedSchedule, replay
 
 # Mostly one move, but some gains need two or three at once.
 _MOVE_COUNTS = (1, 1, 1, 2, 2, 3)
@@ -22,16 +27,21 @@ _MOST_REGISTER_FILES = 2
 
 
 def default_recipe(subject: Subject) -> Recipe:
-    kernel = subject.read()
-    constants = [kernel.arguments[position] for position in subject.constants]
-    schedule_kernel(Schedule(kernel, subject.target, constants))
-    return recipe_of(kernel)
+    """As packs and loops if they can say it. Else, as for narrow operands, as steps."""
+    schedule_kernel(s := subject.plain(RecordedSchedule))
+    in_steps = recorded_recipe(s)
+    with suppress(ValueError, BrazeError):
+        subject.scheduled(recipe := recipe_of(s.kernel))
+        return recipe
+    return in_steps
 
 
 def vary(subject: Subject, recipe: Recipe, random: Random) -> Recipe | None:
     """A legal neighbour of `recipe`, or `None` if the moves led to none."""
-    s = Schedule(subject.scheduled(recipe).read(), subject.target)
     moves = random.choices(list(MOVES), list(MOVES.values()), k=random.choice(_MOVE_COUNTS))
+    if recipe.steps:
+        return _extend(subject, recipe, moves, random)
+    s = Schedule(subject.scheduled(recipe).read(), subject.target)
     try:
         with s.together():
             draft = _take_apart(s, random)
@@ -46,13 +56,34 @@ def vary(subject: Subject, recipe: Recipe, random: Random) -> Recipe | None:
             add_tails(s)
     except ScheduleError:
         return None
+    return recipe_of(s.kernel) if _fits_registers(s) else None
+
+
+def _extend(
+    subject: Subject, recipe: Recipe, moves: Sequence[Callable[[Draft], None]], random: Random
+) -> Recipe | None:
+    """Steps cannot be taken apart, so the moves come after them. Copies and threads stay."""
+    replay(s := subject.plain(RecordedSchedule), recipe.steps)
+    try:
+        with s.together():
+            for move in moves:
+                move(Draft(s, defaultdict(set), 0, False, random))
+    except ScheduleError:
+        return None
+    varied = recorded_recipe(s)
+    return varied if varied.loops != recipe.loops and _fits_registers(s) else None
+
+
+def _fits_registers(s: Schedule) -> bool:
     most = _MOST_REGISTER_FILES * s.target.registers * s.target.lanes
-    return recipe_of(s.kernel) if all(_tile_size(s, stage) <= most for stage in s.stages) else None
+    return all(_tile_size(s, stage) <= most for stage in s.stages)
 
 
 def _tile_size(s: Schedule, stage: Stage) -> int:
     tiled = [loop for loop in s.loops(stage) if loop.kind in ("rows", "lanes")]
-    return math.prod(loop.step for loop in tiled if loop.axis in stage.all_axes)
+    # An instruction sums its reduced lanes at once, so they need no accumulators.
+    axes = stage.axes if stage.instruction else stage.all_axes
+    return math.prod(loop.step for loop in tiled if loop.axis in axes)
 
 
 def _take_apart(s: Schedule, random: Random) -> Draft:

@@ -1,3 +1,5 @@
+import gc
+import pickle
 import re
 
 import numpy as np
@@ -9,6 +11,7 @@ from braze.backends.cpu import assembly
 from braze.dialects.core.text import parse_module, print_ir
 from braze.dialects.targets.rows import BUILT_IN
 from braze.dialects.targets.target import processor_target
+from braze.driver.profile import origin
 from braze.driver.profile.limits import Limits, arithmetic_probes
 from braze.driver.profile.profiler import KernelProfile, Profiler
 from braze.driver.profile.stopwatch import _rate
@@ -112,3 +115,37 @@ def test_an_interruption_does_not_change_the_rate_of_the_clock():
     seconds = ticks * 1e-9
     seconds[-1] += 0.004
     np.testing.assert_allclose(_rate(seconds, ticks), 1e-9)
+
+
+OPEN = """
+!x = tensor<?x8xf32, #braze.sizes<[@n]>>
+func.func @main(%x: !x) -> !x {
+  %y = graph.tanh %x : !x
+  func.return %y : !x
+}"""
+
+
+def test_a_model_is_profiled_at_the_sizes_of_its_inputs_and_as_it_was_compiled():
+    model = braze.compile(module := parse_module(OPEN))
+    braze.Pipeline.default().run(module)
+    (small,) = model.profile({"x": np.ones((3, 8), np.float32)}, seconds=0)
+    (large,) = model.profile(shapes={"x": (50, 8)}, seconds=0)
+    assert (small["flops"], large["flops"], large["bytes"]) == (24, 400, 3200)
+    assert (large["operators"], large["calls"], large["share"]) == ("tanh", 1, 1)
+    with pytest.raises(braze.BrazeError, match="shapes= or inputs="):
+        model.profile()
+    with pytest.raises(braze.BrazeError, match=r"only a model that braze\.compile has made"):
+        pickle.loads(pickle.dumps(model)).profile()
+
+
+def test_a_profile_needs_the_source(tmp_path, monkeypatch):
+    (path := tmp_path / "m.mlir").write_text(OPEN)
+    model = braze.compile(path, cache=False)
+    path.write_text(OPEN.replace("tanh", "exp"))
+    with pytest.raises(braze.BrazeError, match=r"m\.mlir has changed"):
+        model.profile()
+    monkeypatch.setattr(origin, "_MOST_BYTES_TO_KEEP", -1)
+    model = braze.compile(parse_module(OPEN))
+    gc.collect()
+    with pytest.raises(braze.BrazeError, match="it is large, and was not kept"):
+        model.profile()

@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 from support.programs import module_of
 
+import braze
 from braze import BrazeError
 from braze.driver.measuring.ratios import Ratio
 from braze.driver.request import Request
 from braze.driver.tuning import trials
 from braze.driver.tuning.search import search
+from braze.driver.tuning.strategy import Strategy
 from braze.driver.tuning.trials import Outcome, attempt
 from braze.driver.tuning.tuner import Tuner
 from braze.driver.tuning.whole import Cost, WholeModel
@@ -93,7 +95,7 @@ def test_a_search_resumes_and_repeats_nothing(model, log):
 def test_a_log_is_for_one_number_of_threads(model, log, monkeypatch):
     Tuner(model, log)
     monkeypatch.setattr(model, "threads", 2)
-    with pytest.raises(BrazeError, match="give --threads 1"):
+    with pytest.raises(BrazeError, match="tuned for 1 threads, not 2"):
         Tuner(model, log)
 
 
@@ -141,7 +143,7 @@ def trial(model, log):
 def test_a_gain_must_hold_when_timed_again(trial, monkeypatch, again, verdict):
     ratios = iter([FASTER._replace(estimate=0.1), again])
     monkeypatch.setattr(trials, "compare", lambda *_, **__: next(ratios))
-    assert attempt(*trial) == Outcome(verdict, again.estimate)
+    assert attempt(*trial) == Outcome(verdict, again.estimate, "", again.seconds)
 
 
 def test_a_wrong_candidate_fails(trial):
@@ -169,3 +171,58 @@ def test_another_machine_gives_no_time(trial, difference):
     problem, *rest = trial
     other = problem.machine._replace(**difference)
     assert attempt(problem._replace(machine=other), *rest).verdict == "foreign"
+
+
+def tiles(s, random, trials):
+    rows = random.choice([2, 3, 4, 5, 6])
+    s.unroll_and_jam(s.contraction().i, rows)
+    return {"rows": rows, "earlier": len(trials)}
+
+
+def test_a_log_keeps_what_each_trial_of_a_search_chose_and_took(model, log):
+    outcomes = iter([Outcome("timed", 1.5, "", 3e-6), Outcome("failed", reason="crashed")])
+    Scripted(lambda _: next(outcomes)).run(Tuner(model, log, Strategy(tiles)), 2)
+    first, second = braze.read_trials(log)
+    assert (first["seconds"], first["ratio"], first["failure"]) == (3e-6, 1.5, None)
+    assert (second["seconds"], second["failure"], second["earlier"]) == (None, "crashed", 1)
+    assert f"te.for i rows {first['rows']}" in first["schedule"] and "te.compute" in first["text"]
+    assert first["steps"] == f"unroll_and_jam(loop0, {first['rows']})"
+
+
+def test_a_cost_model_chooses_what_is_timed(model, log):
+    strategy = Strategy(tiles, lambda candidates, _: [-row["rows"] for row in candidates], 8)
+    Scripted(always_better).run(Tuner(model, log, strategy), 3)
+    assert [row["rows"] for row in braze.read_trials(log)] == [6, 5, 4]
+
+
+def test_a_cost_model_serves_the_default_search_too(model, log):
+    seen = []
+
+    def shortest(candidates, trials):
+        seen.extend(row["schedule"] for row in candidates)
+        return [len(row["schedule"]) for row in candidates]
+
+    Scripted(always_better).run(Tuner(model, log, Strategy(None, shortest, 3)), 1)
+    (row,) = braze.read_trials(log)
+    assert len(seen) == 3 and row["schedule"] == min(seen, key=len)
+
+
+def test_a_search_ends_after_its_trials_or_when_it_has_nothing_legal(model, log):
+    executor = Scripted(always_better)
+    list(Tuner(model, log, Strategy(tiles)).search(Workers(executor, 2), 1e9, most_trials=3))
+    illegal = Tuner(model, None, Strategy(lambda s, *_: s.parallel(s.contraction().k)))
+    assert len(executor.run(illegal, 100)) == 3
+    assert all(kernel.refusal.startswith("parallel: ") for kernel in illegal.kernels.values())
+
+
+@pytest.mark.parametrize(
+    ("strategy", "message"),
+    [
+        (Strategy(lambda *_: 5), "the search must return None or a dictionary"),
+        (Strategy(lambda *_: {"seconds": 1}), "'seconds' has the name of a trial's own column"),
+        (Strategy(tiles, lambda *_: [1], 2), "a number for each of its 2 candidates"),
+    ],
+)
+def test_mistakes_of_a_strategy(model, strategy, message):
+    with pytest.raises(BrazeError, match=message):
+        Scripted(always_better).run(Tuner(model, None, strategy), 1)

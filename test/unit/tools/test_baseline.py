@@ -10,6 +10,7 @@ from support.programs import module_of
 import braze
 from braze.driver.building import build_program
 from braze.driver.measuring.rivals import copies_of
+from braze.driver.profile.limits import Limits
 from braze.driver.request import Request
 from braze.tools.cli import main
 
@@ -49,7 +50,6 @@ def test_other_results_stand_out(bench):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--json", "--json needs --baseline"),
         ("--baseline --profile", "not allowed with"),
         ("--baseline --target reference", "needs native code"),
         ("--baseline --target cuda-sim", "which the simulator does not give"),
@@ -68,3 +68,16 @@ def test_a_copy_has_weights_and_inputs_of_its_own():
     call = copies_of(program, {"x": x}, 1)()
     program.main.weights.memory[:] = x[:] = 0
     np.testing.assert_array_equal(call(), want)
+
+
+def test_every_other_mode_has_json_too(bench, monkeypatch):
+    def report(flags):
+        return json.loads(bench(f"model.mlir --json {flags}")[1])
+
+    monkeypatch.setattr("braze.tools.cli.bench.measure_limits", lambda *_: Limits({"f32": 2}, 3))
+    plain, profiled = report("--no-fuse"), report("--profile")
+    low, high = plain["quartile_seconds"]
+    assert plain["kernels"] == 2 and low <= plain["median_seconds"] <= high
+    assert [(row["operators"], row["flops"]) for row in profiled["profile"]] == [("abs neg", 128)]
+    assert profiled["peak"] == {"operations_per_second": {"f32": 2}, "bytes_per_second": 3}
+    assert [row["launches"] for row in report("--target cuda-sim")["counts"]] == [1]
