@@ -40,7 +40,13 @@ def check_amount(name: str, value: Any) -> float:
 def check_inputs(inputs: object) -> dict[str, Any]:
     if not isinstance(inputs, Mapping | None):
         raise BrazeError(f"inputs must map names to arrays, not be a {type(inputs).__name__}")
-    return {name: np.asarray(array) for name, array in (inputs or {}).items()}
+    arrays: dict[str, Any] = {}
+    for name, array in (inputs or {}).items():
+        try:
+            arrays[name] = np.asarray(array)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise BrazeError(f"input {name!r} is not an array: {error}") from None
+    return arrays
 
 
 def check_narrowing(precision: object, weights: object) -> None:

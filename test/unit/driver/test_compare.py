@@ -46,6 +46,7 @@ def test_options_can_stand_for_a_pipeline(model):
         (["cse"], {}, "not a str"),
         ([{"fused": False}], {}, "there is no option 'fused'"),
         ([None], {"target": "reference"}, "needs native code"),
+        ([None], {"inputs": {"x": [[1], [1, 2]]}}, "input 'x' is not an array"),
         ([None], {"seconds": -1}, "seconds must be 0 or more"),
     ],
 )
