@@ -118,8 +118,9 @@ def _calls(module: ModuleOp) -> list[list[tuple[int, Work] | None]]:
     """For each step, its kernels and how often each runs. `None` is one that the data decides."""
     steps = _steps(program.main_function(copy := module.clone()).body.block)
     for number, step in enumerate(steps):
+        place = named(str(number))
         for op in step.walk():
-            op.location = named(str(number))
+            op.location = place
     Pipeline(*_TO_STAGES).remaining(copy).run(copy)
     kernels, found = program.definitions(copy), defaultdict(list)
 
