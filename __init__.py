@@ -11,12 +11,13 @@ from . import _moved, _system  # noqa: F401 (each does its part when it is impor
 from .errors import BrazeError
 
 __all__ = ["BrazeError", "Model", "Pipeline", "Session", "compile", "evaluate", "load", "parse"]
-__all__ += ["analyze", "check", "compare", "function", "read_trials", "tune"]
+__all__ += ["analyze", "check", "compare", "function", "grad", "read_trials", "tune"]
 
 if TYPE_CHECKING:
     from .driver.api import compile, evaluate, load, parse
     from .driver.checking.check import check
     from .driver.functions import function
+    from .driver.gradients import grad
     from .driver.interface import Model
     from .driver.measuring.compare import compare
     from .driver.pipeline import Pipeline
@@ -37,6 +38,7 @@ else:
         "compile": "api",
         "evaluate": "api",
         "function": "functions",
+        "grad": "gradients",
         "load": "api",
         "parse": "api",
     }

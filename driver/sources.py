@@ -73,6 +73,14 @@ def load_module(source: Source, shapes: Shapes, outputs: Sequence[str] = ()) -> 
     return load_text(read_text(name), name, shapes)
 
 
+def onnx_source(source: Source) -> Path | ModelProto | None:
+    """The source, if it is an ONNX model."""
+    if isinstance(source, str | os.PathLike):
+        path = Path(os.fsdecode(source))
+        return path if path.suffix.lower() in _ONNX_SUFFIXES and "\n" not in str(path) else None
+    return source if _is_model_proto(source) else None
+
+
 def load_text(text: str, filename: str, shapes: Shapes) -> ModuleOp:
     """Braze's own IR, StableHLO or linalg."""
     with quoting(text, filename):

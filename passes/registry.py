@@ -12,6 +12,7 @@ from ..errors import BrazeError
 
 _BUILT_IN = {
     "carry-state": "graph.carry_state.CarryState",
+    "differentiate": "graph.differentiate.Differentiate",
     "canonicalize": "graph.canonicalize.Canonicalize",
     "fold-constants": "graph.fold_constants.FoldConstants",
     "cse": "graph.cse.Cse",

@@ -54,6 +54,7 @@ class DefinedOp(GraphOp, ABC):
 
     UNNAMED: ClassVar[tuple[str, ...]] = ()
     DEFINITION: ClassVar[Callable[..., object]]
+    GRADIENT: ClassVar[Callable[..., Any] | None] = None
     OPTION_TYPES: ClassVar[Mapping[str, type]]
     FORMS: ClassVar[tuple[Any, Any]]
     """Its subclasses: the primitive and the composite."""

@@ -155,8 +155,12 @@ def expanded(
     before: int | None = None,
     after: int | None = None,
     safe: bool | None = None,
+    finite: bool = False,
 ) -> Steps:
-    """The decomposition of `AttentionOp`, also for an operator that shows its scores."""
+    """The decomposition of `AttentionOp`, also for an operator that shows its scores.
+
+    With `finite`, a `safe` row that sees nothing has no NaN even on its way, as gradients need.
+    """
     b, groups = query.builder, head_groups(query.shape, key.shape, value.shape)
     mask, sink = _optional(others, given)
 
@@ -183,15 +187,24 @@ def expanded(
         seen = in_window(query_at, positions(scaled, scaled.rank - 1), before, after)
         if safe:  # One bias then tells which rows see nothing.
             bias = as_bias(seen, scaled.dtype) if bias is None else b.select(seen, bias, -math.inf)
+    is_blind = None
+    if safe and bias is not None and finite:
+        is_blind = _sees_nothing(bias)
+        bias = b.select(is_blind, 0, bias)
     masked = capped if bias is None else capped + bias
     masked = masked if seen is None or safe else b.select(seen, masked, -math.inf)
 
     weights = _softmax(masked, None if sink is None else grouped(sink))
     output = weights @ grouped(value)
     if safe and bias is not None:
-        peak = b.reduce("max", bias, [-1], keepdims=True) if bias.rank else bias
-        weights, output = (b.select(b.eq(peak, -math.inf), 0, each) for each in (weights, output))
+        is_blind = _sees_nothing(bias) if is_blind is None else is_blind
+        weights, output = (b.select(is_blind, 0, each) for each in (weights, output))
     return Steps(*map(ungrouped, (scaled, capped, masked, weights, output)))
+
+
+def _sees_nothing(bias: Tensor) -> Tensor:
+    b = bias.builder
+    return b.eq(b.reduce("max", bias, [-1], keepdims=True) if bias.rank else bias, -math.inf)
 
 
 def head_groups(query: Shape, key: Shape, value: Shape) -> int | None:

@@ -116,7 +116,7 @@ class _Describer(pickle.Pickler):
 
 def _class(kind: type) -> object:
     if issubclass(kind, DefinedOp) and kind is not DefinedOp:
-        return kind.name, kind.DEFINITION, kind.OPTION_TYPES
+        return kind.name, kind.DEFINITION, kind.GRADIENT, kind.OPTION_TYPES
     is_importable = getattr(sys.modules.get(kind.__module__), kind.__name__, None) is kind
     if kind.__flags__ & _IMMUTABLE_TYPE or (is_importable and _is_known(kind.__module__)):
         return "class", _known(kind.__module__, kind.__qualname__)

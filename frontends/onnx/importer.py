@@ -13,7 +13,8 @@ from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
-from onnx import ModelProto
+from onnx import ModelProto, TensorProto
+from onnx.helper import make_tensor_value_info
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
@@ -87,6 +88,25 @@ class OnnxModel:
         seeds = [SEED] if SEED.name in given and takes_seed(self._proto) else []
         with self._naming_the_file():
             return input_ports(self._proto.graph, shapes, given) + seeds
+
+    @property
+    def weight_names(self) -> list[str]:
+        """The initializers of floats."""
+        stored = self._proto.graph.initializer
+        floats = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
+        return [each.name for each in stored if each.data_type in floats]
+
+    def declare_inputs(self, weights: Collection[str]) -> None:
+        """List these initializers among the graph's inputs, so that they can be `given`."""
+        missing = set(weights) - {info.name for info in self._proto.graph.input}
+        if missing:
+            self._proto = self._proto if self._path else deepcopy(self._proto)
+            stored = [each for each in self._proto.graph.initializer if each.name in missing]
+            infos = [
+                make_tensor_value_info(each.name, each.data_type, each.dims) for each in stored
+            ]
+            self._proto.graph.input.extend(infos)
+            self._graph = checked_graph(self._proto)
 
     def outputs(self, shapes: _Shapes) -> list[Port]:
         """The outputs, as the model declares them."""

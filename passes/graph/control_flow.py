@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import TypeVar
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, OpResult, SSAValue, SSAValues
 
 from ...dialects.core.sizes import expr
-from ...dialects.core.types.values import spec_of
+from ...dialects.core.sizes.expr import Size
+from ...dialects.core.types.values import spec_of, tensor_type
 from ...dialects.defined import DefinedOp
 from ...dialects.graph import (
+    AnyLoop,
     Builder,
     ControlFlow,
     DefineSizeOp,
@@ -60,6 +62,19 @@ def drop_from(op: Control, arguments: Collection[int], results: Collection[int])
         old.replace_all_uses_with(new)
     erase(op)
     return smaller
+
+
+def stack_also(loop: AnyLoop, value: SSAValue, steps: Size) -> SSAValue:
+    """A value of the body, for all steps. The loop gets a further result unless one has it."""
+    end, spec = loop.terminator, spec_of(value)
+    parts = (*loop.sliced(loop.block.args), *loop.sliced(end.operands))
+    if value in parts:
+        return (*loop.sliced(loop.operands), *loop.sliced(loop.results))[parts.index(value)]
+    stack = OpResult(
+        tensor_type(spec._replace(shape=(steps, *spec.shape))), loop, len(loop.results)
+    )
+    end.operands, loop.results = [*end.operands, value], SSAValues((*loop.results, stack))
+    return stack
 
 
 def can_fail(op: Operation) -> bool:

@@ -2,7 +2,7 @@
 
 `analysis.py` finds the values that do not depend on an earlier step, `exposing.py` rewrites the
 body so that there are more of them, and `batching.py` gives their operations an axis for the steps.
-The scan then takes its slices of those results.
+The scan then takes its slices of those results. `sinking.py` moves sums of products after it.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from ..control_flow import drop_from
 from .analysis import Body, Dependence
 from .batching import batch
 from .exposing import regroup_sums, split_joined_products
+from .sinking import sink_sums_of_products
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class HoistFromScan(Pass):
 
     Sums are reordered, and `concat(x, h) @ w` is taken apart, to free such work from the carried
     values. Cheap work stays in the body: storing it for all steps would cost more than doing it.
+    A carried sum of products, such as the gradient of `%r`, becomes one product after the scan.
     """
 
     name = "hoist-from-scan"
@@ -51,6 +53,7 @@ class HoistFromScan(Pass):
             scans = [op for op in program.statements(function) if isinstance(op, ScanOp)]
             for scan in reversed(scans):  # inner ones first
                 if scan.steps.data not in (0, 1):
+                    scan = sink_sums_of_products(Body(scan))
                     split_joined_products(Body(scan))
                     regroup_sums(Body(scan))
                     _hoist(Body(scan))

@@ -36,7 +36,7 @@ class Body:
             **dict.fromkeys(scan.carried(scan.block.args), Dependence.CARRIED),
             **dict.fromkeys(scan.sliced(scan.block.args), Dependence.SLICED),
         }
-        self._inner_sizes = {name for op in scan.block.ops for name in settled_sizes(op)}
+        self.inner_sizes = {name for op in scan.block.ops for name in settled_sizes(op)}
         for op in scan.block.ops:
             dependence = self._classify(op)
             self._dependences.update(dict.fromkeys(op.results, dependence))
@@ -50,7 +50,7 @@ class Body:
         return [self.dependence(each) is not Dependence.FIXED for each in op.operands]
 
     def _classify(self, op: Operation) -> Dependence:
-        if not isinstance(op, GraphOp) or self._inner_sizes & own_sizes(op):
+        if not isinstance(op, GraphOp) or self.inner_sizes & own_sizes(op):
             return Dependence.CARRIED
         dependence = max(map(self.dependence, op.operands), default=Dependence.FIXED)
         if dependence is Dependence.FIXED:

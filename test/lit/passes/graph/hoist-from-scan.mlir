@@ -72,8 +72,36 @@ func.func @main(%cheap: tensor<9x8x1xf32>, %values: tensor<9x1x8xf32>, %s0: tens
   %last = graph.scan 9 carry(%s = %s0) over(%k = %cheap, %v = %values) -> tensor<8x8xf32> {
     %key = graph.neg %k : tensor<8x1xf32>
     %outer = graph.matmul %key, %v : tensor<8x8xf32>
-    %next = graph.add %s, %outer : tensor<8x8xf32>
+    %next = graph.mul %s, %outer : tensor<8x8xf32>
     graph.yield %next
   }
   func.return %last : tensor<8x8xf32>
+}
+
+// -----
+
+// A carried sum of products becomes one product after the scan. A sum that a step reads stays.
+// CHECK-LABEL: func.func @main(%lefts
+// CHECK: %read, %[[RIGHTS:.*]] = graph.scan 9 carry(%seen = %start) over(%a = %lefts)
+// CHECK: %b = graph.matmul %a, %seen
+// CHECK-NEXT: graph.transpose %a
+// CHECK-NEXT: graph.matmul
+// CHECK-NEXT: %more = graph.add %seen
+// CHECK-NEXT: graph.yield %more, %b
+// CHECK: graph.reshape %lefts : tensor<18x4xf32>
+// CHECK-NEXT: %[[LEFT:.*]] = graph.transpose
+// CHECK-NEXT: %[[RIGHT:.*]] = graph.reshape %[[RIGHTS]] : tensor<18x4xf32>
+// CHECK-NEXT: %[[PRODUCT:.*]] = graph.matmul %[[LEFT]], %[[RIGHT]] : tensor<4x4xf32>
+// CHECK-NEXT: %total = graph.add %start, %[[PRODUCT]]
+func.func @main(%lefts: tensor<9x2x4xf32>, %start: tensor<4x4xf32>) -> (tensor<4x4xf32>, tensor<4x4xf32>) {
+  %total, %read = graph.scan 9 carry(%sum = %start, %seen = %start) over(%a = %lefts) -> tensor<4x4xf32>, tensor<4x4xf32> {
+    %b = graph.matmul %a, %seen : tensor<2x4xf32>
+    %t = graph.transpose %a, perm = [1, 0] : tensor<4x2xf32>
+    %term = graph.matmul %t, %b : tensor<4x4xf32>
+    %next = graph.add %sum, %term : tensor<4x4xf32>
+    %change = graph.matmul %t, %b : tensor<4x4xf32>
+    %more = graph.add %seen, %change : tensor<4x4xf32>
+    graph.yield %next, %more
+  }
+  func.return %total, %read : tensor<4x4xf32>, tensor<4x4xf32>
 }

@@ -1,0 +1,254 @@
+"""The backward sweep, through operations, loops and branches.
+
+A first walk finds the values that vary with the sources. A second goes back from the seeds, and
+asks each operation's rule for the cotangents of its operands. Those of one value are added up.
+
+A loop is taken back by a scan in the other direction. The forward loop also stacks its carried
+values and the results of its costly operations. The backward body repeats the cheap rest of the
+forward one, and is then swept like any block. It carries the cotangents of the carried values, and
+a running sum for each outer tensor. A branch is taken back by a branch that repeats it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import count
+from typing import Any
+
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from ....dialects import graph
+from ....dialects.core.attributes import Sizes
+from ....dialects.core.locations import error_at
+from ....dialects.core.operation import used_values
+from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Size
+from ....dialects.core.sizes.open_sizes import data_sizes
+from ....dialects.core.types.dtypes import DType
+from ....dialects.core.types.values import spec_of
+from ....dialects.defined import DefinedOp
+from ....dialects.defined.gradients import spelled_out
+from ....dialects.graph import Builder, Tensor
+from ....dialects.graph.gradients import EXPANSIONS, NO_GRADIENT, RULES, zeros_like
+from ...rewriting.rules import dependencies
+from ...rewriting.user_errors import defined_at, is_misuse, misuse
+from ..control_flow import stack_also
+
+Cotangents = dict[SSAValue, SSAValue]
+Pairs = Iterable[tuple[SSAValue, SSAValue]]
+"""Values, each with a term of its cotangent."""
+
+
+class Reverse:
+    def __init__(self, taken_sizes: Collection[str]) -> None:
+        self._free_sizes = (name for n in count() if (name := f"steps{n}") not in taken_sizes)
+
+    def sweep(
+        self, b: Builder, ops: Sequence[Operation], sources: Iterable[SSAValue], seeds: Pairs
+    ) -> Cotangents:
+        """The cotangents of those sources that have one. `b` says where to build them."""
+        varied, found = _varied(ops, sources), Cotangents()
+
+        def add(b: Builder, pairs: Pairs) -> None:
+            for value, term in pairs:
+                if value in varied and _has_cotangent(value):
+                    fitted = _fitted(b.tensor(term), value)
+                    found[value] = (
+                        b.tensor(found[value]) + fitted if value in found else fitted
+                    ).value
+
+        add(b, seeds)
+        for op in reversed(ops):
+            if seeded := Cotangents({y: found.pop(y) for y in op.results if y in found}):
+                here = Builder(b.place, op.location)
+                add(here, self._back(here, op, seeded, varied))
+        return found
+
+    def _back(self, b: Builder, op: Any, seeds: Cotangents, varied: set[SSAValue]) -> Pairs:
+        if isinstance(op, graph.ControlFlow):
+            if set(data_sizes(op)) - {op.steps_name if isinstance(op, graph.WhileOp) else None}:
+                raise _no_gradient(op, "a size inside it comes from the data")
+            back = self._loop if isinstance(op, graph.AnyLoop) else self._branch
+            return back(b, op, seeds, varied)
+        if rule := rule_for(op):
+            return _by_rule(b, op, rule, seeds)
+        result = _expansion(op)(b, *map(b.tensor, op.operands), **op.options)
+        sources, seed = varied.intersection(op.operands), (result.value, seeds[op.results[0]])
+        return self.sweep(b, list(b.created), sources, [seed]).items()
+
+    def _loop(self, b: Builder, loop: Any, seeds: Cotangents, varied: set[SSAValue]) -> Pairs:
+        (*ops, end), arguments, operands = loop.block.ops, loop.block.args, loop.operands
+        carries = arguments[: len(loop.carried(loop.results))]
+        sources = _sources(loop, seeds, varied)
+        live = [each for each in carries if each in sources]
+        slices = [each for each in arguments[len(carries) :] if each in sources]
+        outer = [each for each in dict.fromkeys(used_values(loop)) if each in sources]
+        stacks = [each for each in loop.sliced(loop.results) if each in seeds]
+        costly, steps = _costly(ops), self._steps(loop)
+        known = {each: stack_also(loop, each, steps) for each in (*carries, *costly)}
+        known |= dict(zip(arguments[len(carries) :], operands[len(carries) :], strict=True))
+
+        def step(inner: Builder, carried: list[Tensor], scanned: list[Tensor]) -> list[Tensor]:
+            given = dict(zip(known, [each.value for each in scanned], strict=False))
+            copies = {each: given[each] for each in arguments}
+            yielded = [end.operands[each.index] for each in (*live, *stacks)]
+            terms = [each.value for each in (*carried[: len(live)], *scanned[len(known) :])]
+            seeded = zip(yielded, terms, strict=True)
+            found = self._again(inner, ops, copies, [*live, *slices, *outer], seeded)
+            for each in costly:
+                copies[each].replace_all_uses_with(given[each])
+            sums = [total + found[x] for total, x in zip(carried[len(live) :], outer, strict=True)]
+            return [*(found[x] for x in live), *sums, *(found[x] for x in slices)]
+
+        last = [_or_zeros(b, seeds, loop.results[each.index]) for each in live]
+        zeros = [zeros_like(b.tensor(each)) for each in outer]
+        scanned = [b.tensor(each) for each in (*known.values(), *map(seeds.__getitem__, stacks))]
+        was_reversed = isinstance(loop, graph.ScanOp) and loop.is_reversed
+        results = graph.scan(b, steps, last + zeros, scanned, step, not was_reversed)
+        values = [*(operands[x.index] for x in live), *outer, *(operands[x.index] for x in slices)]
+        return zip(values, [each.value for each in results], strict=True)
+
+    def _steps(self, loop: graph.AnyLoop) -> Size:
+        if isinstance(loop, graph.ScanOp):
+            return loop.steps.data
+        steps = expr.symbol(loop.steps_name or next(self._free_sizes))
+        loop.properties["defines"] = Sizes((steps,))
+        return steps
+
+    def _branch(self, b: Builder, op: Any, seeds: Cotangents, varied: set[SSAValue]) -> Pairs:
+        outer = [each for each in used_values(op) if each in varied and _has_cotangent(each)]
+        regions: list[Region] = []
+        for *ops, end in (region.block.ops for region in op.regions):
+            inner = Builder(block := Block(), b.location)
+            seeded = [
+                (end.operands[each.index], seeds[each]) for each in op.results if each in seeds
+            ]
+            found = self._again(inner, ops, {}, outer, seeded)
+            inner.insert(graph.YieldOp.make([found[each].value for each in outer]))
+            regions.append(Region(block))
+        results = b.insert(graph.IfOp.make([op.condition], [each.type for each in outer], regions))
+        return zip(outer, [each.value for each in results], strict=True)
+
+    def _again(
+        self,
+        b: Builder,
+        ops: Sequence[Operation],
+        copies: dict[SSAValue, SSAValue],
+        sources: Sequence[SSAValue],
+        seeds: Pairs,
+    ) -> dict[SSAValue, Tensor]:
+        """Copy a body and sweep the copy. `copies` has its arguments, and gets its other values."""
+        repeated = [op.clone(copies) for op in ops]
+        for op, copy in zip(ops, repeated, strict=True):
+            Builder(b.place, op.location).insert(copy)
+        own = [copies.get(each, each) for each in sources]
+        found = self.sweep(b, repeated, own, [(copies.get(y, y), g) for y, g in seeds])
+        return {each: _or_zeros(b, found, copies.get(each, each)) for each in sources}
+
+
+def rule_for(op: Operation) -> Callable[..., Any] | None:
+    if not isinstance(op, DefinedOp):
+        return RULES.get(op.name)
+    return None if "part" in op.options else type(op).GRADIENT
+
+
+def _expansion(op: Operation) -> Callable[..., Tensor]:
+    if op.name in EXPANSIONS:
+        return EXPANSIONS[op.name]
+    if not isinstance(op, DefinedOp):
+        raise _no_gradient(op, NO_GRADIENT.get(op.name, "there is no rule for it"))
+    if type(op).GRADIENT:
+        raise _no_gradient(op, "its rule is for the whole, so differentiate before --decompose")
+    if (reduction := isinstance(op, graph.Primitive) and op.reduction()) and callable(
+        reduction.combiner
+    ):
+        raise _no_gradient(op, "it has a merge of its own, so give it a rule with @gradient")
+    return partial(spelled_out, op)
+
+
+def _by_rule(b: Builder, op: Any, rule: Callable[..., Any], seeds: Cotangents) -> Iterator[Any]:
+    g, y = [_or_zeros(b, seeds, each) for each in op.results], [*map(b.tensor, op.results)]
+    is_one = len(y) == 1 and not isinstance(op, graph.SplitOp)
+    try:
+        given = rule(
+            b, *((*g, *y) if is_one else (g, y)), *map(b.tensor, op.operands), **op.options
+        )
+    except Exception as error:
+        if is_misuse(error, rule):
+            raise misuse(error, op.location, f"the gradient of {op.name}") from None
+        raise
+    terms = given if isinstance(given, list | tuple) else [given]
+    specs = [spec_of(each) for each in op.operands]
+    if defined_at(rule) and not (
+        len(terms) == len(specs)
+        and all(
+            t is None or getattr(t, "spec", None) == s for t, s in zip(terms, specs, strict=True)
+        )
+    ):
+        wanted = f"None or a tensor for each of {', '.join(map(str, specs))}"
+        raise error_at(op, f"its gradient must give {wanted}, not {given!r}{defined_at(rule)}")
+    return ((x, term.value) for x, term in zip(op.operands, terms, strict=True) if term is not None)
+
+
+def _varied(ops: Iterable[Operation], sources: Iterable[SSAValue]) -> set[SSAValue]:
+    """An integer is a step function of a float, and so does not vary, unless it holds its bits."""
+    varied = set(sources)
+    for op in ops:
+        if dtypes := [spec_of(each).dtype for each in used_values(op) if each in varied]:
+            has_bits = isinstance(op, graph.BitcastOp) or not all(each.is_float for each in dtypes)
+            for result in op.results:
+                if (dtype := spec_of(result).dtype).is_float or (
+                    has_bits and dtype is not DType.BOOL
+                ):
+                    varied.add(result)
+    return varied
+
+
+def _sources(loop: graph.AnyLoop, seeds: Cotangents, varied: set[SSAValue]) -> set[SSAValue]:
+    """The body's arguments and outer tensors that vary, and that a seeded result depends on."""
+    (*ops, end), arguments = loop.block.ops, loop.block.args
+    carries = list(zip(arguments, loop.carried(end.operands), strict=False))
+    varying = {value for op in loop.block.ops for value in used_values(op) if value in varied}
+    varying |= {own for own, x in zip(arguments, loop.operands, strict=True) if x in varied}
+    needed = {end.operands[each.index] for each in loop.results if each in seeds}
+    needed |= {own for own, _ in carries if loop.results[own.index] in seeds}
+    size = -1
+    while size < len(varying) + len(needed):  # Each round looks one step further.
+        size, inside = len(varying) + len(needed), _varied(ops, varying)
+        varying |= {own for own, following in carries if following in inside}
+        needed |= {value for op in dependencies(ops, needed) for value in used_values(op)}
+        needed |= {following for own, following in carries if own in needed}
+    return set(filter(_has_cotangent, varying & needed))
+
+
+def _costly(ops: Iterable[Operation]) -> list[SSAValue]:
+    """What to keep of a step: products and reductions, with whatever is added to them."""
+    kept: dict[SSAValue, None] = {}
+    for op in ops:
+        is_added = op.name == "graph.add" and any(each in kept for each in op.operands)
+        if is_added or (isinstance(op, graph.Primitive) and op.reduction()):
+            kept.update(dict.fromkeys(op.results))
+    return list(kept)
+
+
+def _fitted(g: Tensor, value: SSAValue) -> Tensor:
+    """Summed over the axes along which `value` was broadcast, and in its type."""
+    b, spec = g.builder, spec_of(value)
+    g = b.reshape(g, (*[1] * (spec.rank - g.rank), *g.shape))
+    aligned = (*[1] * (g.rank - spec.rank), *spec.shape)
+    axes = [axis for axis, size in enumerate(aligned) if size == 1 and g.shape[axis] != 1]
+    g = b.reduce("add", g, axes, keepdims=True) if axes else g
+    return b.cast(b.reshape(b.broadcast(g, aligned), spec.shape), spec.dtype)
+
+
+def _or_zeros(b: Builder, found: Mapping[SSAValue, SSAValue], value: SSAValue) -> Tensor:
+    return b.tensor(found[value]) if value in found else zeros_like(b.tensor(value))
+
+
+def _has_cotangent(value: SSAValue) -> bool:
+    return spec_of(value).dtype.is_float and spec_of(value).size != 0
+
+
+def _no_gradient(op: Operation, reason: str) -> Exception:
+    return error_at(op, f"it has no gradient: {reason}")
