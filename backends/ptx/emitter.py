@@ -22,6 +22,7 @@ from ...dialects.loop.indexing import Indexed
 from ...dialects.loop.memory import GLOBAL, SHARED, SWIZZLE_BYTES, MemoryOp, is_swizzled
 from ...dialects.loop.threads import block_threads, shared_memory_bytes
 from ...dialects.targets.target import CACHE_LINE_BYTES, GPU_VECTOR_BYTES, KIB, WARP_THREADS, Target
+from ...runtime.cuda.plan import MOST_BLOCKS
 from ..llvm.builder import Unit
 from ..llvm.emitter import Emitter, RunRange, planned_offset
 from ..llvm.indices import Indices
@@ -38,8 +39,6 @@ _ERROR, _SCRATCH = Value(PTR, "%error"), Value(PTR, "%scratch")
 _MAX_ARGUMENTS = 510
 # Each block needs scratch memory of its own, so their number is capped. This many fill any GPU.
 _MAX_BLOCKS_WITH_SCRATCH = 1024
-# CUDA's limit for a grid's first axis.
-_MOST_BLOCKS = 2**31 - 1
 # A kernel can declare this much shared memory. More must be asked for at its launch.
 _MAX_STATIC_SHARED_BYTES = 48 * KIB
 _APPROXIMATIONS = {
@@ -116,8 +115,9 @@ class KernelEmitter(Emitter):
         """The blocks stride over the iterations, unless each has exactly one."""
         code = self.code
         first = code.binary("add", start, self._special("ctaid"))
-        is_fixed = start.number == 0 and stop.number == self.blocks and self.blocks <= _MOST_BLOCKS
-        if is_fixed:  # Without a loop, ptxas holds no registers for a second iteration.
+        has_one_each = start.number == 0 and stop.number == self.blocks
+        # Without a loop, ptxas holds no registers for a second iteration.
+        if has_one_each and expr.fixed(self.blocks) <= MOST_BLOCKS:
             self._bind(op.block.args, [first])
             return self.emit_block(op.block)
 
@@ -255,10 +255,8 @@ class KernelEmitter(Emitter):
         stride = expr.ceildiv(ends.get(GLOBAL, 0), CACHE_LINE_BYTES) * CACHE_LINE_BYTES
         code, indices, name = self.code, self.indices(), f"{self.entry}_shared"
         if SHARED in ends:
-            nbytes, has_swizzle = (
-                expr.fixed(ends[SHARED]),
-                any(is_swizzled(op.result) for op in allocs),
-            )
+            nbytes = expr.fixed(ends[SHARED])
+            has_swizzle = any(is_swizzled(op.result) for op in allocs)
             storage = f"internal addrspace(3) global [{max(nbytes, 1)} x i8] undef"
             if nbytes > _MAX_STATIC_SHARED_BYTES:
                 self.shared_bytes, storage = nbytes, "external addrspace(3) global [0 x i8]"

@@ -17,14 +17,13 @@ from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.values import spec_of, tile_shape
 from ...dialects.loop.memory import SWIZZLE_BYTES, SWIZZLE_ROW_BYTES, MemoryOp, is_shared
-from ...dialects.targets.target import GPU_VECTOR_BYTES
+from ...dialects.targets.target import GPU_VECTOR_BYTES, GPU_WORD_BYTES
 from ..llvm.builder import Builder
 from ..llvm.indices import Indices
 from ..llvm.tiles import Tile
 from ..llvm.values import I32, I64, Type, Value, constant, listed, memory_element, poison
 from .words import Words
 
-_WORD_BYTES = 4
 _GLOBAL_SPACE, SHARED_SPACE = 1, 3
 # What an instruction can add to its address by itself, in bytes.
 _MAX_DISPLACEMENT = 1 << 23
@@ -96,7 +95,7 @@ def copy_async(op: loop.CopyAsyncOp, at: Indices, target: Place, source: Place) 
         holds = at.code.compare("icmp sge", at.scalar(slack), 0) if op.slack else None
         for lanes in _pieces(op.lanes.data, min(target.divisor(start), source.divisor(origin))):
             to, nbytes = target.address(at, start + lanes.start), len(lanes) * source.dtype.itemsize
-            copy = _copy_by_register if nbytes < _WORD_BYTES else _start_copy
+            copy = _copy_by_register if nbytes < GPU_WORD_BYTES else _start_copy
             copy(at, to, source, origin + lanes.start, nbytes, holds)
 
 
@@ -109,9 +108,8 @@ def _start_copy(
     pointer = in_space(code, source.address(at, origin - moved), _GLOBAL_SPACE)
     given = [shared_address(code, to), pointer]
     given += [code.select(holds, nbytes, constant(I32, 0))] if holds else []
-    cache = (
-        "cg" if nbytes == GPU_VECTOR_BYTES else "ca"
-    )  # Only a whole vector can bypass the first.
+    # Only a copy of a whole vector may bypass the first-level cache.
+    cache = "cg" if nbytes == GPU_VECTOR_BYTES else "ca"
     text = f"cp.async.{cache}.shared.global [$0], [$1+{moved * source.dtype.itemsize}], {nbytes}"
     text, kinds = (f"{text}, $2;", "r,l,r") if holds else (f"{text};", "r,l")
     code.do(f'call void asm sideeffect "{text}", "{kinds},~{{memory}}"({listed(given)})')
@@ -181,7 +179,7 @@ class Transfer:
 
     def _type(self, lanes: range) -> Type:
         """Narrow elements move as whole words where they can."""
-        words = len(lanes) * self.dtype.itemsize // _WORD_BYTES
+        words = len(lanes) * self.dtype.itemsize // GPU_WORD_BYTES
         element, count = ("i32", words) if 0 < words < len(lanes) else (self.element, len(lanes))
         return Type(element, count if count > 1 else 0)
 

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...dialects.core.types.dtypes import DType
+from ...dialects.targets.target import GPU_WORD_BYTES
 from ..llvm.builder import Builder
 from ..llvm.values import I32, Type, Value, poison
 
-_WORD_BITS = 32
 _FLOAT_NAMES = {DType.F16: "half", DType.BF16: "bfloat"}
 
 
@@ -57,4 +57,4 @@ class Words:
 
 
 def _per_word(element: str) -> int:
-    return 1 if element == "float" else _WORD_BITS // int(element[1:])
+    return 1 if element == "float" else 8 * GPU_WORD_BYTES // int(element[1:])

@@ -27,11 +27,12 @@ from ..core.sizes.expr_syntax import parse_with_operands
 from ..core.types.dtypes import DType
 from ..core.types.literal import LiteralAttr
 from ..core.types.values import BufferType, is_tile, spec_of, tile_shape
+from ..targets.tensor_cores import SWIZZLE_ROW_BYTES
 from .indexing import Indexed
 
 SPACES = GLOBAL, SHARED = "global", "shared"
-# A swizzle moves pieces within rows of this many bytes, and its pattern repeats after 8 rows.
-SWIZZLE_ROW_BYTES, SWIZZLE_BYTES = 128, 1024
+# A swizzle's pattern repeats after 8 rows.
+SWIZZLE_BYTES = 8 * SWIZZLE_ROW_BYTES
 
 
 @irdl_op_definition

@@ -29,6 +29,8 @@ MAX_BLOCK_THREADS = 1024
 # The most that one of its threads moves in an instruction.
 GPU_VECTOR_BYTES = 16
 GPU_VECTOR_ELEMENTS = 4
+# A register, which is also the least that an asynchronous copy moves.
+GPU_WORD_BYTES = 4
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from .instructions import Instruction, described
 QUAD, QUADS, WARPGROUP_THREADS = 4, 8, 128
 # Every instruction takes this much of each row of its operands.
 STEP_BYTES = 32
+# A swizzle moves pieces within rows of this many bytes, the width of shared memory's banks.
+SWIZZLE_ROW_BYTES = 128
 
 _FLOATS = {"bf16": DType.BF16, "f16": DType.F16, "tf32": DType.F32}
 _BYTES = {"s8": DType.I8, "u8": DType.U8}

@@ -37,7 +37,7 @@ from ...dialects.graph import (
 from ...dialects.graph.base import replaced
 from ...dialects.graph.contractions import optional_operands
 from ...dialects.targets import Instruction
-from ...dialects.targets.target import has_target, target_of
+from ...dialects.targets.target import GPU_WORD_BYTES, has_target, target_of
 from ..analysis.ranges import Range, Ranges
 from ..rewriting.base import Pass
 from ..rewriting.rules import erase_if_unused, replace
@@ -50,7 +50,6 @@ Product = MatMulOp | ConvOp | ScaledMatMulOp
 _PACKED_RANGES = (Range(0, 3), Range(-2, 1), Range(0, 15), Range(-8, 7))
 # Padding may at most double the depth, or the padded weights would not be worth storing.
 _MOST_PADDING = 2
-_GPU_WORD_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -82,12 +81,14 @@ class FitOperands(Pass):
             if row.is_product and row.depth > 1 and (row.lanes or 1) <= target.lanes
             if row.term.dtype.is_integer or program.precision_of(module) == "bf16"
         ]
-        fitter, kinds = _Fitter(rows), ScaledMatMulOp if target.is_gpu else Product
+        fitter = _Fitter(rows)
         ops = [op for function in program.functions(module) for op in program.statements(function)]
         for op in ops:
             if target.is_gpu and isinstance(op, ConvOp):
                 _pad_channels(op)
-            elif isinstance(op, kinds) and (result := fitter.fitted(op)) is not None:
+            elif target.is_gpu and not isinstance(op, ScaledMatMulOp):
+                continue
+            elif isinstance(op, Product) and (result := fitter.fitted(op)) is not None:
                 op.result.replace_all_uses_with(result.value)
                 erase_if_unused([op])
 
@@ -95,9 +96,9 @@ class FitOperands(Pass):
 def _pad_channels(op: ConvOp) -> None:
     """A GPU copies no less than a word, and three 16-bit channels are not whole words."""
     b, (left, right) = Builder(op), map(spec_of, op.operands)
-    multiple = _GPU_WORD_BYTES // left.dtype.itemsize
+    multiple = GPU_WORD_BYTES // left.dtype.itemsize
     if op.groups.data == 1 and multiple > 1 and right.shape[-2] % multiple != 0:
-        x, w = _padded(op, *map(b.tensor, op.operands), multiple)
+        x, w = _padded(op, b.tensor(op.operands[0]), b.tensor(op.operands[1]), multiple)
         replace(op, [b.build(ConvOp, x, w, **op.options).value])
 
 

@@ -18,6 +18,9 @@ from ...dialects.core.sizes.expr import Size
 from ..formats.container import Block
 from ..signature import Signature
 
+MOST_BLOCKS = 2**31 - 1
+"""CUDA's limit for a launch. A kernel that may need more blocks strides over its grid."""
+
 
 @dataclass(frozen=True)
 class Temporary:

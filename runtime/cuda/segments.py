@@ -20,10 +20,7 @@ from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Size
 from ..formulas import formulas
 from .device import Kernels
-from .plan import Branch, Launch, Repeat, Step, launches_in
-
-# CUDA's limit for a grid's first axis. Kernels stride over the grid, so fewer blocks are right too.
-_MOST_BLOCKS = 2**31 - 1
+from .plan import MOST_BLOCKS, Branch, Launch, Repeat, Step, launches_in
 
 # Unrolling takes as long as the route is, so a segment keeps those of this many different bounds.
 _ROUTES_KEPT = 64
@@ -81,7 +78,7 @@ class LoadedLaunch:
         blocks, *parameters = self._numbers(sizes, variables)
         for position, buffer in enumerate(self.buffers):
             parameters[position] += addresses[buffer]
-        return min(max(blocks, 0), _MOST_BLOCKS), parameters
+        return min(max(blocks, 0), MOST_BLOCKS), parameters
 
 
 Visit: TypeAlias = tuple[LoadedLaunch, Counters]

@@ -24,7 +24,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from ....dialects.loop.threads import shared_memory_bytes
 from ....dialects.targets.target import KIB, WARP_THREADS, Target
+from ....dialects.targets.tensor_cores import SWIZZLE_ROW_BYTES, WARPGROUP_THREADS
 from ....errors import BrazeError
 
 Family = Literal["fma", "mma", "wgmma"]
@@ -32,9 +34,7 @@ Operand = Literal["f32", "tf32", "tf32x3", "bf16", "f16", "i8"]
 
 OPERAND_BYTES = {"f32": 4, "tf32": 4, "tf32x3": 4, "bf16": 2, "f16": 2, "i8": 1}
 # The threads that hold one `warp_rows` by `warp_columns` tile of results.
-TILE_THREADS = {"fma": 1, "mma": WARP_THREADS, "wgmma": 4 * WARP_THREADS}
-# A stage for tensor cores has this much of k in each row, which is the width of the swizzle.
-STAGE_ROW_BYTES = 128
+TILE_THREADS = {"fma": 1, "mma": WARP_THREADS, "wgmma": WARPGROUP_THREADS}
 # A stage for "fma" has no swizzle. This much after each row of A avoids bank conflicts.
 FMA_PADDING_BYTES = 16
 
@@ -74,7 +74,7 @@ class Tiling(NamedTuple):
     @property
     def row_bytes(self) -> int:
         """The bytes of k that a stage has for each row and each column."""
-        return self.depth * OPERAND_BYTES["f32"] if self.family == "fma" else STAGE_ROW_BYTES
+        return self.depth * OPERAND_BYTES["f32"] if self.family == "fma" else SWIZZLE_ROW_BYTES
 
     @property
     def shared_bytes(self) -> int:
@@ -132,7 +132,6 @@ class Chip(NamedTuple):
     """The GPU that stands for a target."""
 
     multiprocessors: int
-    block_shared_bytes: int
     shared_bytes: int
     """Of a multiprocessor."""
     cache_bytes: int
@@ -146,7 +145,6 @@ class Chip(NamedTuple):
 # The rates were measured on an H200, but for f16 and i8, which follow from bf16 by the data sheet.
 HOPPER = Chip(
     multiprocessors=132,
-    block_shared_bytes=227 * KIB,
     shared_bytes=228 * KIB,
     cache_bytes=50 * KIB * KIB,
     memory_rate=4.26e6,
@@ -163,10 +161,9 @@ HOPPER = Chip(
         ("wgmma", "f16"): 940,
     },
 )
-# An A100 by its data sheet. Code for sm_80 must also fit sm_86 and sm_89, with 99 KiB for a block.
+# An A100 by its data sheet.
 AMPERE = Chip(
     multiprocessors=108,
-    block_shared_bytes=99 * KIB,
     shared_bytes=164 * KIB,
     cache_bytes=40 * KIB * KIB,
     memory_rate=1.55e6,
@@ -284,12 +281,12 @@ def tilings(target: Target, family: Family, operand: Operand) -> Iterator[Tiling
     """All that may be chosen, in one part."""
     tiles = _TF32X3_TILES if operand == "tf32x3" else _TILES[family]
     for (rows, columns, warp_rows, warp_columns), counts in tiles.items():
-        depth = STAGE_ROW_BYTES // OPERAND_BYTES[operand]
+        depth = SWIZZLE_ROW_BYTES // OPERAND_BYTES[operand]
         if family == "fma" and warp_columns == 8:
             depth //= 2  # Its step is long enough as it is, and more blocks stay resident.
         for stages in counts:
             tiling = Tiling(rows, columns, depth, warp_rows, warp_columns, stages, 1, family)
-            if tiling.shared_bytes <= _chip(target).block_shared_bytes:
+            if tiling.shared_bytes <= shared_memory_bytes(target):
                 yield tiling
 
 

@@ -25,11 +25,10 @@ class Span(NamedTuple):
     pitch: int = 0
     """If it is interleaved, its indices come in runs, whose starts are `pitch` apart."""
 
-    def index(self, place: Size) -> Size:
-        """Of the element at a place in the span."""
-        return self.start + (
-            place // self.run * self.pitch + place % self.run if self.run else place
-        )
+    def index_at(self, place: Size) -> Size:
+        """The index of the span's element number `place`."""
+        within = place // self.run * self.pitch + place % self.run if self.run else place
+        return self.start + within
 
     def place(self, index: Size) -> Size:
         within = index - self.start

@@ -44,7 +44,7 @@ class Tile:
             if span.size == 1:
                 continue
             (self.rows if loop.kind == "rows" else self.lanes)[name] = extents[name] = span.size
-            index = self.at[loop.axis] = span.index(expr.variable(name))
+            index = self.at[loop.axis] = span.index_at(expr.variable(name))
             self.has_runs |= loop.kind == "lanes" and 0 < span.run < min(span.size, span.pitch)
             if self.active is not None and loop.kind == "lanes":
                 self.active = self.active * span.size

@@ -27,11 +27,11 @@ from typing import NamedTuple
 
 from ....dialects import expr
 from ....dialects.scalar import terms
-from ....dialects.targets import GPU_VECTOR_BYTES, WARP_THREADS
+from ....dialects.targets import GPU_VECTOR_BYTES, QUAD, QUADS, SWIZZLE_ROW_BYTES, WARP_THREADS
 from ....dialects.te import Loop, Stage
 from ....passes.analysis import Nest, blocked_axis, factors, is_guarded, shared_axes
 from ....passes.schedule import Schedule
-from .products import PAIR, QUAD, QUADS, ROW_BYTES, RUN, Product, interleaved, lies_along
+from .products import PAIR, RUN, Product, interleaved, lies_along
 from .spreading import Context
 
 # With fewer queries, most rows of a tile would be idle.
@@ -70,7 +70,7 @@ def find_attention(context: Context) -> Attention | None:
         return None
     if any(s.kernel.outputs_of(stage) for stage in s.stages if stage not in late):
         return None
-    scores, sums = (Product(s, each, "", own[each][0], *each.reduced) for each in products)
+    scores, sums = (Product(s, x, "", own[x][0], next(iter(x.reduced))) for x in products)
     keyed = terms.free_variables([scores.operands[1], sums.operands[1]])
     rows = [axis for axis in shared if axis not in keyed]
     scores.rows = sums.rows = max(rows, key=lambda axis: expr.hint(shared[axis]), default="")
@@ -162,7 +162,7 @@ def _sizes(attention: Attention) -> dict[str, int]:
     scores, sums, has_warps = attention.scores, attention.sums, _has_tensor_cores(attention)
     sizes: dict[str, int] = {}
     for product, axis in ((scores, scores.depth), (sums, sums.depth), (sums, sums.columns)):
-        row = ROW_BYTES // product.operands[1].dtype.itemsize
+        row = SWIZZLE_ROW_BYTES // product.operands[1].dtype.itemsize
         unit = row if has_warps and axis != sums.depth else 2 * ACROSS
         sizes[axis] = expr.fixed(expr.ceildiv(product.stage.all_axes[axis], unit)) * unit
     return sizes

@@ -26,22 +26,21 @@ from typing import NamedTuple
 from ....dialects import expr
 from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Term
-from ....dialects.targets import GPU_VECTOR_BYTES
+from ....dialects.targets import GPU_VECTOR_BYTES, GPU_WORD_BYTES, QUAD
 from ....dialects.te import Loop, Stage
 from ....passes.analysis import Nest, Tiling, copy_lanes, factors, loads_of, stores_of
 from ....passes.schedule import Operand, Schedule
-from .products import Product, lies_along
-from .spreading import MAX_TILE_COST, Context, ordered, store_order
+from .products import PAIR, Product, lies_along
+from .spreading import MAX_TILE_COST, SECTOR_BYTES, Context, ordered, store_order
 
 # With fewer rows, columns or terms than this, too little is used again to pay for the barriers.
 MIN_EXTENT = 8
-# An open number of rows gets the tiles for this many, which are neither the least nor the largest.
+# An open number of rows or columns counts as this many, which gives tiles of a middling size.
 OPEN_ROWS = 512
 # A thread does the epilogue of its whole tile without a loop. A longer one gets its own launch.
 MAX_EPILOGUE_COST = 4 * MAX_TILE_COST
 # A copy of overlapping windows may be this many times as large as what they lie in.
 MAX_GROWTH = 2
-WORD_BYTES, SECTOR_BYTES = 4, 32
 
 
 class Sides(NamedTuple):
@@ -116,7 +115,7 @@ def _tiling(product: Product, context: Context) -> Tiling:
     extents = map(expr.hint, (m, k, n, expr.product(batch)))
     tiling = context.costs.contraction_tiling(product.operand_type, *extents, can_split=can_split)
     widest = max(operand.dtype.itemsize for operand in product.operands)
-    return tiling._replace(depth=tiling.depth * WORD_BYTES // max(widest, WORD_BYTES))
+    return tiling._replace(depth=tiling.depth * GPU_WORD_BYTES // max(widest, GPU_WORD_BYTES))
 
 
 def _laid_out(product: Product, side: str, tiling: Tiling) -> Stage | None:
@@ -138,7 +137,7 @@ def _laid_out(product: Product, side: str, tiling: Tiling) -> Stage | None:
         )
         is_readable = along == product.depth or product.reads_transposed(size)
         grows = expr.hint(expr.product(sizes)) - padding > MAX_GROWTH * stored
-        if (is_readable and nbytes >= WORD_BYTES) or grows:
+        if (is_readable and nbytes >= GPU_WORD_BYTES) or grows:
             return None
     if wanted == side:
         s.round_up(s.loop(stage, side), GPU_VECTOR_BYTES // operand.dtype.itemsize)
@@ -150,8 +149,8 @@ def _tile(product: Product, head: Stage, tiling: Tiling) -> None:
     s, stage, (i, j) = product.s, product.stage, product.sides
     s.round_up(s.loop(stage, i), tiling.rows)
     s.round_up(s.loop(stage, j), tiling.columns)
-    if (run := _stored_run(product, head, tiling)) > 2:
-        s.permute(s.loop(stage, j), 4, run // 2, 2)
+    if (run := _stored_run(product, head, tiling)) > PAIR:
+        s.permute(s.loop(stage, j), QUAD, run // PAIR, PAIR)
     others = [each.axis for each in s.loops(stage) if each.axis in stage.axes]
     sizes = dict.fromkeys([axis for axis in others if axis not in (i, j)], 1)
     blocks = s.block(stage, sizes | {i: tiling.rows, j: tiling.columns})
@@ -190,7 +189,8 @@ def _stored_run(product: Product, head: Stage, tiling: Tiling) -> int:
     if lies_along(product.operand(j), product.stage, j, product.depth) == j:
         return 1
     is_across = any(access.stride(product.rows) == 1 for access in stores_of(head, kernel))
-    return 1 if is_across else math.gcd(SECTOR_BYTES // 4 // min(stored), tiling.warp_columns // 4)
+    wanted = SECTOR_BYTES // QUAD // min(stored)
+    return 1 if is_across else math.gcd(wanted, tiling.warp_columns // QUAD)
 
 
 def _is_constant(operand: Term, s: Schedule) -> bool:

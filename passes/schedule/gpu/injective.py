@@ -17,12 +17,13 @@ from .spreading import (
     SECTOR_ELEMENTS,
     Context,
     bound,
+    main_load,
+    ordered,
     spread,
     store_order,
     threads_for,
     vector_lanes,
 )
-from .staging import stage_operand
 
 # Each transposed load takes 4 KiB of shared memory, or 8 of f64.
 MAX_TRANSPOSED_LOADS = 4
@@ -90,4 +91,8 @@ def _tiled_transpose(
     outer = s.block(stage, {axis: square.get(axis, 1) for axis in extents})
     s.reorder(*bound(s, stage, spread(square, BLOCK_THREADS)))
     for load in transposed:
-        stage_operand(s, Operand(stage, load), outer[-1], layout, square, BLOCK_THREADS, 1)
+        order = [axis for axis in layout if axis in terms.free_variables([load])]
+        copy = s.pack(Operand(stage, load), outer[-1], order, shared=True, pad=1)
+        sides = ordered({axis: n for axis, n in square.items() if axis in order}, main_load(copy))
+        lanes = vector_lanes([copy], sides, s.kernel)
+        s.reorder(*bound(s, copy, spread(sides, BLOCK_THREADS, lanes)))

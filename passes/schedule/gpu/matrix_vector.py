@@ -55,7 +55,7 @@ LOAD_LATENCY, BARRIER_LATENCY = 500, 100
 SCHEDULERS, RESIDENT_THREADS = 4, 1024
 
 
-class Product(NamedTuple):
+class Sum(NamedTuple):
     """One sum of a nest."""
 
     stage: Stage
@@ -68,10 +68,10 @@ class Shape(NamedTuple):
 
     vectors: dict[str, int]
     columns: dict[str, int]
-    products: list[Product]
+    products: list[Sum]
 
 
-class Tiling(NamedTuple):
+class ThreadTile(NamedTuple):
     """What a thread takes in one step, and how many threads share a sum."""
 
     vectors: int
@@ -83,12 +83,12 @@ class Tiling(NamedTuple):
 def matrix_vector_shape(nest: Nest, context: Context) -> Shape | None:
     """If all the nest's sums are products, with matrices that can be read along their depth."""
     kept = store_order(nest.head, context.extents(nest.axes), context.s.kernel)
-    products: list[Product] = []
+    products: list[Sum] = []
     for stage in nest.reductions:
         if not (pair := factors(stage)):
             return None
         vector, matrix = sorted(pair, key=lambda factor: _footprint(factor, stage, context))
-        products.append(Product(stage, vector, matrix))
+        products.append(Sum(stage, vector, matrix))
     heaviest = max(products, key=lambda product: work(product.stage))
     along = terms.free_variables([heaviest.matrix])
     columns = {axis: extent for axis, extent in kept.items() if axis in along}
@@ -120,7 +120,7 @@ def schedule_matrix_vector(nest: Nest, shape: Shape, context: Context) -> None:
 
 
 def _share_sums(
-    products: list[Product], tiling: Tiling, estimate: _Estimate, context: Context
+    products: list[Sum], tiling: ThreadTile, estimate: _Estimate, context: Context
 ) -> None:
     """Give sums with the same reduced axes one nest of loops, and pack their weights."""
     s, reduced = context.s, _depth_order(products[0], context)
@@ -149,7 +149,7 @@ def _share_sums(
         s.pack(Operand(summing[stage] if is_summed else stage, part), None)
 
 
-def _integer_block(product: Product) -> str | None:
+def _integer_block(product: Sum) -> str | None:
     """The axis of a block of integers with one scale, which a thread sums before it scales them."""
     *outer, (axis, size) = product.stage.reduced.items()
     parts = factored(product.stage, axis) if outer and isinstance(size, int) else None
@@ -173,7 +173,7 @@ def _is_constant(factor: Term, context: Context) -> bool:
     return bool(loads) and is_known and not expr.symbols(*used)
 
 
-def _weights(product: Product, context: Context) -> list[Term]:
+def _weights(product: Sum, context: Context) -> list[Term]:
     """The parts of the matrix to pack, if it is constant."""
     stage, used = product.stage, terms.free_variables([product.matrix])
     sizes = [size for axis, size in stage.all_axes.items() if axis in used]
@@ -187,13 +187,13 @@ def _weights(product: Product, context: Context) -> list[Term]:
     return [part for part in parts if terms.free_variables([part]) & stage.reduced.keys()]
 
 
-def _lies_along_depth(product: Product, context: Context) -> bool:
+def _lies_along_depth(product: Sum, context: Context) -> bool:
     accesses = loads_of([product.matrix], product.stage.bounds())
     depth = [axis for axis, n in context.extents(product.stage.reduced).items() if n >= MIN_DEPTH]
     return bool(_weights(product, context)) or any(a.consecutive_axis(depth) for a in accesses)
 
 
-def _depth_order(product: Product, context: Context) -> dict[str, int]:
+def _depth_order(product: Sum, context: Context) -> dict[str, int]:
     """The reduced axes, as they lie in the factor that is not packed."""
     fixed = product.vector if _weights(product, context) else product.matrix
     accesses = loads_of([fixed], product.stage.bounds())
@@ -201,7 +201,7 @@ def _depth_order(product: Product, context: Context) -> dict[str, int]:
     return ordered(reduced, next((a for a in accesses if a.consecutive_axis([*reduced])), None))
 
 
-def _tiles(shape: Shape, tiling: Tiling) -> dict[str, int]:
+def _tiles(shape: Shape, tiling: ThreadTile) -> dict[str, int]:
     sides = ((shape.columns, tiling.columns), (shape.vectors, tiling.vectors))
     return {_longest(side): size for side, size in sides if side}
 
@@ -232,7 +232,7 @@ class _Estimate:
             self.lanes, self.decoding = [expr.hint(blocks.pop()[1])], 2
             self.vector_words = 1 / 4
 
-    def tilings(self) -> Iterator[Tiling]:
+    def tilings(self) -> Iterator[ThreadTile]:
         vectors, columns = (max(side.values(), default=1) for side in self.shape[:2])
         even = (
             [math.ceil(vectors / math.ceil(vectors / n)) for n in (1, 2, 4, 8)] if vectors else [1]
@@ -245,17 +245,17 @@ class _Estimate:
             )
             if (rows == 1 and lanes == self.lanes[-1]) or (fits and sizes[1] <= columns):
                 parts = (1 << n for n in range(2, BLOCK_THREADS.bit_length()))
-                yield from (Tiling(*sizes, n) for n in parts)
+                yield from (ThreadTile(*sizes, n) for n in parts)
 
     def _partial_sums(self, lanes: int) -> int:
         return 1 if self.is_in_blocks else lanes
 
-    def unrolling(self, tiling: Tiling) -> int:
+    def unrolling(self, tiling: ThreadTile) -> int:
         """The steps whose weights a thread asks for before it uses any."""
         step_bytes = self.sums * tiling.columns * tiling.lanes * self.weight_bytes
         return max(min(int(4 * LOADING_REGISTERS / step_bytes), MAX_UNROLL), 1)
 
-    def cycles(self, tiling: Tiling) -> float:
+    def cycles(self, tiling: ThreadTile) -> float:
         vectors, columns, lanes, parts = tiling
         machine = self.costs.machine
         passes = math.ceil(math.prod(self.shape.vectors.values()) / vectors)
@@ -288,7 +288,7 @@ class _Estimate:
         return busy + waits * max(warps * WARP_THREADS / RESIDENT_THREADS, 1) + instructions
 
 
-def _most_lanes(product: Product, context: Context) -> int:
+def _most_lanes(product: Sum, context: Context) -> int:
     """Packed weights allow any number, so only what else the sum reads sets a limit."""
     stage = product.stage
     unpacked = [product.vector] if _weights(product, context) else [product.vector, product.matrix]

@@ -9,15 +9,21 @@ from dataclasses import dataclass
 from ....dialects import expr
 from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Term
-from ....dialects.targets import GPU_VECTOR_BYTES, WARP_THREADS, Instruction
+from ....dialects.targets import (
+    GPU_VECTOR_BYTES,
+    QUAD,
+    QUADS,
+    SWIZZLE_ROW_BYTES,
+    WARP_THREADS,
+    WARPGROUP_THREADS,
+    Instruction,
+)
 from ....dialects.te import Loop, Stage
 from ....passes.analysis import copy_lanes, factors, loads_of
 from ....passes.schedule import Operand, Schedule
 
-# A swizzled row, and the width of all the banks of shared memory.
-ROW_BYTES = 128
-# A warp's results lie in 8 quads of 4 threads, and a thread has pairs of columns.
-QUADS, QUAD, PAIR = 8, 4, 2
+# On tensor cores, a thread holds pairs of neighbouring columns.
+PAIR = 2
 # A thread without tensor cores reads so many neighbours of an operand at once.
 RUN = 4
 
@@ -54,24 +60,19 @@ class Product:
     @property
     def operand_type(self) -> str:
         """As the cost model calls it. "f32" also stands for whatever no tensor core can take."""
-        row = self._best(WARP_THREADS)
-        dtype = row.operands[0] if row else None
-        return (
-            "f32"
-            if not (row and dtype)
-            else row.precision or ("i8" if dtype.is_integer else str(dtype))
-        )
+        if not (row := self._best(WARP_THREADS)):
+            return "f32"
+        return row.precision or ("i8" if row.operands[0].is_integer else str(row.operands[0]))
 
     def take_steps(self, family: str) -> None:
         """With tensor cores, unless the family is "fma"."""
-        self.instruction = self._best(
-            {"mma": WARP_THREADS, "wgmma": 4 * WARP_THREADS}.get(family, 0)
-        )
+        threads = {"mma": WARP_THREADS, "wgmma": WARPGROUP_THREADS}.get(family)
+        self.instruction = self._best(threads) if threads else None
 
     def reads_transposed(self, size: int) -> bool:
         """Whether so many rows of an operand can lie along the rows of shared memory."""
         dtype = self.instruction and self.instruction.operands[0]
-        return not dtype or (dtype.is_half and size * dtype.itemsize % ROW_BYTES == 0)
+        return not dtype or (dtype.is_half and size * dtype.itemsize % SWIZZLE_ROW_BYTES == 0)
 
     def bind_threads(self, rows: Share, columns: Share) -> list[Loop]:
         """Threads take turns along an operand's rows, and take runs where those are neighbours."""
@@ -101,7 +102,7 @@ class Product:
         outer = side if inner == self.depth else self.depth
         others = sorted(terms.free_variables([operand]) - {side, self.depth})
         # Threads read several rows at once. Only rows that start in the same bank need a pad.
-        is_strided = inner == self.depth and sizes[inner] * itemsize % ROW_BYTES == 0
+        is_strided = inner == self.depth and sizes[inner] * itemsize % SWIZZLE_ROW_BYTES == 0
         pad = GPU_VECTOR_BYTES // itemsize if is_strided and not self.instruction else 0
         lanes = math.gcd(max(copy_lanes(operand, inner, self.stage), 1), sizes[inner])
         options = {"shared": True, "pad": pad, "swizzled": bool(self.instruction)}

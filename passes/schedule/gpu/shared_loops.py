@@ -51,7 +51,7 @@ def schedule_nest(nest: Nest, threads: int | None, context: Context) -> None:
 
 
 def schedule_shared_loops(nests: list[Nest], shared: dict[str, Size], context: Context) -> None:
-    extents, blocks = context.extents(shared), dict.fromkeys(shared, 1)
+    extents = context.extents(shared)
     slices = max(math.prod(extents.values()), 1)
     heaviest = max(nests, key=lambda nest: (nest.has_contraction, nest.work))
     threads = _threads_of_a_slice(nests, shared, context)
@@ -60,10 +60,10 @@ def schedule_shared_loops(nests: list[Nest], shared: dict[str, Size], context: C
     shares = spread(ordered(extents, load), max(together // threads, 1))
     for nest in nests:
         bound(context.s, nest.head, shares)
-    sizes = {share.axis: blocks[share.axis] for share in shares}
+    sizes = {share.axis: 1 for share in shares}
     context.s.join_nests([context.s.block(nest.head, sizes) for nest in nests])
     for nest in nests:
-        schedule_nest(nest, threads, replace(context, blocks=blocks))
+        schedule_nest(nest, threads, replace(context, outer_axes=frozenset(shared)))
 
 
 def _threads_of_a_slice(nests: list[Nest], shared: dict[str, Size], context: Context) -> int:

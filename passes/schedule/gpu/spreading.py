@@ -8,23 +8,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ....dialects import expr
 from ....dialects.expr import Bounds, Size, known_divisor
 from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Load
-from ....dialects.targets import GPU_VECTOR_BYTES, GPU_VECTOR_ELEMENTS, WARP_THREADS
+from ....dialects.targets import GPU_VECTOR_BYTES, GPU_VECTOR_ELEMENTS, GPU_WORD_BYTES, WARP_THREADS
 from ....dialects.te import Kernel, Loop, Stage
 from ....passes.analysis import Access, CostModel, in_memory_order, loads_of, stores_of
 from ....passes.schedule import Schedule
 
 # Blocks shrink, down to two warps, until there is about one for each of a GPU's multiprocessors.
 BLOCK_THREADS, SMALL_BLOCK_THREADS = 256, 64
-# Global memory moves in sectors of 32 bytes, which is this many f32.
-SECTOR_ELEMENTS = 8
-MAX_LANES = GPU_VECTOR_ELEMENTS
+# Global memory moves in sectors, each of which holds 8 f32.
+SECTOR_BYTES = 32
+SECTOR_ELEMENTS = SECTOR_BYTES // GPU_WORD_BYTES
 # In instructions for a thread's whole tile. More is slow to compile, and hides no more latency.
 MAX_TILE_COST = 2048
 # An axis gets fewer threads rather than leave more than this share of them idle.
@@ -44,17 +44,16 @@ class Share(NamedTuple):
 @dataclass
 class Context:
     s: Schedule
-    blocks: dict[str, int] = field(default_factory=dict)
-    """The axes that outer loops have already cut, with their steps. A step of 1 leaves no loop."""
+    outer_axes: frozenset[str] = frozenset()
+    """Those that the loops around the nest already walk."""
 
     @property
     def costs(self) -> CostModel:
         return CostModel(self.s.target)
 
     def extents(self, axes: Mapping[str, Size]) -> dict[str, int]:
-        """How much of each axis is left to walk."""
-        left = [axis for axis in axes if self.blocks.get(axis) != 1]
-        return {axis: self.blocks.get(axis, expr.hint(axes[axis])) for axis in left}
+        """The axes that are left to walk, with their likely extents."""
+        return {axis: expr.hint(n) for axis, n in axes.items() if axis not in self.outer_axes}
 
 
 def bound(s: Schedule, stage: Stage, shares: Iterable[Share]) -> list[Loop]:
@@ -122,7 +121,10 @@ def main_load(stage: Stage) -> Access | None:
 
 
 def vector_lanes(
-    stages: Sequence[Stage], extents: Mapping[str, int], kernel: Kernel, most: int = MAX_LANES
+    stages: Sequence[Stage],
+    extents: Mapping[str, int],
+    kernel: Kernel,
+    most: int = GPU_VECTOR_ELEMENTS,
 ) -> int:
     """The lanes along the last axis for which each access is one aligned vector, or one element.
 

@@ -25,7 +25,7 @@ from .....dialects.loop.builder import Value, Values
 from .....dialects.loop.matrices import panel_stride
 from .....dialects.scalar import terms
 from .....dialects.scalar.terms import Load, Term
-from .....dialects.targets.target import WARP_THREADS
+from .....dialects.targets.target import GPU_WORD_BYTES, WARP_THREADS
 from .....dialects.targets.tensor_cores import QUAD, QUADS, WARPGROUP_THREADS
 from .....dialects.te import Kernel, Loop, Stage
 from .....dialects.te.warp_legality import (
@@ -38,8 +38,6 @@ from ..elements import Elements
 from ..iteration import Span
 from ..tile import Tile
 from .copies import CopyingStages
-
-_WORD_BYTES = 4
 
 
 class WarpStages(CopyingStages):
@@ -107,7 +105,7 @@ class WarpStages(CopyingStages):
         """Of the operand that varies along `side`, for some of the terms of the current step."""
         is_left, depth = side is product.rows, product.depth
         operand, count = (product.left, side.step) if is_left else (product.right, side.step // 2)
-        per_word = _WORD_BYTES // operand.dtype.itemsize
+        per_word = GPU_WORD_BYTES // operand.dtype.itemsize
         held = [x for x in terms.loads([product.left]) if self._is_accumulated(x, stage, depth)]
         run = 2 if held else per_word
         quad, place = self.block.digit(product.rows), self.block.digit(product.columns)
@@ -146,7 +144,7 @@ class WarpStages(CopyingStages):
     ) -> Value | None:
         """A fragment, four matrices at a time: two groups of 8 rows, by two words of terms."""
         dtype, b, last = source.results[0].spec.dtype, self.builder, list(source.axes)[-1]
-        is_transposed, per_word = last == own, _WORD_BYTES // dtype.itemsize
+        is_transposed, per_word = last == own, GPU_WORD_BYTES // dtype.itemsize
         if not {own, depth} <= source.axes.keys() or last not in (own, depth)[dtype.bits != 16 :]:
             return None
         # The matrices come in the order in which the instruction wants its registers.
