@@ -30,7 +30,15 @@ from ..llvm.tiles import Tile
 from ..llvm.values import I32, I64, PTR, Value, constant, register_element
 from . import tensor_cores
 from .grid import emit_grid_op
-from .memory import SHARED_SPACE, Place, Transfer, alignment_of, copy_async, in_space
+from .memory import (
+    SHARED_SPACE,
+    Place,
+    Transfer,
+    alignment_of,
+    copy_async,
+    in_space,
+    is_copied_in_vectors,
+)
 from .words import Words
 
 _ERROR, _SCRATCH = Value(PTR, "%error"), Value(PTR, "%scratch")
@@ -234,7 +242,8 @@ class KernelEmitter(Emitter):
 
     def _place(self, buffer: SSAValue, pointer: Value, alignment: int) -> None:
         self.buffers[buffer] = pointer
-        self._places[buffer] = Place(pointer, spec_of(buffer).dtype, alignment, is_swizzled(buffer))
+        layout = is_swizzled(buffer), is_copied_in_vectors(buffer)
+        self._places[buffer] = Place(pointer, spec_of(buffer).dtype, alignment, *layout)
 
     def _apply(self, op: loop.ApplyOp) -> None:
         """Inline the function, because a PTX call passes its arguments through memory."""

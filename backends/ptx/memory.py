@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ...dialects import loop
 from ...dialects.core import program
@@ -16,7 +16,7 @@ from ...dialects.core.sizes.divisibility import known_divisor
 from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.values import spec_of, tile_shape
-from ...dialects.loop.memory import SWIZZLE_BYTES, SWIZZLE_ROW_BYTES, MemoryOp, is_shared
+from ...dialects.loop.memory import SWIZZLE_BYTES, SWIZZLE_ROW_BYTES, MemoryOp
 from ...dialects.targets.target import GPU_VECTOR_BYTES, GPU_WORD_BYTES
 from ..llvm.builder import Builder
 from ..llvm.indices import Indices
@@ -53,6 +53,17 @@ def alignment_of(buffer: SSAValue) -> int:
     return math.gcd(GPU_VECTOR_BYTES, known_divisor(planned))
 
 
+def is_copied_in_vectors(buffer: SSAValue) -> bool:
+    def is_whole(op: Operation) -> bool:
+        if not isinstance(op, loop.CopyAsyncOp) or op.buffer is not buffer:
+            return False
+        elements = math.gcd(op.lanes.data, known_divisor(op.offset.data))
+        return elements * spec_of(buffer).dtype.itemsize % GPU_VECTOR_BYTES == 0
+
+    others = [use.operation for use in buffer.uses if not isinstance(use.operation, loop.LoadOp)]
+    return bool(others) and all(map(is_whole, others))
+
+
 class Place(NamedTuple):
     """Where a buffer lies."""
 
@@ -60,6 +71,8 @@ class Place(NamedTuple):
     dtype: DType
     alignment: int
     is_swizzled: bool = False
+    is_in_vectors: bool = False
+    """Whether only whole vectors are copied into it, so that one can be read if any part can."""
 
     def address(self, at: Indices, offset: Size) -> Value:
         code, itemsize = at.code, self.dtype.itemsize
@@ -137,7 +150,6 @@ class Transfer:
         self.dtype, self.element = place.dtype, memory_element(place.dtype)
         self.shape = rows, self.lanes = tile_shape([*op.tiles, *op.results][0])
         self.offsets = offsets
-        self.may_join = isinstance(op, loop.LoadOp) and is_shared(op.buffer)
         self.active = None if op.active_lanes is None else at.scalar(op.active_lanes)
         self.starts = starts = [expr.substitute(op.offset.data, {"row": n}) for n in range(rows)]
         self.order: Sequence[int] = range(rows * self.lanes)
@@ -221,8 +233,8 @@ class Transfer:
         if self.offsets:
             at = at.given(own=self.code.convert("sext", self.offsets.rows[row][lanes.start], "i64"))
             start = self.starts[row] + expr.variable("own")
-        # Told all that is known, LLVM joins the loads of an unrolled loop, as ptxas would later.
-        aligned = max(len(lanes), self.place.divisor(start) if self.may_join else 1)
+        # Told the alignment, LLVM joins an unrolled loop's loads. It may then read a whole vector.
+        aligned = max(len(lanes), self.place.divisor(start) if self.place.is_in_vectors else 1)
         return f"{self.place.address(at, start)}, align {aligned * self.dtype.itemsize}"
 
 
