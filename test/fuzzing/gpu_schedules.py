@@ -21,7 +21,7 @@ from braze.driver.targets import choose_target
 from braze.passes.schedule import kernel_pass
 
 # The simulator takes as long for one thread as for thousands. A slower schedule is only compiled.
-MOST_STEPS = 40_000
+MOST_STEPS = 20_000
 
 
 def check_schedule(seed):

@@ -5,6 +5,7 @@ import random
 from contextlib import suppress
 
 from generators.random_graphs import random_module
+from generators.random_kernels import random_kernel
 from support.programs import nested
 
 import braze
@@ -24,11 +25,14 @@ MAX_THREADS = 128
 def randomly_scheduled(seed, operations=6):
     """A module at the te level, its inputs, and the outputs that it must give."""
     rng = random.Random(seed)
-    module, inputs = random_module(seed, operations, open_sizes=seed % 3 == 0)
+    is_kernel = seed % 2 == 1
+    module, inputs = (
+        random_kernel(seed // 2) if is_kernel else random_module(seed, operations, seed % 3 == 0)
+    )
     want = braze.evaluate(module, inputs)
     set_target(module, GPU_TARGETS["sm_80"])
     names = braze.Pipeline.default().names
-    braze.Pipeline(*names[: names.index("schedule")]).run(module)
+    braze.Pipeline(*["align-axes"] if is_kernel else names[: names.index("schedule")]).run(module)
     transform_kernels(module, lambda kernel: _schedule(rng, kernel))
     verify_module(module)
     return module, inputs, want
@@ -39,14 +43,19 @@ def vary(rng, kernel, changes):
     loops = list(loops_in(kernel.schedule))
     for _ in range(8 * changes if loops else 0):
         loop = rng.choice(loops)
-        before = vars(loop).copy()
-        vars(loop).update(_other_words(rng, loop))
-        try:
-            check_schedule(kernel)
-        except LocatedError:
-            vars(loop).update(before)
-        if not (changes := changes - (vars(loop) != before)):
+        if not (changes := changes - _try(kernel, loop, _other_words(rng, loop))):
             return
+
+
+def _try(kernel, loop, words):
+    """Whether it changed the loop."""
+    before = vars(loop).copy()
+    vars(loop).update(words)
+    try:
+        check_schedule(kernel)
+    except LocatedError:
+        vars(loop).update(before)
+    return vars(loop) != before
 
 
 def _other_words(rng, loop):
@@ -74,11 +83,11 @@ def _in_whole_rounds(rng, kernel):
     for axis in sorted({axis for stage in s.stages for axis in stage.all_axes}):
         loops = [s.loop(stage, axis) for stage in s.stages if axis in stage.all_axes]
         with suppress(ScheduleError):
-            s.round_up(loops, rng.choice([1, 4, 8, 16]))
+            s.round_up(loops, rng.choice([1, 8, 8, 16]))
 
 
 def _schedule(rng, kernel):
-    if rng.random() < 0.6:
+    if rng.random() < 0.7:
         _in_whole_rounds(rng, kernel)
     nests, outer = find_nests(kernel), []
     for axis in shared_axes(nests):
@@ -102,7 +111,24 @@ def _schedule(rng, kernel):
         unwalked.remove(level[0].axis)
         level[0].parallel = True
         level = level[0].body
+    _interleave_alike(rng, kernel)
+    for loop in loops_in(kernel.schedule):
+        if any(isinstance(each, Loop) and each.shared for each in loop.body):
+            _try(kernel, loop, {"pipelined": rng.choice([0, 2, 3, 5]), "threads": 1})
     vary(rng, kernel, rng.choice([0, 4, 12]))
+
+
+def _interleave_alike(rng, kernel):
+    """Stages whose tiles hold a whole axis in the same way can pass it on in registers."""
+    ways = {}
+    for loop in [each for each in loops_in(kernel.schedule) if each.kind != "by"]:
+        drawn = rng.choice(["rows", "lanes", "lanes"]), rng.choice([1, 2, 4, 8]), rng.choice([1, 2])
+        kind, threads, run = ways.setdefault(loop.axis, drawn)
+        extent = extent_of(loop)
+        is_short = isinstance(extent, int) and 0 < extent // threads <= 8
+        step = extent // threads if is_short and rng.random() < 0.8 else 2
+        if rng.random() < 0.6:
+            _try(kernel, loop, {"kind": kind, "step": step, "threads": threads, "interleaved": run})
 
 
 def _threads(rng, around):

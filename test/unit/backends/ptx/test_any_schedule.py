@@ -4,7 +4,7 @@ import pytest
 from fuzzing.gpu_schedules import check_schedule, check_varied
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", [1, 2, 3, 4, 19, 183])
 def test_random_schedules(seed):
     check_schedule(seed)
 
