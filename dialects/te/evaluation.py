@@ -21,6 +21,8 @@ from .kernel import Output, Stage
 
 # A stage is evaluated this many points at a time: a few megabytes a term, whatever its extents.
 _BLOCK_POINTS = 1 << 19
+# Equal sums in two such blocks may be added in different orders, and so differ by this share.
+_SAME_SUMS = 1e-6
 
 Grid = Mapping[str, Array]
 """For each axis its indices, shaped to broadcast against those of the others."""
@@ -53,7 +55,11 @@ class StageEvaluator:
             self.tensors[result] = functions.cast(total, result.spec.dtype)
 
     def store(self, stage: Stage, output: Output, result: Array) -> Array:
-        """Return the flat offsets that this fills. A scatter only updates what is there."""
+        """Return the flat offsets that this fills. A scatter only updates what is there.
+
+        An offset is listed again for each further value that it is given. A stage whose axis was
+        rounded up stores its last elements several times, but they are the same.
+        """
         values, serial = self.tensors[output.source], output.serial
         if serial and serial.positions:
             slots = dict.fromkeys(slot_names(1), self.tensors[serial.positions].astype(np.int64))
@@ -64,8 +70,17 @@ class StageEvaluator:
             axis = list(stage.axes).index(serial.axis)
             values = running.accumulate(str(serial.combiner), values, axis)
         offsets = self._destinations(stage, output.at, result.shape, {})
-        result.reshape(-1)[offsets] = values.reshape(-1)
-        return offsets
+        flat, values, is_filled = (
+            result.reshape(-1),
+            values.reshape(-1),
+            np.zeros(result.size, bool),
+        )
+        flat[offsets], is_filled[offsets] = values, True
+        lost = np.flatnonzero(flat[offsets] != values)
+        if not np.issubdtype(flat.dtype, np.integer):
+            kept, given = (each.astype(np.float64) for each in (flat[offsets[lost]], values[lost]))
+            lost = lost[~np.isclose(kept, given, _SAME_SUMS, 0, equal_nan=True)]
+        return np.concatenate([np.flatnonzero(is_filled), offsets[lost]])
 
     def apply(self, roots: Sequence[Term], parameters: Sequence[Array]) -> list[Array]:
         """Terms that are arithmetic on parameters alone."""

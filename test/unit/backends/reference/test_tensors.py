@@ -139,3 +139,5 @@ def test_an_unchecked_index_out_of_range_is_an_error(bad):
 def test_each_element_must_be_written_once():
     with pytest.raises(BrazeError, match="writes element 0 of result 0 2 times"):
         run_stage("%v = te.load %x[i] : f32", at="i floordiv 2")
+    with pytest.raises(BrazeError, match="writes element 2 of result 0 0 times"):
+        run_stage("%v = te.load %x[i floordiv 2] : f32", at="i floordiv 2")
