@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from ...dialects.core import program
 from ...dialects.core.text import print_ir
 from ...dialects.targets.rows import BUILT_IN
+from ...dialects.targets.target import is_for_gpu
 from ...errors import BrazeError
 from ...passes.rewriting.rules import erase
 from .comparison import Tolerance
@@ -51,7 +52,8 @@ class Checker:
         if getattr(ran, "changes_ports", False):
             self._start(module, None, self._tolerance)
             return
-        if getattr(ran, "approximates", False):
+        is_coarse = is_for_gpu(module) and program.precision_of(module) in ("bf16", "tf32")
+        if getattr(ran, "approximates", False) or (is_coarse and getattr(ran, "moves_rounding", 0)):
             self.accept(module)
             return
         culprit = f"the pass {ran.name}"
@@ -97,6 +99,7 @@ class Checker:
     def _compare(
         self, culprit: str, module: ModuleOp, assumes_finite: bool = False, natively: bool = False
     ) -> None:
+        assumes_finite |= program.precision_of(module) == "tf32x3"  # It makes NaN of an infinity.
         for name, alone in self._each_alone(culprit, module):
             if change := self._functions[name].change(alone, assumes_finite, natively):
                 raise self._wrong(name, f"{culprit} {change}")

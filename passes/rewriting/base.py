@@ -20,6 +20,8 @@ class Pass(ModulePass):
     """If so, a module that names no target is given one first."""
     assumes_finite: ClassVar[bool] = False
     """If so, `--check-each` lets it change what comes of an infinity or a NaN in the inputs."""
+    moves_rounding: ClassVar[bool] = False
+    """If so, it approximates where a GPU rounds to bf16 or tf32: it has other values rounded."""
     approximates: ClassVar[bool] = False
     """If so, it changes results on purpose, and `--check-each` goes on from what it leaves."""
     _function: ClassVar[Callable[..., object] | None] = None

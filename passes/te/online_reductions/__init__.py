@@ -62,6 +62,8 @@ class OnlineReductions(Pass):
     """
 
     name = "online-reductions"
+    assumes_finite = True
+    moves_rounding = True
 
     block: int = 256
     """The most indices in a block. An open axis gets half as many."""

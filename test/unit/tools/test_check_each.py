@@ -143,3 +143,14 @@ def test_seeded_sizes_are_equal_where_an_operation_needs_that(opt, start):
     finally:
         extensions.OPERATIONS.clear()
     assert (status, errors) == (0, "")
+
+
+@pytest.mark.parametrize("precision", ["bf16", "tf32x3"])
+def test_a_gpus_ragged_attention_passes(opt, precision):
+    Path("attention.onnxtxt").write_text("""<ir_version: 8, opset_import: ["" : 17]>
+    g (float[2, 40, 24] q, float[2, 24, 150] k, float[2, 150, 24] v) => (float[2, 40, 24] y) {
+      s = MatMul(q, k)  p = Softmax(s)  y = MatMul(p, v)
+    }""")
+    words = ["--target=sm_80", f"--lower-precision=to={precision}", "--compile-to=te"]
+    status, text, errors = opt("attention.onnxtxt", "--check-each", *words)
+    assert (status, errors) == (0, "") and f"using = mma.{precision}" in text
