@@ -13,9 +13,10 @@ from typing import Any, TypeAlias, overload
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..dialects.core.extensions import DIALECTS, describe_crash, is_foreign
+from ..dialects.core.extensions import describe_crash, is_foreign
 from ..dialects.core.highlighting import highlighted
 from ..dialects.core.locations import LocatedError, error_at
+from ..dialects.core.program import functions, init_function, statements
 from ..dialects.core.text.registry import new_context
 from ..dialects.core.verification.verify import verify_module
 from ..errors import BrazeError
@@ -38,8 +39,8 @@ PassLike: TypeAlias = (
 )
 """A pass, its class, text such as `"fuse-ops{max-depth=15}"`, a rule, or a function of a module."""
 
-# The passes before `decompose`, which leave a plug-in's operations alone.
-_ANY_DIALECT = (*SIMPLIFY, "fold-quantization")
+# The passes before `decompose`, which leave calls and a plug-in's operations alone.
+_ANY_DIALECT = (*SIMPLIFY, "fold-quantization", "inline", "symbol-dce")
 
 
 class PassFailure(Exception):
@@ -148,9 +149,13 @@ class Pipeline:
             # At once, since the passes before that one choose better if they know the target.
             if any(getattr(each, "needs_target", False) for each in self):
                 ensure_target(module)
+            is_plain = False
             for each in self:
-                if DIALECTS and is_built_in(type(each)) and each.name not in _ANY_DIALECT:
-                    _refuse_foreign(each, module)
+                if not is_built_in(type(each)):
+                    is_plain = False
+                elif not is_plain and each.name not in _ANY_DIALECT:
+                    _make_plain(each, module)
+                    is_plain = True
                 with _naming(each):
                     each.apply(context, module)
                 if verify or not is_built_in(type(each)):
@@ -264,8 +269,13 @@ def _naming(running: ModulePass) -> Iterator[None]:
         raise PassFailure(f"the pass {running.name} failed: {describe_crash(error)}") from error
 
 
-def _refuse_foreign(following: ModulePass, module: ModuleOp) -> None:
-    for op in filter(is_foreign, module.walk()):
+def _make_plain(following: ModulePass, module: ModuleOp) -> None:
+    """Most passes know neither calls of functions nor the operations of other dialects."""
+    if len(functions(module)) > 1 + bool(init_function(module)):
+        make_pass("inline", {}).apply(new_context(), module)
+    for op in filter(
+        is_foreign, [*module.ops, *(op for each in functions(module) for op in statements(each))]
+    ):
         raise error_at(op, f"a pass must lower this to the graph dialect before {following.name}")
 
 

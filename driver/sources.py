@@ -81,10 +81,13 @@ def onnx_source(source: Source) -> Path | ModelProto | None:
     return source if _is_model_proto(source) else None
 
 
-def load_text(text: str, filename: str, shapes: Shapes) -> ModuleOp:
-    """Braze's own IR, StableHLO or linalg."""
+def load_text(text: str, filename: str, shapes: Shapes, unregistered: bool = False) -> ModuleOp:
+    """Braze's own IR, StableHLO or linalg. For `unregistered`, see `parse_module`."""
     with quoting(text, filename):
-        module = (find_importer(text) or parse_module)(text, filename)
+        importer = find_importer(text)
+        module = (
+            importer(text, filename) if importer else parse_module(text, filename, unregistered)
+        )
         verify_module(module)
         return _with_shapes(module, shapes)
 

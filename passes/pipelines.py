@@ -77,6 +77,9 @@ LOOP = (
 )
 """The program, which a back end writes out as it stands."""
 
+LINALG = ("inline", *SIMPLIFY, "decompose", *SIMPLIFY, "choose-layouts", *SIMPLIFY)
+"""What runs before linalg is written. It leaves the optimising to the compiler that reads that."""
+
 LEVELS: dict[program.Level, tuple[str, ...]] = {"graph": GRAPH, "te": TE, "loop": LOOP}
 
 

@@ -11,6 +11,8 @@ from xdsl.passes import ModulePass
 from ..errors import BrazeError
 
 _BUILT_IN = {
+    "inline": "graph.calls.Inline",
+    "symbol-dce": "graph.calls.SymbolDce",
     "carry-state": "graph.carry_state.CarryState",
     "differentiate": "graph.differentiate.Differentiate",
     "canonicalize": "graph.canonicalize.Canonicalize",

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -40,6 +41,7 @@ class _Evaluator:
             name: op.read() if isinstance(op, te.KernelOp) else op.block
             for name, op in program.definitions(module).items()
         }
+        self.functions = {op.sym_name.data: op.body.block for op in program.functions(module)}
         self.globals: dict[str, Array] = {}
 
     def run(
@@ -86,6 +88,8 @@ class _Evaluator:
                 if isinstance(kernel, Block):
                     return self.run(kernel, arrays)
                 return evaluate_kernel(kernel, arrays, self.sizes)
+            case func.CallOp():
+                return self.run(self.functions[op.callee.string_value()], arrays)
             case graph.SetGlobalOp():
                 self.globals[op.symbol.data] = arrays[0]
                 return []

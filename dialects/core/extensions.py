@@ -32,7 +32,9 @@ def is_extended() -> bool:
 
 
 def is_foreign(part: Operation | Attribute) -> bool:
-    """Whether it is of a plug-in's own dialect, which means nothing until a pass lowers it."""
+    """Whether its dialect is a plug-in's or unknown. It means nothing until a pass lowers it."""
+    if part.name == "builtin.unregistered":
+        return True
     return part.name.partition(".")[0] in DIALECTS and part.name not in OPERATIONS
 
 

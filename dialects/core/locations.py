@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import FileLineColLoc, LocationAttr, NameLoc, NoneAttr, StringAttr
+from xdsl.dialects.builtin import (
+    FileLineColLoc,
+    LocationAttr,
+    NameLoc,
+    NoneAttr,
+    StringAttr,
+    UnregisteredOp,
+)
 from xdsl.ir import Operation
 
 from ...errors import BrazeError
@@ -33,4 +40,5 @@ class LocatedError(BrazeError):
 
 
 def error_at(op: Operation, reason: str) -> LocatedError:
-    return LocatedError(op.location, f"{op.name}: {reason}")
+    name = op.op_name.data if isinstance(op, UnregisteredOp) else op.name
+    return LocatedError(op.location, f"{name}: {reason}")

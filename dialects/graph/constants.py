@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from xdsl.irdl import irdl_op_definition, prop_def, result_def
+from xdsl.parser import Parser
 
 from ..core.attributes import Sizes
 from ..core.operation import require
 from ..core.sizes import expr
 from ..core.sizes.bounds import flatten
 from ..core.sizes.expr import Shape
+from ..core.types.dense import parse_dense
 from ..core.types.dtypes import DType
 from ..core.types.literal import Array, Literal, LiteralAttr
 from ..core.types.spec import Spec
@@ -25,12 +27,20 @@ class ConstantOp(ShapedOp):
     """Known data. One element fills any shape, and is never stored.
 
     %half = graph.constant f32 0.5 : tensor<f32>
+    %row = graph.constant dense<[1.0, 0xFF800000]> : tensor<2xf32>
     %w = graph.constant f32 file("model.onnx", offset = 4096, count = 6) : tensor<2x3xf32>
     """
 
     name = "graph.constant"
     value = prop_def(LiteralAttr)
     result = result_def()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        if not parser.parse_optional_keyword("dense"):
+            return super().parse(parser)
+        value, type_ = parse_dense(parser)
+        return cls.make([], [type_], value=value)
 
     @property
     def is_splat(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.passes import ModulePass
 
 from ...dialects.core import program
@@ -13,6 +13,7 @@ from ...dialects.core.text import print_ir
 from ...dialects.targets.rows import BUILT_IN
 from ...dialects.targets.target import is_for_gpu
 from ...errors import BrazeError
+from ...passes.graph.calls import Inline, is_private
 from ...passes.rewriting.rules import erase
 from .comparison import Tolerance
 from .function import WatchedFunction
@@ -42,6 +43,7 @@ class Checker:
             name: WatchedFunction(_alone(module, name), inputs, tolerance)
             for function in functions
             if (name := function.sym_name.data) != "init"
+            and not (is_private(function) and len(functions) > 1)
         }
         if not self._functions:
             raise BrazeError("the module has no function to run")
@@ -116,12 +118,17 @@ class Checker:
 
 
 def _alone(module: ModuleOp, name: str) -> ModuleOp:
-    """The module with no function beside this one and `@init`."""
+    """The module with no function beside this one, `@init` and those that are called."""
 
     def others(module: ModuleOp) -> list[FuncOp]:
         return [op for op in program.functions(module) if op.sym_name.data not in (name, "init")]
 
     if others(module):
-        for function in others(module := module.clone()):
-            erase(function)
+        module = module.clone()
+        if name != "main":  # Beside its callees, only @main is known to be the model.
+            Inline().run(module)
+        called = {op.callee.string_value() for op in module.walk() if isinstance(op, CallOp)}
+        for function in others(module):
+            if function.sym_name.data not in called:
+                erase(function)
     return module

@@ -55,6 +55,7 @@ class Dce(Pass):
 
     A loop loses the stacks that nothing reads, and the carried and scanned values that feed no
     result. An `@init` that is left with nothing to do goes too, as does a size that nothing uses.
+    An operation of any other dialect goes if its traits say that it writes no memory.
     """
 
     name = "dce"

@@ -8,10 +8,10 @@ from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult, SSAValue
-from xdsl.traits import Pure
+from xdsl.traits import IsTerminator, MemoryEffectKind, Pure, SymbolOpInterface, get_effects
 
 from ...dialects import loop, te
-from ...dialects.core.operation import used_values
+from ...dialects.core.operation import Op, used_values
 from ...dialects.core.sizes.open_sizes import defined_sizes
 from ...dialects.core.types.values import is_buffer, tile_shape
 from ...dialects.core.verification.placement import blame
@@ -89,7 +89,13 @@ def erase(op: Operation) -> None:
 def is_unused(op: Operation) -> bool:
     """One that defines a size may be needed for that alone, which only `--dce` can tell."""
     is_read = any(result.first_use for result in op.results)
-    return not is_read and op.has_trait(Pure) and not defined_sizes(op)
+    if is_read or isinstance(op, Op):
+        return not is_read and op.has_trait(Pure) and not defined_sizes(op)
+    # Another dialect may say in other ways that an operation changes nothing.
+    effects = (
+        None if op.has_trait(IsTerminator) or op.has_trait(SymbolOpInterface) else get_effects(op)
+    )
+    return effects is not None and all(each.kind is MemoryEffectKind.READ for each in effects)
 
 
 def erase_if_unused(ops: Iterable[Operation]) -> list[SSAValue]:

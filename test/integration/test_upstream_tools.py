@@ -1,27 +1,18 @@
 """LLVM's own FileCheck passes the lit suite, and upstream's mlir-opt reads the generic form."""
 
-import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from support.lit_files import ROOT, lit_files, run_lines
+from support.upstream import upstream
 
 import braze
 from braze.dialects.core.text import is_blank, print_ir
 from braze.driver.targets import choose_target
 from braze.tools.opt import main as opt_tool
-
-DEBIAN_TOOLS = "/usr/lib/llvm-19/bin"
-
-
-def upstream(name):
-    found = shutil.which(name, path=os.pathsep.join([DEBIAN_TOOLS, os.environ["PATH"]]))
-    assert found, f"{name} is missing: install llvm-19-tools and mlir-19-tools"
-    return found
 
 
 def test_the_lit_suite_passes_under_llvm_filecheck():

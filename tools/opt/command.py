@@ -93,7 +93,7 @@ def _load(text: str, filename: str, settings: Namespace) -> ModuleOp:
     if _is_model(filename) or settings.fetch:
         module = load_module(filename, shapes, settings.fetch or ())
     else:
-        module = load_text(text, filename, shapes)
+        module = load_text(text, filename, shapes, settings.allow_unregistered_dialect)
     if settings.target is not None:
         choose_target(module, settings.target)
     elif settings.needs_gpu:
@@ -128,29 +128,33 @@ def _transform(runner: Runner, steps: Sequence[Step], settings: Namespace, ledge
     if settings.print_pipeline:
         return f"{pipeline}\n"
     if settings.verify_roundtrip:
-        _verify_roundtrip(module, settings.print_debuginfo)
+        _verify_roundtrip(module, settings.print_debuginfo, settings.allow_unregistered_dialect)
     goal = steps[-1].goal if steps else None
     if runner.checker and goal in CODE_FORMS:
         runner.checker.check_code(module)
     with ledger.timing("Output"):
+        if goal == "linalg":
+            from ...backends.mlir import linalg_text
+
+            return linalg_text(module, settings.elide_above)
         return code_text(module, goal) if goal in CODE_FORMS else runner.text()
 
 
 def _passes_of(step: Step, module: ModuleOp) -> Pipeline:
     if step.goal is None:
         return step.pipeline
-    level = step.goal if step.goal in LEVELS else "loop"
+    level = step.goal if step.goal in LEVELS else "graph" if step.goal == "linalg" else "loop"
     levels, reached = list(LEVELS), program.level_of(module)
     if levels.index(reached) > levels.index(level):
         raise BrazeError(f"the module is at the {reached} level, below {level}")
-    return step.pipeline.remaining(module).up_to(level)
+    return step.pipeline if step.goal == "linalg" else step.pipeline.remaining(module).up_to(level)
 
 
-def _verify_roundtrip(module: ModuleOp, locations: bool) -> None:
+def _verify_roundtrip(module: ModuleOp, locations: bool, unregistered: bool) -> None:
     printed = partial(print_ir, locations=locations)
     text = printed(module)
     for form, written in (("custom", text), ("generic", printed(module, generic=True))):
-        read = parse_module(written, f"<the result in {form} form>")
+        read = parse_module(written, f"<the result in {form} form>", unregistered)
         verify_module(read)
         for ours, theirs in zip(text.split("\n"), printed(read).split("\n"), strict=False):
             # An operation that had no location gets its place in the text.

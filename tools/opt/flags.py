@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
-from ...driver.code import CODE_FORMS
 from ...driver.pipeline import Pipeline
 from ...driver.plugins import load_installed_plugins, load_plugin
 from ...errors import BrazeError
+from ...passes.pipelines import LEVELS, LINALG
 from ...passes.registry import find_pass, pass_names, register_pass
 from ...passes.rewriting.options import PassOption, make_pass, options_of, parse_options
 from ..arguments import ArgumentParser
@@ -51,7 +51,7 @@ def parse_command_line(words: Sequence[str]) -> tuple[argparse.Namespace, list[S
     if settings.edits and not any(step.goal for step in steps):
         raise BrazeError(f"{settings.edits[0].flag} changes what --compile-to runs: give that too")
     for step in steps[:-1]:
-        if step.goal in CODE_FORMS:
+        if step.goal not in (None, *LEVELS):
             raise BrazeError(f"no pass can follow --compile-to={step.goal}")
     for name in (*settings.print_ir_before, *settings.print_ir_after):
         find_pass(name)
@@ -71,7 +71,7 @@ class _Request:
     options: dict[str, str | None] = field(default_factory=dict)
 
     def find_option(self, key: str) -> PassOption | None:
-        if self.flag == "pass-pipeline":
+        if self.flag == "pass-pipeline" or (self.flag, self.value) == ("compile-to", "linalg"):
             return None
         name = "fuse-ops" if self.flag == "compile-to" else self.flag
         return options_of(find_pass(name)).get(key)
@@ -83,7 +83,7 @@ class _Request:
             return Step(Pipeline(make_pass(self.flag, parse_options(self.value) | self.options)))
         if self.value not in GOALS:
             raise BrazeError(f"--compile-to={self.value} is unknown: choose {', '.join(GOALS)}")
-        pipeline = Pipeline.default()
+        pipeline = Pipeline(*LINALG) if self.value == "linalg" else Pipeline.default()
         if self.options:
             fusion = make_pass("fuse-ops", self.options)
             # As in `braze`, a small max-depth also leaves out the passes that make large groups.

@@ -11,7 +11,7 @@ from ..arguments import ArgumentParser
 from ..edits import add_edit_flags
 from .help import describe_passes
 
-GOALS = (*LEVELS, *CODE_FORMS)
+GOALS = (*LEVELS, *CODE_FORMS, "linalg")
 
 _TESTING = {
     "split-input-file": "treat the parts between '// -----' lines as separate files",
@@ -57,6 +57,11 @@ class Parser(ArgumentParser):
             help="run the rest of the default pipeline; options of --fuse-ops may follow",
         )
         add("--target", metavar="|".join(NATIVE_TARGETS), help="by default the module's, or cpu")
+        add(
+            "--allow-unregistered-dialect",
+            action="store_true",
+            help="accept operations of unknown dialects, in the generic form",
+        )
         self.add_shape_flag()
         self.add_fetch_flag()
         self.add_plugin_flag()
@@ -85,6 +90,20 @@ class Parser(ArgumentParser):
             )
         for name, meaning in _WATCHING.items():
             add(f"--{name}", f"--mlir-{name}", action="store_true", help=meaning)
+        add(
+            "--print-ir-tree-dir",
+            "--mlir-print-ir-tree-dir",
+            metavar="DIR",
+            help="print to a file for each pass in this folder, and not to standard error",
+        )
+        add(
+            "--elide-elementsattrs-if-larger",
+            "--mlir-elide-elementsattrs-if-larger",
+            dest="elide_above",
+            type=int,
+            metavar="N",
+            help="print no data for constants of more than N elements",
+        )
         add("--print-pipeline", action="store_true", help="print the passes that ran, and no IR")
         add("--dump-pass-pipeline", action="store_true", help="print them to standard error")
 

@@ -41,6 +41,8 @@ class Ledger:
         self._start = time.perf_counter()
         self._seconds: list[tuple[str, float]] = []
         self.statistics: list[tuple[str, Counter[str]]] = []
+        self.files = 0
+        """How many dumps `--print-ir-tree-dir` has written."""
 
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:

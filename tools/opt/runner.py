@@ -7,11 +7,13 @@ import sys
 import tempfile
 from argparse import Namespace
 from collections.abc import Callable, Collection
+from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.core.text import print_ir
+from ...driver.atomic import atomic_write
 from ...driver.pipeline import PassFailure, Pipeline
 from ...errors import BrazeError
 from ...passes.rewriting.options import pass_text
@@ -44,19 +46,24 @@ class Runner:
 
     def text(self) -> str:
         generic, locations = self._settings.print_op_generic, self._settings.print_debuginfo
-        return print_ir(self.module, generic=generic, locations=locations)
+        return print_ir(
+            self.module,
+            generic=generic,
+            locations=locations,
+            elide_above=self._settings.elide_above,
+        )
 
     def run(self, each: ModulePass, later: Collection[str] = ()) -> None:
         """`later` has the names of the passes still to come."""
         settings = self._settings
         if settings.print_ir_before_all or each.name in settings.print_ir_before:
-            _dump(f"Before {each.name}", self.text())
+            self._dump("Before {}", each, self.text())
         before = self.text() if settings.print_ir_after_change else None
         try:
             self._apply(each, before, later)
         except (BrazeError, PassFailure) as error:
             if settings.print_ir_after_failure:
-                _dump(f"After {each.name} Failed", self._broken_text())
+                self._dump("After {} Failed", each, self._broken_text())
             if settings.crash_reproducer or isinstance(error, PassFailure):
                 error.add_note(self._write_reproducer(each, error))
             raise
@@ -69,7 +76,7 @@ class Runner:
             Pipeline(each).run(self.module, verify=settings.verify_each)
         is_any = settings.print_ir_after_all or (before and not settings.print_ir_after)
         if (is_any or each.name in settings.print_ir_after) and (after := self.text()) != before:
-            _dump(f"After {each.name}", after)
+            self._dump("After {}", each, after)
         if self.checker:
             self.checker.check(each, self.module, later)
 
@@ -101,10 +108,21 @@ class Runner:
     def _flags(self) -> list[str]:
         settings = self._settings
         flags = [f"--load-plugin={name}" for name in settings.load_plugin]
+        flags += ["--allow-unregistered-dialect"] * settings.allow_unregistered_dialect
         if settings.check_each:
             flags += checking_flags(settings.inputs, settings.rtol, settings.atol)
         return flags
 
-
-def _dump(title: str, text: str) -> None:
-    print(f"// -----// IR Dump {title} //----- //\n{text}", file=sys.stderr)
+    def _dump(self, title: str, each: ModulePass, text: str) -> None:
+        dump = f"// -----// IR Dump {title.format(each.name)} //----- //\n{text}"
+        if (root := self._settings.print_ir_tree_dir) is None:
+            return print(dump, file=sys.stderr)
+        name = self.module.sym_name.data if self.module.sym_name else "no-symbol-name"
+        folder = Path(root, f"builtin_module_{name.replace(os.sep, '_')}")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise BrazeError(f"{folder}: cannot make the folder: {error.strerror}") from None
+        with atomic_write(f"{folder}/{self._ledger.files}_{each.name}.mlir") as file:
+            file.write(dump.encode())
+        self._ledger.files += 1

@@ -10,9 +10,9 @@ from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
-from ..attributes import Option
+from ..attributes import Option, Sizes
 from ..operation import Op
-from ..types.values import spec_of
+from ..types.values import is_buffer, spec_of
 from .expr import Expr
 
 
@@ -34,7 +34,14 @@ def mentioned_sizes(op: Operation) -> set[str]:
 def own_sizes(op: Operation) -> set[str]:
     """The symbols in its options, and in the types of what it uses and defines."""
     attributes = (*op.properties.values(), *op.attributes.values())
-    pending: list[Any] = [spec_of(value).shape for value in (*op.operands, *values_of(op))]
+    values = (*op.operands, *values_of(op))
+    if not isinstance(op, Op):  # Another dialect may have types that Braze cannot describe.
+        values = [
+            x
+            for x in values
+            if is_buffer(x) or isinstance(getattr(x.type, "encoding", None), Sizes)
+        ]
+    pending: list[Any] = [spec_of(value).shape for value in values]
     pending += [attribute.data for attribute in attributes if isinstance(attribute, Option)]
     found: set[str] = set()
     while pending:
@@ -50,4 +57,7 @@ def values_of(op: Operation) -> tuple[SSAValue, ...]:
     """Its results, and the arguments of its regions."""
     if not op.regions:
         return op.results
-    return (*op.results, *[value for region in op.regions for value in region.block.args])
+    return (
+        *op.results,
+        *[value for region in op.regions for block in region.blocks for value in block.args],
+    )

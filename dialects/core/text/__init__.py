@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from io import StringIO
 
 from xdsl.dialects.builtin import FileLineColLoc, IntegerAttr, ModuleOp, i64
@@ -41,21 +42,35 @@ def decode(data: bytes, filename: str) -> str:
     return _normalized(text)
 
 
-def parse_module(text: str, filename: str = "<text>") -> ModuleOp:
-    """Check the syntax alone; `verify_module` checks the rest."""
+def parse_module(text: str, filename: str = "<text>", unregistered: bool = False) -> ModuleOp:
+    """Check the syntax alone; `verify_module` checks the rest.
+
+    With `unregistered`, operations of unknown dialects are accepted in the generic form.
+    """
+    context = new_context()
+    context.allow_unregistered = unregistered
+    module = parse_with(partial(BrazeParser, context), text, filename)
+    module.attributes = {"braze.version": IntegerAttr(FORMAT_VERSION, i64), **module.attributes}
+    return module
+
+
+def parse_with(
+    new_parser: Callable[[str, Lines], BrazeParser], text: str, filename: str
+) -> ModuleOp:
     text = _normalized(text)
     lines = Lines(text, filename)
     with quoting(text, filename):
         if is_blank(text):
             raise LocatedError(lines.locate(0), "the file is empty: expected a function")
-        module = _parse(text, lines)
-    module.attributes = {"braze.version": IntegerAttr(FORMAT_VERSION, i64), **module.attributes}
-    return module
+        return _parse(new_parser, text, lines)
 
 
-def print_ir(op: Operation, *, generic: bool = False, locations: bool = False) -> str:
+def print_ir(
+    op: Operation, *, generic: bool = False, locations: bool = False, elide_above: int | None = None
+) -> str:
+    """Constants with more elements than `elide_above` lose their data, unless it is in a file."""
     stream = StringIO()
-    BrazePrinter(stream, generic, locations).print_op(op)
+    BrazePrinter(stream, generic, locations, elide_above).print_op(op)
     return stream.getvalue() + "\n"
 
 
@@ -81,10 +96,10 @@ def _normalized(text: str) -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _parse(text: str, lines: Lines) -> ModuleOp:
+def _parse(new_parser: Callable[[str, Lines], BrazeParser], text: str, lines: Lines) -> ModuleOp:
     parser: BrazeParser | None = None
     try:
-        parser = BrazeParser(new_context(), text, lines)
+        parser = new_parser(text, lines)
         return parser.parse_module()
     except LocatedError:
         raise

@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
+import math
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import cache
 from typing import Any, NoReturn
 
+import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import ArrayAttr, FileLineColLoc, IntAttr, StringAttr, UnknownLoc
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    FileLineColLoc,
+    IntAttr,
+    StringAttr,
+    UnknownLoc,
+    UnregisteredOp,
+)
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.utils.lexer import Span, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
+from ...graph import ConstantOp
+from ..types.dense import parse_dense
+from ..types.literal import LiteralAttr
 from ..types.values import is_buffer
 from ..verification.verify import MAX_NESTING, check_version
 
@@ -38,6 +53,12 @@ class Lines:
         line = bisect_right(self._starts, position)
         column = position - self._starts[line - 1] + 1
         return FileLineColLoc(self._filename, IntAttr(line), IntAttr(column))
+
+
+@cache
+def _unknown(kind: type[UnregisteredOp]) -> type[Operation]:
+    """xDSL gives an unregistered operation every trait, so passes would take it to be pure."""
+    return type(kind.__name__, (kind,), {"has_trait": classmethod(lambda *_, **__: False)})
 
 
 class _Lexer(MLIRLexer):
@@ -64,6 +85,7 @@ class BrazeParser(Parser):
         self._argument_names: dict[SSAValue, str] = {}
         self._name_position = 0
         self._depth = 0
+        self._is_in_constant = False
 
     def parse_operation(self) -> Operation:
         start = self.pos
@@ -164,7 +186,19 @@ class BrazeParser(Parser):
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         stack = self._parser_state.dialect_stack
-        if (kind := self.ctx.get_optional_op(name, dialect_stack=stack)) is not None:
+        kind = self.ctx.get_optional_op(name, dialect_stack=stack)
+        if kind is not None and issubclass(kind, UnregisteredOp):
+            dialect = name.partition(".")[0]
+            is_generic = self._text[self._name_position] == '"'
+            kind = (
+                _unknown(kind)
+                if is_generic and self.ctx.get_optional_dialect(dialect) is None
+                else None
+            )
+        if kind is None and name == "arith.constant":
+            kind = ConstantOp
+        self._is_in_constant = kind is ConstantOp
+        if kind is not None:
             return kind
         close = get_close_matches(name, [op.name for op in self.ctx.loaded_ops], 1, 0.8)
         advice = f"; did you mean {close[0]}?" if close else ""
@@ -177,6 +211,14 @@ class BrazeParser(Parser):
         if key == "braze.version":
             check_version(value, self._lines.locate(start))
         return key, value
+
+    def _parse_builtin_dense_attr(self) -> Any:
+        """A constant's value. Any other dense attribute stays xDSL's, but keeps its bits."""
+        literal, type_ = parse_dense(self)
+        if self._is_in_constant:
+            return LiteralAttr(literal)
+        data = np.broadcast_to(literal.array, math.prod(type_.get_shape())).tobytes()
+        return DenseIntOrFPElementsAttr(type_, BytesAttr(data))
 
     def _parse_builtin_dense_resource_attr(self) -> NoReturn:
         # xDSL keeps resources for the whole process, and a second parse drops their data.

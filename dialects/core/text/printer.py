@@ -17,8 +17,15 @@ _ELEMENTS_SHOWN = 8
 
 
 class BrazePrinter(Printer):
-    def __init__(self, stream: IO[str], generic: bool = False, locations: bool = False) -> None:
+    def __init__(
+        self,
+        stream: IO[str],
+        generic: bool = False,
+        locations: bool = False,
+        elide_above: int | None = None,
+    ) -> None:
         super().__init__(stream, print_generic_format=generic)
+        self.elide_above = elide_above
         self._prints_locations = locations
         # Hashing a type is slow. Each entry holds its type, so that its id is not reused.
         self._type_texts: dict[int, tuple[Attribute, str]] = {}

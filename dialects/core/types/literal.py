@@ -25,6 +25,10 @@ Array: TypeAlias = np.ndarray[Any, Any]
 # compares by identity, so that no pass spends time that depends on the size of the weights.
 INLINE_ELEMENTS = 256
 
+ELIDED = "dense_resource<__elided__>"
+"""What MLIR prints for data that it leaves out."""
+WAS_ELIDED = "this constant's data was left out when it was printed"
+
 
 @dataclass(frozen=True, eq=False)
 class Literal:
@@ -93,6 +97,8 @@ class LiteralAttr(Option[Literal]):
     @classmethod
     def parse_bare(cls, parser: AttrParser) -> Literal:
         dtype = parse_dtype(parser)
+        if parser.parse_optional_keyword("dense_resource"):
+            parser.raise_error(WAS_ELIDED)
         if parser.parse_optional_keyword("file"):
             with parser.in_parens():
                 return Literal(dtype, _parse_span(parser))
@@ -114,10 +120,14 @@ class LiteralAttr(Option[Literal]):
         printer.print_string(f"{literal.dtype} ")
         if isinstance(literal.source, FileSpan):
             _print_span(printer, literal.source, literal.dtype)
+        elif (limit := getattr(printer, "elide_above", None)) is not None and literal.size > max(
+            limit, 1
+        ):
+            printer.print_string(ELIDED)
         elif literal.size > INLINE_ELEMENTS:
             printer.print_string(f'bytes("{literal.array.tobytes().hex().upper()}")')
         else:
-            text = ", ".join(_element_text(value, literal.dtype) for value in literal.array)
+            text = ", ".join(element_text(value, literal.dtype) for value in literal.array)
             printer.print_string(text if literal.size == 1 else f"[{text}]")
 
 
@@ -183,7 +193,7 @@ def _parse_element(parser: AttrParser, dtype: DType) -> Any:
         return dtype.numpy.type(sign * value)
 
 
-def _element_text(value: Any, dtype: DType) -> str:
+def element_text(value: Any, dtype: DType) -> str:
     if not dtype.is_float:
         return str(value).lower()
     # The shortest spelling that reads back with the same bits.

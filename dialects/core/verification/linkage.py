@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
+from graphlib import CycleError, TopologicalSorter
+from itertools import filterfalse
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
-from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
 from ... import graph, loop
 from ...loop.views import whole_of
 from .. import program, state
 from ..attributes import Sizes
+from ..extensions import is_foreign
+from ..locations import error_at
 from ..operation import Call, Definition, require
 from ..sizes import expr
 from ..sizes.open_sizes import data_sizes, mentioned_sizes
@@ -24,7 +28,7 @@ from .size_scopes import check_sizes
 def check_linkage(module: ModuleOp) -> None:
     """Check a module whose operations are each valid alone."""
     names: set[str] = set()
-    for op in module.ops:
+    for op in filterfalse(is_foreign, module.ops):
         name = op.sym_name.data if isinstance(op, FuncOp) else _symbol(op)
         with blame(op):
             require(name not in names, f"@{name} is defined twice")
@@ -34,6 +38,25 @@ def check_linkage(module: ModuleOp) -> None:
         linker.check_kernel(kernel)
     for function in sorted(program.functions(module), key=lambda each: not _is_init(each)):
         linker.check_function(function)
+    _check_function_calls(module)
+
+
+def _check_function_calls(module: ModuleOp) -> None:
+    """Each call has checked its callee's type itself."""
+    functions = {each.sym_name.data: each for each in program.functions(module)}
+    order = TopologicalSorter[str]()
+    calls: dict[tuple[str, str], Operation] = {}
+    for name, function in functions.items():
+        for call in (op for op in function.walk() if isinstance(op, CallOp)):
+            if "init" in (name, callee := call.callee.string_value()):
+                raise error_at(call, "@init neither calls nor is called")
+            order.add(name, callee)
+            calls[callee, name] = call
+    try:
+        order.prepare()
+    except CycleError as error:
+        callee, name = error.args[1][:2]
+        raise error_at(calls[callee, name], f"@{callee} is recursive") from None
 
 
 class _Linker:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import TracebackType
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import VerifyException
 
@@ -43,10 +43,12 @@ _IN_LOOP_KERNEL = (
 def check_placement(op: Operation, level: Level) -> None:
     parent = op.parent_op()
     assert parent is not None
-    if is_foreign(op):
+    is_unknown_symbol = isinstance(op, UnregisteredOp) and isinstance(parent, ModuleOp)
+    if is_unknown_symbol or is_foreign(parent):  # Nothing is known of what that may hold.
+        return None
+    if is_foreign(op) or isinstance(op, func.CallOp):
         among_tensors = isinstance(parent, func.FuncOp | graph.ControlFlow) and level == "graph"
-        return require(among_tensors or is_foreign(parent), "belongs in a function of graph IR")
-    require(not isinstance(op, func.CallOp), "calls of functions are not supported: inline it")
+        return require(among_tensors, "belongs in a function of graph IR")
     require(isinstance(op, Op | func.FuncOp | func.ReturnOp), "Braze cannot compile this operation")
     if isinstance(parent, ModuleOp):
         require(isinstance(op, _IN_MODULE), "a module holds only functions and kernels")

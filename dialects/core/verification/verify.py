@@ -45,7 +45,7 @@ def verify_module(module: ModuleOp) -> None:
     for op in ops:
         with blame(op):
             check_placement(op, level)
-            for value in values_of(op):
+            for value in () if is_foreign(op) else values_of(op):
                 if id(value.type) not in checked_types:
                     _check_type(value)
                     checked_types.add(id(value.type))
@@ -93,8 +93,8 @@ def _inner_first(module: ModuleOp) -> Iterator[Operation]:
         op = next(stack[-1].rest, None)
         if op is None:
             op, region, _, visible = stack.pop()
-            block = op.regions[region].block
-            visible.difference_update(block.args, *(inner.results for inner in block.ops))
+            for block in op.regions[region].blocks:
+                visible.difference_update(block.args, *(inner.results for inner in block.ops))
             if region + 1 < len(op.regions):
                 stack.append(_enter(op, region + 1, visible))
                 continue
@@ -113,7 +113,11 @@ def _inner_first(module: ModuleOp) -> Iterator[Operation]:
 
 
 def _enter(op: Operation, region: int, outside: set[SSAValue]) -> _Scope:
-    has_spare_region = len(op.regions) != 1 and not isinstance(op, IfOp | ComputeOp)
+    if is_foreign(op) and not op.regions[region].blocks:
+        return _Scope(op, region, iter(()), outside)
+    has_spare_region = (
+        len(op.regions) != 1 and not isinstance(op, IfOp | ComputeOp) and not is_foreign(op)
+    )
     if has_spare_region or len(op.regions[region].blocks) != 1:
         raise error_at(op, "expected a body of one block")
     block = op.regions[region].block

@@ -55,8 +55,38 @@ module {
 // -----
 
 func.func @main() {
-  // expected-error @+1 {{calls of functions are not supported}}
+  // expected-error @+1 {{@main is recursive}}
   func.call @main() : () -> ()
+  func.return
+}
+
+// -----
+
+func.func @main() {
+  // expected-error @+1 {{'@other' could not be found}}
+  func.call @other() : () -> ()
+  func.return
+}
+
+// -----
+
+func.func private @other(%x: tensor<f32>) {
+  func.return
+}
+func.func @main() {
+  // expected-error @+1 {{incorrect number of operands for callee}}
+  func.call @other() : () -> ()
+  func.return
+}
+
+// -----
+
+func.func @init() {
+  func.return
+}
+func.func @main() {
+  // expected-error @+1 {{@init neither calls nor is called}}
+  func.call @init() : () -> ()
   func.return
 }
 

@@ -13,8 +13,8 @@ func.func @main(%x: tensor<4x6xf32>) {
 // -----
 
 func.func @main(%x: tensor<4x6xf32>) {
-  // expected-error @+1 {{unknown operation arith.negf}}
-  %y = "arith.negf"(%x) : (tensor<4x6xf32>) -> tensor<4x6xf32>
+  // expected-error @+1 {{unknown operation tosa.negate}}
+  %y = "tosa.negate"(%x) : (tensor<4x6xf32>) -> tensor<4x6xf32>
   func.return
 }
 
