@@ -20,6 +20,8 @@ Inputs = dict[str, NDArray]
 class Compiled(NamedTuple):
     run: Callable[[Inputs], Sequence[NDArray]] | None
     facts: Callable[[], dict[str, int]] = dict
+    resident: Callable[[Inputs], Any] = dict
+    """The inputs as the engine's own arrays, made before the clock starts."""
 
 
 class Engine(Protocol):
@@ -96,6 +98,25 @@ class OpenVino:
         infer = core.compile_model(model, "CPU", settings).create_infer_request().infer
         return Compiled(
             lambda inputs: infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+        )
+
+
+class JaxJit:
+    """Runs the function that a workload's StableHLO was printed from."""
+
+    modules = ("jax",)
+
+    def compile(self, path: Path, inputs: Inputs, threads: int) -> Compiled:
+        if hasattr(os, "sched_setaffinity"):  # XLA takes a thread for each core that it may use
+            os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+        import jax
+
+        from .workloads.jax_models import program
+
+        jitted = jax.jit(program(path.stem)[0])
+        return Compiled(
+            lambda inputs: jax.block_until_ready(jitted(*inputs.values())),
+            resident=lambda inputs: {name: jax.device_put(x) for name, x in inputs.items()},
         )
 
 

@@ -28,16 +28,18 @@ def race(
     threads: int,
     rounds: int,
     allowed: dict[str, float] | None = None,
+    reference: Engine | None = None,
 ) -> Row:
     """The figures of each engine, or its error. With no rounds, those of compiling only.
 
     An engine in `allowed` may have so large a `difference`. The others must agree elementwise.
+    The `reference` is ONNX Runtime, unless another is given.
     """
     row: Row = {}
     allowed = allowed or {}
     running: dict[str, Worker] = {}
     with ExitStack() as workers:
-        expected = _reference(path, threads)
+        expected = _reference(reference or OnnxRuntime(), path, threads)
         for name, engine in engines.items():
             time.sleep(REST_SECONDS)
             worker = workers.enter_context(closing(Worker(engine, path, threads)))
@@ -93,9 +95,9 @@ def _agrees(result: NDArray, wanted: NDArray, allowed: float | None) -> bool:
     return np.allclose(result, wanted, rtol=1e-3, atol=1e-4 * np.abs(wanted).max())
 
 
-def _reference(path: Path, threads: int) -> list[Outputs]:
-    with closing(Worker(OnnxRuntime(), path, threads)) as worker:
+def _reference(engine: Engine, path: Path, threads: int) -> list[Outputs]:
+    with closing(Worker(engine, path, threads)) as worker:
         try:
             return worker.compiled()[1]
         except Failure as failure:
-            raise SystemExit(f"{path}: ONNX Runtime gives no reference: {failure}") from None
+            raise SystemExit(f"{path}: there is no reference: {failure}") from None

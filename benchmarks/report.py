@@ -7,12 +7,13 @@ from braze.driver.atomic import atomic_write
 from .chart import bar_chart
 from .markdown import fill
 from .results import Results
-from .sections import compile, fusion, long, narrow, peers, sizes, tuning
+from .sections import compile, fusion, jax_jit, long, narrow, peers, sizes, tuning
 
 SECTIONS = {
     "peers": peers.TABLES,
     "narrow": narrow.TABLES,
     "long": long.TABLES,
+    "jax": jax_jit.TABLES,
     "sizes": sizes.TABLES,
     "fusion": fusion.TABLES,
     "tuning": tuning.TABLES,
@@ -24,11 +25,16 @@ DOCS = Path(__file__).resolve().parents[1] / "docs" / "guide"
 FIGURES, PAGE, CHART = "performance.json", "performance.md", "performance.svg"
 
 # These sections depend most on the processor and the memory. So each has a file of figures with a
-# setup of its own, and a summary in the README.
+# setup of its own, and some a summary in the README.
 NARROW_FIGURES, LONG_FIGURES = "performance-narrow.json", "performance-long.json"
-_APART = {NARROW_FIGURES: ("narrow", narrow.summary), LONG_FIGURES: ("long", long.summary)}
+_APART = {
+    NARROW_FIGURES: ("narrow", narrow.summary),
+    LONG_FIGURES: ("long", long.summary),
+    "performance-jax.json": ("jax", None),
+}
+_TABLES_APART = [table for section, _ in _APART.values() for table in SECTIONS[section]]
 FILES = {
-    FIGURES: [table for table in TABLES.values() if table not in (*narrow.TABLES, *long.TABLES)],
+    FIGURES: [table for table in TABLES.values() if table not in _TABLES_APART],
     **{file: [*SECTIONS[section]] for file, (section, _) in _APART.items()},
 }
 README = "../../README.md"
@@ -54,8 +60,9 @@ def render(results: Results, docs: Path, figures: str = FIGURES) -> dict[str, st
         page = fill(page, table.name, table.render(results.rows(table.name)))
     if figures in _APART:
         section, summary = _APART[figures]
-        readme = fill((docs / README).read_text("utf-8"), section, summary(results))
-        return {**files, README: readme, PAGE: fill(page, f"{section}-setup", _describe(results))}
+        if summary:
+            files[README] = fill((docs / README).read_text("utf-8"), section, summary(results))
+        return {**files, PAGE: fill(page, f"{section}-setup", _describe(results))}
     if groups := peers.chart_groups(results):
         subtitle = f"{results.setup['threads']} threads, float32. Above 1, Braze is ahead."
         files[CHART] = bar_chart(TITLE, subtitle, groups)

@@ -80,7 +80,7 @@ def _compile_and_time(pipe: Connection, engine: Engine, path: Path, threads: int
         import_module(name)
     inputs = load_inputs(path)
     start = time.perf_counter()
-    run, facts = engine.compile(path, inputs, threads)
+    run, facts, resident = engine.compile(path, inputs, threads)
     if run is None:
         return pipe.send(({"compile_seconds": time.perf_counter() - start}, []))
 
@@ -96,7 +96,7 @@ def _compile_and_time(pipe: Connection, engine: Engine, path: Path, threads: int
         samples.append(_copied(outputs))
     pipe.send(({"compile_seconds": max(to_first_result - min(calls), 0), **facts()}, samples))
 
-    inputs = load_inputs(path)
+    inputs = resident(load_inputs(path))
     while seconds := pipe.recv():
         pipe.send(_median_call(run, inputs, seconds))
 
