@@ -14,6 +14,10 @@ from ...dialects import graph, te
 from ...dialects.core import program
 from ...dialects.core.sizes import expr
 from ...dialects.core.types.values import spec_of, tensor_type
+from ...dialects.targets.target import is_for_gpu
+
+# Packing a matrix costs about as much as two steps that read it, and saves each step a part of one.
+_STEPS_FOR_PACKING = 8
 
 
 def needs_kernel(op: Operation) -> bool:
@@ -73,16 +77,31 @@ def storage_of(value: SSAValue) -> SSAValue:
     return value
 
 
+def is_known(value: SSAValue) -> bool:
+    """Whether a tensor is known before a run."""
+    return isinstance(storage_of(value).owner, graph.ConstantOp | graph.GlobalOp)
+
+
 def constant_arguments(calls: Sequence[graph.CallOp], main: Operation) -> set[int]:
-    """The positions at which every call, in `main`, passes a tensor that is known before a run."""
+    """The positions at which every call, in `main`, passes a tensor that can be packed ahead.
 
-    def is_known(value: SSAValue) -> bool:
-        return isinstance(storage_of(value).owner, graph.ConstantOp | graph.GlobalOp)
-
+    That is one known before a run or, on a CPU, one that no step of a long scan changes.
+    """
     if not calls or not all(main.is_ancestor(call) for call in calls):
         return set()
-    columns = zip(*[call.operands for call in calls], strict=True)
-    return {position for position, values in enumerate(columns) if all(map(is_known, values))}
+
+    def is_constant(call: graph.CallOp, value: SSAValue) -> bool:
+        scan, module = call.parent_op(), main.parent_op()
+        if is_known(value):
+            return True
+        if not isinstance(scan, graph.ScanOp) or scan.is_ancestor(value.owner):
+            return False
+        is_long = expr.is_nonnegative(scan.steps.data - _STEPS_FOR_PACKING)
+        is_fixed = not expr.symbols(*spec_of(value).shape)
+        return is_long and is_fixed and isinstance(module, ModuleOp) and not is_for_gpu(module)
+
+    positions = range(len(calls[0].operands))
+    return {n for n in positions if all(is_constant(call, call.operands[n]) for call in calls)}
 
 
 def weight_bytes(block: Block) -> int:

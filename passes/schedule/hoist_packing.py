@@ -29,6 +29,7 @@ from ..rewriting.kernels import (
     call_before,
     call_sites,
     constant_arguments,
+    is_known,
     replace_kernel,
     storage_of,
 )
@@ -50,7 +51,8 @@ class HoistPacking(Pass):
     The last panel is padded, so that all have the same shape. Integers with a range of 4 or 2 bits
     are stored two or four to a byte, and unpacked at each load. A stage that decodes weights into
     more bytes stays. So does a copy to a GPU's shared memory. A gather from weights that are packed
-    reads the packed copy, so that only one is kept.
+    reads the packed copy, so that only one is kept. On a CPU, weights that are inputs of the model
+    are packed before a scan of 8 steps or more that reads them.
     """
 
     name = "hoist-packing"
@@ -95,15 +97,33 @@ def _hoist(op: te.KernelOp, known: set[int], calls: list[graph.CallOp], init: _I
     for call in calls:
         values: dict[Source, SSAValue] = dict(zip(arguments, call.operands, strict=True))
         for pack, callee in zip(packs.values(), callees, strict=True):
-            results = init.compute(callee, [values[source] for source in pack.takes], call)
+            operands = [values[source] for source in pack.takes]
+            if not all(map(is_known, operands)):
+                results = _before_scan(callee, operands, call)
+            else:
+                results = init.compute(callee, operands, call)
+                if pack.strides:
+                    init.packed.setdefault(_identity(operands[0]), (pack, results[0]))
             values.update(zip(pack.packed.values(), results, strict=True))
-            if pack.strides:
-                init.packed.setdefault(_identity(values[pack.takes[0]]), (pack, results[0]))
         new = call_before(call, kernel, [values[source] for source in kernel.arguments])
         old_operands = list(call.operands)
         Rewriter.replace_op(call, [], new.results)
         _erase_unused(old_operands)
     replace_kernel(op, [kernel])
+
+
+def _before_scan(kernel: te.Kernel, operands: list[SSAValue], user: Operation) -> list[SSAValue]:
+    """Call `kernel` before the scan that `user` is in."""
+    scan = user.parent_op()
+    assert scan is not None
+
+    def outside(value: SSAValue) -> SSAValue:
+        if not (isinstance(op := value.owner, Operation) and scan.is_ancestor(op)):
+            return value
+        clone = op.clone({operand: outside(operand) for operand in op.operands})
+        return graph.Builder(scan, op.location).insert(clone)[0].value
+
+    return list(call_before(scan, kernel, list(map(outside, operands))).results)
 
 
 def _gather_from_copies(module: ModuleOp, init: _Init) -> None:

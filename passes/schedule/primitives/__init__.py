@@ -10,7 +10,8 @@ class Schedule(LoopNest):
     """A kernel's loops, and the primitives that change them. None changes what it computes.
 
     `s.kernel` is the kernel, `s.target` the processor, and `s.constants` are those of the kernel's
-    arguments that are known before a run. `s.precision` is the module's: "f32", or else the type
+    arguments that can be packed ahead: they are known before a run or, on a CPU, the same in all
+    the steps of a long scan. `s.precision` is the module's: "f32", or else the type
     to which instructions may round. `s.weight_bytes` is the size of all the weights that the
     function or loop around the kernel's calls reads, which tells whether they stay in cache.
     `print(s)` shows the schedule's text.

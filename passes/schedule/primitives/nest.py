@@ -86,7 +86,7 @@ class LoopNest(Highlighted):
         self.kernel = kernel
         self.target = target
         self.constants = frozenset(constants)
-        """The arguments that are known before a run, so that packing them is free."""
+        """The arguments known before a run or a long scan, so that packing them is free."""
         self.is_changed = False
         if kernel.schedule is None:
             kernel.schedule = [plain_nest(stage) for stage in kernel.stages]
