@@ -93,7 +93,7 @@ def summed(function):
 LAYERS = [(floats(6, 16) / 3, floats(16)), (floats(16, 5) / 4, floats(5))]
 FILTERS = (floats(3, 3, 3, 4) / 5, floats(3, 3, 4, 8) / 6, floats(8, 5))
 HEADS = tuple(floats(2, 12, 3, 8, seed=seed) for seed in range(3))
-CELL = ((floats(6, 24) / 3, floats(8, 24) / 3), floats(2, 8), floats(7, 2, 6))
+CELL = ((floats(6, 24) / 3, floats(8, 24) / 3), floats(2, 8), floats(9, 2, 6))
 LABELS = np.array([1, 4, 0, 2], np.int32)
 
 MODELS = {
@@ -101,6 +101,7 @@ MODELS = {
     "convolutional": (convolutional, FILTERS, IMAGES),
     "attention": (causal_attention, *HEADS),
     "gru": (gru, *CELL),
+    "wide gru": (gru, (floats(6, 150) / 3, floats(50, 150) / 7), floats(9, 50), floats(9, 9, 6)),
     "while": (newton, np.abs(X) + 1),
     "updates": (indexed_updates, X, INDICES, floats(6, 6)),
     "loss": (jax.value_and_grad(lambda p, x, y: cross_entropy(mlp(p, x), y)), LAYERS, X, LABELS),

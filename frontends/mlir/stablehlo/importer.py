@@ -45,8 +45,9 @@ def _import(text: str, file_name: str) -> ModuleOp:
 
 def _lacking(body: Body) -> Iterator[tuple[str, int, int]]:
     for op in body.walk():
-        place = (op.location.line.data, op.location.column.data) if op.location else (0, 0)
+        at = op.location
+        line, column = (at.line.data, at.column.data) if at else (0, 0)
         if op.name not in CONVERTERS and not op.name.endswith(".return"):
-            yield op.name, *place
+            yield op.name, line, column
         elif op.lacking:
-            yield f"{op.name} of {op.lacking}", *place
+            yield f"{op.name} of {op.lacking}", line, column

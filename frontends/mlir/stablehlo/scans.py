@@ -127,7 +127,8 @@ def as_scan(b: Builder, body: Block, states: Sequence[Tensor], counter: Counter)
 
 def _lines(body: Block, counter: Counter) -> dict[SSAValue, _Ends]:
     """The scalars that are linear in the step. A comparison that never changes is 0 or 1."""
-    lines = {body.args[counter.state]: (counter.values[0], counter.values[-1])}
+    first, last = counter.values[0], counter.values[-1]
+    lines: dict[SSAValue, _Ends] = {body.args[counter.state]: (first, last)}
 
     def ends_of(value: SSAValue) -> _Ends | None:
         return lines.get(value) if (number := _integer(value)) is None else (number, number)

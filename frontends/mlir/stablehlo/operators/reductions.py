@@ -120,11 +120,9 @@ def select_and_scatter(b: HloBuilder, op: Op, x: Tensor, source: Tensor, start: 
     best = b.build(kind, _windows(x, *steps), axis=x.rank, keepdims=True, last=last)
     places = _windows(b.reshape(b.iota(x.spec.size), x.shape), *steps)
     place = b.build(GatherElementsOp, places, best, axis=x.rank, in_bounds=True)
-    flat = [
-        b.reshape(each, [each.spec.size]) for each in (b.broadcast(start, x.shape), place, source)
-    ]
-    whole = b.reshape(scatter(b, *flat, 0, combiner), x.shape)
-    return padded(whole, start, [(-low, -high) for low, high in edges], ones)
+    place, source = (b.reshape(each, [each.spec.size]) for each in (place, source))
+    flat = scatter(b, b.broadcast(start, [x.spec.size]), place, source, 0, combiner)
+    return padded(b.reshape(flat, x.shape), start, [(-low, -high) for low, high in edges], ones)
 
 
 def _windows(
