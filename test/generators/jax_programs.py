@@ -100,6 +100,10 @@ MODELS = {
     "mlp": (mlp, LAYERS, X),
     "convolutional": (convolutional, FILTERS, IMAGES),
     "attention": (causal_attention, *HEADS),
+    "long attention": (
+        lambda *heads: jax.nn.dot_product_attention(*heads, is_causal=True),
+        *[floats(1, 600, 2, 16, seed=seed) for seed in range(3)],
+    ),
     "gru": (gru, *CELL),
     "wide gru": (gru, (floats(6, 150) / 3, floats(50, 150) / 7), floats(9, 50), floats(9, 9, 6)),
     "while": (newton, np.abs(X) + 1),

@@ -28,6 +28,9 @@ LOWEST = {
     DType.F64: float(np.finfo(np.float64).min),
 }
 
+# JAX masks with 0.7 of the lowest f32, which leaves room to subtract a maximum from it.
+_NEARLY_LOWEST = LOWEST[DType.F32] / 2
+
 
 class Window(NamedTuple):
     """The first and the last index at which a score can be visible."""
@@ -155,7 +158,8 @@ def _fill(x: Term) -> float | None:
     for term in pending:
         if isinstance(term, Constant):
             number = float(term.data.array.astype(np.float64).item())
-            if number in LOWEST.values() or number == -np.inf:
+            is_near = term.dtype is not DType.F64 and number <= _NEARLY_LOWEST
+            if number in LOWEST.values() or number == -np.inf or is_near:
                 return number
         elif isinstance(term, Cast) or (isinstance(term, Apply) and term.function == "add"):
             pending += [

@@ -75,8 +75,10 @@ def library_attention(q, k, v):
 @pytest.mark.parametrize("function", [causal_attention, plain_attention, library_attention])
 def test_attention_stores_no_scores(function, tmp_path):
     length, heads = 2048, [floats(1, 2048, 2, 16)] * len(HEADS)
-    module = after("online-reductions", imported(lowered(function, *heads).as_text(), tmp_path))
+    module = after("schedule", imported(lowered(function, *heads).as_text(), tmp_path))
     assert not re.search(f"{length}x(1x)*{length}", str(module))
+    is_causal = function is not plain_attention
+    assert ("skipping" in str(module)) == is_causal
 
 
 def after(last, module):
