@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     region_def,
     result_def,
@@ -21,7 +22,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
 
-from ..core.attributes import Symbol
+from ..core.attributes import Symbol, Word
 from ..core.operation import (
     Call,
     Definition,
@@ -73,18 +74,21 @@ class FusionOp(RegionOp):
 class StopFusionOp(GraphOp):
     """Its operand, which is computed in full and stored: no group reaches across.
 
-    %stored = graph.stop_fusion %x : tensor<8xf32>
+    `by` is the pass that placed it, for the reasons that fusion gives.
+
+        %stored = graph.stop_fusion %x : tensor<8xf32>
     """
 
     name = "graph.stop_fusion"
     input = operand_def()
     result = result_def()
+    by = opt_prop_def(Word)
 
     @classmethod
-    def infer(cls, x: Spec) -> Spec:
+    def infer(cls, x: Spec, by: str | None = None) -> Spec:
         return x
 
-    def numpy(self, x: Array) -> Array:
+    def numpy(self, x: Array, by: str | None = None) -> Array:
         return x
 
 

@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 
 from ...dialects import graph, loop, te
 from ...dialects.core import program
-from ...dialects.core.locations import describe
+from ...dialects.core.locations import describe, first_place
 from ...dialects.core.sizes.open_sizes import mentioned_sizes
 from ...dialects.targets.target import target_of
 from ...errors import BrazeError
@@ -85,7 +85,7 @@ class Profiler(Stopwatch):
     def _observe(self, ran: ModulePass, module: ModuleOp) -> None:
         for name, op in program.definitions(module).items():
             if isinstance(op, graph.KernelOp):
-                self._operators[name] = self._operators[op.location] = [
+                self._operators[name] = self._operators[first_place(op.location)] = [
                     (inner.name.removeprefix("graph."), describe(inner.location))
                     for inner in op.block.ops
                     if not isinstance(inner, graph.ConstantOp | graph.ReshapeOp | graph.YieldOp)
@@ -93,4 +93,4 @@ class Profiler(Stopwatch):
             elif isinstance(op, te.KernelOp) and op.is_scheduled:
                 self._scheduled[name] = op.read(), mentioned_sizes(op)
             if describe(op.location):  # A part or a phase of a kernel has that one's location.
-                self._operators.setdefault(name, self._operators.get(op.location, []))
+                self._operators.setdefault(name, self._operators.get(first_place(op.location), []))

@@ -12,6 +12,7 @@ from xdsl.traits import Pure
 from ...dialects.core.structural import operation_key
 from ...dialects.graph import ElementwiseOp
 from ..rewriting.base import Pass
+from ..rewriting.provenance import merge_locations
 from ..rewriting.rules import replace
 
 
@@ -48,6 +49,8 @@ def _merge_in_block(block: Block) -> None:
     for op in block.ops:
         merge_equal_operations(op)
         if op.has_trait(Pure) and (first := seen.setdefault(_key(op), op)) is not op:
+            if op.regions:
+                merge_locations(first, op)
             replace(op, first.results)
 
 

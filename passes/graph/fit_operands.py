@@ -90,7 +90,7 @@ class FitOperands(Pass):
                 continue
             elif isinstance(op, Product) and (result := fitter.fitted(op)) is not None:
                 op.result.replace_all_uses_with(result.value)
-                erase_if_unused([op])
+                erase_if_unused([op], result.builder.created)
 
 
 def _pad_channels(op: ConvOp) -> None:
@@ -291,7 +291,7 @@ def _padded(op: Product, x: Tensor, w: Tensor, multiple: int) -> tuple[Tensor, T
         return x, w
     x = b.pad(x, [0] * x.rank, replaced([0] * x.rank, x.rank - 1, missing))
     w = b.pad(w, [0] * w.rank, replaced([0] * w.rank, w.rank - 2, missing))
-    return b.build(StopFusionOp, x), w
+    return b.build(StopFusionOp, x, by="fit-operands"), w
 
 
 def _built(op: Product, *operands: Tensor, **changes: Any) -> Tensor:

@@ -103,7 +103,7 @@ class LowerPrecision(Pass):
             ]
             product = b.build(type(op), *operands, **op.options | {"widen": True})
             replace(op, [b.cast(product, op.spec.dtype).value])
-            erase_if_unused(each for each in sources if isinstance(each, _Move | PoolOp))
+            erase_if_unused([op for op in sources if isinstance(op, _Move | PoolOp)], b.created)
         for op in ops if products else ():
             if isinstance(op, SplitOp) and op.parent:
                 self._round_whole(op)
@@ -116,13 +116,13 @@ class LowerPrecision(Pass):
             b = Builder(split)
             stop = op if isinstance(op := split.input.owner, StopFusionOp) else None
             whole = self._narrowed(b.tensor(stop.input if stop else split.input))
-            whole = b.build(StopFusionOp, whole) if stop else whole
+            whole = b.build(StopFusionOp, whole, **stop.options) if stop else whole
             for piece, roundings in zip(
                 b.split(whole, split.options["sizes"], split.axis.data), users, strict=True
             ):
                 for op in roundings:
                     replace(op, [piece.value])
-            erase_if_unused([split])
+            erase_if_unused([split], b.created)
 
     def _is_rounding(self, op: Operation) -> bool:
         if self.to == "bf16":

@@ -31,6 +31,7 @@ from ...dialects.graph.folding import splat_value
 from ..rewriting.base import Pass
 from ..rewriting.kernels import needs_kernel
 from ..rewriting.patterns import op
+from ..rewriting.provenance import merge_locations
 from ..rewriting.rules import dependencies, erase_if_unused, replace, rewrite, rule
 from .decompose import decompose
 from .share_slices import share_slices
@@ -115,6 +116,10 @@ class _Kernels:
             kernel.location = b.location
             self.module.body.block.insert_op_before(kernel, self.first_function)
             self.by_key[key] = kernel
+        else:
+            twin = KernelOp.define(kernel.symbol_name, body, kernel.output_types)
+            twin.location = b.location
+            merge_locations(kernel, twin)
         return b.insert(CallOp.make(arguments, kernel.output_types, symbol=kernel.symbol_name))
 
 

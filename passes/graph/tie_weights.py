@@ -91,7 +91,7 @@ def _tie(table: SSAValue, product: MatMulOp) -> None:
     b = Builder(source.next_op, source.location)
     transposed = b.transpose(b.tensor(table), [1, 0]).value
     product.operands[1] = transposed
-    erase_if_unused([old])
+    erase_if_unused([old], b.created)
     for op in [use.operation for use in table.uses]:
         if isinstance(op, GatherOp) and op.axis.data == 0:
             b = Builder(op)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 from xdsl.dialects.builtin import LocationAttr
 
-from ...dialects.core.locations import describe
+from ...dialects.core.locations import describe, first_place
 from ...errors import BrazeError
 
 
@@ -76,4 +76,4 @@ def _emit(severity: str, op: Located, text: str, notes: tuple[tuple[Located, str
 def _location(op: Located) -> LocationAttr:
     if not hasattr(op, "location"):
         raise BrazeError(f"{op!r} has no location: give an operation, or in a te rule b.stage")
-    return op.location
+    return first_place(op.location)

@@ -11,6 +11,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator, MemoryEffectKind, Pure, SymbolOpInterface, get_effects
 
 from ...dialects import loop, te
+from ...dialects.core.locations import fused
 from ...dialects.core.operation import Op, used_values
 from ...dialects.core.sizes.open_sizes import defined_sizes
 from ...dialects.core.types.values import is_buffer, tile_shape
@@ -19,6 +20,7 @@ from ...dialects.graph import Builder, Tensor
 from ...dialects.te.well_formed import check_kernel
 from ...errors import BrazeError
 from .base import Pass
+from .provenance import inherit_locations
 from .reporting import count
 from .rule import ENDLESS, REWRITES_PER_OPERAND, Rule, rule
 from .term_rules import rewrite_kernel
@@ -72,12 +74,17 @@ def rewrite(scope: Operation | te.Kernel, rules: Sequence[Rule]) -> None:
 
 
 def replace(op: Operation, values: Sequence[SSAValue]) -> None:
-    """Erase `op` and give its users `values` instead. New values inherit the names."""
+    """Erase `op` and give its users `values` instead. New values inherit the names.
+
+    An operation of the same kind that takes over also inherits the location.
+    """
     for result, value in zip(op.results, values, strict=True):
         hint = value.name_hint
         result.replace_all_uses_with(value)
         if not isinstance(value, OpResult):
             value.name_hint = hint  # an input without a name of its own goes by its position
+        elif type(value.op) is type(op) and result.index == 0:
+            value.op.location = fused(value.op.location, op.location)
     erase(op)
 
 
@@ -98,16 +105,22 @@ def is_unused(op: Operation) -> bool:
     return effects is not None and all(each.kind is MemoryEffectKind.READ for each in effects)
 
 
-def erase_if_unused(ops: Iterable[Operation]) -> list[SSAValue]:
-    """Erase the pure operations that nothing uses, and so on upwards. Return what lost a use."""
-    pending, released = list(ops), list[SSAValue]()
+def erase_if_unused(ops: Iterable[Operation], heirs: Sequence[Operation] = ()) -> list[SSAValue]:
+    """Erase the pure operations that nothing uses, and so on upwards. Return what lost a use.
+
+    `heirs` are the new operations that do their work. They inherit the locations.
+    """
+    pending, released, erased = list(ops), list[SSAValue](), list[Operation]()
     while pending:
         op = pending.pop()
         if op.parent is not None and is_unused(op):
             operands = [operand for inner in op.walk() for operand in inner.operands]
             erase(op)
+            erased.append(op)
             released += operands
             pending += _producers(operands)
+    if heirs and erased:
+        inherit_locations(erased[::-1], heirs)
     return released
 
 
@@ -158,7 +171,7 @@ class _Driver:
     def commit(self, op: Operation, values: list[SSAValue], created: list[Operation]) -> None:
         changed, operands = _users([op]), list(used_values(op))
         replace(op, values)
-        released = operands + erase_if_unused([*_producers(operands), *created])
+        released = operands + erase_if_unused([*_producers(operands), *created], created)
         # A value that is down to one use may now pass a `single_use` guard.
         changed += [use.operation for value in released if (use := value.get_unique_use())]
         self.revisits.update(dict.fromkeys(reversed([*created, *self.roots_above(changed)])))

@@ -18,7 +18,10 @@ from xdsl.dialects.builtin import (
     BytesAttr,
     DenseIntOrFPElementsAttr,
     FileLineColLoc,
+    FusedLoc,
     IntAttr,
+    LocationAttr,
+    NoneAttr,
     StringAttr,
     UnknownLoc,
     UnregisteredOp,
@@ -145,6 +148,17 @@ class BrazeParser(Parser):
             number = f"#{operand.index}" if operand.index else ""
             self.raise_error(f"{operand.span.text}{number} is not defined here", operand.span)
         return values[operand.index] if type is None else super().resolve_operand(operand, type)
+
+    def _parse_location(self) -> LocationAttr:
+        """xDSL does not read the metadata in `fused<"CSE">[...]`, though it prints it."""
+        if self.parse_optional_keyword("fused") is None:
+            return super()._parse_location()
+        metadata: Attribute = NoneAttr()
+        if self.parse_optional_punctuation("<"):
+            metadata = self.parse_attribute()
+            self.parse_punctuation(">")
+        parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._parse_location)
+        return FusedLoc(tuple(parts), metadata)
 
     def _parse_label(self) -> list[Parser.Argument]:
         """`^bb0(%a: type):`, with which the generic form gives a block its arguments."""

@@ -10,6 +10,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue, TypeAttribute
 from xdsl.printer import Printer
 
+from ..locations import flattened
 from ..types.literal import LiteralAttr
 
 # A constant with more elements than this may be a weight, and no weight goes into a page.
@@ -35,7 +36,7 @@ class BrazePrinter(Printer):
         super().print_op(op)
         if self._prints_locations:
             self.print_string(" ")
-            self.print_attribute(op.location)
+            self.print_attribute(flattened(op.location))
 
     def print_ssa_value(self, value: SSAValue) -> str:
         if value not in self._ssa_values and (hint := value.name_hint or _input_name(value)):

@@ -82,7 +82,7 @@ def pixels(x: Tensor, image: Tensor, position: Sequence[Tensor]) -> Tensor:
     for each, size in zip(position, space, strict=True):
         row = row * number(b, size) + clamped_index(each, size)
     # Stored with the channels last, a pixel is whole vectors to load and not lanes to gather.
-    stored = b.build(StopFusionOp, channels_last(x))
+    stored = b.build(StopFusionOp, channels_last(x), by="the importer")
     return b.gather(b.reshape(stored, [expr.product([batch, *space]), channels]), row)
 
 

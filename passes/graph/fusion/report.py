@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from xdsl.dialects.builtin import NameLoc
 from xdsl.ir import Block, Operation
 
+from ....dialects.core.locations import describe, first_place
 from ....dialects.graph import FusionOp, StopFusionOp
 from ...rewriting.reporting import remark
 from .dataflow import Edge, Node, arguments_of, bytes_of, nodes_of
@@ -45,10 +47,15 @@ def _is_reported(node: Node) -> bool:
 
 
 def _reason(partition: Partition, producer: Node, edge: Edge) -> str:
+    for op in (producer.op, edge.consumer.op):
+        if isinstance(op, StopFusionOp):
+            return f"{op.options.get('by', 'the source')} placed this barrier"
     recorded = partition.reasons.get(edge) if producer.access and edge.consumer.access else None
     return recorded or partition.obstacle(producer, edge.consumer) or "the policy keeps them apart"
 
 
 def _label(op: Operation) -> str:
     name = op.results[0].name_hint if op.results else None
-    return f"{op.name} %{name}" if name else op.name
+    label = f"{op.name} %{name}" if name else op.name
+    place = first_place(op.location)
+    return f"{label} ({describe(place)})" if isinstance(place, NameLoc) else label

@@ -6,6 +6,7 @@ from operator import attrgetter
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from ....dialects.core.locations import fused
 from ....dialects.graph import FusionOp, YieldOp
 from .dataflow import Node, results_of
 from .partition import Partition
@@ -30,7 +31,7 @@ def _fusion_of(nodes: list[Node], yielded: dict[SSAValue, SSAValue]) -> FusionOp
     terminator = YieldOp.make(results)
     body = Region(Block([*(node.op for node in nodes), terminator]))
     fusion = FusionOp.make([], [result.type for result in results], [body])
-    fusion.location = terminator.location = last.location
+    fusion.location = terminator.location = fused(last.location, *(n.op.location for n in nodes))
     for inner, outer in zip(results, fusion.results, strict=True):
         outer.name_hint = inner.name_hint
         yielded[inner] = outer

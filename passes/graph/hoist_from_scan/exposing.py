@@ -97,4 +97,4 @@ def _total(terms: list[Tensor]) -> Tensor:
 
 def _replace(op: Operation, new: Tensor) -> None:
     op.results[0].replace_all_uses_with(new.value)
-    erase_if_unused([op])
+    erase_if_unused([op], new.builder.created)

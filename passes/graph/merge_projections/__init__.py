@@ -41,7 +41,7 @@ class MergeProjections(Pass):
 
         %w = graph.concat %wq, %wk, axis = 1 : tensor<8x16xf32>
         %both = graph.matmul %x, %w : tensor<16x16xf32>
-        %stored = graph.stop_fusion %both : tensor<16x16xf32>
+        %stored = graph.stop_fusion %both, by = "merge-projections" : tensor<16x16xf32>
         %q, %k = graph.split %stored, axis = 1 : tensor<16x8xf32>, tensor<16x8xf32>
 
     So are the elementwise steps after them, such as a bias or a quantised model's scales. The
@@ -112,9 +112,11 @@ def _views(op: Operation) -> list[Operation]:
 
 
 def _merge(siblings: dict[Operation, Chain], weights: Weights) -> None:
-    b = Builder(next(iter(siblings)))
+    first, chain = next(iter(siblings.items()))
+    b = Builder(first, chain.product.location)
     joiner = Joiner(b, list(siblings.values()), weights)
-    pieces = b.split(b.build(StopFusionOp, joiner.build()), joiner.widths, -1)
+    stored = b.build(StopFusionOp, joiner.build(), by=MergeProjections.name)
+    pieces = b.split(stored, joiner.widths, -1)
     for op, piece in zip(siblings, pieces, strict=True):
         op.results[0].replace_all_uses_with(piece.value)
-    erase_if_unused([*siblings, *b.created])
+    erase_if_unused([*siblings, *b.created], b.created)

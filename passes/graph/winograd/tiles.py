@@ -35,7 +35,7 @@ from ....dialects.graph import (
 )
 from ....dialects.graph.base import replaced
 from ....dialects.graph.folding import splat_value
-from ...rewriting.rules import erase_if_unused, replace
+from ...rewriting.rules import erase_if_unused
 from .transforms import TRANSFORMS
 
 WINDOW = 3
@@ -67,10 +67,10 @@ def rewrite_conv(conv: ConvOp, tiling: Tiling) -> None:
     tiles = _kernel(b, lambda: _transformed_input(b, conv, tiling))
     product = tiles @ _transformed_weights(b, b.tensor(conv.weights), tiling)
     whole = _kernel(b, lambda: _transformed_output(b, product, chain, tiling))
-    shape, sources = conv.spec.shape, [value.owner for value in chain[-1].operands]
+    shape = conv.spec.shape
     cropped = whole if whole.shape == shape else b.slice(whole, [0] * whole.rank, shape)
-    replace(chain[-1], [cropped.value])
-    erase_if_unused(each for each in sources if isinstance(each, GraphOp))
+    chain[-1].results[0].replace_all_uses_with(cropped.value)
+    erase_if_unused(chain[-1:], b.created)
 
 
 def _epilogue(conv: ConvOp) -> list[GraphOp]:
@@ -89,7 +89,7 @@ def _epilogue(conv: ConvOp) -> list[GraphOp]:
 def _transformed_weights(b: Builder, w: Tensor, tiling: Tiling) -> Tensor:
     """From `[3, 3, channels, filters]` to `[span * span, channels, filters]`."""
     if w.dtype is not DType.F32:  # The barrier keeps the wide weights from being stored.
-        w = b.cast(b.build(StopFusionOp, w), DType.F32)
+        w = b.cast(b.build(StopFusionOp, w, by="winograd"), DType.F32)
     matrix = b.constant(TRANSFORMS[tiling.side].weights, w.dtype)
     pairs = w.shape[2] * w.shape[3]
     tall = matrix @ b.reshape(w, [WINDOW, WINDOW * pairs])

@@ -97,9 +97,9 @@ func.func @column_sums(%x: tensor<64x64xf32>) -> tensor<64xf32> {
   func.return %y : tensor<64xf32>
 }
 
-// CHECK-NEXT: %e is not fused into graph.stop_fusion %stored: graph.stop_fusion shares a group with nothing
+// CHECK-NEXT: %e is not fused into graph.stop_fusion %stored: the source placed this barrier
 // CHECK-NEXT: %e is not fused into graph.add %y: another group lies on a path between them, which would make a cycle
-// CHECK-NEXT: %stored is not fused into graph.add %y: graph.stop_fusion shares a group with nothing
+// CHECK-NEXT: %stored is not fused into graph.add %y: the source placed this barrier
 // CHECK-NOT:  remark
 func.func @barrier(%x: tensor<8xf32>) -> tensor<8xf32> {
   %e = graph.exp %x : tensor<8xf32>
