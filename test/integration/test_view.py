@@ -11,10 +11,13 @@ import sys
 import numpy as np
 import onnx
 import pytest
+from generators.small_networks import transformer_block
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from onnx import helper, numpy_helper
 from playwright.sync_api import expect, sync_playwright
 from support.lit_files import ROOT
 
+from benchmarks.workloads.graphs import model_from_text
 from braze.tools.cli import main
 from braze.tools.opt import main as opt_tool
 
@@ -25,6 +28,31 @@ NO_NETWORK = [
     "--disable-component-update", "--disable-sync",
 ]  # fmt: skip
 PATIENCE_MS = 120_000
+MINILM = ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+
+# Types each name and presses Enter. From Python, hundreds of searches would take a minute.
+SEARCH_EACH = """names => names.map(name => {
+  const search = document.querySelector("#search");
+  search.value = name;
+  search.dispatchEvent(new Event("input"));
+  search.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
+  const text = query => document.querySelector(query)?.textContent ?? "";
+  return {
+    details: text("#details"),
+    heading: text("#details h2"),
+    kernel: text("#details .kernel .form"),
+    removal: text("#details .removal"),
+    function: document.querySelector("#function").value,
+  };
+})"""
+
+# What reaches beyond the window's right edge, or hides a part of its width.
+TOO_WIDE = """() => [
+  ...[...document.querySelectorAll("header *, .toolbar *, aside, th, .reason text, .node")]
+    .filter(each => each.getBoundingClientRect().right > innerWidth),
+  ...[...document.querySelectorAll("html, aside, #kernels, #diff")]
+    .filter(each => each.scrollWidth > each.clientWidth),
+].map(each => each.textContent.slice(0, 80))"""
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +71,7 @@ def show(browser, tmp_path):
     page.set_default_timeout(PATIENCE_MS)
     page.on("pageerror", lambda error: surprises.append(error.stack))
     page.on("console", lambda message: surprises.append(message.text))
-    page.on("request", lambda asked: asked.url == address or surprises.append(asked.url))
+    page.on("request", lambda asked: asked.url.startswith(address) or surprises.append(asked.url))
 
     def show():
         page.goto(address)
@@ -83,6 +111,112 @@ def layers(path, count, name="layer {}".format):
     x, y = (helper.make_tensor_value_info(each, 1, [64, 16]) for each in ("x0", name(count)))
     onnx.save(helper.make_model(helper.make_graph(nodes, "layers", [x], [y], weights)), path)
     return path
+
+
+def two_layers_of_minilm(path):
+    """The published file, as PyTorch exported it, cut off after its second layer."""
+    model = onnx.load(try_to_load_from_cache(*MINILM) or hf_hub_download(*MINILM))
+    nodes = model.graph.node
+    del nodes[1 + max(n for n, node in enumerate(nodes) if "/layer.1/" in node.name) :]
+    model.graph.output[0].name = nodes[-1].output[0]
+    onnx.save(model, path)
+    return path, list(nodes)
+
+
+def attention(path):
+    onnx.save(transformer_block()[0], path)
+    return path
+
+
+def find(page, name):
+    page.fill("#search", name)
+    page.press("#search", "Enter")
+    return page.locator("#details")
+
+
+def test_every_node_of_a_transformer_leads_to_its_kernel_or_says_why_not(view, tmp_path):
+    path, nodes = two_layers_of_minilm(tmp_path / "minilm.onnx")
+    page = view(path, "--shape=input_ids=1x32", "--seconds=0")
+    page.get_by_text("Open groups").click()
+    found = page.evaluate(SEARCH_EACH, [node.name for node in nodes])
+    assert len(found) > 200
+    for node, shown in zip(nodes, found, strict=True):
+        assert node.name in shown["details"]
+        assert shown["kernel"] or re.search(r"pass [a-z-]+|The importer", shown["removal"])
+        # These cannot have gone, and their kernel must do their work.
+        work = {"MatMul": "reduce add", "Softmax": "exp", "Erf": "erf", "ReduceMean": "reduce add"}
+        if node.op_type in work:
+            assert work[node.op_type] in shown["kernel"] and shown["function"] == "@main"
+        if node.op_type == "MatMul":
+            assert shown["heading"].startswith("matmul")
+    details = find(page, "/encoder/layer.1/attention/self/key/MatMul")
+    expect(details).to_contain_text("/encoder/layer.1/attention/self/value/MatMul")
+    expect(details).to_contain_text("merge-projections placed this barrier")
+
+
+def test_a_removed_node_leads_to_the_pass_that_removed_it(view, tmp_path):
+    text = """g (float[4,8] x) => (float[4,8] y) {
+        there = Transpose(x)  back = Transpose(there)  same = Identity(back)  y = Exp(same)
+    }"""
+    onnx.save(model_from_text(text), tmp_path / "g.onnx")
+    page = view(tmp_path / "g.onnx")
+    expect(find(page, "same")).to_contain_text("The importer needs no operation")
+    expect(find(page, "there")).to_contain_text("The pass canonicalize removed it")
+    page.locator(".removal .link").click()
+    expect(page.locator("#diff .removed", has_text="graph.transpose")).to_have_count(2)
+
+
+def test_search_puts_exact_matches_first_and_finds_what_defines_a_value(view, tmp_path):
+    page = view(layers(tmp_path / "layers.onnx", 3, ["fc 10", "fc 11", "fc 1", "y"].__getitem__))
+    assert find(page, "fc 1").locator(".source").first.text_content() == "fc 1"
+    expect(page.locator("#outline button")).to_have_count(3)
+    page.fill("#search", "")
+    page.locator("#outline button").last.click()
+    value = re.match(r"(%\w+) = graph.fusion", form(page, "graph"))[1]
+    page.locator("#outline button").first.click()
+    find(page, value)
+    assert form(page, "graph").startswith(f"{value} = graph.fusion")
+
+
+def test_a_reason_names_both_nodes(view, tmp_path):
+    page = view(layers(tmp_path / "layers.onnx", 2), "--max-depth=1")
+    reasons = page.locator(".reason title").all_text_contents()
+    assert any(each.startswith("matmul layer 1 is not fused into add s1: ") for each in reasons)
+    expect(find(page, "s1")).to_contain_text(re.compile(r"matmul in @k\d+ layer 1 → add s1"))
+
+
+def test_the_url_holds_the_view(view, tmp_path):
+    page = view(layers(tmp_path / "layers.onnx", 3))
+    details = find(page, "layer 2")
+    assert "loop.store" in form(page, "loop")
+    chosen, link = details.text_content(), page.evaluate("() => location.hash")
+    page.locator("header").get_by_text("Passes", exact=True).click()
+    page.locator("#pass-list").get_by_text("lower-to-te").click()
+    page.reload()
+    expect(page.locator("#diff h2")).to_contain_text("lower-to-te")
+    page.evaluate("() => history.go(-2)")
+    expect(page.locator("header .current")).to_contain_text("Graph")
+    assert details.text_content() == chosen
+    page.evaluate("() => { location.hash = 'view=kernels&kernel=none&sort=calls' }")
+    expect(page.locator("th .current")).to_contain_text("calls")
+    page.evaluate("() => { location.hash = 'view=constructor&step=length&node=99999' }")
+    expect(page.locator("header .current")).to_contain_text("Graph")
+    page.evaluate("link => { location.hash = link }", link)
+    page.reload()
+    expect(page.locator(".node.operation.current")).to_contain_text("layer 2")
+    assert details.text_content() == chosen and "loop.store" in chosen
+
+
+def test_times_and_sources_are_labelled_and_fit_a_narrow_window(view, tmp_path):
+    page = view(attention(tmp_path / "attention.onnx"))
+    page.set_viewport_size({"width": 768, "height": 768})
+    page.reload()
+    expect(page.locator("#outline button").first).to_contain_text(re.compile(r"[nµm]?s a call"))
+    for name in ("Graph", "Passes", "Kernels"):
+        page.locator("header").get_by_text(name, exact=True).click()
+        assert page.evaluate(TOO_WIDE) == []
+    assert {"time, all calls", "time, one call"} <= {*page.locator("th").all_text_contents()}
+    assert any(each.startswith("q0 and") for each in page.locator("td .source").all_text_contents())
 
 
 def test_a_group_shows_its_kernel_at_every_level(view):
@@ -166,7 +300,7 @@ def test_a_gpu_has_ptx_and_counts_but_no_time(view):
     page = view(CELL, "--target=cuda-sim")
     page.locator("header").get_by_text("Kernels", exact=True).click()
     headings = page.locator("th").all_text_contents()
-    assert "bank conflicts" in headings and "time" not in headings
+    assert "bank conflicts" in headings and not any("time" in each for each in headings)
     assert form(page, "PTX").startswith(".visible .entry")
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.console import Console
 
 from ...dialects.core import program
+from ...dialects.core.locations import collecting_names
 from ...dialects.core.sizes import expr
 from ...dialects.core.types.literal import Array
 from ...dialects.loop import ContractOp
@@ -43,9 +44,10 @@ def execute(settings: Namespace) -> None:
     output = check_path(settings.output or f"{Path(settings.model).stem}.html")
     spare_source(settings.model, output)
     with Console(stderr=True).status("Compiling"), gc_paused():
-        module, passes = starting_point(request)
+        with collecting_names() as names:
+            module, passes = starting_point(request)
         target = target_of(module).cpu
-        recording = Recording(module, passes)
+        recording = Recording(module, passes, names)
         kernels, failure, remark = Kernels(recording), recording.failure, ""
     try:
         if failure is None:
@@ -58,6 +60,7 @@ def execute(settings: Namespace) -> None:
         "remark": remark,
         "error": failure and str(failure),
         "steps": recording.steps,
+        "removed": list(recording.removed.items()),
         "kernels": [{"name": name, **entry} for name, entry in kernels.entries.items()],
         "calls": list(kernels.calls.values()),
     }

@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import graph
 from ...dialects.core import program
-from ...dialects.core.locations import describe
+from ...dialects.core.locations import describe_all, fused, places
 from ...dialects.core.operation import Call
 from ...dialects.core.types.values import is_buffer, is_tensor, spec_of
 from .listing import Lister
@@ -35,6 +35,7 @@ class Drawing:
         self.nodes: list[Node] = []
         self.edges: list[dict[str, Any]] = []
         self._lister, self._reasons = lister, reasons
+        self._constants: set[Operation] = set()
         # For each value, the node that shows it, and the operations that it comes out of.
         self._sources: dict[SSAValue, tuple[int, list[Operation]]] = {}
         self._owners: dict[int, tuple[LocationAttr, int]] = {}
@@ -43,8 +44,19 @@ class Drawing:
 
     def owner_of(self, later: Operation) -> int | None:
         """The group, or the lone operation, that an operation of a lower level was made from."""
-        found = self._owners.get(id(later.location))
-        return found[1] if found else None
+        found = (self._owners.get(id(place)) for place in places(later.location))
+        return next((number for _, number in filter(None, found)), None)
+
+    def names(self) -> list[str]:
+        """The places in the source that a node shows."""
+        keys = ("sources", "constants")
+        return [name for node in self.nodes for key in keys for name in node.get(key, ())]
+
+    def add_values(self, number: int, values: Sequence[SSAValue]) -> None:
+        known = self.nodes[number].setdefault("values", [])
+        known += [
+            name for value in values if (name := f"%{self._lister.names[value]}") not in known
+        ]
 
     def _add(self, kind: str, label: str, parent: int | None, **more: object) -> int:
         self.nodes.append({"kind": kind, "label": label, "parent": parent, **more})
@@ -64,6 +76,7 @@ class Drawing:
     def _add_argument(self, label: str, argument: SSAValue, parent: int) -> int:
         number = self._add("port", label, parent, type=_types([argument]))
         self._sources[argument] = number, []
+        self.add_values(number, [argument])
         return number
 
     def _add_operations(self, ops: Sequence[Operation], parent: int) -> None:
@@ -86,13 +99,15 @@ class Drawing:
             label += f" {getattr(combiner, 'data', '')}"
         text = self._lister.lines(op)[0].removesuffix(" {")
         more = {"note": note, "type": _types(op.results), "text": text}
-        number = self._add(kind, label, parent, source=describe(op.location), **more)
+        number = self._add(kind, label, parent, sources=describe_all(op.location), **more)
+        self.add_values(number, op.results)
         self._sources.update({result: (number, [op]) for result in op.results})
         return number
 
     def _add_group(self, group: graph.FusionOp, parent: int) -> None:
         text = "\n".join(self._lister.lines(group))
         number = self._add("group", "", parent, type=_types(group.results), text=text)
+        self.add_values(number, group.results)
         *body, end = group.block.ops
         self._add_operations(body, number)
         self._claim(group, number)
@@ -139,15 +154,22 @@ class Drawing:
             pairs = [(producer, consumer) for producer in ops for consumer in readers]
             reason = next(filter(None, map(self._reasons.get, pairs)), None)
             self.edges.append({"from": source, "to": number, "reason": reason})
+        for op in (value.owner for value in values):
+            if isinstance(op, _DATA) and op not in self._constants:  # Its first reader shows it.
+                self._constants.add(op)
+                self.add_values(number, op.results)
+                names = describe_all(op.location) if isinstance(op, graph.ConstantOp) else []
+                self.nodes[number].setdefault("constants", []).extend(names)
 
     def _claim(self, op: Operation, number: int) -> None:
         """Mark an operation as a part of a node, so that what is made from it can be traced back.
 
-        Passes copy locations to new operations. Each operation gets a location object of its own
-        here, whose identity then names the node.
+        Passes copy locations to new operations. Each operation gets its own copy of its first
+        place here, whose identity then names the node.
         """
-        location = op.location = copy(op.location)
-        self._owners[id(location)] = location, number
+        first, *others = places(op.location)
+        op.location = fused(own := copy(first), *others)
+        self._owners[id(own)] = own, number
         for inner in op.walk():
             if inner is not op:
                 self._claim(inner, number)

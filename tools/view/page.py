@@ -10,8 +10,8 @@ from importlib.resources import files
 from string import Template
 
 # They make one script, in which each uses only those before it.
-_SCRIPTS = ("elements", "code", "layout", "viewport", "picture", "details", "graph", "passes",
-            "kernels", "main")  # fmt: skip
+_SCRIPTS = ("elements", "code", "layout", "viewport", "picture", "details", "search", "graph",
+            "passes", "kernels", "address", "main")  # fmt: skip
 
 
 def page_of(data: object) -> str:

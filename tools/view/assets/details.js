@@ -1,5 +1,7 @@
 // The panel on the right: the chosen node, and a kernel at each level.
 
+const SOURCES_SHOWN = 4;
+
 class Details {
   form = "te"; // The chosen tab stays, from one kernel to the next.
 
@@ -13,16 +15,18 @@ class Details {
   }
 
   showNode(node) {
+    if (node.kind === "removed")
+      return this.show(html("h2", {}, node.source), this.removal(node));
     const owner = node.group ?? node;
     const kernels = [...new Set(owner.calls.map((call) => call.kernel))];
     const isGroup = owner.kind === "group";
     const groupForm = isGroup ? { graph: owner.text.split("\n") } : {};
-    const sources = isGroup ? [...new Set(owner.children.map((child) => child.source))] : [];
     this.show(
       node.kind !== "group" && [
         html("h2", {}, node.label, " ", muted(node.type)),
-        node.source && html("p", { class: "source" }, node.source),
+        this.sources(node.sources ?? []),
         node.text && code([node.text]),
+        node.constants?.length > 0 && [muted("Its constants:"), this.sources(node.constants)],
       ],
       isGroup && [
         html(
@@ -30,11 +34,13 @@ class Details {
           {},
           "Group of ",
           counted(owner.children.length, "operation"),
+          kernels.length > 0 && `, in ${owner.label}`,
           " ",
           muted(owner.type),
         ),
-        node === owner && this.sources(sources.filter(Boolean)),
+        node === owner && this.sources(sourcesOf(owner)),
       ],
+      !kernels.length && owner.removedBy && this.removal(owner),
       this.reasons(owner),
       kernels.map((kernel) => this.kernel(kernel, groupForm)),
       isGroup && !kernels.length && code(groupForm.graph),
@@ -45,9 +51,22 @@ class Details {
     this.show(this.kernel(kernel, {}));
   }
 
-  sources(names) {
+  /** Why no kernel computes a node. */
+  removal({ kind, removedBy }) {
+    const step = this.app.steps[removedBy];
+    const pass = html("button", { class: "link", click: () => this.app.showPass(step) }, step.name);
+    const words = !removedBy
+      ? "The importer needs no operation for it: it is known while compiling, or changes nothing."
+      : kind === "removed"
+        ? ["The pass ", pass, " removed it."]
+        : ["It needs no kernel of its own after the pass ", pass, "."];
+    return html("p", { class: "removal" }, words);
+  }
+
+  sources(all) {
+    const names = [...new Set(all)];
     const lines = names.map((name) => html("div", { class: "source" }, name));
-    return names.length < 3
+    return names.length <= SOURCES_SHOWN
       ? lines
       : html(
           "details",
@@ -62,12 +81,15 @@ class Details {
   }
 
   reasons(owner) {
-    const named = (node) => this.link(node, [node.label, node.group && ` in ${node.group.label}`]);
-    const items = owner.cuts.map(({ from, to, reason }) => {
-      const isInput = (to.group ?? to) === owner;
-      const pair = isInput ? [named(from), " → ", to.label] : [from.label, " → ", named(to)];
-      return html("li", {}, pair, ": ", muted(reason));
-    });
+    const named = (node) => [
+      (node.group ?? node) === owner
+        ? node.label
+        : this.link(node, [node.label, node.group && ` in ${node.group.label}`]),
+      node.source && [" ", html("span", { class: "source" }, node.source)],
+    ];
+    const items = owner.cuts.map(({ from, to, reason }) =>
+      html("li", {}, named(from), " → ", named(to), html("div", { class: "why" }, reason)),
+    );
     const distinct = [...new Map(items.map((item) => [item.textContent, item])).values()];
     return items.length > 0 && [html("h3", {}, "Not fused"), html("ul", {}, distinct)];
   }

@@ -10,6 +10,7 @@ function linkGraph({ nodes, edges }) {
   for (const node of nodes) {
     node.parent = nodes[node.parent];
     Object.assign(node, { children: [], calls: [], cuts: [], root: node.parent?.root ?? node });
+    node.source = node.sources?.[0];
     node.parent?.children.push(node);
     if (node.parent?.kind === "group") node.group = node.parent;
   }
@@ -26,8 +27,10 @@ function describeGroups({ nodes }) {
     const names = new Set(node.calls.map((call) => `@${call.kernel.name}`));
     if (node.kind === "group")
       node.label = [...names].join(" ") || (isCompiled ? "no kernel" : "group");
-    if (node.calls.some((call) => "seconds" in call))
-      node.seconds = total(node.calls, (call) => call.seconds);
+    if (!node.calls.some((call) => "seconds" in call)) continue;
+    node.seconds = total(node.calls, (call) => call.seconds);
+    const runs = total(node.calls, (call) => call.runs);
+    node.time = `${duration(node.seconds)} ${runs === 1 ? "a call" : `in ${counted(runs, "call")}`}`;
   }
   const slowest = largest(nodes, (node) => node.seconds);
   const startsOpen = nodes.filter((node) => node.kind === "operation").length <= OPEN_UP_TO;
@@ -49,7 +52,7 @@ class GraphView {
         html("option", { value: step.number }, step.number ? `after ${step.name}` : step.name),
       ),
     );
-    this.step = steps.at(-1);
+    this.step = this.last = steps.at(-1);
     const listen = (id, event, listener) => byId(id).addEventListener(event, listener);
     listen("step", "change", ({ target }) => this.open(app.steps[target.value]));
     listen("function", "change", ({ target }) =>
@@ -59,13 +62,41 @@ class GraphView {
     listen("close-all", "click", () => this.setAllOpen(false));
     listen("zoom-in", "click", () => this.viewport.zoom(1.4));
     listen("zoom-out", "click", () => this.viewport.zoom(1 / 1.4));
-    listen("fit", "click", () => this.viewport.fit(this.root));
-    listen("search", "input", () => this.list());
+    listen("fit", "click", () => this.viewport.fit());
+    listen("search", "input", () => {
+      this.isNewSearch = true;
+      this.list();
+    });
     listen("search", "keydown", ({ key }) => key === "Enter" && this.nextListed());
   }
 
   get nodes() {
     return this.step.graph.nodes;
+  }
+
+  state() {
+    const isRemoved = this.selected?.kind === "removed";
+    return {
+      step: this.step.number,
+      function: this.root.label,
+      search: byId("search").value,
+      node: this.selected && !isRemoved ? this.nodes.indexOf(this.selected) : null,
+      removed: isRemoved ? this.selected.source : null,
+      form: this.app.details.form,
+    };
+  }
+
+  restore(state) {
+    const step = numbered(this.app.steps, state.step);
+    const { nodes } = (this.step = step?.graph ? step : this.last).graph;
+    byId("search").value = state.search ?? "";
+    this.open(
+      this.step,
+      nodes.find((node) => !node.parent && node.label === state.function),
+    );
+    const removed = this.app.removed.find((each) => each.source === state.removed);
+    const node = removed ?? numbered(nodes, state.node);
+    if (removed || (node?.parent && node !== this.selected)) this.reveal(node);
   }
 
   open(step = this.step, root = undefined) {
@@ -84,7 +115,7 @@ class GraphView {
     );
     this.draw();
     this.list();
-    this.viewport.fit(this.root, SCALES.readable);
+    this.viewport.fit(SCALES.readable);
     const first = this.nodes.find((node) => node.root === this.root && node.kind === "group");
     if (first) this.select(first);
     else this.app.details.show();
@@ -109,16 +140,14 @@ class GraphView {
 
   /** The groups in their order, or the nodes that match the search. */
   list() {
-    const query = byId("search").value.trim().toLowerCase();
-    const matches = (node) =>
-      [node.label, node.source, node.kind !== "group" && node.text].some(
-        (text) => text && text.toLowerCase().includes(query),
-      );
-    this.listed = this.nodes.filter((node) =>
-      query
-        ? node.parent && matches(node)
-        : node.root === this.root && !node.group && LISTED_KINDS.includes(node.kind),
-    );
+    const query = byId("search").value.trim();
+    const removed = this.app.removed.filter((each) => each.removedBy <= this.step.number);
+    this.found = query ? search(query, this.nodes, removed) : new Map();
+    this.listed = query
+      ? [...this.found.keys()]
+      : this.nodes.filter(
+          (node) => node.root === this.root && !node.group && LISTED_KINDS.includes(node.kind),
+        );
     this.rows = new Map(this.listed.slice(0, MOST_LISTED).map((node) => [node, this.row(node)]));
     const rest = this.listed.length - this.rows.size;
     const remark = rest
@@ -131,23 +160,27 @@ class GraphView {
 
   row(node) {
     const isGroup = node.kind === "group";
-    const source = (isGroup ? node.children[0] : node)?.source;
+    const source = this.found.get(node) ?? sourcesOf(node)[0];
+    const place = node.root && node.root.label !== "@main" && this.found.size && node.root.label;
     return html(
       "button",
       { click: () => this.reveal(node), title: source },
       html("span", { class: "name" }, node.label, " ", muted(isGroup ? contents(node) : node.note)),
-      node.seconds !== undefined && muted(duration(node.seconds)),
+      muted(node.time ?? place),
       source && html("span", { class: "source" }, html("bdi", {}, source)),
       node.heat > 0 && bar(node.heat),
     );
   }
 
   nextListed() {
-    const next = this.listed[(this.listed.indexOf(this.selected) + 1) % this.listed.length];
+    const at = this.isNewSearch ? -1 : this.listed.indexOf(this.selected);
+    const next = this.listed[(at + 1) % this.listed.length];
     if (next) this.reveal(next);
   }
 
   reveal(node) {
+    this.isNewSearch = false;
+    if (node.kind === "removed") return this.select(node);
     if (node.root !== this.root)
       this.open(
         this.app.steps.find((step) => step.graph?.nodes.includes(node)),
@@ -190,7 +223,7 @@ class GraphView {
     for (const node of this.nodes) if (node.kind === "group") node.isOpen = isOpen;
     if (!isOpen) this.selected = this.selected?.group ?? this.selected;
     this.draw();
-    if (this.selected) this.viewport.reveal(this.selected);
-    else this.viewport.fit(this.root, SCALES.readable);
+    if (this.selected?.root) this.viewport.reveal(this.selected);
+    else this.viewport.fit(SCALES.readable);
   }
 }

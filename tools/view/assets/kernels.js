@@ -10,13 +10,18 @@ function figuresOf(kernels) {
   const integer = (value) => value.toLocaleString("en");
   const counts = Object.keys(kernels.find((kernel) => kernel.counts)?.counts ?? {});
   const figures = [
-    { name: "time", value: (kernel) => kernel.seconds, text: duration },
+    { name: "time, all calls", value: (kernel) => kernel.seconds, text: duration },
     {
       name: "share",
       value: (kernel) => kernel.seconds && kernel.seconds / whole,
       text: (share) => `${(100 * share).toFixed(1)}%`,
     },
     { name: "calls", value: (kernel) => kernel.runs, text: integer },
+    {
+      name: "time, one call",
+      value: (kernel) => (kernel.runs ? kernel.seconds / kernel.runs : undefined),
+      text: duration,
+    },
     { name: "GFLOP/s", value: rate("flops"), text: (value) => value.toFixed(1) },
     { name: "GB/s", value: rate("nbytes"), text: (value) => value.toFixed(1) },
     ...counts.map((field) => ({
@@ -35,6 +40,16 @@ class KernelsView {
     this.sortedBy = app.figures[0];
   }
 
+  state() {
+    return { kernel: this.selected?.name, sort: this.sortedBy?.name, form: this.app.details.form };
+  }
+
+  restore(state) {
+    const { figures, kernels } = this.app;
+    this.selected = kernels.find((kernel) => kernel.name === state.kernel);
+    this.open(figures.find((figure) => figure.name === state.sort) ?? figures[0]);
+  }
+
   open(sortedBy = this.sortedBy) {
     this.sortedBy = sortedBy;
     const { figures, kernels } = this.app;
@@ -50,7 +65,7 @@ class KernelsView {
     const headings = figures.map((figure) =>
       html(
         "th",
-        { class: "figure" },
+        { class: figure.name.includes(" ") ? "figure" : "figure word" },
         html(
           "button",
           { class: figure === sortedBy && "current", click: () => this.open(figure) },
@@ -63,25 +78,27 @@ class KernelsView {
       {},
       html("th", {}, "kernel"),
       headings,
-      html("th", {}, "extents"),
-      html("th", {}, "operations"),
+      html("th", {}, "operations, extents and sources"),
     );
     show(byId("kernels"), html("table", {}, html("thead", {}, head), body));
-    body.children[Math.max(sorted.indexOf(this.selected), 0)].click();
+    const kernel = this.selected ?? sorted[0];
+    this.choose(kernel, body.children[sorted.indexOf(kernel)]);
+  }
+
+  choose(kernel, row) {
+    this.selected = kernel;
+    markCurrent(row.parentNode, row);
+    this.app.details.showKernel(kernel);
   }
 
   row(kernel, share) {
-    const choose = ({ currentTarget: row }) => {
-      this.selected = kernel;
-      markCurrent(row.parentNode, row);
-      this.app.details.showKernel(kernel);
-    };
+    const sources = [...new Set(kernel.calls.flatMap(({ node }) => (node ? sourcesOf(node) : [])))];
     const node = kernel.calls.find((call) => call.node)?.node;
     const isInit =
       kernel.calls.length > 0 && kernel.calls.every((call) => call.function === "@init");
     return html(
       "tr",
-      { click: choose },
+      { click: ({ currentTarget }) => this.choose(kernel, currentTarget) },
       html(
         "td",
         {},
@@ -91,11 +108,18 @@ class KernelsView {
       this.app.figures.map(({ value, text }) =>
         html("td", { class: "figure" }, value(kernel) != null && text(value(kernel))),
       ),
-      html("td", {}, kernel.extents),
       html(
         "td",
-        { class: "muted" },
+        { class: "about" },
         isInit ? "once, in @init" : node && (node.kind === "group" ? contents(node) : node.label),
+        " ",
+        muted(kernel.extents),
+        html(
+          "div",
+          { class: "source", title: sources.join("\n") },
+          sources[0],
+          sources.length > 1 && ` and ${sources.length - 1} more`,
+        ),
       ),
     );
   }

@@ -22,7 +22,7 @@ class App {
     }
     byId("theme").addEventListener("click", switchTheme);
     document.addEventListener("keydown", (event) => this.onKey(event));
-    this.showView(this.steps.at(-1).error ? "passes" : "graph");
+    this.address = new Address(this);
   }
 
   /** The calls belong to the last graph that was drawn. */
@@ -30,6 +30,14 @@ class App {
     this.steps.forEach((step, number) => (step.number = number));
     const graphs = this.steps.map((step) => step.graph).filter(Boolean);
     graphs.forEach(linkGraph);
+    this.removed = this.removed.map(([source, removedBy]) => ({
+      kind: "removed",
+      label: removedBy ? "removed" : "not needed",
+      note: `by ${removedBy ? this.steps[removedBy].name : "the importer"}`,
+      source,
+      sources: [source],
+      removedBy,
+    }));
     const kernels = new Map(
       this.kernels.map((kernel) => [kernel.name, Object.assign(kernel, { calls: [] })]),
     );
@@ -57,10 +65,11 @@ class App {
     const kernels =
       calls.length > 0 &&
       counted(calls.length, "kernel") + (distinct < calls.length ? `, ${distinct} distinct` : "");
-    return [this.target, kernels, seconds > 0 && duration(seconds), this.remark];
+    return [this.target, kernels, seconds > 0 && `${duration(seconds)} a run`, this.remark];
   }
 
-  showView(name) {
+  /** `state` is from the URL. */
+  showView(name, state = undefined) {
     this.view = name;
     for (const tab of document.querySelectorAll("[data-view]")) {
       tab.classList.toggle("current", tab.dataset.view === name);
@@ -68,7 +77,8 @@ class App {
     }
     byId("details").hidden = name === "passes";
     const view = this.views[name];
-    if (!view.root)
+    if (state) view.restore(state);
+    else if (!view.root)
       view.open(); // The graph keeps its place.
     else if (view.selected) this.details.showNode(view.selected);
   }
@@ -76,6 +86,11 @@ class App {
   showInGraph(node) {
     this.showView("graph");
     this.views.graph.reveal(node);
+  }
+
+  showPass(step) {
+    this.showView("passes");
+    this.views.passes.open(step);
   }
 
   showStepInGraph(step) {

@@ -59,7 +59,17 @@ class PassesView {
         this.rows[number],
       ]),
     );
-    this.step = app.steps.find((step) => step.error) ?? app.steps.findLast((step) => step.graph);
+    this.first = app.steps.find((step) => step.error) ?? app.steps.findLast((step) => step.graph);
+    this.step = this.first;
+  }
+
+  state() {
+    return { step: this.step.number, whole: this.isWhole || null };
+  }
+
+  restore(state) {
+    this.isWhole = "whole" in state;
+    this.open(numbered(this.app.steps, state.step) ?? this.first);
   }
 
   /** Go to the next or the previous pass that did something. */

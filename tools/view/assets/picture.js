@@ -5,7 +5,7 @@ const LONGEST = { label: 36, small: 44, reason: 34 };
 
 /** A node's two lines. A group is named for its kernels, and says what is in it when closed. */
 function wording(node, isOpen) {
-  const time = node.seconds === undefined ? "" : duration(node.seconds);
+  const time = node.time ?? "";
   const [label, note, small] =
     node.kind === "group" && isOpen
       ? [node.label, time, ""]
@@ -19,18 +19,30 @@ function wording(node, isOpen) {
   };
 }
 
+/** The less, the more an operation says about its group. */
+const significance = (label) =>
+  /^(matmul|conv|pool|gather|scatter)/.test(label)
+    ? 0
+    : /^(reduce|exp|erf|tanh|sigmoid|sqrt)/.test(label)
+      ? 1
+      : /^(reshape|transpose|broadcast|slice|split)/.test(label)
+        ? 3
+        : 2;
+
+/** The nodes of the model that a node does the work of, the most significant first. */
+function sourcesOf(node) {
+  const parts = node.kind === "group" ? node.children : [node];
+  const sorted = parts.toSorted((a, b) => significance(a.label) - significance(b.label));
+  return [...new Set(sorted.flatMap((part) => part.sources ?? []))];
+}
+
+/** An operation, with its name in the model. */
+const fullName = (node) => [node.label, node.source].filter(Boolean).join(" ");
+
 /** The operations of a group that say most about it. */
 function contents(group) {
   const labels = [...new Set(group.children.map((child) => child.label))];
-  const weight = (label) =>
-    /^(matmul|conv|pool|gather|scatter)/.test(label)
-      ? 0
-      : /^(reduce|exp|erf|tanh|sigmoid|sqrt)/.test(label)
-        ? 1
-        : /^(reshape|transpose|broadcast|slice|split)/.test(label)
-          ? 3
-          : 2;
-  const shown = labels.toSorted((a, b) => weight(a) - weight(b)).slice(0, 3);
+  const shown = labels.toSorted((a, b) => significance(a) - significance(b)).slice(0, 3);
   const rest = group.children.length - shown.length;
   return shown.join(", ") + (rest ? ` +${rest}` : "");
 }
@@ -63,7 +75,7 @@ function drawNode(node, isOpen, actions) {
     svg(
       "title",
       {},
-      [node.source, node.kind === "group" ? "" : (node.text ?? node.label)].join("\n").trim(),
+      [...(node.sources ?? []), node.kind === "group" ? "" : (node.text ?? node.label)].join("\n").trim(),
     ),
     svg("rect", { width: node.width, height: node.height, rx: node.kind === "port" ? 12 : 6 }),
     svg("text", { ...place, y: top }, label, note && svg("tspan", { class: "small", dx: 6 }, note)),
@@ -122,7 +134,7 @@ function drawReasons(routes, actions) {
       svg(
         "title",
         {},
-        `${mark.edge.from.label} is not fused into ${mark.edge.to.label}: ${mark.edge.reason}`,
+        `${fullName(mark.edge.from)} is not fused into ${fullName(mark.edge.to)}: ${mark.edge.reason}`,
       ),
       svg("circle", { r: 4.5 }),
       lastInRow.get(Math.round(mark.y)) === mark &&

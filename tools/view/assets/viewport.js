@@ -49,11 +49,13 @@ class Viewport {
     this.moveBy((this.x - x) * change, (this.y - y) * change);
   }
 
-  /** Show all of a box, or its top if that would take a scale below `least`. */
-  fit(box, least = SCALES.least) {
+  /** Show all that is drawn, labels too, or its top if that would take a scale below `least`. */
+  fit(least = SCALES.least) {
+    const box = this.world.getBBox();
     const { width, height } = this.frame;
-    const fitting = Math.min((width - MARGIN) / box.width, (height - MARGIN) / box.height, 1);
-    this.scale = fitting >= least ? fitting : Math.max(least, Math.min(width / box.width, 1));
+    const across = (width - MARGIN / 2) / box.width;
+    const fitting = Math.min(across, (height - MARGIN) / box.height, 1);
+    this.scale = fitting >= least ? fitting : Math.max(least, Math.min(across, 1));
     this.centre(box);
   }
 
@@ -66,6 +68,7 @@ class Viewport {
 
   reveal(box) {
     if (this.scale < SCALES.readable) this.scale = 1;
+    this.scale = Math.min(this.scale, (this.frame.width - MARGIN) / box.width);
     this.centre(box);
   }
 }
