@@ -28,6 +28,8 @@ BLOCK = "block"
 ALIGNMENT = 16
 # The keys of a GPU's block, whose scores a thread holds. With long keys it has half as many.
 GPU_BLOCK, LONG_KEY_BYTES = 64, 256
+# From here on, rounding a score in f32 already changes its weight by a factor of 2 or more.
+HUGE_SCORE = 2.0**24
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,8 @@ class Blocks:
         """The same in two instructions for each score, where tensor cores leave time for few more.
 
         The scale, the shift and the change of base are one multiply-add. Its product is not rounded
-        as the shift was, so this is only for plain scores, which no finite mask has made huge.
+        as the shift was, and for huge scores that difference would overflow the power. Those take
+        the nearest power of two as their scale, whose product is exact.
         """
         one = terms.constant(1, x.dtype)
         values = terms.loads([each.term(one) for each in self.softmax.sums.values()])
@@ -121,9 +124,13 @@ class Blocks:
             return None
         raw, scale = found[0], found[1] * math.log2(math.e)
         raw = raw if isinstance(raw, Load) else self._add(self.softmax.peak, raw, "x", keeps=True)
-        peak = self._add(self.softmax.peak, raw, "peak", "max") * scale
-        exponent = terms.apply("fma", raw, scale, -terms.apply("max", peak, LOWEST[x.dtype]))
-        return peak * math.log(2), terms.apply("exp", exponent * math.log(2))
+        peak, exact = (
+            self._add(self.softmax.peak, raw, "peak", "max"),
+            2.0 ** round(math.log2(scale)),
+        )
+        used = terms.select(abs(peak) < HUGE_SCORE / scale, terms.constant(scale, x.dtype), exact)
+        exponent = terms.apply("fma", raw, used, -terms.apply("max", peak * used, LOWEST[x.dtype]))
+        return peak * scale * math.log(2), terms.apply("exp", exponent * math.log(2))
 
     def _rounded(self, term: Term, power: Term) -> Term:
         """Tensor cores multiply operands of one type, so the weights get that of the values."""

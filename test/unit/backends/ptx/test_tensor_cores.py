@@ -72,3 +72,12 @@ def test_attention_is_one_launch_that_stores_no_scores():
     module = module_of(lambda b, *each: b.build(AttentionOp, *each, after=0), **inputs)
     (counts,) = braze.compile(module, target="sm_80-sim").count(inputs).values()
     assert counts.store_bytes == inputs["q"].nbytes and counts.bank_conflicts == 0
+
+
+@pytest.mark.parametrize("size", [1e3, 1e5])
+def test_attention_with_huge_scores_picks_the_best_key(size):
+    q, k, v = (numbers("f32", 1, *shape) for shape in ((24, 16), (150, 16), (150, 16)))
+    q, k = ((x * size).astype(DType.BF16.numpy).astype("f4") for x in (q, k))
+    module = module_of(lambda b, *each: b.build(AttentionOp, *each), q=q, k=k, v=v)
+    got = braze.compile(module, target=running("sm_80"), precision="bf16")(q, k, v)
+    np.testing.assert_allclose(got[0], v[0, (q[0] @ k[0].T).argmax(1)], rtol=2**-7)
