@@ -126,6 +126,11 @@ class Output(NamedTuple):
     at: Shape
     serial: Serial | None = None
 
+    @property
+    def repeats(self) -> bool:
+        """Whether a clamp in its index stores the last elements again, as after `round_up`."""
+        return any(a.kind == "min" and a.variables for i in self.at for a in expr.atoms_of(i))
+
     def __repr__(self) -> str:
         order = f" along {self.serial.axis}" if self.serial else ""
         return f"%{self.source.name or 'tensor'} -> {self.number}{list(self.at)}{order}"
@@ -181,8 +186,17 @@ Path = tuple[Loop, ...]
 
 
 def visible(around: Path, loop: Loop) -> Path:
-    """A `shared` loop takes the whole block again, so no loop with threads counts as around it."""
-    return tuple(each for each in around if each.threads == 1) if loop.shared else around
+    """A `shared` loop takes the whole block again, so only uniform loops count as around it."""
+    return uniform_loops(around) if loop.shared else around
+
+
+def uniform_loops(path: Path) -> Path:
+    """Those at whose same index all threads are: none has threads, or lies in a block that has."""
+    return tuple(
+        loop
+        for position, loop in enumerate(path)
+        if all(each.threads == 1 for each in path[: position + 1] if each.axis == loop.axis)
+    )
 
 
 def placements(body: Sequence[Loop | Stage], around: Path = ()) -> Iterator[tuple[Stage, Path]]:

@@ -76,9 +76,7 @@ def _verify_outputs(kernel: Kernel) -> None:
     fills = [output for output in kernel.outputs if not (output.serial and output.serial.positions)]
     for number, result in enumerate(kernel.results):
         written = expr.total([o.source.spec.size for o in fills if o.number == number])
-        # An index with a clamp stores the last elements again, as after `round_up`.
-        indices = [index for o in fills if o.number == number for index in o.at]
-        repeats = any(a.kind == "min" and a.variables for i in indices for a in expr.atoms_of(i))
+        repeats = any(o.repeats for o in fills if o.number == number)
         is_more = repeats and not expr.is_nonnegative(result.size - 1 - written)
         require(
             written == result.size or is_more,

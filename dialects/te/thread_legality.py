@@ -8,7 +8,7 @@ from itertools import pairwise, takewhile
 
 from ..core.locations import LocatedError
 from ..targets.target import MAX_BLOCK_THREADS
-from .kernel import Kernel, Loop, Path, Stage, common_loops, loops_in, placements
+from .kernel import Kernel, Loop, Path, Stage, common_loops, loops_in, placements, uniform_loops
 from .parallel_legality import has_phases
 
 # A pad only moves rows to other banks, so a larger one is taken for a mistake.
@@ -79,7 +79,8 @@ def _check_loop(loop: Loop, around: Path, stage: Stage) -> None:
     is_exact = is_exact and not any(o.peel for o in (*around, loop) if o.axis == loop.axis)
     is_plain = not (loop.parallel or loop.tails or loop.sliding or loop.peel)
     is_tile = loop.kind in ("rows", "lanes") and loop.interleaved > 0
-    is_pipeline = loop.kind in ("each", "by") and loop.threads == loop.unroll == 1 and is_plain
+    is_pipeline = loop.kind in ("each", "by") and loop.unroll == 1 and is_plain
+    is_pipeline = is_pipeline and loop in uniform_loops((*around, loop))
     is_pipeline = is_pipeline and 0 < len(copies_of(loop)) < len(loop.body)
     rules = {
         "threads come in powers of two": loop.threads.bit_count() == 1 and loop.threads > 0,

@@ -9,7 +9,7 @@ totals or copies them out.
       te.for i {                         te.for i {
         te.for k { te.run %z } } }         te.for k { te.run %z } } }
 
-Where nothing reads the stage, and it has one output for each result, that is its memory.
+Where nothing reads the stage, and each element has its own place in one output, that is its memory.
 """
 
 from __future__ import annotations
@@ -42,6 +42,7 @@ def _split(stage: Stage, kernel: Kernel) -> tuple[Stage, list[Stage]]:
     start.location, results = stage.location, stage.results
     outputs = [output.source for output in kernel.outputs_of(stage)]
     is_only_stored = outputs == results and not kernel.reads()[stage]
+    is_only_stored &= not any(output.repeats for output in kernel.outputs_of(stage))
     is_wider = [r.spec for r in start.results] != [r.spec for r in results]
     finish: list[Stage] = []
     if is_wider or (outputs and not is_only_stored):
@@ -60,5 +61,5 @@ def _in_kept_loops(stage: Stage, loops: Path) -> Loop | Stage:
     node: Loop | Stage = stage
     for loop in reversed(loops):
         if loop.axis in stage.axes:
-            node = replace(loop, body=[node], prefetches=[], unroll=1, skipping=False)
+            node = replace(loop, body=[node], prefetches=[], unroll=1, skipping=False, pipelined=0)
     return node

@@ -12,6 +12,7 @@ from ....dialects.core.sizes.bounds import Bounds, unflatten
 from ....dialects.core.sizes.expr import Size
 from ....dialects.loop.builder import Value, Values
 from ....dialects.te import Loop, Stage, placements
+from ....dialects.te.kernel import uniform_loops
 from ....dialects.te.legality import is_whole_tile
 from ....dialects.te.parallel_legality import encloses_parallel
 from ....dialects.te.skipping import common_slacks, greatest
@@ -242,8 +243,8 @@ class Nest:
 
     def _common_blocks(self) -> dict[str, Span]:
         """The spans that all the threads of a GPU's block have in common."""
-        spans = self.stages.spans.items()
-        return {o.axis: span for o, span in spans if o.threads == 1 and not is_whole_tile(o)}
+        around = tuple(each for each in self.stages.spans if not is_whole_tile(each))
+        return {each.axis: self.stages.spans[each] for each in uniform_loops(around)}
 
     def _write_tail(self, body: Sequence[Loop | Stage]) -> None:
         was_in_tail, self.is_in_tail = self.is_in_tail, True

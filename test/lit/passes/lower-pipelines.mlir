@@ -177,3 +177,31 @@ te.kernel @copy_of_a_copy(%x: tensor<64xf32>) -> tensor<64xf32> {
     }
   }
 }
+
+// -----
+
+// Each thread has its own block of i, so the inner loop over i is not around the shared stage.
+// The last block of j has one round of its threads, and the others have two.
+
+// CHECK-LABEL: loop.kernel @own_blocks
+// CHECK:         %tile = loop.alloc : !loop.buffer<f32[1, 8, 1]>
+// CHECK:         loop.for %{{.*}} = 0 to (min(-%j * 8 + 12, 8) floordiv 4) {
+te.kernel @own_blocks(%x: tensor<8xf32>) -> tensor<8x24xf32> {
+  %tile = te.compute (i < 8) -> tensor<8xf32> {
+    %0 = te.load %x[i] : f32
+    te.yield %0
+  }
+  %y = te.compute (i < 8, j < 24) -> tensor<8x24xf32> {
+    %0 = te.load %tile[i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i, j]
+  te.schedule {
+    te.for i by 4 threads 2 {
+      te.for i {
+        te.for i threads 8 shared { te.run %tile }
+        te.for j by 16 { te.for j lanes 2 threads 4 interleaved 1 { te.run %y } }
+      }
+    }
+  }
+}

@@ -70,7 +70,7 @@ class BlockNest(Nest):
             )
 
         most_trips = expr.ceildiv(most, node.threads)
-        trips = count if node.threads == 1 else most_trips
+        trips = count // node.threads if _has_whole_rounds(node) else most_trips
         return self._repeat(node, (0, trips), most_trips, carried, distribute)
 
     def _write_share(
@@ -91,7 +91,7 @@ class BlockNest(Nest):
         past the end repeats the last one, and `distributed` keeps it from storing.
         """
         digit = self.block.digit(node)
-        if node.interleaved or node.kind == "by":  # These come in whole rounds.
+        if _has_whole_rounds(node):
             return write(trip * node.threads + digit)
         if digit != self.block.thread:
             digit = self._named(digit, node.threads, node.axis)
@@ -102,3 +102,8 @@ class BlockNest(Nest):
         values = write(step)
         self.distributed.pop(node, None)
         return values
+
+
+def _has_whole_rounds(node: Loop) -> bool:
+    """Whether all its threads have a step in each trip, even in the last block of the axis."""
+    return node.threads == 1 or bool(node.interleaved) or node.kind == "by"

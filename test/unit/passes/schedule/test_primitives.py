@@ -101,6 +101,17 @@ def test_the_order_i_k_j():
     check_layer(steps, "i(k(j lanes 8(z))) i(j(y))")
 
 
+def test_a_sum_in_memory_adds_to_a_repeated_element_once():
+    def steps(s):
+        z = s.contraction()
+        s.round_up(z.i, 8)
+        s.reorder(z.k, z.i, z.j)
+
+    text = re.sub(r"(?s)  %y = te.compute.*?te.output %y", "  te.output %z", layer())
+    x, w = np.ones((20, 50), np.float32), np.ones((50, 24), np.float32)
+    assert (scheduled(text, steps)[1](x, w) == 50).all()
+
+
 def test_a_tile_with_its_epilogue():
     def steps(s, z):
         (columns, j), (rows, i) = s.split(z.j, 16), s.split(z.i, 6)
