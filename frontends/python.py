@@ -5,8 +5,8 @@ from __future__ import annotations
 import inspect
 import re
 import traceback
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import FrameType
+from collections.abc import Callable, Mapping, Sequence
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
@@ -38,15 +38,17 @@ def trace(function: Callable[..., Any], inputs: Mapping[str, Spec]) -> ModuleOp:
     block = Block(arg_types=[tensor_type(spec) for spec in inputs.values()])
     b = _Tracer(block, definition_of(function))
     for name, argument in zip(inputs, block.args, strict=True):
-        argument.name_hint = name if name.isascii() else None
+        _name(argument, name)
     try:
         outputs = _outputs(b, function(**dict(zip(inputs, map(b.tensor, block.args), strict=True))))
     except LocatedError:
         raise
     except Exception as error:
-        frames = reversed(list(traceback.walk_tb(error.__traceback__)))
+        frames = [each for each in traceback.walk_tb(error.__traceback__) if is_users(each[0])]
+        place = _line(frames[-1][0].f_code, frames[-1][1]) if frames else b.start
         kind = "" if isinstance(error, BrazeError) else f"{type(error).__name__}: "
-        raise LocatedError(_users_line(frames) or b.start, f"{kind}{error}") from error
+        raise LocatedError(place, f"{kind}{error}") from error
+    b.name_values()
     block.add_op(end := ReturnOp(*[x.value for x in outputs.values()]))
     main = FuncOp("main", (block.arg_types, end.operand_types), Region(block))
     main.location = end.location = b.start
@@ -57,7 +59,7 @@ def trace(function: Callable[..., Any], inputs: Mapping[str, Spec]) -> ModuleOp:
 
 def definition_of(function: Callable[..., Any]) -> LocationAttr:
     code = inspect.unwrap(function).__code__
-    return _line(code.co_filename, code.co_firstlineno)
+    return _line(code, code.co_firstlineno)
 
 
 def input_spec(given: Any) -> Spec:
@@ -92,11 +94,19 @@ class _Tracer(Builder):
     def __init__(self, block: Block, start: LocationAttr) -> None:
         super().__init__(block, start)
         self.block = block
+        self._frames: dict[FrameType, None] = {}
+        """The user's calls that have built something. Each keeps its last variables."""
         self._arrays: dict[tuple[int, DType | None], tuple[Array, Tensor]] = {}
 
     @property
     def location(self) -> LocationAttr:
-        return _users_line(traceback.walk_stack(inspect.currentframe()), trace) or self.start
+        for frame, line in traceback.walk_stack(inspect.currentframe()):
+            if frame.f_code is trace.__code__:
+                break
+            if is_users(frame):
+                self._frames[frame] = None
+                return _line(frame.f_code, line)
+        return self.start
 
     @location.setter
     def location(self, location: LocationAttr) -> None:  # pyright: ignore[reportIncompatibleVariableOverride]
@@ -108,7 +118,17 @@ class _Tracer(Builder):
         return super().insert(op)
 
     def _for_body(self, body: Block) -> Builder:
-        return _Tracer(body, self.location)
+        inner = _Tracer(body, self.location)
+        inner._frames = self._frames
+        return inner
+
+    def name_values(self) -> None:
+        """A value that a Python variable holds at the end takes the variable's name."""
+        for frame in self._frames:
+            for name, x in frame.f_locals.items():
+                if isinstance(x, Tensor) and not x.value.name_hint:
+                    _name(x.value, name)
+        self._frames.clear()
 
     def _array(self, array: Array, dtype: DType | None) -> Tensor:
         """A weight that is used again, and has not changed, is stored once."""
@@ -141,17 +161,10 @@ def _outputs(b: _Tracer, returned: object) -> dict[str, Tensor]:
     return outputs
 
 
-def _users_line(
-    frames: Iterable[tuple[FrameType, int]], until: Callable[..., Any] | None = None
-) -> LocationAttr | None:
-    """The first line that is no library's, before any frame of `until`."""
-    for frame, line in frames:
-        if until and frame.f_code is until.__code__:
-            break
-        if is_users(frame):
-            return _line(frame.f_code.co_filename, line)
-    return None
+def _name(value: SSAValue, name: str) -> None:
+    if name.isascii() and name.isidentifier() and name.strip("_"):
+        value.name_hint = name
 
 
-def _line(filename: str, line: int) -> LocationAttr:
-    return FileLineColLoc(StringAttr(filename), IntAttr(line), IntAttr(1))
+def _line(code: CodeType, line: int) -> LocationAttr:
+    return FileLineColLoc(StringAttr(code.co_filename), IntAttr(line), IntAttr(1))

@@ -9,7 +9,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import chain, count
 from numbers import Integral
 from types import UnionType
 from typing import Any, Self, TypeVar
@@ -59,8 +62,31 @@ class Source:
         slots = [slot(computed.index(p)) if isinstance(p, Term) else p for p in parts]
         return load(self, tuple(slots), tuple(computed))
 
+    @property
+    def label(self) -> str:
+        return f"%{_labels.get({}).get(self) or self.name or 'tensor'}"
+
     def __repr__(self) -> str:
-        return f"%{self.name or 'tensor'}: {self.spec}"
+        return f"{self.label}: {self.spec}"
+
+
+_labels: ContextVar[dict[Source, str]] = ContextVar("labels")
+
+
+@contextmanager
+def told_apart(arguments: Sequence[Source], results: Sequence[Source]) -> Iterator[None]:
+    """Meanwhile each of these prints with a name of its own, as in IR: `%0`, `%panel_1`."""
+    labels: dict[Source, str] = {}
+    numbers = count()
+    for position, source in enumerate((*arguments, *results)):
+        stem = source.name or (f"arg{position}" if source in arguments else str(next(numbers)))
+        names = chain([stem], (f"{stem}_{number}" for number in count(1)))
+        labels[source] = next(name for name in names if name not in labels.values())
+    token = _labels.set(labels)
+    try:
+        yield
+    finally:
+        _labels.reset(token)
 
 
 class Term(Operators):
@@ -367,7 +393,7 @@ def show(term: Term, depth: int = 4, typed: bool = True) -> str:
             index = str(list(term.index))
             if operands:
                 index = re.sub(r"\b_(\d+)\b", lambda slot: operands[int(slot[1])], index)
-            return f"%{term.source.name or 'tensor'}{index}{f': {term.dtype}' * typed}"
+            return f"{term.source.label}{index}{f': {term.dtype}' * typed}"
         case Parameter():
             return f"any {term.dtype}" if typed else f"state{term.data}"
         case Constant():

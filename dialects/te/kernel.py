@@ -20,6 +20,9 @@ from ..scalar.merges import Combiner, Merge
 from ..scalar.terms import Load, Source, Term
 from .combiners import accumulator_type, named_merge
 
+# A loop that prints wider than this takes several lines.
+_LINE_WIDTH = 80
+
 
 @dataclass(eq=False)
 class Stage:
@@ -100,7 +103,7 @@ class Stage:
 
 
 def _names(stage: Stage) -> str:
-    return ", ".join(f"%{result.name or 'tensor'}" for result in stage.results)
+    return ", ".join(result.label for result in stage.results)
 
 
 @lru_cache(maxsize=4096)
@@ -133,7 +136,7 @@ class Output(NamedTuple):
 
     def __repr__(self) -> str:
         order = f" along {self.serial.axis}" if self.serial else ""
-        return f"%{self.source.name or 'tensor'} -> {self.number}{list(self.at)}{order}"
+        return f"{self.source.label} -> {self.number}{list(self.at)}{order}"
 
 
 LoopKind = Literal["each", "by", "rows", "lanes"]
@@ -173,13 +176,27 @@ class Loop:
 
     def __repr__(self) -> str:
         """As in `for i by 8 parallel { for j lanes 16 { %z } }`."""
+        body = (_names(node) if isinstance(node, Stage) else repr(node) for node in self.body)
+        return f"{self._heading()} {{ {'; '.join(body)} }}"
+
+    def _lines(self, indent: str) -> Iterator[str]:
+        """One if that is short enough, and otherwise some for each part of the body."""
+        if len(line := f"{indent}{self!r}") <= _LINE_WIDTH:
+            yield line
+            return
+        yield f"{indent}{self._heading()} {{"
+        inner = indent + "  "
+        for node in self.body:
+            yield from [inner + _names(node)] if isinstance(node, Stage) else node._lines(inner)
+        yield f"{indent}}}"
+
+    def _heading(self) -> str:
         words = ["for", self.axis, *([self.kind, str(self.step)] if self.kind != "each" else [])]
         plain = Loop(self.axis, self.kind, self.step, self.body, location=self.location)
         for name, value in vars(self).items():
             if value != getattr(plain, name):
                 words.append(name if value is True else f"{name}={value}")
-        body = (_names(node) if isinstance(node, Stage) else repr(node) for node in self.body)
-        return f"{' '.join(words)} {{ {'; '.join(body)} }}"
+        return " ".join(words)
 
 
 Path = tuple[Loop, ...]
@@ -239,11 +256,16 @@ class Kernel(Highlighted):
     location: LocationAttr = field(default_factory=UnknownLoc)
 
     def __repr__(self) -> str:
-        """A line for each stage, output and outermost loop."""
-        arguments, results = ", ".join(map(repr, self.arguments)), ", ".join(map(str, self.results))
-        loops = [node for node in self.schedule or [] if isinstance(node, Loop)]
-        lines = "".join(f"\n  {part!r}" for part in (*self.stages, *self.outputs, *loops))
-        return f"kernel @{self.name}({arguments}) -> {results}{lines}"
+        """A line for each stage and output, and then the loops."""
+        stages = [stage for stage, _ in placements(self.schedule or [])]
+        made = dict.fromkeys(result for stage in stages + self.stages for result in stage.results)
+        with terms.told_apart(self.arguments, list(made)):
+            arguments = ", ".join(map(repr, self.arguments))
+            lines = [f"kernel @{self.name}({arguments}) -> {', '.join(map(str, self.results))}"]
+            lines += [f"  {part!r}" for part in (*self.stages, *self.outputs)]
+            for node in self.schedule or []:
+                lines += node._lines("  ") if isinstance(node, Loop) else []
+        return "\n".join(lines)
 
     def copy(self) -> Kernel:
         """With stages and loops of its own."""

@@ -203,6 +203,21 @@ def test_kernels_schedules_and_pipelines_show_their_text():
     ]
 
 
+def test_values_take_the_names_of_variables_and_a_kernel_tells_the_others_apart():
+    @braze.function(x=X)
+    def gated(x):
+        gate = x @ W
+        return gate.sigmoid() * (x @ W[::-1]).softmax()
+
+    assert "%gate = graph.matmul %x" in repr(braze.parse(gated))
+    for each in DEFAULT.up_to("schedule")(gated, target="x86-64-v3").kernels.values():
+        heading, *lines = repr(kernel := each.read()).split("\n")
+        defined = [line.split("[")[0] for line in lines if " = " in line and "for " not in line]
+        assert len(set(defined)) == len(kernel.stages)
+        assert "%tensor" not in heading + "".join(lines)
+        assert max(len(line) for line in lines if "for " in line) <= 80
+
+
 def test_a_compiled_function_pickles():
     model = pickle.loads(pickle.dumps(braze.compile(layer)))
     np.testing.assert_allclose(model(X), reference(), atol=1e-5)
