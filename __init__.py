@@ -11,7 +11,7 @@ from . import _moved, _system  # noqa: F401 (each does its part when it is impor
 from .errors import BrazeError
 
 __all__ = ["BrazeError", "Model", "Pipeline", "Session", "compile", "evaluate", "load", "parse"]
-__all__ += ["analyze", "check", "compare", "function", "grad", "read_trials", "tune"]
+__all__ += ["analyze", "check", "compare", "function", "grad", "read_trials", "tune", "view"]
 
 if TYPE_CHECKING:
     from .driver.api import compile, evaluate, load, parse
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .driver.profile.analysis import analyze
     from .driver.session import Session
     from .driver.tuning.tune import read_trials, tune
+    from .tools.view.notebook import view
 else:
     # Each name is imported when it is first used, so that a tool pays only for what it needs.
     _HOMES = {
@@ -44,6 +45,8 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        if name == "view":
+            return import_module(".tools.view.notebook", __name__).view
         if name not in _HOMES:
             raise AttributeError(f"module 'braze' has no attribute {name!r}")
         globals()[name] = getattr(import_module(f".driver.{_HOMES[name]}", __name__), name)

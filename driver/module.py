@@ -29,5 +29,8 @@ class Module(ModuleOp):
     def __str__(self) -> str:
         return print_ir(self).removesuffix("\n")
 
-    __repr__ = brief_text
+    def __repr__(self) -> str:
+        return brief_text(self)
+
+    __format__ = object.__format__  # xDSL's would wrap the text in the class's name
     _repr_html_ = Highlighted._repr_html_

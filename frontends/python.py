@@ -18,7 +18,7 @@ from ..dialects.core import program
 from ..dialects.core.extensions import is_users
 from ..dialects.core.locations import LocatedError
 from ..dialects.core.sizes import expr
-from ..dialects.core.sizes.expr import Expr, Size
+from ..dialects.core.sizes.expr import Expr, Shape, Size
 from ..dialects.core.types.dtypes import DType
 from ..dialects.core.types.literal import Array
 from ..dialects.core.types.spec import Spec
@@ -130,6 +130,13 @@ class _Tracer(Builder):
                     _name(x.value, name)
         self._frames.clear()
 
+    def constant(
+        self, value: Any, dtype: DType | None = None, shape: Shape | None = None
+    ) -> Tensor:
+        """Of a copy, as the user may go on to change an array."""
+        own = value.copy() if isinstance(value, np.ndarray) else value
+        return super().constant(own, dtype and DType.named(dtype), shape)
+
     def _array(self, array: Array, dtype: DType | None) -> Tensor:
         """A weight that is used again, and has not changed, is stored once."""
         known = self._arrays.get(key := (id(array), dtype))
@@ -155,7 +162,7 @@ def _outputs(b: _Tracer, returned: object) -> dict[str, Tensor]:
         isinstance(n, str) and isinstance(x, Tensor) for n, x in outputs.items()
     ):
         wanted = "a tensor, a tuple of tensors, or a dict of them by name"
-        raise b.error(f"the function must return {wanted}, not {returned!r:.60}")
+        raise b.error(f"the function must return {wanted}, not this {type(returned).__name__}")
     if any(_block_of(x.value) is not b.block for x in outputs.values()):
         raise b.error(_ESCAPED)
     return outputs

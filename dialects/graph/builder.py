@@ -50,6 +50,7 @@ _COMPOSITE_DEFAULTS: dict[str, dict[str, Any]] = {
     "softmax": {"axis": -1},
     "log_softmax": {"axis": -1},
     "layer_norm": {"axis": -1, "epsilon": 1e-5},
+    "gelu": {"approximate": None},
     "argmax": {"axis": -1, "keepdims": False},
     "argmin": {"axis": -1, "keepdims": False},
 }
@@ -104,6 +105,8 @@ class Tensor:
     def rank(self) -> int:
         return self.spec.rank
 
+    ndim = rank
+
     @property
     def T(self) -> Tensor:
         return self.transpose()
@@ -125,7 +128,7 @@ class Tensor:
         return self.builder.reshape(self, sizes)
 
     def astype(self, dtype: Any) -> Tensor:
-        return self.builder.cast(self, DType.named(dtype))
+        return self.builder.cast(self, dtype)
 
     sum, prod, max, min = map(_reduction, ("add", "mul", "max", "min"))
 
@@ -174,6 +177,16 @@ class Tensor:
 
     __hash__ = object.__hash__
 
+    def __array_function__(self, function: Any, _: object, arguments: Any, options: Any) -> Any:
+        """`np.where`, `np.concatenate`, and those that are methods too, as `np.sum` is."""
+        if (name := function.__name__) == "where":
+            return self.builder.apply("select", *arguments)
+        if name == "concatenate":
+            return (lambda pieces, axis=0: self.builder.concat(pieces, axis))(*arguments, **options)
+        if name not in vars(Tensor) or not callable(method := getattr(Tensor, name)):
+            raise TypeError(f"numpy's {name} cannot take a tensor")
+        return method(*arguments, **options)
+
     def __neg__(self) -> Tensor:
         return self.builder.apply("neg", self)
 
@@ -190,13 +203,13 @@ class Tensor:
         raise TypeError("a tensor has no value while compiling; use Builder.select")
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
-        raise TypeError("a tensor has no value while compiling, so it cannot become an array")
+        raise TypeError("a tensor has no value while compiling; Builder.constant takes an array")
 
     def __repr__(self) -> str:
         return f"Tensor({self.spec})"
 
 
-Operand: TypeAlias = Tensor | float
+Operand: TypeAlias = Tensor | float | Expr
 
 
 class Builder:
@@ -318,11 +331,12 @@ class Builder:
             operands = operands[:count]
         tensors = [self._beside(operands, x) for x in operands]
         if kind.name.startswith("graph.") and options.get("axis") is not None:
-            options["axis"] = _axis(options["axis"], tensors[0])
+            options["axis"] = _axis(operator.index(options["axis"]), tensors[0])
         results = self.build_many(kind, *tensors, **options)
         return results[0] if len(results) == 1 else results
 
-    def cast(self, x: Tensor, dtype: DType) -> Tensor:
+    def cast(self, x: Tensor, dtype: DType | str) -> Tensor:
+        dtype = DType.named(dtype)
         return x if x.dtype is dtype else self.build(CastOp, x, dtype=dtype)
 
     def reshape(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
@@ -509,7 +523,7 @@ def _hint(name: str, *methods: str) -> str:
     return "".join(f"; did you mean {each}?" for each in close)
 
 
-def _unpacked(arguments: Sequence[Any]) -> list[Size]:
+def _unpacked(arguments: Sequence[Any]) -> list[Any]:
     """numpy takes both `reshape(2, 3)` and `reshape((2, 3))`."""
     is_packed = len(arguments) == 1 and isinstance(arguments[0], Sequence)
     sizes = arguments[0] if is_packed else arguments
@@ -517,7 +531,8 @@ def _unpacked(arguments: Sequence[Any]) -> list[Size]:
 
 
 def _axes(axes: Axes, x: Tensor) -> Sequence[int]:
-    return range(x.rank) if axes is None else axes if isinstance(axes, Sequence) else [axes]
+    listed = range(x.rank) if axes is None else axes if isinstance(axes, Sequence) else [axes]
+    return list(map(operator.index, listed))
 
 
 def _axis(axis: int, x: Tensor) -> int:

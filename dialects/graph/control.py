@@ -151,6 +151,8 @@ def scan(
 
     Whatever `step` builds goes into the body, even with `b` or with `b`'s tensors.
     """
+    if not all(isinstance(x, Tensor) for x in (*carried, *scanned)):
+        raise b.error("a scan carries and scans tensors: Builder.constant makes one of an array")
     specs = [x.spec for x in carried] + [_slice_of(x.spec) for x in scanned]
     block = Block(arg_types=[tensor_type(spec) for spec in specs])
     with b._building(block) as inner:

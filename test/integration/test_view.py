@@ -4,7 +4,6 @@ import base64
 import gzip
 import platform
 import re
-import shutil
 import subprocess
 import sys
 
@@ -15,6 +14,7 @@ from generators.small_networks import transformer_block
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from onnx import helper, numpy_helper
 from playwright.sync_api import expect, sync_playwright
+from support.browser import launch
 from support.lit_files import ROOT
 
 from benchmarks.workloads.graphs import model_from_text
@@ -23,10 +23,6 @@ from braze.tools.opt import main as opt_tool
 
 CELL = ROOT / "examples" / "lstm_cell.mlir"
 PITFALLS = ROOT / "test" / "models" / "pitfalls"
-NO_NETWORK = [
-    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-    "--disable-component-update", "--disable-sync",
-]  # fmt: skip
 PATIENCE_MS = 120_000
 MINILM = ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 
@@ -57,11 +53,9 @@ TOO_WIDE = """() => [
 
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert program, "Chromium is missing"
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=NO_NETWORK)
+        yield launch(playwright)
 
 
 @pytest.fixture

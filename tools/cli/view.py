@@ -46,7 +46,6 @@ def execute(settings: Namespace) -> None:
     with Console(stderr=True).status("Compiling"), gc_paused():
         with collecting_names() as names:
             module, passes = starting_point(request)
-        target = target_of(module).cpu
         recording = Recording(module, passes, names)
         kernels, failure, remark = Kernels(recording), recording.failure, ""
     try:
@@ -54,18 +53,9 @@ def execute(settings: Namespace) -> None:
             remark = _finish(recording, kernels, settings, inputs, threads)
     except BrazeError as error:
         failure = error
-    data = {
-        "title": Path(settings.model).name,
-        "target": target,
-        "remark": remark,
-        "error": failure and str(failure),
-        "steps": recording.steps,
-        "removed": list(recording.removed.items()),
-        "kernels": [{"name": name, **entry} for name, entry in kernels.entries.items()],
-        "calls": list(kernels.calls.values()),
-    }
+    page = page_of(Path(settings.model).name, recording, kernels, remark, failure)
     with atomic_write(output) as file:
-        file.write(page_of(data).encode())
+        file.write(page.encode())
     if settings.output is None:
         print(output)
     if failure:

@@ -16,6 +16,7 @@ from ...dialects.core import program
 from ...dialects.core.attributes import Word
 from ...dialects.core.operation import Call
 from ...dialects.core.sizes.open_sizes import mentioned_sizes
+from ...dialects.targets.target import target_of
 from ...driver.pipeline import PassFailure, Pipeline
 from ...driver.profile.work import Work, work_of
 from ...errors import BrazeError
@@ -32,7 +33,7 @@ class Recording:
 
     def __init__(self, module: ModuleOp, passes: Pipeline, names: Sequence[str] = ()) -> None:
         """`names` are those of the model's nodes."""
-        self.module = module
+        self.module, self.target = module, target_of(module).cpu
         self.steps: list[dict[str, Any]] = []
         self.failure: Exception | None = None
         self.forms: dict[str, dict[str, list[str]]] = {}

@@ -110,7 +110,7 @@ class Expr:
 
     def __mul__(self, other: Size) -> Size:
         if not isinstance(other, Expr):
-            factor = int(other)
+            factor = _whole(other)
             if factor == 1:
                 return self
             return polynomial({m: c * factor for m, c in self.terms.items()})
@@ -232,7 +232,13 @@ def terms_of(value: Size) -> Mapping[Monomial, int]:
     """The coefficient of each monomial; the constant's monomial is `()`."""
     if isinstance(value, Expr):
         return value.terms
-    return {(): int(value)} if value else {}
+    return {(): _whole(value)} if value else {}
+
+
+def _whole(number: int) -> int:
+    if (whole := int(number)) != number:
+        raise TypeError(f"a size is an integer, so it cannot be combined with {number}")
+    return whole
 
 
 def atoms_of(value: Size) -> Iterator[Atom]:

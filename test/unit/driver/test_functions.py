@@ -38,6 +38,9 @@ def assert_like(got, want):
         lambda x: x.reshape(-1, 3),
         lambda x: x.reshape((2, -1)),
         lambda x: x.sum(),
+        lambda x: np.mean(x, axis=x.ndim - 1),
+        lambda x: np.where(x > 0, x, W[:, 0]),
+        lambda x: np.concatenate([x, X], axis=-1),
         lambda x: x.max(axis=-1, keepdims=True),
         lambda x: x.min((0, 2)),
         lambda x: x.prod(1),
@@ -96,6 +99,14 @@ def test_a_bound_beyond_an_open_axis_is_refused_at_the_call():
         model(X[0, 0, :2])
 
 
+@pytest.mark.parametrize(
+    "body", [lambda x: x * (x.shape[0] * 0.5), lambda x: x + (x.shape[0] + 0.5)]
+)
+def test_a_fraction_of_an_open_size_is_not_rounded_silently(body):
+    with pytest.raises(braze.BrazeError, match=r"cannot be combined with 0\.5"):
+        braze.parse(braze.function(body, x=["n"]))
+
+
 def test_composites_stay_whole_and_have_defaults():
     @braze.function(x=X)
     def body(x):
@@ -122,15 +133,16 @@ def test_shapes_can_come_from_the_caller_and_functions_call_each_other():
 
 
 def test_a_weight_is_copied_and_stored_once_until_it_changes():
-    weights = np.arange(300, dtype=np.float32)
+    weights, marker = np.arange(300, dtype=np.float32), np.ones(300, np.float32)
 
     def body(x):
-        y = x * weights + weights
+        y = x * weights + weights + 0 * x.builder.constant(marker)
+        marker[:] = np.nan
         weights[:] = 1
         return y + weights
 
     module = braze.parse(braze.function(body, x=(300,)))
-    assert print_ir(module).count("graph.constant") == 2
+    assert print_ir(module).count("bytes(") == 3
     weights[:] = 7
     assert_like(*braze.evaluate(module, {"x": np.ones(300, np.float32)}), np.arange(300) * 2 + 1)
 
@@ -188,6 +200,9 @@ def branches(x):
         (lambda x: x.astype("i8") + W[:, 0], "has values that i8 has not"),
         (lambda x: x + "one", "expected a tensor, a number or an array"),
         (lambda x: np.cbrt(x), "numpy's cbrt cannot take a tensor"),
+        (lambda x: np.cov(x), "numpy's cov cannot take a tensor"),
+        (lambda x: x.softmax(1.5), "cannot be interpreted as an integer"),
+        (lambda x: scan(x.builder, 4, [W], [x], None), "carries and scans tensors"),
         (lambda x: np.asarray(x), "has no value while compiling"),
         (lambda x: x.sum(1 // 0), "ZeroDivisionError"),
         (lambda x: None, "must return a tensor"),

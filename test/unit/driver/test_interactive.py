@@ -1,6 +1,10 @@
 """Functions as passes, parts of pipelines, plain values in rules, and what a prompt shows."""
 
+import base64
+import gzip
+import json
 import pickle
+import re
 from functools import partial
 from html.parser import HTMLParser
 
@@ -216,6 +220,18 @@ def test_values_take_the_names_of_variables_and_a_kernel_tells_the_others_apart(
         assert len(set(defined)) == len(kernel.stages)
         assert "%tensor" not in heading + "".join(lines)
         assert max(len(line) for line in lines if "for " in line) <= 80
+
+
+def test_a_view_is_one_frame_with_the_page_and_no_weights():
+    shown = braze.view(layer, DEFAULT.up_to("fuse-ops"))
+    assert Page(shown).tags == {"iframe"} and not Page(shown).text
+    packed = re.search(r'application/gzip">([^<]*)', shown.html)[1]
+    data = json.loads(text := gzip.decompress(base64.b64decode(packed)))
+    assert (data["title"], data["steps"][-1]["name"]) == ("layer", "fuse-ops")
+    assert "group" in {node["kind"] for node in data["steps"][-1]["graph"]["nodes"]}
+    assert b"bytes(" not in text
+    for source in (layer, DEFAULT(layer)):  # with no pass, at the first level and at the last
+        assert "application/gzip" in braze.view(source).html
 
 
 def test_a_compiled_function_pickles():

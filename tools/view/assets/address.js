@@ -4,6 +4,7 @@ class Address {
   constructor(app) {
     this.app = app;
     this.restore();
+    if (location.protocol === "about:") return; // In a notebook's frame, the page has no URL.
     // These come to the document last, when the views have acted on them.
     for (const event of ["click", "change", "input", "keydown"])
       document.addEventListener(event, () => this.record(event === "input"));
