@@ -115,6 +115,9 @@ PROGRAMS = {
     "conv_fhwc": ("conv", named("conv_2d_nhwc_fhwc", "?x8x9x3 4x3x2x3 ?x3x4x4", _steps(2))),
     "conv_gfchw": ("conv", named(
         "conv_2d_ngchw_gfchw", "1x2x3x5x5 2x4x3x3x3 1x2x4x2x2", _steps(2))),
+    "conv_fgchw": ("conv", named("conv_2d_ngchw_fgchw", "1x2x3x3x3 4x2x3x3x3 1x2x4x1x1")),
+    "quantized": ("matmul", named("quantized_matmul", "3x4xi8 4x5xi8 i32 i32 3x5xi32")),
+    "conv_q": ("conv", named("conv_2d_nhwc_hwcf_q", "1x4x4x3xi8 3x3x3x2xi8 i32 i32 1x2x2x2xi32")),
     "conv_3d": ("conv", named("conv_3d_ncdhw_fcdhw", "1x2x4x5x6 3x2x2x3x2 1x3x2x2x3", _steps(3))),
     "depthwise": ("conv", named("depthwise_conv_2d_nchw_chw", "1x3x7x7 3x3x3 1x3x3x3", _steps(2))),
     "depthwise_m": ("conv", named(

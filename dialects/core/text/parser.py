@@ -65,6 +65,11 @@ def _unknown(kind: type[UnregisteredOp]) -> type[Operation]:
 
 
 class _Lexer(MLIRLexer):
+    # xDSL's own pattern takes exponential time over a string that does not end.
+    _unescaped_characters_regex = re.compile(
+        MLIRLexer._unescaped_characters_regex.pattern.replace("]+", "]++")
+    )
+
     def _lex_string_literal(self, start_pos: int) -> MLIRToken:
         """xDSL prints "é" with escapes, and would read that back as bytes instead of a string."""
         token = super()._lex_string_literal(start_pos)

@@ -19,23 +19,9 @@ _Function = Callable[..., Tensor]
 
 _INTEGER_PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
 _FLOAT_PREDICATES = [
-    "false",
-    "oeq",
-    "ogt",
-    "oge",
-    "olt",
-    "ole",
-    "one",
-    "ord",
-    "ueq",
-    "ugt",
-    "uge",
-    "ult",
-    "ule",
-    "une",
-    "uno",
-    "true",
-]
+    "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord", "ueq", "ugt", "uge", "ult", "ule",
+    "une", "uno", "true",
+]  # fmt: skip
 
 
 def _own(name: str) -> _Function:
@@ -156,35 +142,14 @@ FUNCTIONS: dict[str, _Function] = {
     "arith.select": _select,
     **{
         f"math.{name}": _own(name)
-        for name in [
-            "fma",
-            "floor",
-            "ceil",
-            "sqrt",
-            "exp",
-            "log",
-            "tanh",
-            "erf",
-            "sin",
-            "cos",
-            "atan",
-        ]
+        for name in ("fma", "floor", "ceil", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos")
     },
+    "math.atan": _own("atan"),
     **{
         f"math.{name}": getattr(transcendental, name)
-        for name in [
-            "log1p",
-            "expm1",
-            "tan",
-            "asin",
-            "acos",
-            "sinh",
-            "cosh",
-            "asinh",
-            "acosh",
-            "atanh",
-        ]
+        for name in ("log1p", "expm1", "tan", "asin", "acos", "sinh", "cosh")
     },
+    **{f"math.a{name}h": getattr(transcendental, f"a{name}h") for name in ("sin", "cos", "tan")},
     "math.absf": _abs,
     "math.absi": _abs,
     "math.atan2": _atan2,

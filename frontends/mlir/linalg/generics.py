@@ -27,7 +27,7 @@ from ....dialects.graph.folding import known_value, splat_value
 from ....dialects.scalar.functions import identity
 from ...common.builder import ImportBuilder
 from ...common.control import Outcome, repeat
-from .arithmetic import CASTS, ELEMENTWISE, FUNCTIONS, elementwise, predicate
+from .arithmetic import ELEMENTWISE, FUNCTIONS, elementwise, predicate
 from .loops import Nest, Varying
 from .named import Generic, size_of
 from .syntax import option
@@ -327,13 +327,20 @@ class GenericImporter:
         return Varying(self.b.reshape(product, body.shape(loops)), loops)
 
     def _windowed(self, value: SSAValue) -> tuple[Varying, dict[str, _Window]] | None:
-        """If it is an operand, perhaps cast, that is read through windows: all that they cover.
+        """If it depends only on one operand that is read through windows: all that they cover.
 
         Each such axis counts as a loop of its own, which the mapping has the window for.
         """
-        if isinstance(op := value.owner, Operation) and op.name in CASTS:
-            found = self._windowed(op.operands[0])
-            return found and (found[0]._replace(x=elementwise(op, [found[0].x])), found[1])
+        if not any(self._window(i) for index in self.maps for i in index):
+            return None
+        if isinstance(op := value.owner, Operation) and op.name in ELEMENTWISE:
+            varying = {each for each in op.operands if self.body[each].loops}
+            if len(varying) != 1 or (found := self._windowed(*varying)) is None:
+                return None
+            operands = [
+                found[0].x if each in varying else self.body[each].x for each in op.operands
+            ]
+            return found[0]._replace(x=elementwise(op, operands)), found[1]
         if value not in self.body.reads:
             return None
         x, index = self.body.reads[value]

@@ -22,6 +22,7 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
+from ....dialects.core.operation import require
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Shape, Size
 from ....dialects.core.types.dense import dtype_of
@@ -56,19 +57,9 @@ _FUNCTIONS = {
     "select": ("arith.select",) * 2,
 }
 _OTHERS = [
-    "generic",
-    "map",
-    "reduce",
-    "fill",
-    "copy",
-    "transpose",
-    "broadcast",
-    "square",
-    "reciprocal",
-    "elementwise",
-    "elemwise_unary",
-    "elemwise_binary",
-]
+    "generic", "map", "reduce", "fill", "copy", "transpose", "broadcast", "square", "reciprocal",
+    "elementwise", "elemwise_unary", "elemwise_binary",
+]  # fmt: skip
 
 
 class Generic(NamedTuple):
@@ -126,6 +117,9 @@ def _maps(op: Operation, name: str, ranks: Sequence[int]) -> list[Shape]:
         return _windows(op, match[1], re.sub("[nc]", "", match[1]), match[1])
     if name == "transpose":
         permutation = option(op, "permutation")
+        require(
+            sorted(permutation) == [*range(ranks[0])], f"{permutation} does not permute the axes"
+        )
         return [tuple(loops[permutation.index(axis)] for axis in range(ranks[0])), loops]
     if name in ("broadcast", "reduce"):
         kept = tuple(each for n, each in enumerate(loops) if n not in option(op, "dimensions"))

@@ -258,7 +258,7 @@ def _generate(name: str, parser: Parser) -> Operation:
 
 def _global(name: str, parser: Parser) -> Operation:
     """torch-mlir declares a seed that nothing reads."""
-    parser._resume_from(parser.lexer.input.content.find("\n", parser.pos))
+    parser._resume_from(f"{parser.lexer.input.content}\n".index("\n", parser.pos))
     return node(name, [])
 
 

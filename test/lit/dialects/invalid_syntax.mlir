@@ -233,3 +233,8 @@ module attributes {braze.target = #braze.target<arch = "aarch64", cpu = "generic
 
 // expected-error @+1 {{regions nest more than 64 deep}}
 module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {module {
+
+// -----
+
+// expected-error @+1 {{End of file reached before closing string literal}}
+module attributes {name = "a string without an end, and long enough that backtracking would never finish} {}

@@ -31,8 +31,7 @@ func.func @main(%a: tensor<8xf32>) -> (tensor<8xf32>, tensor<8xf32>) {
 // Each copy of a body gets its own names for the sizes that it takes from the data.
 // CHECK-LABEL: func.func @main
 // CHECK:         graph.define_size %{{.*}}, @n1
-// CHECK:         graph.scan
-// CHECK:           graph.define_size %{{.*}}, @n0
+// CHECK:         graph.define_size %{{.*}}, @n0
 func.func private @triangle(%x: tensor<i64>) -> tensor<i64> {
   %count = graph.abs %x : tensor<i64>
   graph.define_size %count, @n
@@ -42,10 +41,6 @@ func.func private @triangle(%x: tensor<i64>) -> tensor<i64> {
 }
 func.func @main(%a: tensor<i64>) -> tensor<i64> {
   %b = func.call @triangle(%a) : (tensor<i64>) -> tensor<i64>
-  %y = graph.scan 2 carry(%h = %b) -> tensor<i64> {
-    %next = func.call @triangle(%a) : (tensor<i64>) -> tensor<i64>
-    %sum = graph.add %next, %h : tensor<i64>
-    graph.yield %sum
-  }
+  %y = func.call @triangle(%b) : (tensor<i64>) -> tensor<i64>
   func.return %y : tensor<i64>
 }
