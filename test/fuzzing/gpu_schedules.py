@@ -59,8 +59,8 @@ def check_varied(seed):
 def _check(module, target, inputs, want, tolerance):
     try:
         model = braze.compile(parse_module(print_ir(module)), target=target, cache=False)
-    except braze.BrazeError as error:  # That is known only when all buffers have been placed.
-        if "bytes of shared memory" in str(error):
+    except braze.BrazeError as error:  # Two limits are known only when buffers are laid out.
+        if "bytes of shared memory" in str(error) or "cannot read it" in str(error):
             return
         raise
     kernels = [op.read() for op in module.ops if isinstance(op, te.KernelOp) and op.is_scheduled]
