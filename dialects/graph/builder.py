@@ -451,7 +451,7 @@ class Builder:
     def _index(self, x: Tensor, key: Any) -> Tensor:
         try:
             found = selection(x.shape, key)
-        except VerifyException as error:
+        except IndexError as error:
             raise self.error(str(error)) from None
         if tuple(found.counts) != x.shape or any(found.starts):
             x = self.slice(x, found.starts, found.counts, found.steps)

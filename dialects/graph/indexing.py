@@ -9,7 +9,6 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from ..core.operation import require
 from ..core.sizes import expr
 from ..core.sizes.expr import Expr, Shape, Size
 
@@ -31,8 +30,8 @@ def selection(shape: Shape, key: Any) -> Selection:
     items: list[Any] = list(key) if isinstance(key, tuple) else [key]
     ellipses = sum(item is ... for item in items)
     spare = len(shape) - sum(item is not None and item is not ... for item in items)
-    require(ellipses <= 1, "an index can have only one ...")
-    require(spare >= 0, f"too many indices for the shape {list(shape)}")
+    _check(ellipses <= 1, "an index can have only one ...")
+    _check(spare >= 0, f"too many indices for the shape {list(shape)}")
     picks = [n for n, item in enumerate(items) if not _keeps_an_axis(item)]
     are_parted = bool(picks) and picks[-1] - picks[0] >= len(picks)
     at = next((n for n, item in enumerate(items) if item is ...), len(items))
@@ -47,7 +46,7 @@ def selection(shape: Shape, key: Any) -> Selection:
         if _is_size(item):
             start, count, step = _from_front(item, size), 1, 1
             is_outside = any(isinstance(n, int) and n < 0 for n in (start, size - 1 - start))
-            require(not is_outside, f"the index {item} is out of range for an axis of {size}")
+            _check(not is_outside, f"the index {item} is out of range for an axis of {size}")
         else:
             if not isinstance(item, slice):
                 found.gathers[len(found.shape)] = item
@@ -62,9 +61,9 @@ def selection(shape: Shape, key: Any) -> Selection:
 def _span(item: slice, size: Size) -> tuple[Size, Size, int]:
     """The start, the count and the step. Open bounds are not clipped: each call checks them."""
     step = 1 if item.step is None else item.step
-    require(isinstance(step, Integral) and step, f"a step is an integer other than 0, not {step!r}")
+    _check(isinstance(step, Integral) and step, f"a step is an integer other than 0, not {step!r}")
     bounds = [each for each in (item.start, item.stop) if each is not None]
-    require(all(map(_is_size, bounds)), "a slice's bounds are sizes: index with a tensor instead")
+    _check(all(map(_is_size, bounds)), "a slice's bounds are sizes: index with a tensor instead")
     if isinstance(size, int) and not any(isinstance(each, Expr) for each in bounds):
         span = range(size)[item]
         return span.start if span else 0, len(span), span.step
@@ -88,3 +87,9 @@ def _is_size(item: object) -> bool:
 
 def _keeps_an_axis(item: object) -> bool:
     return item is None or item is ... or isinstance(item, slice)
+
+
+def _check(condition: object, message: str) -> None:
+    """A mistake here is in Python's index, and never in IR."""
+    if not condition:
+        raise IndexError(message)
