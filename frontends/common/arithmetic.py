@@ -15,7 +15,7 @@ def sign(x: Tensor) -> Tensor:
     """-1, 0 or 1, and NaN for NaN."""
     b = x.builder
     if x.dtype.is_float:
-        return b.select(x > 0, 1, b.select(x < 0, -1, x))
+        return b.select(x > 0, 1, b.select(x < 0, -1, b.floor(x)))  # floor has no slope at 0
     return b.max(b.min(x, 1), max(x.dtype.limits[0], -1))
 
 

@@ -9,7 +9,6 @@ from ...dialects.core.types.dtypes import DType
 from ...dialects.graph import Tensor
 from ...dialects.graph.composites import widened
 from ...errors import BrazeError
-from .arithmetic import sign
 
 # Below this magnitude, this many terms of the exponential series are exact to the last bit.
 _SERIES_LIMIT = 0.75
@@ -52,10 +51,26 @@ def acos(x: Tensor) -> Tensor:
     return x.builder.atan(x.builder.sqrt((1 - x) / (1 + x))) * 2
 
 
+def atan2(y: Tensor, x: Tensor) -> Tensor:
+    """From the angle in the first octant. There is no `abs`, whose gradient is 0 on the axes."""
+    b, dtype = x.builder, x.dtype
+    y, x = widened(y), widened(x)
+    is_below, is_left = ((each < 0) | (1 / each < 0) for each in (y, x))  # true of -0.0 too
+    y, x = b.select(is_below, -y, y), b.select(is_left, -x, x)
+    is_steep = y > x
+    slope = b.select(is_steep, x, y) / b.select(is_steep, y, x)
+    # 0 / 0 and inf / inf have angles too.
+    slope = b.select(b.eq(y, x) & b.ne(slope, 1), b.cast(b.ne(y, 0), y.dtype), slope)
+    angle = b.atan(slope)
+    angle = b.select(is_steep, math.pi / 2 - angle, angle)
+    angle = b.select(is_left, math.pi - angle, angle)
+    return b.cast(b.select(is_below, -angle, angle), dtype)
+
+
 def sinh(x: Tensor) -> Tensor:
     b, half = x.builder, _half_exp_of_size(x)
     series = x * _polynomial(x * x, _inverse_factorials(x.dtype)[::2])
-    return b.select(b.abs(x) < _SERIES_LIMIT, series, (half - 0.25 / half) * sign(x))
+    return b.select(b.abs(x) < _SERIES_LIMIT, series, _odd(x, half - 0.25 / half))
 
 
 def cosh(x: Tensor) -> Tensor:
@@ -65,7 +80,7 @@ def cosh(x: Tensor) -> Tensor:
 
 def asinh(x: Tensor) -> Tensor:
     b, size, square = x.builder, x.builder.abs(x), x * x
-    return _log1p_or_log_twice(size + square / (1 + b.sqrt(square + 1)), size) * sign(x)
+    return _odd(x, _log1p_or_log_twice(size + square / (1 + b.sqrt(square + 1)), size))
 
 
 def acosh(x: Tensor) -> Tensor:
@@ -75,12 +90,17 @@ def acosh(x: Tensor) -> Tensor:
 
 def atanh(x: Tensor) -> Tensor:
     size = x.builder.abs(x)
-    return log1p(size / (1 - size) * 2) * 0.5 * sign(x)
+    return _odd(x, log1p(size / (1 - size) * 2) * 0.5)
 
 
 FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     each.__name__: each for each in (log1p, expm1, tan, asin, acos, sinh, cosh, asinh, acosh, atanh)
 }
+
+
+def _odd(x: Tensor, of_size: Tensor) -> Tensor:
+    """An odd function from its value at `abs(x)`. At 0 it is `x`, so that its gradient is 1."""
+    return x.builder.select(x > 0, of_size, x.builder.select(x < 0, -of_size, x))
 
 
 def _half_exp_of_size(x: Tensor) -> Tensor:

@@ -45,7 +45,7 @@ SLOPES: dict[str, Callable[..., Any]] = {
     "cos": lambda b, g, y, x: -(g * b.sin(x)),
     "atan": lambda b, g, y, x: g / (1 + x * x),
     "logaddexp": lambda b, g, y, u, v: [g * b.sigmoid(u - v), g * b.sigmoid(v - u)],
-    "select": lambda b, g, y, c, u, v: [None, b.select(c, g, 0), b.select(c, 0, g)],
+    "select": lambda b, g, y, c, u, v: [None, g, g],  # The sweep masks each side, further back.
     # Steps are flat wherever they have a slope, but a narrower float stands for the same number.
     **dict.fromkeys(("floor", "ceil", "round"), lambda b, g, y, x: None),
     **dict.fromkeys(("cast", "round_tf32", "stop_fusion"), lambda b, g, y, x, **_: g),

@@ -87,13 +87,6 @@ def _round(x: Tensor) -> Tensor:
     return _select(_abs(x - whole) >= 0.5, whole + _trunc((x - whole) * 2), whole)
 
 
-def _atan2(y: Tensor, x: Tensor) -> Tensor:
-    one = y.builder.constant(1.0, y.dtype)
-    ratio = _select(_own("eq")(y, 0), 0, _select(_own("eq")(_abs(x), _abs(y)), 1, _abs(y / x)))
-    angle = _own("atan")(_select(_ne(x, x), x, ratio))
-    return _copysign(_select(_copysign(one, x) < 0, math.pi - angle, angle), y)
-
-
 def predicate(op: Operation) -> str:
     """The generic form gives it by number."""
     names = _FLOAT_PREDICATES if op.name == "arith.cmpf" else _INTEGER_PREDICATES
@@ -152,7 +145,7 @@ FUNCTIONS: dict[str, _Function] = {
     **{f"math.a{name}h": getattr(transcendental, f"a{name}h") for name in ("sin", "cos", "tan")},
     "math.absf": _abs,
     "math.absi": _abs,
-    "math.atan2": _atan2,
+    "math.atan2": transcendental.atan2,
     "math.cbrt": lambda x: _copysign(_abs(x) ** (1 / 3), x),
     "math.copysign": _copysign,
     "math.exp2": lambda x: 2**x,

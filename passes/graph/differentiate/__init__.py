@@ -17,7 +17,7 @@ from ....dialects.core.locations import LocatedError
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.open_sizes import data_sizes, mentioned_sizes
 from ....dialects.core.types.values import spec_of
-from ....dialects.graph import AttentionOp, Builder, Composite, ConstantOp, Tensor
+from ....dialects.graph import AttentionOp, Builder, Composite, ConstantOp, GraphOp, Tensor
 from ....dialects.graph.attention import expanded
 from ....errors import BrazeError
 from ...registry import suggestion
@@ -89,7 +89,7 @@ class Differentiate(Pass):
             replace(weights[name].op, [add_input(name, weights[name])])
 
         ungroup(main, lambda _: True)
-        rewrite(main, [_decompose])
+        rewrite(main, [_decompose, _sigmoid])
         HoistFromScan().run(module)
         HoistInvariants().run(module)
 
@@ -124,6 +124,12 @@ def _decompose(b: Builder, root: Composite) -> Tensor | Sequence[Tensor] | None:
     if isinstance(root, AttentionOp):
         return b.cast(expanded(*operands, finite=True, **root.options).output, root.spec.dtype)
     return None if rule_for(root) else root.decompose(*operands, **root.options)
+
+
+@rule(op("div", 1, op("add", 1, op("exp", op("neg", "x")))))
+def _sigmoid(b: Builder, root: GraphOp, x: Tensor) -> Tensor:
+    """JAX spells it so. Where that `exp` overflows, its gradient would be NaN."""
+    return b.broadcast(b.sigmoid(x), root.spec.shape)
 
 
 def matching(pattern: str, names: Collection[str]) -> list[str]:

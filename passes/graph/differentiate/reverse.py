@@ -3,6 +3,10 @@
 A first walk finds the values that vary with the sources. A second goes back from the seeds, and
 asks each operation's rule for the cotangents of its operands. Those of one value are added up.
 
+The side that a select does not choose may have any slope, and `0 * inf` is NaN. So a term is not
+set to 0 at the select. It carries the select's condition back through the elementwise operations of
+that side, and is masked where it leaves them: `select(c, sqrt(x), 0)` gives `select(c, g / 2y, 0)`.
+
 A loop is taken back by a scan in the other direction. The forward loop also stacks its carried
 values and the results of its costly operations. The backward body repeats the cheap rest of the
 forward one, and is then swept like any block. It carries the cotangents of the carried values, and
@@ -11,8 +15,9 @@ a running sum for each outer tensor. A branch is taken back by a branch that rep
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import count
 from typing import Any
 
@@ -38,6 +43,8 @@ from ..control_flow import stack_also
 Cotangents = dict[SSAValue, SSAValue]
 Pairs = Iterable[tuple[SSAValue, SSAValue]]
 """Values, each with a term of its cotangent."""
+Mask = tuple[tuple[SSAValue, bool], ...]
+"""Conditions, each with the value that it must have for a term to count."""
 
 
 class Reverse:
@@ -48,22 +55,28 @@ class Reverse:
         self, b: Builder, ops: Sequence[Operation], sources: Iterable[SSAValue], seeds: Pairs
     ) -> Cotangents:
         """The cotangents of those sources that have one. `b` says where to build them."""
-        varied, found = _varied(ops, sources), Cotangents()
+        varied = _varied(ops, sources)
+        found: dict[SSAValue, dict[Mask, Tensor]] = {}
 
-        def add(b: Builder, pairs: Pairs) -> None:
-            for value, term in pairs:
-                if value in varied and _has_cotangent(value):
-                    fitted = _fitted(b.tensor(term), value)
-                    found[value] = (
-                        b.tensor(found[value]) + fitted if value in found else fitted
-                    ).value
+        def add(value: SSAValue, term: Tensor, mask: Mask = ()) -> None:
+            if value in varied and _has_cotangent(value):
+                if term.shape != spec_of(value).shape:
+                    term, mask = _total({mask: term}), ()
+                term, terms = _fitted(term, value), found.setdefault(value, {})
+                terms[mask] = term.builder.add(terms[mask], term) if mask in terms else term
 
-        add(b, seeds)
+        for value, term in seeds:
+            add(value, b.tensor(term))
         for op in reversed(ops):
-            if seeded := Cotangents({y: found.pop(y) for y in op.results if y in found}):
-                here = Builder(b.place, op.location)
-                add(here, self._back(here, op, seeded, varied))
-        return found
+            if not (terms := {y: found.pop(y) for y in op.results if y in found}):
+                continue
+            here = Builder(b.place, op.location)
+            mask = _shared(*terms[op.results[0]]) if isinstance(op, graph.ElementwiseOp) else ()
+            seeded = {y: _total(each, but=mask).value for y, each in terms.items()}
+            for n, (value, term) in enumerate(self._back(here, op, seeded, varied)):
+                side = [(op.operands[0], n == 0)] if op.name == "graph.select" else []
+                add(value, here.tensor(term), (*mask, *side))
+        return {value: _total(terms).value for value, terms in found.items()}
 
     def _back(self, b: Builder, op: Any, seeds: Cotangents, varied: set[SSAValue]) -> Pairs:
         if isinstance(op, graph.ControlFlow):
@@ -80,7 +93,9 @@ class Reverse:
     def _loop(self, b: Builder, loop: Any, seeds: Cotangents, varied: set[SSAValue]) -> Pairs:
         (*ops, end), arguments, operands = loop.block.ops, loop.block.args, loop.operands
         carries = arguments[: len(loop.carried(loop.results))]
-        sources = _sources(loop, seeds, varied)
+        reached = _sources(loop, seeds, varied)
+        sources = set(filter(_has_cotangent, reached))
+        inputs = [each for each in (*arguments, *used_values(loop)) if each in reached]
         live = [each for each in carries if each in sources]
         slices = [each for each in arguments[len(carries) :] if each in sources]
         outer = [each for each in dict.fromkeys(used_values(loop)) if each in sources]
@@ -95,7 +110,7 @@ class Reverse:
             yielded = [end.operands[each.index] for each in (*live, *stacks)]
             terms = [each.value for each in (*carried[: len(live)], *scanned[len(known) :])]
             seeded = zip(yielded, terms, strict=True)
-            found = self._again(inner, ops, copies, [*live, *slices, *outer], seeded)
+            found = self._again(inner, ops, copies, inputs, seeded)
             for each in costly:
                 copies[each].replace_all_uses_with(given[each])
             sums = [total + found[x] for total, x in zip(carried[len(live) :], outer, strict=True)]
@@ -117,14 +132,15 @@ class Reverse:
         return steps
 
     def _branch(self, b: Builder, op: Any, seeds: Cotangents, varied: set[SSAValue]) -> Pairs:
-        outer = [each for each in used_values(op) if each in varied and _has_cotangent(each)]
+        reached = [each for each in used_values(op) if each in varied]
+        outer = list(filter(_has_cotangent, reached))
         regions: list[Region] = []
         for *ops, end in (region.block.ops for region in op.regions):
             inner = Builder(block := Block(), b.location)
             seeded = [
                 (end.operands[each.index], seeds[each]) for each in op.results if each in seeds
             ]
-            found = self._again(inner, ops, {}, outer, seeded)
+            found = self._again(inner, ops, {}, reached, seeded)
             inner.insert(graph.YieldOp.make([found[each].value for each in outer]))
             regions.append(Region(block))
         results = b.insert(graph.IfOp.make([op.condition], [each.type for each in outer], regions))
@@ -196,7 +212,10 @@ def _varied(ops: Iterable[Operation], sources: Iterable[SSAValue]) -> set[SSAVal
     varied = set(sources)
     for op in ops:
         if dtypes := [spec_of(each).dtype for each in used_values(op) if each in varied]:
-            has_bits = isinstance(op, graph.BitcastOp) or not all(each.is_float for each in dtypes)
+            has_bits = not all(each.is_float for each in dtypes) or any(
+                isinstance(each, graph.BitcastOp) and spec_of(each.operands[0]).dtype.is_float
+                for each in op.walk()
+            )
             for result in op.results:
                 if (dtype := spec_of(result).dtype).is_float or (
                     has_bits and dtype is not DType.BOOL
@@ -219,7 +238,7 @@ def _sources(loop: graph.AnyLoop, seeds: Cotangents, varied: set[SSAValue]) -> s
         varying |= {own for own, following in carries if following in inside}
         needed |= {value for op in dependencies(ops, needed) for value in used_values(op)}
         needed |= {following for own, following in carries if own in needed}
-    return set(filter(_has_cotangent, varying & needed))
+    return varying & needed
 
 
 def _costly(ops: Iterable[Operation]) -> list[SSAValue]:
@@ -230,6 +249,21 @@ def _costly(ops: Iterable[Operation]) -> list[SSAValue]:
         if is_added or (isinstance(op, graph.Primitive) and op.reduction()):
             kept.update(dict.fromkeys(op.results))
     return list(kept)
+
+
+def _shared(first: Mask, *others: Mask) -> Mask:
+    return tuple(each for each in first if all(each in other for other in others))
+
+
+def _total(terms: Mapping[Mask, Tensor], but: Mask = ()) -> Tensor:
+    """The sum of the terms, each 0 outside its mask. The conditions of `but` are left for later."""
+    masked: list[Tensor] = []
+    for mask, term in terms.items():
+        for condition, wanted in (each for each in mask if each not in but):
+            sides = (term, 0) if wanted else (0, term)
+            term = term.builder.select(term.builder.tensor(condition), *sides)
+        masked.append(term)
+    return reduce(operator.add, masked)
 
 
 def _fitted(g: Tensor, value: SSAValue) -> Tensor:

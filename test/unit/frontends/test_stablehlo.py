@@ -64,6 +64,22 @@ def test_the_inputs_product_leaves_a_scan(tmp_path):
     assert names(scan).count("graph.matmul") == 1
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(jnp.log1p, jnp.arcsinh, jnp.arctanh, jnp.sign, jax.lax.erfc, jax.lax.erf_inv),
+        *(jax.nn.softplus, jax.nn.silu, lambda x: jnp.arctan2(x + 1, x)),
+    ],
+)
+def test_a_function_made_of_selects_has_jaxs_gradient(function):
+    x = np.float32([-100, -20, -1, -0.5, -1e-3, 0, 1e-6, 0.3, 20, 100])
+    module = braze.grad(lowered(function, x).as_text())
+    y, slope = braze.evaluate(module, {"arg0": x, "cotangent_output0": np.ones_like(x)})
+    expected = np.asarray(jax.jit(jax.vmap(jax.grad(function)))(x))
+    exists = np.isfinite(y)
+    np.testing.assert_allclose(slope[exists], expected[exists], rtol=1e-3, atol=1e-6)
+
+
 def plain_attention(q, k, v):
     return jax.nn.softmax(q[:, :, 0] @ k[:, :, 0].mT) @ v[:, :, 0]
 

@@ -179,12 +179,7 @@ _unary("count_leading_zeros", _count_leading_zeros)
 
 @converts("atan2", elementwise=True)
 def atan2(b: HloBuilder, op: Op, y: Tensor, x: Tensor) -> Tensor:
-    y, x = widened(y), widened(x)
-    slope = b.abs(y / x)
-    # 0 / 0 and inf / inf have angles too.
-    slope = b.select(b.eq(b.abs(y), b.abs(x)), b.cast(b.ne(y, 0), y.dtype), slope)
-    angle = b.select(totally_ordered(x) < 0, math.pi - b.atan(slope), b.atan(slope))
-    return b.cast(b.select(totally_ordered(y) < 0, -angle, angle), op.spec.dtype)
+    return transcendental.atan2(y, x)
 
 
 def _integer(bits: int, is_signed: bool = True) -> DType:

@@ -157,6 +157,37 @@ def test_a_missing_gradient_is_named_with_its_python_line(plugin):
     braze.grad(program, of="output2")  # Off the way to the chosen output, they do no harm.
 
 
+def test_a_side_that_is_not_chosen_spreads_no_nan():
+    def body(b, x):
+        root = b.sqrt(x)
+        return b.select(x > 0, b.select(x > 2, root * root * root, b.log(x) + root), 3 * x)
+
+    assert slopes(body, [-1, 0, 1, 4]) == [[3, 3, 1.5, 3]]
+
+
+@pytest.mark.parametrize("way", ["outer", "scanned", "carried", "stacked"])
+def test_bits_that_cross_a_loops_edge_have_no_gradient(way):
+    def cast(x, dtype):
+        return x.builder.build(BitcastOp, x, dtype=dtype)
+
+    @braze.function(x=(3,))
+    def program(x):
+        bits = cast(x, DType.I32)
+
+        def step(b, carried, slices):
+            inside = {"outer": bits, "scanned": [*carried, *slices][-1], "carried": carried[0]}.get(
+                way
+            )
+            return [carried[0], cast(x, DType.I32) if inside is None else cast(inside, DType.F32)]
+
+        start = bits if way == "carried" else x.builder.constant(0, DType.I32)
+        _, y = graph.scan(x.builder, 3, [start], [bits] * (way == "scanned"), step)
+        return (cast(y, DType.F32) if way == "stacked" else y).sum()
+
+    with pytest.raises(braze.BrazeError, match=r"graph\.bitcast: it has no gradient"):
+        braze.grad(program)
+
+
 def test_ports_of_a_second_derivative():
     cube = braze.function(lambda x, ids: {"y": (x**3).sum(), "ids": ids}, x=(N,), ids="i64[2]")
     model = braze.compile(braze.grad(braze.grad(cube), of="grad_x"), target="reference")
