@@ -211,7 +211,11 @@ def _spelled_out(term: Term) -> Term:
                 "xor", x, terms.constant(-1 if dtype.is_signed else dtype.limits[1], dtype)
             )
         case terms.Apply(function="round_tf32"):
-            raise BrazeError("round_tf32 has no equal in arith or math")
+            integer, dropped = (DType.I64, 42) if dtype is DType.F64 else (DType.I32, 13)
+            bits = (x.cast(DType.F32) if dtype.is_half else x).bitcast(integer)
+            bits = (bits + ((1 << dropped - 1) - 1) + ((bits >> dropped) & 1)) & -(1 << dropped)
+            rounded = bits.bitcast(DType.F32 if dtype.is_half else dtype).cast(dtype)
+            return terms.select(terms.apply("ne", x, x), x, rounded)
         case terms.Apply(function="neg") if dtype.is_integer:
             return 0 - x
         case terms.Apply(function="abs") if dtype.is_integer and not dtype.is_signed:

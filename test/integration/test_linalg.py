@@ -101,11 +101,7 @@ def test_every_function_and_cast_keeps_its_edge_cases(dtype):
     edges = [np.nan, -0.0, 0.5, 2.5, -3e9, 300] if dtype.is_float else [-1 if low else 2, 7, 40]
     x, y = np.meshgrid(*[np.array([low, high, 0, 1, *edges], dtype.numpy)] * 2)
     domains = ("any", "number", *(["float"] if dtype.is_float else ["integer", "integer or bool"]))
-    functions = [
-        f
-        for f in FUNCTIONS.values()
-        if f.domain in domains and f.name not in ("select", "round_tf32")
-    ]
+    functions = [f for f in FUNCTIONS.values() if f.domain in domains and f.name != "select"]
 
     def body(b, x, y):
         casts = [b.cast(x, to) for to in DType if not to.is_half]
@@ -162,3 +158,27 @@ def test_arith_and_math_mean_what_they_do_upstream(element):
         operation, _, result = each.partition(" -> ")
         text = scalar_program(operation, element, "i1" if "cmp" in each else result)
         assert list(assert_imports(text, [*pair, example(text)[0][2]])), each
+
+
+def test_an_assertion_on_data_is_checked_in_a_function_and_in_a_generic():
+    model = braze.compile("""
+    #each = affine_map<(i) -> (i)>
+    func.func @main(%x: tensor<4xf32>, %limit: f32) -> tensor<4xf32> {
+      %zero = arith.constant 0.0 : f32
+      %positive = arith.cmpf ogt, %limit, %zero : f32
+      cf.assert %positive, "no limit"
+      %y = linalg.generic {indexing_maps = [#each, #each], iterator_types = ["parallel"]}
+          ins(%x : tensor<4xf32>) outs(%x : tensor<4xf32>) {
+        ^bb0(%a: f32, %out: f32):
+          %below = arith.cmpf olt, %a, %limit : f32
+          cf.assert %below, "over the limit"
+          %share = arith.divf %a, %limit : f32
+          linalg.yield %share : f32
+      } -> tensor<4xf32>
+      return %y : tensor<4xf32>
+    }""")
+    x = np.arange(4, dtype=np.float32)
+    np.testing.assert_array_equal(model(x, np.float32(4)), x / 4)
+    for limit, message in ((3, "over the limit"), (-1, "no limit")):
+        with pytest.raises(braze.BrazeError, match=message):
+            model(x, np.float32(limit))

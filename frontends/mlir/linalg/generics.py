@@ -22,11 +22,12 @@ from ....dialects.core.sizes.expr import Shape, Size
 from ....dialects.core.types.dense import dtype_of
 from ....dialects.core.types.dtypes import DType
 from ....dialects.core.verification.placement import blame
-from ....dialects.graph import ArgMaxOp, ArgMinOp, Tensor
+from ....dialects.graph import ArgMaxOp, ArgMinOp, RequireOp, Tensor
 from ....dialects.graph.folding import known_value, splat_value
 from ....dialects.scalar.functions import identity
 from ...common.builder import ImportBuilder
 from ...common.control import Outcome, repeat
+from ...common.failures import ShapeError
 from .arithmetic import ELEMENTWISE, FUNCTIONS, elementwise, predicate
 from .loops import Nest, Varying
 from .named import Generic, size_of
@@ -73,6 +74,14 @@ class Body(Nest):
     def __getitem__(self, value: SSAValue) -> Varying:
         found = self._find(value)
         return found if isinstance(found, Varying) else self.index(found)
+
+    def check_assertions(self, block: Block, is_reduced: bool = False) -> None:
+        """No value depends on a `cf.assert`, so nothing would ask for it."""
+        for op in [op for op in block.walk() if op.name == "cf.assert"]:
+            with blame(op):
+                is_plain = op.parent is block and not is_reduced
+                require(is_plain, "Braze cannot check this in a reduction, or in a body's scf.if")
+                end_unless(self.b, self[op.operands[0]].x, op)
 
     def _find(self, value: SSAValue) -> Varying | Size:
         pending = [value]
@@ -137,6 +146,15 @@ class Body(Nest):
             size = (expr.minimum if op.name == "affine.min" else expr.maximum)(size, other)
         fixed = {**self.fixed, **{name: value.x for name, value in data.items()}}
         return Nest(self.b, self.extents, fixed).index(size) if data else size
+
+
+def end_unless(b: ImportBuilder, holds: Tensor, assertion: Operation) -> None:
+    """End the run with the message of a `cf.assert`, unless every element holds."""
+    slack = b.size_from(holds.min() if holds.rank else holds) - 1
+    if slack == -1:
+        raise ShapeError(assertion.location, option(assertion, "msg"))
+    if slack != 0:
+        b.insert(RequireOp.make(value=slack, reason=option(assertion, "msg")))
 
 
 def constant(b: ImportBuilder, op: Operation) -> Tensor:
@@ -220,6 +238,7 @@ class GenericImporter:
         return body
 
     def run(self) -> list[Tensor]:
+        self.body.check_assertions(self.block, bool(self.reduced))
         if not self.reduced:
             values = [self.body[each] for each in self.results]
         else:

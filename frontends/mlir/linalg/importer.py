@@ -26,9 +26,8 @@ from ....dialects.graph.movement import slice_slacks
 from ...common.assumptions import Assumptions
 from ...common.builder import ImportBuilder
 from ...common.control import Outcome, branch, repeat
-from ...common.failures import ShapeError
 from .arithmetic import ELEMENTWISE, elementwise
-from .generics import SCALAR, Body, GenericImporter, constant, yielded
+from .generics import SCALAR, Body, GenericImporter, constant, end_unless, yielded
 from .named import generalize, is_structured, loop
 from .syntax import LinalgParser, option
 
@@ -159,17 +158,18 @@ class _Importer:
         return [self._tensor(op, operands, op.results[0].type)]
 
     def _assert(self, op: Operation, condition: SSAValue) -> None:
-        """A comparison of sizes becomes a requirement. What only the data decides is dropped."""
-        if splat_value(condition) == 0:
-            raise ShapeError(op.location, option(op, "msg"))
-        if isinstance(test := condition.owner, ElementwiseOp) and test.spec.rank == 0:
+        """A comparison of sizes becomes a requirement. Anything else is checked in the run."""
+        if splat_value(condition) is None and isinstance(test := condition.owner, ElementwiseOp):
             match test.FUNCTION.name, [self._start(self.b.tensor(x)) for x in test.operands]:
                 case "eq", [int() | Expr() as x, int() | Expr() as y]:
-                    self.b.assumptions.equate(x, y)
+                    if self.b.assumptions.equate(x, y):
+                        return
                 case "ge" | "gt" | "le" | "lt" as name, [int() | Expr() as x, int() | Expr() as y]:
                     self.b.assumptions.require(
                         (x - y if name[0] == "g" else y - x) - (name[1] == "t")
                     )
+                    return
+        end_unless(self.b, self.b.tensor(condition), op)
 
     def _for(
         self, op: Operation, low: Tensor, high: Tensor, stride: Tensor, *states: Tensor
@@ -245,6 +245,7 @@ class _Importer:
     def _generated(self, block: Block, shape: Shape) -> Tensor:
         body = Body(self.b, self.values, {str(loop(n)): size for n, size in enumerate(shape)})
         body.values.update((each, loop(each.index)) for each in block.args)
+        body.check_assertions(block)
         value = body[yielded(block)[0]]
         return self.b.broadcast(body.arranged(value, [[each] for each in body.extents]), shape)
 
