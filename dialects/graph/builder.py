@@ -69,6 +69,27 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Operand],
     return method
 
 
+def _floored_remainder(x: Tensor, y: Tensor) -> Tensor:
+    """With the sign of the divisor, as Python's `%`."""
+    b = x.builder
+    rest = b.rem(x, y)
+    if x.dtype.is_float:
+        zero = b.select(y < 0, b.constant(-0.0, x.dtype), 0)
+        return b.select(b.eq(rest, 0), zero, b.select((rest < 0) ^ (y < 0), rest + y, rest))
+    if not x.dtype.is_signed:
+        return rest
+    # Moving to the divisor's sign takes a rest of 0 to the divisor, so reduce once more.
+    return b.rem(b.select((rest < 0) ^ (y < 0), rest + y, rest), y)
+
+
+def _floored_quotient(x: Tensor, y: Tensor) -> Tensor:
+    """Python's `//`. Of floats, `floor(x / y)` would make 10 of `1 // 0.1`."""
+    b, rest = x.builder, x.builder.rem(x, y)
+    quotient = b.round((x - rest) / y) if x.dtype.is_float else x / y
+    quotient = quotient - b.cast(b.ne(rest, 0) & ((rest < 0) ^ (y < 0)), x.dtype)
+    return b.select(b.eq(y, 0), x / y, quotient) if x.dtype.is_float else quotient
+
+
 def _reduction(combiner: str) -> Callable[..., Tensor]:
     def method(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
         return self.builder.reduce(combiner, self, _axes(axis, self), keepdims)
@@ -186,6 +207,18 @@ class Tensor:
         if name not in vars(Tensor) or not callable(method := getattr(Tensor, name)):
             raise TypeError(f"numpy's {name} cannot take a tensor")
         return method(*arguments, **options)
+
+    def __floordiv__(self, other: Operand) -> Tensor:
+        return _floored_quotient(self, self.builder._as_tensor(other, self.dtype))
+
+    def __rfloordiv__(self, other: Operand) -> Tensor:
+        return self.builder._as_tensor(other, self.dtype) // self
+
+    def __mod__(self, other: Operand) -> Tensor:
+        return _floored_remainder(self, self.builder._as_tensor(other, self.dtype))
+
+    def __rmod__(self, other: Operand) -> Tensor:
+        return self.builder._as_tensor(other, self.dtype) % self
 
     def __neg__(self) -> Tensor:
         return self.builder.apply("neg", self)

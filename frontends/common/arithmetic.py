@@ -25,16 +25,3 @@ def exact_power(x: Tensor, exponent: int) -> Tensor:
     for digit in f"{exponent:b}"[1:]:
         power = power * power * x if digit == "1" else power * power
     return power
-
-
-def floored_remainder(x: Tensor, y: Tensor) -> Tensor:
-    """With the sign of the divisor, as Python's `%`."""
-    b = x.builder
-    rest = b.rem(x, y)
-    if x.dtype.is_float:
-        zero = b.select(y < 0, b.constant(-0.0, x.dtype), 0)
-        return b.select(b.eq(rest, 0), zero, b.select((rest < 0) ^ (y < 0), rest + y, rest))
-    if not x.dtype.is_signed:
-        return rest
-    # Moving to the divisor's sign takes a rest of 0 to the divisor, so reduce once more.
-    return b.rem(b.select((rest < 0) ^ (y < 0), rest + y, rest), y)

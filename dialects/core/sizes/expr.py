@@ -28,6 +28,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from hashlib import blake2b
+from numbers import Number
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -97,10 +98,10 @@ class Expr:
         self.text = _polynomial_text(self.terms, str)
 
     def __add__(self, other: Size) -> Size:
-        return total((self, other))
+        return total((self, other)) if _is_number(other) else NotImplemented
 
     def __sub__(self, other: Size) -> Size:
-        return total((self, -other))
+        return total((self, -other)) if _is_number(other) else NotImplemented
 
     def __rsub__(self, other: Size) -> Size:
         return total((other, -self))
@@ -110,6 +111,8 @@ class Expr:
 
     def __mul__(self, other: Size) -> Size:
         if not isinstance(other, Expr):
+            if not _is_number(other):
+                return NotImplemented
             factor = _whole(other)
             if factor == 1:
                 return self
@@ -125,13 +128,13 @@ class Expr:
     __rmul__ = __mul__
 
     def __floordiv__(self, other: Size) -> Size:
-        return floordiv(self, other)
+        return floordiv(self, other) if _is_number(other) else NotImplemented
 
     def __rfloordiv__(self, other: Size) -> Size:
         return floordiv(other, self)
 
     def __mod__(self, other: Size) -> Size:
-        return mod(self, other)
+        return mod(self, other) if _is_number(other) else NotImplemented
 
     def __rmod__(self, other: Size) -> Size:
         return mod(other, self)
@@ -233,6 +236,11 @@ def terms_of(value: Size) -> Mapping[Monomial, int]:
     if isinstance(value, Expr):
         return value.terms
     return {(): _whole(value)} if value else {}
+
+
+def _is_number(other: object) -> bool:
+    """With anything else, such as a tensor, an operator is left to the other side."""
+    return isinstance(other, (int, Expr, Number))
 
 
 def _whole(number: int) -> int:

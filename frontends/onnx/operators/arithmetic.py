@@ -14,7 +14,7 @@ from ....dialects.graph.composites import widened
 from ....dialects.graph.folding import splat_value
 from ....errors import BrazeError
 from ...common import transcendental
-from ...common.arithmetic import as_real, exact_power, floored_remainder, sign
+from ...common.arithmetic import as_real, exact_power, sign
 from ...common.builder import common_shape
 from ..builder import NodeBuilder
 from ..table import operator
@@ -110,7 +110,7 @@ def mod(b: NodeBuilder, x: Tensor, y: Tensor, *, fmod: int) -> Tensor:
             b.assumptions.require_divisor(divisor)
         sizes = b.sizes([expr.mod(*pair) for pair in pairs], common_shape(x.shape, y.shape))
         return b.cast(sizes, x.dtype)
-    return floored_remainder(x, y)
+    return x % y
 
 
 @operator("BitShift")

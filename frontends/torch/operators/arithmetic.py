@@ -9,7 +9,7 @@ from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....errors import BrazeError
 from ...common import transcendental
-from ...common.arithmetic import exact_power, floored_remainder, sign
+from ...common.arithmetic import exact_power, sign
 from ..builder import AtenBuilder, Value
 from ..table import operator
 
@@ -97,8 +97,7 @@ def div(b: AtenBuilder, x: Value, y: Value, *, rounding_mode: str | None = None)
             return trunc(b, left / right)
         if b.dtype.is_float:
             return _floored_quotient(b, left, right)
-    is_adjusted = b.ne(floored_remainder(left, right), b.rem(left, right))
-    return left / right - b.cast(is_adjusted, b.dtype)
+    return left // right
 
 
 operator("floor_divide")(partial(div, rounding_mode="floor"))
@@ -133,7 +132,7 @@ def remainder(b: AtenBuilder, x: Value, y: Value) -> Tensor:
     """A float's remainder of 0 has the dividend's sign, unlike in Python and ONNX."""
     left, right = _rounded(b, x), _rounded(b, y)
     if not b.dtype.is_float:
-        return floored_remainder(left, right)
+        return left % right
     rest = b.rem(left, right)
     return b.select(_is_opposite(b, rest, right), rest + right, rest)
 

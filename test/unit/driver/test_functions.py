@@ -35,6 +35,8 @@ def assert_like(got, want):
         lambda x: W[:, 0] - x,
         lambda x: np.maximum(np.tanh(x), 0),
         lambda x: np.float32(2) / x,
+        lambda x: x // 0.3 + x % -0.7 + 2 // x + 2 % x,
+        lambda x: (n := (x * 9).astype(np.int32)) // -4 * 10 + n % 3,
         lambda x: x.reshape(-1, 3),
         lambda x: x.reshape((2, -1)),
         lambda x: x.sum(),
@@ -78,6 +80,16 @@ def test_random_indices_agree_with_numpy():
         keys.append(tuple(key))
     for key, got in zip(keys, run(lambda x: [x[each] for each in keys], x=X), strict=True):
         np.testing.assert_array_equal(got, X[key], str(key), strict=True)
+
+
+def test_an_open_size_may_stand_before_a_tensor():
+    def body(x):
+        n = x.shape[0]
+        return n * x, n + x, n - x, n / x, n // x, n % x
+
+    results = braze.evaluate(braze.parse(braze.function(body, x=("n", 6))), {"x": X[0]})
+    for got, want in zip(results, body(X[0]), strict=True):
+        assert_like(got, want)
 
 
 def test_open_sizes_are_indexed_and_compiled_once():
