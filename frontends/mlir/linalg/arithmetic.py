@@ -64,12 +64,8 @@ def _ignoring_nan(choose: _Function, a: Tensor, b: Tensor) -> Tensor:
     return _select(_ne(a, a), b, _select(_ne(b, b), a, choose(a, b)))
 
 
-def _divided(a: Tensor, b: Tensor, toward: int) -> Tensor:
-    """Rounded down if `toward` is -1, and up if it is 1."""
-    rest = _rem(a, b)
-    is_negative = (rest < 0) ^ (b < 0)
-    moves = _cast(_ne(rest, 0) & (is_negative if toward < 0 else ~is_negative), a.dtype)
-    return a / b - moves if toward < 0 else a / b + moves
+def _ceiled_quotient(a: Tensor, b: Tensor) -> Tensor:
+    return a // b + _cast(_ne(_rem(a, b), 0), a.dtype)
 
 
 def _copysign(x: Tensor, sign: Tensor) -> Tensor:
@@ -125,9 +121,9 @@ FUNCTIONS: dict[str, _Function] = {
     "arith.addi": _or_on_bools("add", "xor"),
     "arith.subi": _or_on_bools("sub", "xor"),
     "arith.muli": _or_on_bools("mul", "and"),
-    "arith.floordivsi": partial(_divided, toward=-1),
-    "arith.ceildivsi": partial(_divided, toward=1),
-    "arith.ceildivui": _on(_unsigned, partial(_divided, toward=1)),
+    "arith.floordivsi": lambda a, b: a // b,
+    "arith.ceildivsi": _ceiled_quotient,
+    "arith.ceildivui": _on(_unsigned, _ceiled_quotient),
     "arith.maximumf": _max,
     "arith.minimumf": _min,
     "arith.maxnumf": partial(_ignoring_nan, _max),

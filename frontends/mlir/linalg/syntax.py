@@ -88,6 +88,15 @@ class LinalgParser(BrazeParser):
             self.parse_optional_location()
         return argument
 
+    def parse_comma_separated_list(
+        self, delimiter: Any, parse: Callable[[], Any], context_msg: str = ""
+    ) -> list[Any]:
+        """One type after an arrow needs no parentheses, though xDSL's `scf` asks for them."""
+        is_bare = self._current_token.text != "(" and delimiter is self.Delimiter.PAREN
+        if is_bare and self._text[max(self.pos - 8, 0) : self.pos].rstrip().endswith("->"):
+            return [parse()]
+        return super().parse_comma_separated_list(delimiter, parse, context_msg)
+
     def _parse_builtin_dense_attr(self) -> Any:
         return LiteralAttr(parse_dense(self)[0])
 

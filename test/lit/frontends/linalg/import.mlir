@@ -82,3 +82,19 @@ func.func @main(%x: tensor<1x9x3xf32>, %w: tensor<3x3x8xf32>) -> tensor<1x4x8xf3
   %y = call @layer(%x, %w) : (tensor<1x9x3xf32>, tensor<3x3x8xf32>) -> tensor<1x4x8xf32>
   return %y : tensor<1x4x8xf32>
 }
+
+// -----
+
+// One result needs no parentheses.
+// CHECK-LABEL: func.func @main
+// CHECK:         graph.scan
+func.func @main(%x: f32) -> f32 {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %y = scf.for %i = %c0 to %c3 step %c1 iter_args(%a = %x) -> f32 {
+    %b = arith.addf %a, %a : f32
+    scf.yield %b : f32
+  }
+  return %y : f32
+}
