@@ -72,7 +72,7 @@ class Reverse:
                 continue
             here = Builder(b.place, op.location)
             mask = _shared(*terms[op.results[0]]) if isinstance(op, graph.ElementwiseOp) else ()
-            seeded = {y: _total(each, but=mask).value for y, each in terms.items()}
+            seeded = Cotangents({y: _total(each, but=mask).value for y, each in terms.items()})
             for n, (value, term) in enumerate(self._back(here, op, seeded, varied)):
                 side = [(op.operands[0], n == 0)] if op.name == "graph.select" else []
                 add(value, here.tensor(term), (*mask, *side))
