@@ -41,7 +41,7 @@ def source(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"precision": "tf32"}, "precision='tf32' is unknown: choose from f32, bf16"),
+        ({"precision": "f8"}, "precision='f8' is unknown: choose from f32, bf16, tf32, tf32x3"),
         ({"precision": None}, "precision=None is unknown"),
         ({"weights": "int2"}, "weights='int2' is unknown: choose from int8, int4, bf16"),
         ({"weights": W}, "is unknown: choose from int8"),

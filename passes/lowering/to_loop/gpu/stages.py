@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from itertools import product
 
 from .....dialects.core.sizes import expr
-from .....dialects.core.sizes.bounds import flatten
+from .....dialects.core.sizes.bounds import Bounds, flatten
 from .....dialects.core.sizes.expr import Shape, Size
 from .....dialects.loop.builder import Values
-from .....dialects.te import Kernel, Loop, Stage
+from .....dialects.te import Kernel, Loop, Output, Stage
 from .....dialects.te.instruction_legality import accumulated
 from .....dialects.te.kernel import Path
 from .....dialects.te.legality import is_whole_tile
 from .....dialects.te.thread_legality import threads_of
+from ..memory import TileAccess
 from ..stages import Stages
 from ..tile import Tile
 from .block import ThreadBlock
@@ -68,6 +71,15 @@ class BlockStages(Stages):
         values = super()._total(stage)
         return self.block.combine(values, stage.merge(), threads, self.block.group(path))
 
+    def _store(self, output: Output, access: TileAccess) -> None:
+        """A thread whose whole tile only repeats the last elements stores nothing."""
+        store, tile = partial(super()._store, output, access), access.tile
+        first = dict.fromkeys([*tile.rows, *tile.lanes], 0)
+        for axis, end in _repeating(output).items():
+            start = tile.bounds.simplify(expr.substitute(tile.at[axis], first))
+            store = partial(self.builder.when, start, end, store)
+        store()
+
     def _once(self, stage: Stage, within: Path, store: Callable[[], object]) -> None:
         """Of the threads that hold the same element, the first stores it."""
         path = self.storage.paths[stage]
@@ -85,3 +97,20 @@ class BlockStages(Stages):
                 store()
 
         guarded()
+
+
+def _repeating(output: Output) -> dict[str, Size]:
+    """For each axis that `round_up` has lengthened, the index from which it repeats."""
+    ends: dict[str, Size] = {}
+    for axis in sorted(expr.variables(*output.at)) if not output.serial else ():
+        index = expr.variable(axis)
+        clamps = [a for each in output.at for a in expr.atoms_of(each) if a.kind == "min"]
+        for clamp, unit in product(clamps, (1, 2, 4, 8, 16)):
+            last = [each for each in clamp.args if each != index // unit]
+            if len(last) != 1 or expr.variables(*last):
+                continue
+            beyond = {axis: (last[0] + 1 + expr.symbol("'more")) * unit + index}
+            moved = [Bounds({axis: unit}).simplify(expr.substitute(i, beyond)) for i in output.at]
+            if "'more" not in expr.symbols(*moved):
+                ends[axis] = (last[0] + 1) * unit
+    return ends

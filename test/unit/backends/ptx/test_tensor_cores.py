@@ -56,6 +56,13 @@ def test_a_ragged_matmul(name):
     assert least <= np.linalg.norm(got - want) / np.linalg.norm(want) <= most
 
 
+def test_a_row_is_not_stored_again_for_the_whole_tile():
+    x, w = numbers("f16", 17, 64), numbers("f16", 64, 64)
+    module = module_of(lambda b, x: b.build(MatMulOp, x, b.constant(w), widen=True), x=x)
+    (counts,) = braze.compile(module, target="sm_80-sim").count({"x": x}).values()
+    assert 17 <= counts.store_bytes / (64 * 4) <= 18  # A thread's two rows go together.
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_random_products(seed):
     check_products(seed)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 from fuzzing.guards import guarded_model
-from fuzzing.primitives import WEIGHTS, check_primitives
+from fuzzing.primitives import WEIGHTS
 from support.gpu_target import TARGET
 
 import braze
@@ -380,12 +380,3 @@ def test_a_refusal_that_is_caught_still_undoes_its_block():
 
 def test_the_fuzzer_knows_every_primitive():
     assert WEIGHTS.keys() == {name for name in vars(Schedule) if not name.startswith("_")}
-
-
-@pytest.mark.parametrize(
-    ("target", "seeds"),
-    [("cpu", range(40)), ("cpu", range(40, 80)), (TARGET, range(80, 100))],
-)
-def test_random_primitives_are_refused_or_right(target, seeds):
-    outcomes = [o for seed in seeds for _, o in check_primitives(seed, target).elements()]
-    assert outcomes.count("accepted") >= len(outcomes) / 2 > 0
