@@ -77,7 +77,7 @@ def test_layers(kind, hidden, batch, options, wait):
 @pytest.mark.parametrize("wait", ["mail", "barrier"])
 def test_sums_that_span_warps(wait, monkeypatch):
     """Their parts meet in shared memory, of which each task of a block needs its own."""
-    tiling = matrix_vector.Tiling(vectors=1, columns=1, lanes=1, parts=64)
+    tiling = matrix_vector.ThreadTile(vectors=1, columns=1, lanes=1, parts=64)
     monkeypatch.setattr(matrix_vector._Estimate, "tilings", lambda _: [tiling])
     source = layer("RNN", 131)
     text = lowered(source, f"wait={wait} threads=256")
