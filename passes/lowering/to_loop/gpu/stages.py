@@ -100,14 +100,17 @@ class BlockStages(Stages):
 
 
 def _repeating(output: Output) -> dict[str, Size]:
-    """For each axis that `round_up` has lengthened, the index from which it repeats."""
+    """For each axis that `round_up` has lengthened, the index from which it repeats.
+
+    Open axes are left out: their end takes a register that the largest tiles cannot spare.
+    """
     ends: dict[str, Size] = {}
     for axis in sorted(expr.variables(*output.at)) if not output.serial else ():
         index = expr.variable(axis)
         clamps = [a for each in output.at for a in expr.atoms_of(each) if a.kind == "min"]
         for clamp, unit in product(clamps, (1, 2, 4, 8, 16)):
             last = [each for each in clamp.args if each != index // unit]
-            if len(last) != 1 or expr.variables(*last):
+            if len(last) != 1 or not isinstance(last[0], int):
                 continue
             beyond = {axis: (last[0] + 1 + expr.symbol("'more")) * unit + index}
             moved = [Bounds({axis: unit}).simplify(expr.substitute(i, beyond)) for i in output.at]
