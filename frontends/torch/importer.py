@@ -39,7 +39,7 @@ from .nodes import NodeImporter, is_control_flow
 from .reader import read_program
 from .refusals import Refusals, place_of
 from .table import name_of
-from .tensors import array_of
+from .tensors import array_of, check_on_cpu
 
 _NUMBER_TYPES = {bool: DType.BOOL, int: DType.I64, Expr: DType.I64, float: DType.F64}
 
@@ -126,6 +126,7 @@ class _ProgramImporter:
             elif len(inputs) < len(node.all_input_nodes) and not is_control_flow(node):
                 raise BrazeError(OTHER_CONTROL_FLOW)
             elif all(each in self.nodes.values for each in inputs):
+                check_on_cpu(node.meta.get("val"))
                 self.nodes.add(node)
         except BrazeError as error:
             what = "a weight" if node.op == "placeholder" else name_of(node.target)

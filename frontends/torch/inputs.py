@@ -16,6 +16,7 @@ from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.spec import Port
 from ...errors import BrazeError
 from .sizes import Symbols
+from .tensors import check_on_cpu
 
 # PyTorch traces as if no size were 0 or 1, and so reports ranges that start here. Like PyTorch,
 # we take such a range to start at 0.
@@ -47,6 +48,7 @@ def input_port(node: Node, symbols: Symbols) -> Port:
     try:
         if not isinstance(example := node.meta.get("val"), torch.Tensor):
             raise BrazeError("only tensors are supported")
+        check_on_cpu(example)
         return Port(node.name, symbols.spec(example))
     except BrazeError as error:
         raise BrazeError(f"the input {node.name!r}: {error}") from None

@@ -19,15 +19,19 @@ def dtype_of(dtype: torch.dtype) -> DType:
     return _DTYPES[dtype]
 
 
+def check_on_cpu(example: object) -> None:
+    if isinstance(example, torch.Tensor) and example.device.type != "cpu":
+        raise BrazeError(f"only tensors on the CPU are supported, not on {example.device}")
+
+
 def check_plain(tensor: torch.Tensor) -> None:
-    if tensor.device.type != "cpu":
-        raise BrazeError(f"only tensors on the CPU are supported, not on {tensor.device}")
     if tensor.layout != torch.strided or tensor.is_nested:
         raise BrazeError("sparse and nested tensors are not supported")
 
 
 def array_of(tensor: torch.Tensor) -> Array:
     """The same memory. PyTorch does not know that numpy can hold bfloat16, so that goes as bits."""
+    check_on_cpu(tensor)
     check_plain(tensor)
     dtype, data = dtype_of(tensor.dtype), tensor.detach().resolve_neg()
     data = data.view(torch.int16) if dtype is DType.BF16 else data
