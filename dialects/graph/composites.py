@@ -113,12 +113,9 @@ class LayerNormOp(Composite):
     def decompose(
         self, x: Tensor, scale: Tensor, bias: Tensor, axis: int, epsilon: float
     ) -> Tensor:
-        b = x.builder
-        axes, wide = range(axis, x.rank), widened(x)
-        centered = wide - mean(wide, axes)
-        # One division a row, and a multiplication an element.
-        inverse_deviation = 1 / b.sqrt(mean(centered * centered, axes) + epsilon)
-        return b.cast(centered * inverse_deviation * widened(scale) + widened(bias), x.dtype)
+        _, centered, variance = moments(widened(x), range(axis, x.rank))
+        normalized = centered * inverse_deviation(variance, epsilon)
+        return x.builder.cast(normalized * widened(scale) + widened(bias), x.dtype)
 
 
 @irdl_op_definition
@@ -217,6 +214,18 @@ def mean(x: Tensor, axes: Sequence[int], keepdims: bool = True) -> Tensor:
     b = x.builder
     count = b.sizes([expr.product(x.shape[axis] for axis in axes)], ())
     return b.reduce("add", x, axes, keepdims) / b.cast(count, x.dtype)
+
+
+def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean, `x` less the mean, and the variance."""
+    center = mean(x, axes)
+    centered = x - center
+    return center, centered, mean(centered * centered, axes)
+
+
+def inverse_deviation(variance: Tensor, epsilon: float) -> Tensor:
+    """With this, a norm takes one division a row, and a multiplication an element."""
+    return 1 / variance.builder.sqrt(variance + epsilon)
 
 
 def positions(x: Tensor, axis: int) -> Tensor:

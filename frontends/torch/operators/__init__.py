@@ -6,6 +6,7 @@ from . import (
     constants,
     indexing,
     layers,
+    norms,
     recurrent,
     reductions,
     reshaping,
@@ -15,6 +16,6 @@ from . import (
 )
 
 __all__ = [
-    "arithmetic", "attention", "constants", "indexing", "layers", "recurrent", "reductions",
-    "reshaping", "sampling", "serial", "windows",
+    "arithmetic", "attention", "constants", "indexing", "layers", "norms", "recurrent",
+    "reductions", "reshaping", "sampling", "serial", "windows",
 ]  # fmt: skip

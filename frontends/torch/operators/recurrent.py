@@ -71,6 +71,21 @@ def _step(
     return last[0] if isinstance(states, Tensor) else last
 
 
+@operator("mkldnn_rnn_layer")
+def lstm_layer(b: AtenBuilder, x: Tensor, *arguments: Any) -> list[Tensor | None]:
+    """One direction of one layer, which is what PyTorch traces an LSTM into on a CPU."""
+    parameters, states, (reverse, _sizes, _mode, _width, _depth, has_biases, *_) = (
+        arguments[:4],
+        arguments[4:6],
+        arguments[6:],
+    )
+    layers = [[Direction(_weights(parameters, has_biases), reverse=reverse)]]
+    initial = [b.reshape(state, (1, *state.shape[-2:])) for state in states]
+    y, *last = recurrent_network(LstmOp, x, layers, initial)
+    last = [b.reshape(new, old.shape) for new, old in zip(last, states, strict=True)]
+    return [y, *last, None]  # The last is a workspace, which only oneDNN can fill.
+
+
 def _weights(group: Sequence[Tensor], has_biases: bool) -> Weights[Tensor]:
     """Two matrices, then two biases if any, and then the projection if any."""
     projection = group[-1] if len(group) % 2 else None

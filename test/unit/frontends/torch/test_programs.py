@@ -184,7 +184,6 @@ def test_everything_unsupported_is_listed_at_once():
         braze.parse(export(Unsupported(), random(2, 4, 3)))
     lines = str(caught.value).splitlines()
     for words in [
-        ("training mode", "at norm/"),
         ("training mode", "at drop/"),
         ("aten.histc", "at histc and 1 more"),
         ("aten.bincount", "depends on the data"),
