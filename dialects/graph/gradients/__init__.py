@@ -5,8 +5,8 @@ gradient, by `y`, of the number being differentiated. With several results, both
 returns the cotangent of each operand, or `None` for one that has none. For `y = x1 * x2` these are
 `g * x2` and `g * x1`.
 
-`--differentiate` does the rest, so that rules stay short. It sums a cotangent over the axes along
-which its operand was broadcast, casts it to the operand's type, and erases those that nobody wants.
+`sweep.py` does the rest, so that rules stay short. It sums a cotangent over the axes along which
+its operand was broadcast, and casts it to the operand's type. Those that nobody wants stay unused.
 """
 
 from . import combining, elementwise, movement, products  # noqa: F401 (they fill the table)

@@ -1,6 +1,7 @@
 """A converter for each operator, by family. Importing a family adds it to the table."""
 
 from . import (
+    adaptive,
     arithmetic,
     attention,
     constants,
@@ -16,6 +17,7 @@ from . import (
 )
 
 __all__ = [
+    "adaptive",
     "arithmetic", "attention", "constants", "indexing", "layers", "norms", "recurrent",
     "reductions", "reshaping", "sampling", "serial", "windows",
 ]  # fmt: skip

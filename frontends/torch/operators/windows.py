@@ -7,9 +7,8 @@ from functools import partial
 from typing import TypeAlias
 
 from ....dialects.core.sizes import expr
-from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import Tensor
-from ....dialects.graph.composites import mean, widened
+from ....dialects.graph.composites import widened
 from ....errors import BrazeError
 from ...common.images import layers, sampling, transposed
 from ...common.images.layers import Window
@@ -105,17 +104,10 @@ def _average_pool(
     return _batched(x, window, lambda x: layers.average_pool(x, window, ceil_mode, count_padding))
 
 
-def _adaptive_average_pool(rank: int, b: AtenBuilder, x: Tensor, sizes: Sequence[Size]) -> Tensor:
-    if set(b.shape[-rank:]) != {1}:
-        return NotImplemented
-    return mean(widened(x), range(x.rank - rank, x.rank))
-
-
 for _rank in (1, 2, 3):
     operator(f"max_pool{_rank}d")(partial(_max_pool, _rank, False))
     operator(f"max_pool{_rank}d_with_indices")(partial(_max_pool, _rank, True))
     operator(f"avg_pool{_rank}d")(partial(_average_pool, _rank))
-    operator(f"adaptive_avg_pool{_rank}d")(partial(_adaptive_average_pool, _rank))
 
 
 def _window(rank: int, sizes: Steps, strides: Steps, padding: Steps, dilations: Steps) -> Window:

@@ -1,11 +1,4 @@
-"""The backward sweep, through operations, loops and branches.
-
-A first walk finds the values that vary with the sources. A second goes back from the seeds, and
-asks each operation's rule for the cotangents of its operands. Those of one value are added up.
-
-The side that a select does not choose may have any slope, and `0 * inf` is NaN. So a term is not
-set to 0 at the select. It carries the select's condition back through the elementwise operations of
-that side, and is masked where it leaves them: `select(c, sqrt(x), 0)` gives `select(c, g / 2y, 0)`.
+"""The backward sweep through loops, branches and the operations of plug-ins.
 
 A loop is taken back by a scan in the other direction. The forward loop also stacks its carried
 values and the results of its costly operations. The backward body repeats the cheap rest of the
@@ -15,9 +8,8 @@ a running sum for each outer tensor. A branch is taken back by a branch that rep
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial, reduce
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -30,71 +22,74 @@ from ....dialects.core.operation import used_values
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.core.sizes.open_sizes import data_sizes
-from ....dialects.core.types.dtypes import DType
 from ....dialects.core.types.values import spec_of
 from ....dialects.defined import DefinedOp
 from ....dialects.defined.gradients import spelled_out
 from ....dialects.graph import Builder, Tensor
-from ....dialects.graph.gradients import EXPANSIONS, NO_GRADIENT, RULES, zeros_like
+from ....dialects.graph.gradients import RULES, zeros_like
+from ....dialects.graph.gradients.sweep import (
+    Cotangents,
+    Pairs,
+    Sweep,
+    has_cotangent,
+    no_gradient,
+    or_zeros,
+    varying_values,
+)
 from ...rewriting.rules import dependencies
 from ...rewriting.user_errors import defined_at, is_misuse, misuse
 from ..control_flow import stack_also
 
-Cotangents = dict[SSAValue, SSAValue]
-Pairs = Iterable[tuple[SSAValue, SSAValue]]
-"""Values, each with a term of its cotangent."""
-Mask = tuple[tuple[SSAValue, bool], ...]
-"""Conditions, each with the value that it must have for a term to count."""
 
-
-class Reverse:
+class Reverse(Sweep):
     def __init__(self, taken_sizes: Collection[str]) -> None:
         self._free_sizes = (name for n in count() if (name := f"steps{n}") not in taken_sizes)
-
-    def sweep(
-        self, b: Builder, ops: Sequence[Operation], sources: Iterable[SSAValue], seeds: Pairs
-    ) -> Cotangents:
-        """The cotangents of those sources that have one. `b` says where to build them."""
-        varied = _varied(ops, sources)
-        found: dict[SSAValue, dict[Mask, Tensor]] = {}
-
-        def add(value: SSAValue, term: Tensor, mask: Mask = ()) -> None:
-            if value in varied and _has_cotangent(value):
-                if term.shape != spec_of(value).shape:
-                    term, mask = _total({mask: term}), ()
-                term, terms = _fitted(term, value), found.setdefault(value, {})
-                terms[mask] = term.builder.add(terms[mask], term) if mask in terms else term
-
-        for value, term in seeds:
-            add(value, b.tensor(term))
-        for op in reversed(ops):
-            if not (terms := {y: found.pop(y) for y in op.results if y in found}):
-                continue
-            here = Builder(b.place, op.location)
-            mask = _shared(*terms[op.results[0]]) if isinstance(op, graph.ElementwiseOp) else ()
-            seeded = Cotangents({y: _total(each, but=mask).value for y, each in terms.items()})
-            for n, (value, term) in enumerate(self._back(here, op, seeded, varied)):
-                side = [(op.operands[0], n == 0)] if op.name == "graph.select" else []
-                add(value, here.tensor(term), (*mask, *side))
-        return {value: _total(terms).value for value, terms in found.items()}
 
     def _back(self, b: Builder, op: Any, seeds: Cotangents, varied: set[SSAValue]) -> Pairs:
         if isinstance(op, graph.ControlFlow):
             if set(data_sizes(op)) - {op.steps_name if isinstance(op, graph.WhileOp) else None}:
-                raise _no_gradient(op, "a size inside it comes from the data")
+                raise no_gradient(op, "a size inside it comes from the data")
             back = self._loop if isinstance(op, graph.AnyLoop) else self._branch
             return back(b, op, seeds, varied)
-        if rule := rule_for(op):
-            return _by_rule(b, op, rule, seeds)
-        result = _expansion(op)(b, *map(b.tensor, op.operands), **op.options)
-        sources, seed = varied.intersection(op.operands), (result.value, seeds[op.results[0]])
-        return self.sweep(b, list(b.created), sources, [seed]).items()
+        return super()._back(b, op, seeds, varied)
+
+    def _rule(self, op: Operation) -> Callable[..., Any] | None:
+        return rule_for(op)
+
+    def _apply(self, op: Any, rule: Callable[..., Any], *arguments: Any) -> Sequence[Any]:
+        """A plug-in's rule is checked."""
+        try:
+            terms = super()._apply(op, rule, *arguments)
+        except Exception as error:
+            if is_misuse(error, rule):
+                raise misuse(error, op.location, f"the gradient of {op.name}") from None
+            raise
+        specs = [spec_of(each) for each in op.operands]
+        fits = len(terms) == len(specs) and all(
+            t is None or getattr(t, "spec", None) == s for t, s in zip(terms, specs, strict=True)
+        )
+        if defined_at(rule) and not fits:
+            wanted = f"None or a tensor for each of {', '.join(map(str, specs))}"
+            given = terms[0] if len(terms) == 1 else terms
+            raise error_at(op, f"its gradient must give {wanted}, not {given!r}{defined_at(rule)}")
+        return terms
+
+    def _expansion(self, op: Operation) -> Callable[..., Tensor]:
+        if not isinstance(op, DefinedOp):
+            return super()._expansion(op)
+        if type(op).GRADIENT:
+            reason = "its rule is for the whole, so differentiate before --decompose"
+            raise no_gradient(op, reason)
+        reduction = isinstance(op, graph.Primitive) and op.reduction()
+        if reduction and callable(reduction.combiner):
+            raise no_gradient(op, "it has a merge of its own, so give it a rule with @gradient")
+        return partial(spelled_out, op)
 
     def _loop(self, b: Builder, loop: Any, seeds: Cotangents, varied: set[SSAValue]) -> Pairs:
         (*ops, end), arguments, operands = loop.block.ops, loop.block.args, loop.operands
         carries = arguments[: len(loop.carried(loop.results))]
         reached = _sources(loop, seeds, varied)
-        sources = set(filter(_has_cotangent, reached))
+        sources = set(filter(has_cotangent, reached))
         inputs = [each for each in (*arguments, *used_values(loop)) if each in reached]
         live = [each for each in carries if each in sources]
         slices = [each for each in arguments[len(carries) :] if each in sources]
@@ -116,7 +111,7 @@ class Reverse:
             sums = [total + found[x] for total, x in zip(carried[len(live) :], outer, strict=True)]
             return [*(found[x] for x in live), *sums, *(found[x] for x in slices)]
 
-        last = [_or_zeros(b, seeds, loop.results[each.index]) for each in live]
+        last = [or_zeros(b, seeds, loop.results[each.index]) for each in live]
         zeros = [zeros_like(b.tensor(each)) for each in outer]
         scanned = [b.tensor(each) for each in (*known.values(), *map(seeds.__getitem__, stacks))]
         was_reversed = isinstance(loop, graph.ScanOp) and loop.is_reversed
@@ -133,7 +128,7 @@ class Reverse:
 
     def _branch(self, b: Builder, op: Any, seeds: Cotangents, varied: set[SSAValue]) -> Pairs:
         reached = [each for each in used_values(op) if each in varied]
-        outer = list(filter(_has_cotangent, reached))
+        outer = list(filter(has_cotangent, reached))
         regions: list[Region] = []
         for *ops, end in (region.block.ops for region in op.regions):
             inner = Builder(block := Block(), b.location)
@@ -160,68 +155,13 @@ class Reverse:
             Builder(b.place, op.location).insert(copy)
         own = [copies.get(each, each) for each in sources]
         found = self.sweep(b, repeated, own, [(copies.get(y, y), g) for y, g in seeds])
-        return {each: _or_zeros(b, found, copies.get(each, each)) for each in sources}
+        return {each: or_zeros(b, found, copies.get(each, each)) for each in sources}
 
 
 def rule_for(op: Operation) -> Callable[..., Any] | None:
     if not isinstance(op, DefinedOp):
         return RULES.get(op.name)
     return None if "part" in op.options else type(op).GRADIENT
-
-
-def _expansion(op: Operation) -> Callable[..., Tensor]:
-    if op.name in EXPANSIONS:
-        return EXPANSIONS[op.name]
-    if not isinstance(op, DefinedOp):
-        raise _no_gradient(op, NO_GRADIENT.get(op.name, "there is no rule for it"))
-    if type(op).GRADIENT:
-        raise _no_gradient(op, "its rule is for the whole, so differentiate before --decompose")
-    if (reduction := isinstance(op, graph.Primitive) and op.reduction()) and callable(
-        reduction.combiner
-    ):
-        raise _no_gradient(op, "it has a merge of its own, so give it a rule with @gradient")
-    return partial(spelled_out, op)
-
-
-def _by_rule(b: Builder, op: Any, rule: Callable[..., Any], seeds: Cotangents) -> Iterator[Any]:
-    g, y = [_or_zeros(b, seeds, each) for each in op.results], [*map(b.tensor, op.results)]
-    is_one = len(y) == 1 and not isinstance(op, graph.SplitOp)
-    try:
-        given = rule(
-            b, *((*g, *y) if is_one else (g, y)), *map(b.tensor, op.operands), **op.options
-        )
-    except Exception as error:
-        if is_misuse(error, rule):
-            raise misuse(error, op.location, f"the gradient of {op.name}") from None
-        raise
-    terms = given if isinstance(given, list | tuple) else [given]
-    specs = [spec_of(each) for each in op.operands]
-    if defined_at(rule) and not (
-        len(terms) == len(specs)
-        and all(
-            t is None or getattr(t, "spec", None) == s for t, s in zip(terms, specs, strict=True)
-        )
-    ):
-        wanted = f"None or a tensor for each of {', '.join(map(str, specs))}"
-        raise error_at(op, f"its gradient must give {wanted}, not {given!r}{defined_at(rule)}")
-    return ((x, term.value) for x, term in zip(op.operands, terms, strict=True) if term is not None)
-
-
-def _varied(ops: Iterable[Operation], sources: Iterable[SSAValue]) -> set[SSAValue]:
-    """An integer is a step function of a float, and so does not vary, unless it holds its bits."""
-    varied = set(sources)
-    for op in ops:
-        if dtypes := [spec_of(each).dtype for each in used_values(op) if each in varied]:
-            has_bits = not all(each.is_float for each in dtypes) or any(
-                isinstance(each, graph.BitcastOp) and spec_of(each.operands[0]).dtype.is_float
-                for each in op.walk()
-            )
-            for result in op.results:
-                if (dtype := spec_of(result).dtype).is_float or (
-                    has_bits and dtype is not DType.BOOL
-                ):
-                    varied.add(result)
-    return varied
 
 
 def _sources(loop: graph.AnyLoop, seeds: Cotangents, varied: set[SSAValue]) -> set[SSAValue]:
@@ -234,7 +174,7 @@ def _sources(loop: graph.AnyLoop, seeds: Cotangents, varied: set[SSAValue]) -> s
     needed |= {own for own, _ in carries if loop.results[own.index] in seeds}
     size = -1
     while size < len(varying) + len(needed):  # Each round looks one step further.
-        size, inside = len(varying) + len(needed), _varied(ops, varying)
+        size, inside = len(varying) + len(needed), varying_values(ops, varying)
         varying |= {own for own, following in carries if following in inside}
         needed |= {value for op in dependencies(ops, needed) for value in used_values(op)}
         needed |= {following for own, following in carries if own in needed}
@@ -249,40 +189,3 @@ def _costly(ops: Iterable[Operation]) -> list[SSAValue]:
         if is_added or (isinstance(op, graph.Primitive) and op.reduction()):
             kept.update(dict.fromkeys(op.results))
     return list(kept)
-
-
-def _shared(first: Mask, *others: Mask) -> Mask:
-    return tuple(each for each in first if all(each in other for other in others))
-
-
-def _total(terms: Mapping[Mask, Tensor], but: Mask = ()) -> Tensor:
-    """The sum of the terms, each 0 outside its mask. The conditions of `but` are left for later."""
-    masked: list[Tensor] = []
-    for mask, term in terms.items():
-        for condition, wanted in (each for each in mask if each not in but):
-            sides = (term, 0) if wanted else (0, term)
-            term = term.builder.select(term.builder.tensor(condition), *sides)
-        masked.append(term)
-    return reduce(operator.add, masked)
-
-
-def _fitted(g: Tensor, value: SSAValue) -> Tensor:
-    """Summed over the axes along which `value` was broadcast, and in its type."""
-    b, spec = g.builder, spec_of(value)
-    g = b.reshape(g, (*[1] * (spec.rank - g.rank), *g.shape))
-    aligned = (*[1] * (g.rank - spec.rank), *spec.shape)
-    axes = [axis for axis, size in enumerate(aligned) if size == 1 and g.shape[axis] != 1]
-    g = b.reduce("add", g, axes, keepdims=True) if axes else g
-    return b.cast(b.reshape(b.broadcast(g, aligned), spec.shape), spec.dtype)
-
-
-def _or_zeros(b: Builder, found: Mapping[SSAValue, SSAValue], value: SSAValue) -> Tensor:
-    return b.tensor(found[value]) if value in found else zeros_like(b.tensor(value))
-
-
-def _has_cotangent(value: SSAValue) -> bool:
-    return spec_of(value).dtype.is_float and spec_of(value).size != 0
-
-
-def _no_gradient(op: Operation, reason: str) -> Exception:
-    return error_at(op, f"it has no gradient: {reason}")
