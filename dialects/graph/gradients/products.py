@@ -1,7 +1,8 @@
 """The gradients of matrix products, and of convolutions and pools.
 
 A pool is a reduction of its windows, and a convolution a product with them. So both have the
-gradient of that, after which the windows are added up where they overlap.
+gradient of that, after which the windows are added up where they overlap. Where it can, a
+convolution's gradient is written as a convolution instead, which stores no windows.
 """
 
 from __future__ import annotations
@@ -17,7 +18,6 @@ from ..builder import Builder, Tensor
 from ..contractions import optional_operands
 from ..gathers import GatherOp
 from ..movement import ViewOp
-from ..windows import Steps
 from .combining import reduced
 from .movement import flipped, resized
 from .table import EXPANSIONS, rule_of
@@ -52,26 +52,14 @@ def _conv(
         options["strides"],
         options["dilations"],
     )
-    axes = _axes(y.shape[1:-1], window, strides, dilations, first=1)
-    patches = _windows(x, axes)
-    # From [batch, position, tap, position, tap, ..., group, channel] to a matrix for each group.
-    apart = b.reshape(patches, (*patches.shape[:-1], groups, depth))
-    group = apart.rank - 2
-    order = [group, 0, *range(1, group, 2), *range(2, group, 2), group + 1]
-    moved, rows = b.transpose(apart, order), expr.product(y.shape[:-1])
-    matrices = b.reshape(moved, (groups, rows, expr.product(w.shape[:-1])))
-    of_matrices, of_w = _matmul(b, _by_group(g, groups), y, matrices, _by_group(w, groups))
-    of_w = b.transpose(of_w, (1, 0, 2))
-    if depth == 1 and filters == groups:  # Depthwise: a sum along the channels' lanes is faster.
-        taps = b.reshape(g, (y.shape[0], *(n for each in y.shape[1:-1] for n in (each, 1)), groups))
-        of_w = b.reduce("add", patches * taps, [0, *range(1, group, 2)])
-    of_w = b.reshape(of_w, w.shape)
+    of_w = of_conv_weights(g, x, w.shape, strides, dilations)
     if set(strides) != {1}:
-        back = b.transpose(
-            b.reshape(of_matrices, moved.shape), [*map(order.index, range(len(order)))]
-        )
-        return _overlapped(b.reshape(back, patches.shape), x.shape, axes), of_w
-    # Without strides it is a convolution again, which stores no windows.
+        axes = window_axes(y.shape[1:-1], window, strides, dilations, first=1)
+        matrices = _by_group(g, groups) @ _by_group(w, groups).mT
+        apart = b.reshape(matrices, (groups, *y.shape[:-1], *window, depth))
+        pairs = [each for axis in space for each in (2 + axis, x.rank + axis)]
+        back = b.transpose(apart, [1, *pairs, 0, -1])
+        return overlapped(b.reshape(back, (*back.shape[:-2], x.shape[-1])), x.shape, axes), of_w
     mirror = b.reshape(flipped(w, space), (*window, depth, groups, filters // groups))
     mirror = b.transpose(mirror, (*space, -1, -2, -3))
     mirror = b.reshape(mirror, (*window, filters // groups, groups * depth))
@@ -79,24 +67,49 @@ def _conv(
     return resized(b.conv(b.pad(g, halo, halo), mirror, (), dilations, groups), x.shape), of_w
 
 
+def of_conv_weights(
+    g: Tensor, x: Tensor, shape: Shape, strides: Sequence[int], dilations: Sequence[int]
+) -> Tensor:
+    """The cotangent of a convolution's weights, which have that shape."""
+    b, (*window, depth, filters), space = g.builder, shape, range(1, x.rank - 1)
+    groups = expr.fixed(x.shape[-1] // depth) if x.shape[-1] != depth else 1
+    if groups == 1 and all(isinstance(n, int) and n for n in g.shape[1:-1]):
+        # It is a convolution again, with `g` as its window, and the batch as its channels.
+        operands = b.transpose(x, [-1, *space, 0]), b.transpose(g, [*space, 0, -1])
+        taps = resized(b.conv(*operands, dilations, strides), (depth, *window, filters))
+        return b.transpose(taps, [*space, 0, -1])
+    patches = windows(x, window_axes(g.shape[1:-1], window, strides, dilations, first=1))
+    last = patches.rank - 1
+    if depth == 1 and filters == groups:  # Depthwise: a sum along the channels' lanes is faster.
+        taps = b.reshape(g, (g.shape[0], *(n for each in g.shape[1:-1] for n in (each, 1)), groups))
+        return b.reshape(b.reduce("add", patches * taps, [0, *range(1, last, 2)]), shape)
+    # From [batch, position, tap, position, tap, ..., group, channel] to a matrix for each group.
+    apart = b.reshape(patches, (*patches.shape[:-1], groups, depth))
+    moved = b.transpose(apart, [last, 0, *range(1, last, 2), *range(2, last, 2), last + 1])
+    matrices = b.reshape(moved, (groups, expr.product(g.shape[:-1]), expr.product(shape[:-1])))
+    return b.reshape(b.transpose(matrices.mT @ _by_group(g, groups), (1, 0, 2)), shape)
+
+
 @rule_of("pool")
 def _pool(b: Builder, g: Tensor, y: Tensor, x: Tensor, combiner: str, **options: Any) -> Tensor:
-    axes = _axes(y.shape, **options)
+    axes = window_axes(y.shape, **options)
     taps = [axis + number + 1 for number, (axis, *_) in enumerate(axes)]
-    return _overlapped(reduced(b, g, y, _windows(x, axes), combiner, taps), x.shape, axes)
+    return overlapped(reduced(b, g, y, windows(x, axes), combiner, taps), x.shape, axes)
 
 
-_Axes = list[tuple[int, Any, int, int, int]]
+WindowAxes = list[tuple[int, Any, int, int, int]]
 """For each axis with windows: its number, their count, and their size, stride and dilation."""
 
 
-def _axes(counts: Shape, window: Any, strides: Steps, dilations: Steps, first: int = 0) -> _Axes:
+def window_axes(
+    counts: Shape, window: Any, strides: Sequence[int], dilations: Sequence[int], first: int = 0
+) -> WindowAxes:
     return list(
         zip(range(first, first + len(counts)), counts, window, strides, dilations, strict=True)
     )
 
 
-def _windows(x: Tensor, axes: _Axes) -> Tensor:
+def windows(x: Tensor, axes: WindowAxes) -> Tensor:
     """Each of the axes becomes two: which window, and which of its taps."""
     shape, steps = x.shape, tuple(expr.strides(x.shape))
     for axis, count, size, stride, dilation in reversed(axes):
@@ -105,8 +118,8 @@ def _windows(x: Tensor, axes: _Axes) -> Tensor:
     return x.builder.build(ViewOp, x, offset=0, strides=steps, shape=shape)
 
 
-def _overlapped(x: Tensor, shape: Shape, axes: _Axes) -> Tensor:
-    """The transpose of `_windows`: each element gathers the taps that read it, and sums them."""
+def overlapped(x: Tensor, shape: Shape, axes: WindowAxes) -> Tensor:
+    """The transpose of `windows`: each element gathers the taps that read it, and sums them."""
     b = x.builder
     for axis, count, size, stride, dilation in axes:
         extent, before, after = shape[axis], x.shape[:axis], x.shape[axis + 2 :]

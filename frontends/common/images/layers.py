@@ -47,7 +47,7 @@ def convolution(
     _check_window(x, window)
     if weights.rank != x.rank or weights.shape[2:] != tuple(window.sizes):
         raise BrazeError(f"the weights {weights.spec} do not fit a window of {list(window.sizes)}")
-    padded = _pad_space(channels_last(x), window.low, window.high, 0)
+    padded = pad_space(channels_last(x), window.low, window.high, 0)
     filters_last = b.transpose(weights, [*range(2, x.rank), 1, 0])
     y = b.conv(padded, filters_last, window.strides, window.dilations, groups)
     return channels_first(y if bias is None else y + bias)
@@ -57,30 +57,32 @@ def max_pool(x: Tensor, window: Window, ceil_mode: bool = False) -> Tensor:
     """With `ceil_mode`, a last window may reach beyond the padding."""
     _check_window(x, window)
     high = _high_for_ceiling(window) if ceil_mode else window.high
-    padded = _pad_space(channels_last(x), window.low, high, x.dtype.limits[0])
+    padded = pad_space(channels_last(x), window.low, high, x.dtype.limits[0])
     return channels_first(_pool("max", padded, window))
 
 
 def sum_pool(x: Tensor, window: Window, ceil_mode: bool = False) -> Tensor:
     _check_window(x, window)
     high = _high_for_ceiling(window) if ceil_mode else window.high
-    return channels_first(_pool("add", _pad_space(channels_last(x), window.low, high, 0), window))
+    return channels_first(_pool("add", pad_space(channels_last(x), window.low, high, 0), window))
 
 
 def average_pool(
     x: Tensor, window: Window, ceil_mode: bool = False, count_padding: bool = False
 ) -> Tensor:
-    """`count_padding` counts the padding as zeros. What lies beyond the padding never counts."""
-    b = x.builder
     total = sum_pool(widened(x), window, ceil_mode)
+    return x.builder.cast(total / pooled_count(x, window, ceil_mode, count_padding), x.dtype)
+
+
+def pooled_count(x: Tensor, window: Window, ceil_mode: bool, count_padding: bool) -> Tensor | int:
+    """The elements in each window. What lies beyond the padding never counts."""
     if not ceil_mode and (count_padding or not any([*window.low, *window.high])):
-        return b.cast(total / math.prod(window.sizes), x.dtype)
+        return math.prod(window.sizes)
     high = _high_for_ceiling(window) if ceil_mode else window.high
     beyond = [whole - padding for whole, padding in zip(high, window.high, strict=True)]
-    counted = b.constant(1, total.dtype, (1, *x.shape[2:], 1))
-    counted = _pad_space(counted, window.low, window.high, count_padding)
-    counted = _pad_space(counted, [0] * len(beyond), beyond, 0)
-    return b.cast(total / channels_first(_pool("add", counted, window)), x.dtype)
+    counted = x.builder.constant(1, widened(x).dtype, (1, *x.shape[2:], 1))
+    counted = pad_space(counted, window.low, window.high, count_padding)
+    return channels_first(_pool("add", pad_space(counted, [0] * len(beyond), beyond, 0), window))
 
 
 def batch_norm(
@@ -167,7 +169,7 @@ def _high_for_ceiling(window: Window) -> list[Size]:
     ]
 
 
-def _pad_space(x: Tensor, low: Sequence[Size], high: Sequence[Size], fill: float) -> Tensor:
+def pad_space(x: Tensor, low: Sequence[Size], high: Sequence[Size], fill: float) -> Tensor:
     return x.builder.pad(x, [0, *low, 0], [0, *high, 0], fill) if any([*low, *high]) else x
 
 

@@ -13,7 +13,7 @@ from ....errors import BrazeError
 from ..movement import unstacked
 from . import interpolation, layers
 from .interpolation import LINEAR, Filter, along, as_float, neighbours, number, total
-from .layers import Window
+from .layers import Window, channels_first, channels_last
 
 PADDINGS = ("zeros", "border", "reflection")
 
@@ -123,14 +123,15 @@ def deformable_convolution(
 def places_of_maxima(x: Tensor, maxima: Tensor, window: Window) -> Tensor:
     """Where in its channel's flattened space each window first has its maximum."""
     b, rank = x.builder, 2 * x.rank - 2
-    patches, index, inside = x, b.constant(0, DType.I64), b.constant(True)
+    patches, index, inside = channels_last(x), b.constant(0, DType.I64), b.constant(True)
     for n, (size, count) in enumerate(zip(x.shape[2:], maxima.shape[2:], strict=True)):
         start = b.iota(count) * window.strides[n] - number(b, window.low[n])
-        place, axis = along(start, 0, 2) + b.iota(window.sizes[n]) * window.dilations[n], 2 + 2 * n
+        place, axis = along(start, 0, 2) + b.iota(window.sizes[n]) * window.dilations[n], 1 + 2 * n
         patches = b.gather(patches, interpolation.clamped_index(place, size), axis)
         index = index * number(b, size) + along(place, axis, rank)
         inside = inside & along(interpolation.is_inside(place, size), axis, rank)
-    peaks = b.reshape(maxima, [*x.shape[:2], *(n for size in maxima.shape[2:] for n in (size, 1))])
+    apart = [n for size in maxima.shape[2:] for n in (size, 1)]
+    peaks = b.reshape(channels_last(maxima), [x.shape[0], *apart, x.shape[1]])
     is_peak = inside & (b.eq(patches, peaks) | b.ne(patches, patches))
     last = number(b, expr.product(x.shape[2:]) - 1)
-    return b.reduce("min", b.select(is_peak, index, last), range(3, rank, 2))
+    return channels_first(b.reduce("min", b.select(is_peak, index, last), range(2, rank, 2)))

@@ -13,11 +13,12 @@ from . import (
     reshaping,
     sampling,
     serial,
+    window_gradients,
     windows,
 )
 
 __all__ = [
     "adaptive",
     "arithmetic", "attention", "constants", "indexing", "layers", "norms", "recurrent",
-    "reductions", "reshaping", "sampling", "serial", "windows",
+    "reductions", "reshaping", "sampling", "serial", "window_gradients", "windows",
 ]  # fmt: skip

@@ -30,13 +30,13 @@ def conv(
     dilations: Steps,
     groups: int,
 ) -> Tensor:
-    sizes = _fixed_window(weights)
+    sizes = fixed_window(weights)
     amounts = 0 if isinstance(padding, str) else padding
-    window = _window(len(sizes), sizes, strides, amounts, dilations)
+    window = window_of(len(sizes), sizes, strides, amounts, dilations)
     if padding == "same":
         low, high = [(n - 1) // 2 for n in window.spans], [n // 2 for n in window.spans]
         window = window._replace(low=low, high=high)
-    return _batched(x, window, lambda x: layers.convolution(x, weights, bias, window, groups))
+    return batched(x, window, lambda x: layers.convolution(x, weights, bias, window, groups))
 
 
 @operator("convolution")
@@ -54,13 +54,13 @@ def convolution(
 ) -> Tensor:
     if not is_transposed:
         return conv(b, x, weights, bias, strides, padding, dilations, groups)
-    window = _window(weights.rank - 2, _fixed_window(weights), strides, padding, dilations)
+    window = window_of(weights.rank - 2, fixed_window(weights), strides, padding, dilations)
     extras = _each_axis(weights.rank - 2, output_padding)
     window = window._replace(high=[cut - n for cut, n in zip(window.high, extras, strict=True)])
-    return _batched(x, window, lambda x: transposed.convolution(x, weights, bias, window, groups))
+    return batched(x, window, lambda x: transposed.convolution(x, weights, bias, window, groups))
 
 
-def _fixed_window(weights: Tensor) -> list[int]:
+def fixed_window(weights: Tensor) -> list[int]:
     if expr.symbols(*weights.shape[2:]):
         raise BrazeError("a window must have a fixed size; give the inputs' shapes")
     return [expr.fixed(size) for size in weights.shape[2:]]
@@ -77,12 +77,12 @@ def _max_pool(
     dilations: Steps,
     ceil_mode: bool,
 ) -> Tensor | list[Tensor]:
-    window = _window(rank, sizes, strides or sizes, padding, dilations)
+    window = window_of(rank, sizes, strides or sizes, padding, dilations)
     pool = partial(layers.max_pool, window=window, ceil_mode=ceil_mode)
-    y = _batched(x, window, pool)
+    y = batched(x, window, pool)
     if not with_indices:
         return y
-    return [y, _batched(x, window, lambda x: sampling.places_of_maxima(x, pool(x), window))]
+    return [y, batched(x, window, lambda x: sampling.places_of_maxima(x, pool(x), window))]
 
 
 def _average_pool(
@@ -96,12 +96,12 @@ def _average_pool(
     count_padding: bool,
     divisor: int | None = None,
 ) -> Tensor:
-    window = _window(rank, sizes, strides or sizes, padding, 1)
+    window = window_of(rank, sizes, strides or sizes, padding, 1)
     if divisor:
-        return _batched(
+        return batched(
             widened(x), window, lambda x: layers.sum_pool(x, window, ceil_mode) / divisor
         )
-    return _batched(x, window, lambda x: layers.average_pool(x, window, ceil_mode, count_padding))
+    return batched(x, window, lambda x: layers.average_pool(x, window, ceil_mode, count_padding))
 
 
 for _rank in (1, 2, 3):
@@ -110,7 +110,7 @@ for _rank in (1, 2, 3):
     operator(f"avg_pool{_rank}d")(partial(_average_pool, _rank))
 
 
-def _window(rank: int, sizes: Steps, strides: Steps, padding: Steps, dilations: Steps) -> Window:
+def window_of(rank: int, sizes: Steps, strides: Steps, padding: Steps, dilations: Steps) -> Window:
     fields = (sizes, strides, dilations, padding, padding)
     return Window(*(_each_axis(rank, steps) for steps in fields))
 
@@ -120,7 +120,7 @@ def _each_axis(rank: int, steps: Steps) -> list[int]:
     return listed * rank if len(listed) == 1 else listed
 
 
-def _batched(x: Tensor, window: Window, layer: Callable[[Tensor], Tensor]) -> Tensor:
+def batched(x: Tensor, window: Window, layer: Callable[[Tensor], Tensor]) -> Tensor:
     """Apply a layer to an input that may lack the batch axis."""
     if x.rank == len(window.sizes) + 2:
         return layer(x)

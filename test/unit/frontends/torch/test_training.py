@@ -48,3 +48,31 @@ def test_fused_layers():
 
     mask = torch.arange(5) > torch.tensor([[2], [4], [3]])
     check(layers, *random(2, 3, 5, 8), random(32, 8) / 3, random(32), mask, random(2, 1, 5, 8))
+
+
+def test_gradients_of_convolutions():
+    def gradients(x, w):
+        results = []
+        for weights, *options in [
+            (w, [2, 1], [1, 2], [1, 2], False, [0, 0], 1),
+            (w[:, :2], [1, 3], [3, 0], [2, 1], False, [0, 0], 2),
+            (w, [2, 2], [1, 0], [1, 1], True, [1, 0], 1),
+        ]:
+            g = torch.convolution(x, weights, None, *options).sin()
+            results += aten.convolution_backward(g, x, weights, [4], *options, [True] * 3)
+        return results
+
+    check(gradients, IMAGE, random(4, 4, 3, 2), rtol=1e-4, atol=1e-4)
+
+
+def test_gradients_of_pools():
+    def gradients(x):
+        window = ([3, 2], [2, 1], [1, 0])
+        y, indices = aten.max_pool2d_with_indices(x, *window, [1, 2], True)
+        mean = aten.avg_pool2d(x[0], *window, True, False)
+        return (
+            aten.max_pool2d_with_indices_backward(y.cos(), x, *window, [1, 2], True, indices),
+            aten.avg_pool2d_backward(mean, x[0], *window, True, False, None),
+        )
+
+    check(gradients, IMAGE.round())  # of equal maxima, the first gets it all
