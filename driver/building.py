@@ -23,13 +23,18 @@ _LARGE_MODEL_BYTES = 2**22
 
 
 def build_program(
-    request: Request, threads: int, cache: bool, native: str | None = None
+    request: Request,
+    threads: int,
+    cache: bool,
+    native: str | None = None,
+    digest: str | None = None,
 ) -> Compiled:
     """Compile a request. `@init` is run too, unless the code is for a GPU or cannot run here.
 
-    `native` is a second target to compile for, which this machine's GPU runs faster.
+    `native` is a second target to compile for, which this machine's GPU runs faster. `digest` lets
+    the cache know a source that is in memory.
     """
-    entry = CacheEntry.of(request, native) if cache else None
+    entry = CacheEntry.of(request, native, digest) if cache else None
     if entry and (program := entry.load(threads)):
         return program
     with watching_reads() as stamps, collecting_notices() as notices:

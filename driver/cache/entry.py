@@ -35,10 +35,12 @@ class CacheEntry:
         self._started = time.time_ns()
 
     @staticmethod
-    def of(request: Request, native_gpu: str | None = None) -> CacheEntry | None:
-        """`None` for what is not cached: a source in memory, or passes that may do anything."""
+    def of(
+        request: Request, native_gpu: str | None = None, digest: str | None = None
+    ) -> CacheEntry | None:
+        """`None` for what is not cached: a source with no name or digest, or unknown passes."""
         folder, limit = cache_folder(), size_limit()
-        if folder is None or not limit or request.filename is None:
+        if folder is None or not limit or (source := digest or request.filename) is None:
             return None
         behaviour = b""
         if request.pipeline is not None or is_extended():
@@ -49,7 +51,7 @@ class CacheEntry:
         arch, cpu, features = host_processor()
         host = arch, cpu, sorted(features), cache_bytes(1), cache_bytes(2), native_gpu
         try:
-            places = ROOT, request.filename, os.path.abspath(request.filename)
+            places = ROOT, source, digest or os.path.abspath(source)
         except OSError:  # The working folder is gone.
             return None
         options = sorted(request.shapes.items()), request.outputs, request.target, request.tuning

@@ -51,7 +51,12 @@ class Workspace:
         self.block = storage.lasting_block(ALIGNMENT + nbytes)
         self.lock = address(self.block)
         self.scratch = self.lock + ALIGNMENT
-        self.plans: dict[_Shapes, Plan] = {}
+        self.plans: dict[object, Plan] = {}
+
+    def keep(self, key: object, plan: Plan) -> None:
+        if len(self.plans) >= _PLANS_KEPT:
+            self.plans.clear()
+        self.plans[key] = plan
 
 
 def _ample_workspace(nbytes: int) -> Workspace:
@@ -153,8 +158,6 @@ class Runner:
             return plan
         arena, private = self._layout(sizes)
         workspace = self.workspace(caller, arena + private * self.threads)
-        if len(workspace.plans) >= _PLANS_KEPT:
-            workspace.plans.clear()
         table = array("q", [sizes.get(name, 0) for name in self._symbols])
         inputs = [
             Slot(name, spec.dtype.numpy, _evaluate(spec.shape, sizes), place)
@@ -162,7 +165,7 @@ class Runner:
         ]
         outputs = self.output_slots(sizes, range(len(self.output_specs)))
         plan = self.new_plan(workspace, arena, private, sizes, table, [inputs, outputs])
-        workspace.plans[shapes] = plan
+        workspace.keep(shapes, plan)
         return plan
 
     def workspace(self, caller: int, nbytes: int) -> Workspace:

@@ -1,0 +1,119 @@
+"""Compiling a part's module, and passing PyTorch's tensors to its code."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from xdsl.dialects.builtin import ModuleOp
+
+from ...dialects.core.sizes import expr
+from ...dialects.core.types.dtypes import DType
+from ...errors import BrazeError
+from ...frontends.torch.tensors import TORCH_DTYPES, array_of, tensor_of
+from ...runtime.cpu.direct import DirectRunner
+from ...runtime.cpu.program import Program
+from ...runtime.cpu.storage import RECYCLED_BYTES, Recycler
+from ...runtime.float_environment import default_float_environment
+from ...runtime.formulas import formulas
+from ...runtime.signature import Signature
+from ..building import build_program
+from ..cache.digest import digest_of
+from ..interface import Model
+from ..lowering import lower
+from ..model import program_model, reference_model
+from .options import Options
+
+Run: TypeAlias = Callable[[list[torch.Tensor]], Sequence[torch.Tensor]]
+"""From contiguous inputs to new, contiguous outputs. It writes a donated output over its input."""
+
+
+class Launcher:
+    def __init__(self, signature: Signature) -> None:
+        self.signature = signature
+        self._slacks = formulas(signature.slacks)
+
+    def takes(self, sizes: Mapping[str, int]) -> bool:
+        return min((0, *sizes.values())) == 0 and min((0, *self._slacks(sizes))) == 0
+
+    def prepare(self, sizes: Mapping[str, int]) -> Run:
+        raise NotImplementedError
+
+
+@default_float_environment()
+def launcher_of(module: ModuleOp, device: torch.device, options: Options) -> Launcher:
+    request = replace(options.request, source=module)
+    if device.type != "cpu":
+        raise BrazeError(f"only tensors on the CPU are supported, not on {device}")
+    if request.target == "reference":
+        return _ByArrays(reference_model(lower(request)))
+    digest = digest_of(module) if options.cache else None
+    program = build_program(request, options.threads, options.cache, digest=digest)
+    if isinstance(program, Program) and not program.signature.data_sizes:
+        return _ByAddresses(program, options.threads)
+    return _ByArrays(program_model(program, options.threads))
+
+
+class _ByAddresses(Launcher):
+    """Dynamo has checked each tensor's type, so all that the code needs is where it lies."""
+
+    def __init__(self, program: Program, threads: int) -> None:
+        super().__init__(signature := program.signature)
+        self._runner = DirectRunner(program, threads)
+        made = signature.outputs[: len(signature.outputs) - len(signature.donations)]
+        self._made = [(spec, Recycler()) for _, spec in made]
+        self._extents = formulas(size for _, spec in made for size in spec.shape)
+        self._donated = [given for _, given in sorted(signature.donations.items())]
+
+    def prepare(self, sizes: Mapping[str, int]) -> Run:
+        run, extents = self._runner.prepare(sizes), iter(self._extents(sizes))
+        makers = [
+            _maker(tuple(next(extents) for _ in spec.shape), spec.dtype, recycler)
+            for spec, recycler in self._made
+        ]
+        count, donated, address = len(self.signature.inputs), self._donated, torch.Tensor.data_ptr
+
+        def call(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+            outputs = [make() for make in makers]
+            addresses = list(map(address, tensors))
+            addresses += [0] * (count - len(addresses))  # the inputs that only give a size
+            addresses += map(address, outputs)
+            addresses += map(addresses.__getitem__, donated)
+            run(addresses)
+            return outputs
+
+        return call
+
+
+def _maker(shape: tuple[int, ...], dtype: DType, recycler: Recycler) -> Callable[[], torch.Tensor]:
+    if (nbytes := math.prod(shape) * dtype.numpy.itemsize) < RECYCLED_BYTES:
+        return partial(torch.empty, shape, dtype=TORCH_DTYPES[dtype], device="cpu")
+    return lambda: tensor_of(recycler.new_array(shape, dtype.numpy, nbytes))
+
+
+class _ByArrays(Launcher):
+    """For any model, through its public call."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model._signature)
+        self._model = model
+
+    def prepare(self, sizes: Mapping[str, int]) -> Run:
+        ports, donations = self.signature.inputs, self.signature.donations
+
+        def call(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+            arrays = list(map(array_of, tensors))
+            for _, (shape, dtype) in ports[len(arrays) :]:
+                arrays.append(np.empty([expr.evaluate(n, sizes) for n in shape], dtype.numpy))
+            inputs = {port.name: array for port, array in zip(ports, arrays, strict=True)}
+            outputs = self._model.run(inputs)
+            for output, given in donations.items():
+                arrays[given][...] = outputs[output]
+            return list(map(tensor_of, outputs))
+
+        return call
