@@ -1,5 +1,4 @@
 import copy
-import gc
 import threading
 import warnings
 
@@ -73,7 +72,7 @@ def test_strides_and_aliases_are_those_of_eager_mode(compiled):
         torch.testing.assert_close(results := fast(x), function(x), check_stride=True)
         assert len({each.data_ptr() for each in results[:3]}) == 1
         assert results[3].data_ptr() == x[1].data_ptr()
-    assert "%arg0_1: tensor<4x3xf32>" in compiled[1] or "(%0: tensor<4x3xf32>" in compiled[1]
+    assert "@main(%0: tensor<4x3xf32>)" in compiled[1]  # as it lies in memory
 
 
 def test_writes_go_in_place(compiled):
@@ -134,10 +133,10 @@ def test_what_braze_lacks_runs_in_pytorch_with_one_warning(compiled):
         for _ in range(2):
             torch.testing.assert_close(fast(x, totals[0]), function(x, totals[1]))
     assert sum("Braze" in str(each.message) for each in found) == 1
-    assert len(compiled) == 3 and totals[0] == totals[1]
+    assert len(compiled) == 3
     with pytest.raises(braze.BrazeError, match=r"aten\._linalg_eigh\.default: not supported"):
         evaluated(function)(x, totals[0])
-    assert totals[0] == totals[1]
+    torch.testing.assert_close(*totals)
 
 
 def test_a_custom_operator_that_breaks_its_word_is_caught():
@@ -158,11 +157,9 @@ def test_frozen_parameters_are_constants_of_each_module(compiled):
         second[0].weight.neg_()
         for module in (first, second, first):
             torch.testing.assert_close(fast(module, x), module(x))
-        assert len(compiled) == 2 and 'inputs = ["arg' in compiled[0]
-        assert compiled[0].count("tensor<3x4xf32>") > compiled[0].count(": tensor<3x4xf32>,")
+        assert len(compiled) == 2 and "@main(%0: tensor<2x4xf32>) ->" in compiled[0]
         first[1].running_mean += 1
         torch.testing.assert_close(fast(first, x), first(x))
-    gc.collect()
 
 
 def test_the_disk_cache_knows_graphs_and_frozen_values(monkeypatch):
