@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence, ValuesView
 from typing import Any
 
-import numpy as np
 from onnx import ModelProto, NodeProto, ValueInfoProto, defs, helper
 from onnx.backend import base
 
@@ -16,6 +15,7 @@ from .driver import api
 from .driver.interface import Model
 from .errors import BrazeError
 from .frontends.common.needs import ValuesNeeded
+from .runtime.arrays import host_array
 
 __all__ = [
     "Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device",
@@ -67,7 +67,7 @@ class Backend(base.Backend):
     ) -> tuple[Any, ...]:
         """In the newest opset of the node's domain, unless `opset_version` names one."""
         given = _by_name([name for name in node.input if name], inputs)
-        arrays = {name: np.asarray(value) for name, value in given.items()}
+        arrays = {name: host_array(value, "input", name) for name, value in given.items()}
         declared = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in arrays.items()

@@ -11,6 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..errors import BrazeError
+from ..runtime.arrays import exportable
 from ..runtime.float_environment import default_float_environment
 from .arguments import Shapes, check_flag, check_outputs, check_path, check_shapes, choose_threads
 from .garbage import gc_paused
@@ -100,15 +101,18 @@ def _build(request: Request, threads: int, cache: bool) -> Model:
     return model
 
 
-def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
+def load(path: str | os.PathLike[str], *, threads: int | None = None, mmap: bool = False) -> Model:
     """Read a saved model. The file holds native code: trust it as you would a program.
 
     threads: at most the cores that this process may use; by default, as its CPU quota allows.
+    mmap: whether to use the weights where they lie in the file, so that processes share them. The
+        file may then be replaced or deleted, but not overwritten, while the model lives.
     """
     from .saved import load_program, opened
 
+    check_flag("mmap", mmap)
     threads = choose_threads(threads)
-    with opened(check_path(path), threads) as reader:
+    with opened(check_path(path), threads, mmap) as reader:
         return program_model(load_program(reader), threads)
 
 
@@ -135,4 +139,4 @@ def evaluate(module: Source, inputs: Mapping[str, Any]) -> list[Array]:
     if not isinstance(module, ModuleOp):
         return compile(module, target="reference").run(inputs)
     verify_module(module)
-    return reference.evaluate(module, inputs)
+    return list(map(exportable, reference.evaluate(module, inputs)))

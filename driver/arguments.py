@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeGuard
 import numpy as np
 
 from ..errors import BrazeError
+from ..runtime.arrays import host_array
 from ..runtime.cpu.affinity import core_count
 from ..runtime.cpu.quota import quota_cores
 
@@ -40,13 +41,7 @@ def check_amount(name: str, value: Any) -> float:
 def check_inputs(inputs: object) -> dict[str, Any]:
     if not isinstance(inputs, Mapping | None):
         raise BrazeError(f"inputs must map names to arrays, not be a {type(inputs).__name__}")
-    arrays: dict[str, Any] = {}
-    for name, array in (inputs or {}).items():
-        try:
-            arrays[name] = np.asarray(array)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise BrazeError(f"input {name!r} is not an array: {error}") from None
-    return arrays
+    return {name: host_array(value, "input", name) for name, value in (inputs or {}).items()}
 
 
 def check_narrowing(precision: object, weights: object) -> None:

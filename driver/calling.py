@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
 
+from ..dialects.core.types.dtypes import DType
+from ..dialects.core.types.spec import Port
 from ..errors import BrazeError
 
 
@@ -14,11 +16,14 @@ class Function:
     _names: tuple[str, ...]
     """Those of the inputs, in order."""
 
-    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
+    def run(self, inputs: Mapping[str, Any], out: Any = None) -> list[Any]:
         raise NotImplementedError
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
-        """Inputs by position or by name. The one output, or a tuple of several."""
+        """Inputs by position or by name. The one output, or a tuple of several.
+
+        `out=` is as for `run`, unless an input has that name.
+        """
         names = self._names
         if len(positional) > len(names):
             raise BrazeError(f"{len(positional)} inputs given, but the model takes {len(names)}")
@@ -26,9 +31,18 @@ class Function:
             if names[place] in named:
                 raise BrazeError(f"input {names[place]!r} is given both by position and by name")
             named[names[place]] = value
-        outputs = self._run(named) if len(named) == len(names) else self.run(named)
+        if "out" in named and "out" not in names:
+            out = named.pop("out")
+            outputs = self.run(named, out)
+        else:
+            outputs = self._run(named) if len(named) == len(names) else self.run(named)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def _run(self, inputs: Mapping[str, Any], /) -> list[NDArray[Any]]:
         """For as many inputs as there are names. A model has a shorter way for those."""
         return self.run(inputs)
+
+
+def has_bfloat16(outputs: Sequence[Port]) -> bool:
+    """Only such results need `exportable`, and the others must not pay for it."""
+    return any(port.spec.dtype is DType.BF16 for port in outputs)

@@ -16,7 +16,6 @@ from .interface import Model, Recipe, Stats, carrier_of, refuse_without_session
 from .saved import save_program
 
 if TYPE_CHECKING:
-    from ..runtime.cuda.arrays import DeviceArray
     from ..runtime.simulator import Counts, SimulatedDevice
 
 
@@ -29,9 +28,12 @@ class GpuModel(Model):
         super().__init__(*parts, model._carrier)
         self._runner_for = runner_for
 
-    def run_on_device(self, inputs: Mapping[str, Any]) -> list[DeviceArray]:
-        """The outputs, complete, and left in the GPU's memory."""
-        return self._stateless_runner(inputs).run_on_device(inputs)
+    def run_on_device(self, inputs: Mapping[str, Any], out: Any = None) -> list[Any]:
+        """The outputs, complete, and left in the GPU's memory.
+
+        out: as for `run`, but of contiguous arrays on the GPU.
+        """
+        return self._stateless_runner(inputs).run_on_device(inputs, out)
 
     def time(self, inputs: Mapping[str, Any]) -> float:
         """The seconds that the GPU takes for one run, by events, without any transfer."""

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from ..dialects.core.types.spec import Port
 from ..errors import BrazeError
+from ..runtime.arrays import exportable
+from ..runtime.destinations import RunWithOffer, declining, run_into
 from ..runtime.signature import Signature
 from .arguments import Shapes, check_path
-from .calling import Function
+from .calling import Function, has_bfloat16
 
 if TYPE_CHECKING:
     from ..runtime.state.carrier import Carrier
@@ -38,7 +40,7 @@ class Stats:
 
 
 class Model(Function):
-    """A function from named arrays to new arrays. Several threads may call it at once."""
+    """A function from named arrays to arrays. Several threads may call it at once."""
 
     def __init__(
         self,
@@ -48,13 +50,15 @@ class Model(Function):
         recipe: Callable[[], Recipe],
         save: Callable[[str], None] | None = None,
         carrier: Carrier | None = None,
+        run_with_offer: RunWithOffer | None = None,
     ) -> None:
         if carrier:
-            signature, run = carrier.layout.signature, refuse_without_session
+            signature, run, run_with_offer = carrier.layout.signature, refuse_without_session, None
         self._carrier = carrier
         self._signature = signature
         self._names = tuple(port.name for port in signature.inputs)
-        self._run = run
+        self._run = _exporting(run) if has_bfloat16(signature.outputs) else run
+        self._run_with_offer = run_with_offer or declining(run)
         self._stats = stats
         self._recipe = recipe
         self._save = save
@@ -86,10 +90,16 @@ class Model(Function):
     def stats(self) -> Stats:
         return self._stats()
 
-    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
-        """The outputs, in the graph's order."""
+    def run(self, inputs: Mapping[str, Any], out: Any = None) -> list[Any]:
+        """The outputs, in the graph's order.
+
+        out: arrays to write them into, which are then returned. One array, a sequence with one for
+            each output, or a mapping that names some outputs.
+        """
         try:
-            return self._run(inputs)
+            if out is None:
+                return self._run(inputs)
+            return run_into(self._run_with_offer, self._signature.outputs, inputs, out)
         except BrazeError as error:  # Looking at the names only now keeps the usual call short.
             has_extra = isinstance(inputs, Mapping) and inputs.keys() > set(self._names)
             if not (has_extra and self._other_run):
@@ -98,7 +108,7 @@ class Model(Function):
                 run = self._other_run()
             except BrazeError as reason:
                 raise BrazeError(f"{error}; {reason}") from None
-        return run(inputs)
+        return run(inputs) if out is None else run_into(declining(run), self.outputs, inputs, out)
 
     def profile(
         self,
@@ -131,6 +141,10 @@ class Model(Function):
             for ports in (self.inputs, self.outputs)
         )
         return f"Model({inputs}) -> ({outputs})"
+
+
+def _exporting(run: Run) -> Run:
+    return lambda inputs: list(map(exportable, run(inputs)))
 
 
 def run_of(model: Model) -> Run:

@@ -41,6 +41,7 @@ def program_model(program: Compiled, threads: int) -> Model:
         partial(saved_recipe, program, threads),
         partial(save_program, program=program),
         carrier,
+        runner.run,
     )
 
 

@@ -46,13 +46,13 @@ def load_program(reader: FileReader) -> Compiled:
 
 
 @contextmanager
-def opened(filename: str, threads: int) -> Iterator[FileReader]:
+def opened(filename: str, threads: int, is_mapped: bool = False) -> Iterator[FileReader]:
     """Whatever goes wrong while the file is open is one error that names it."""
     try:
         if os.path.exists(filename) and not os.path.isfile(filename):  # A pipe would block.
             raise BrazeError("a saved model must be a regular file")
         with open(filename, "rb") as file:
-            yield FileReader(file, threads)
+            yield FileReader(file, threads, is_mapped)
     except BrazeError as error:
         raise BrazeError(f"{filename}: {error}") from None
     except OSError as error:

@@ -11,9 +11,11 @@ from weakref import WeakSet
 from numpy.typing import NDArray
 
 from ..errors import BrazeError
-from ..runtime.state.carrier import Carrier, Future, Held
+from ..runtime.arrays import exportable
+from ..runtime.destinations import Offer, run_into
+from ..runtime.state.carrier import Carrier, Future, Held, Result
 from ..runtime.state.machine import DECLINED
-from .calling import Function
+from .calling import Function, has_bfloat16
 
 T = TypeVar("T")
 
@@ -30,6 +32,7 @@ class Session(Function):
     def __init__(self, carrier: Carrier, held: Held) -> None:
         self._carrier, self._held = carrier, held
         self._names = tuple(port.name for port in carrier.layout.signature.inputs)
+        self._has_bfloat16 = has_bfloat16(carrier.layout.signature.outputs)
         self._lock = threading.RLock()
         self._user: int | None = None
         """The thread that is in the session. A signal handler may come back to it."""
@@ -38,9 +41,12 @@ class Session(Function):
         """How many calls to prepare next. It grows while the guesses are right."""
         _sessions.add(self)
 
-    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
-        """The outputs that are not state, in the graph's order."""
-        return self._change(self._call, inputs)
+    def run(self, inputs: Mapping[str, Any], out: Any = None) -> list[Any]:
+        """The outputs that are not state, in the graph's order. `out` is as for `Model.run`."""
+        if out is not None:
+            return self._change(self._call_into, inputs, out)
+        outputs = self._change(self._call, inputs, None)
+        return list(map(exportable, outputs)) if self._has_bfloat16 else outputs
 
     def reset(self) -> None:
         """Go back to the state of a new session."""
@@ -68,16 +74,26 @@ class Session(Function):
     def __reduce__(self) -> tuple[Any, ...]:
         raise BrazeError("a session cannot be pickled: pickle its model and its get_state()")
 
-    def _call(self, held: Held, inputs: Mapping[str, Any]) -> tuple[list[NDArray[Any]], Held]:
+    def _call_into(self, held: Held, inputs: Mapping[str, Any], out: Any) -> Result:
+        after = held
+
+        def run(inputs: Mapping[str, Any], offer: Offer) -> list[NDArray[Any]]:
+            nonlocal after
+            outputs, after = self._call(held, inputs, offer)
+            return outputs
+
+        return run_into(run, self._carrier.layout.signature.outputs, inputs, out), after
+
+    def _call(self, held: Held, inputs: Mapping[str, Any], offer: Offer) -> Result:
         carrier = self._carrier
         if carrier.spoils_spares:
             self._held = held.unsettled()
         if (future := next(self._ahead, None)) and future[0] is held:
-            if isinstance(outputs := future[1](inputs), list):
+            if isinstance(outputs := future[1](inputs, offer), list):
                 return outputs, future[2]
             # The call below does what this one could not, or says what is wrong.
             self._foreseen, held = 0, held if outputs in DECLINED else held.unsettled()
-        outputs, after = carrier.call(held, bound := carrier.bind(held, inputs))
+        outputs, after = carrier.call(held, bound := carrier.bind(held, inputs), offer)
         self._ahead = carrier.ahead(after, bound, self._foreseen)
         self._foreseen = min(2 * self._foreseen + 1, _MOST_FORESEEN)
         return outputs, after

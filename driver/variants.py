@@ -25,6 +25,7 @@ from numpy.typing import NDArray
 from ..dialects.core.types.files import Stamp, stamp_of, watching_reads
 from ..errors import BrazeError
 from ..runtime.cuda.arrays import Borrowed, as_input
+from ..runtime.destinations import Offer
 from ..runtime.float_environment import default_float_environment
 from ..runtime.signature import Signature, as_array
 from .garbage import gc_paused
@@ -112,7 +113,8 @@ class _Variants:
 
         shapes = self._request.shapes
         signature = Signature(self._source.inputs(shapes), self._source.outputs(shapes))
-        model = Model(signature, self.run, self._stats, self._recipe, self._refuse_to_save)
+        parts = signature, self.run, self._stats, self._recipe, self._refuse_to_save
+        model = Model(*parts, run_with_offer=self._run_with_offer)
         if not self._is_for_gpu:
             allow_profile(model, self._profile)
             return model
@@ -122,6 +124,10 @@ class _Variants:
     def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
         arrays = self._checked(inputs)
         return self._variant(arrays).run(inputs if self._is_for_gpu else arrays)
+
+    def _run_with_offer(self, inputs: Mapping[str, Any], offer: Offer) -> list[NDArray[Any]]:
+        arrays = self._checked(inputs)
+        return self._variant(arrays)._run_with_offer(inputs if self._is_for_gpu else arrays, offer)
 
     def _profile(self, inputs: Any, _: object, seconds: float) -> Any:
         if inputs is None:

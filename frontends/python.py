@@ -26,6 +26,7 @@ from ..dialects.core.types.values import tensor_type
 from ..dialects.core.verification.verify import verify_module
 from ..dialects.graph import Builder, Tensor, YieldOp
 from ..errors import BrazeError
+from ..runtime.arrays import host_array
 from .common.builder import check_spec
 
 TYPE_FORMS = 'a shape such as ("batch", 256), text such as "i64[batch, 128]", or an array'
@@ -66,6 +67,7 @@ def input_spec(given: Any) -> Spec:
     """From any of the `TYPE_FORMS`. A shape alone is of f32, and a name is an open size."""
     if isinstance(given, Spec):
         return given
+    given = _as_numpy(given)
     if isinstance(given, np.ndarray | np.generic):
         return Spec(given.shape, DType.of(given.dtype))
     dtype, sizes = DType.F32, given
@@ -76,6 +78,12 @@ def input_spec(given: Any) -> Spec:
         raise BrazeError(f"expected {TYPE_FORMS}, not {given!r}")
     check_spec(spec := Spec(tuple(map(_size, sizes)), dtype))
     return spec
+
+
+def _as_numpy(value: Any) -> Any:
+    """Another library's array as numpy's. Anything else stays as it is."""
+    is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+    return host_array(value, "this", type(value).__name__) if is_foreign else value
 
 
 def _size(given: object) -> Size:
@@ -96,7 +104,7 @@ class _Tracer(Builder):
         self.block = block
         self._frames: dict[FrameType, None] = {}
         """The user's calls that have built something. Each keeps its last variables."""
-        self._arrays: dict[tuple[int, DType | None], tuple[Array, Tensor]] = {}
+        self._arrays: dict[object, tuple[Array, Tensor]] = {}
 
     @property
     def location(self) -> LocationAttr:
@@ -134,13 +142,22 @@ class _Tracer(Builder):
         self, value: Any, dtype: DType | None = None, shape: Shape | None = None
     ) -> Tensor:
         """Of a copy, as the user may go on to change an array."""
+        value = _as_numpy(value)
         own = value.copy() if isinstance(value, np.ndarray) else value
         return super().constant(own, dtype and DType.named(dtype), shape)
 
+    def _beside(self, operands: Sequence[Any], operand: Any) -> Tensor:
+        return super()._beside(operands, _as_numpy(operand))
+
+    def _as_tensor(self, operand: Any, dtype: DType | None) -> Tensor:
+        return super()._as_tensor(_as_numpy(operand), dtype)
+
     def _array(self, array: Array, dtype: DType | None) -> Tensor:
         """A weight that is used again, and has not changed, is stored once."""
-        known = self._arrays.get(key := (id(array), dtype))
-        is_same = known and (known[0].shape, known[0].tobytes()) == (array.shape, array.tobytes())
+        known = self._arrays.get(
+            key := (array.ctypes.data, array.shape, array.strides, array.dtype, dtype)
+        )
+        is_same = known and known[0].tobytes() == array.tobytes()
         if not known or not is_same or _has_ended(_block_of(known[1].value)):
             known = self._arrays[key] = array.copy(), super()._array(array, dtype)
         return known[1]

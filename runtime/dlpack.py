@@ -13,13 +13,19 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-CPU, CUDA, CUDA_MANAGED = 1, 2, 13
+from ..dialects.core.types.dtypes import DType
+
+CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 """Types of device."""
 
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _CODES = {kind: code for code, kind in _KINDS.items()}
+_DTYPES = {dtype.numpy_name: dtype for dtype in DType}
 _LEGACY_STREAM = 1
+# In a versioned capsule: where its flags are, and those for "read-only" and "a copy".
+_FLAGS_OFFSET, _UNWRITABLE = 24, 0b11
 # Where the `DLTensor` is, by the capsule's name. The second is from version 1 on.
 _OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
 
@@ -52,6 +58,9 @@ class Imported(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None
     """In elements."""
+    device_type: int
+    is_writable: bool
+    """A capsule without a version cannot say. JAX and TensorFlow give those, and are immutable."""
 
 
 def _tensor_in(capsule: object) -> _Tensor:
@@ -64,11 +73,16 @@ def _tensor_in(capsule: object) -> _Tensor:
 
 def import_array(value: Any) -> Imported:
     """An array on a GPU. Its producer makes the default stream wait for it."""
+    return _imported(value, stream=_LEGACY_STREAM)
+
+
+def _imported(value: Any, **options: int) -> Imported:
     try:
-        capsule = value.__dlpack__(stream=_LEGACY_STREAM, max_version=(1, 0))
+        capsule = value.__dlpack__(**options, max_version=(1, 0))
     except TypeError:
-        capsule = value.__dlpack__(stream=_LEGACY_STREAM)
-    tensor = _tensor_in(capsule)
+        capsule = value.__dlpack__(**options)
+    tensor, label = _tensor_in(capsule), _name_of(capsule)
+    flags = _pointer_of(capsule, label) + _FLAGS_OFFSET
     kind, rank = _KINDS.get(tensor.code), tensor.rank
     name = kind if kind == "bool" else f"{kind}{tensor.bits}" if kind else f"code {tensor.code}"
     return Imported(
@@ -77,7 +91,33 @@ def import_array(value: Any) -> Imported:
         name if tensor.lanes == 1 else f"{name}x{tensor.lanes}",
         tuple(tensor.shape[:rank]),
         tuple(tensor.strides[:rank]) if tensor.strides else None,
+        tensor.device_type,
+        bool(_OFFSETS[label]) and not c_uint64.from_address(flags).value & _UNWRITABLE,
     )
+
+
+def host_view(value: Any) -> NDArray[Any]:
+    """As `np.from_dlpack`, which has no bfloat16 and takes a null address for any values."""
+    found = _imported(value)
+    if found.device_type not in (CPU, CUDA_HOST):
+        raise BufferError("it is not in the host's memory")
+    if found.type_name not in _DTYPES:
+        raise BufferError(f"its element type, {found.type_name}, is not supported")
+    dtype = _DTYPES[found.type_name].numpy
+    if 0 in found.shape:
+        return np.empty(found.shape, dtype)
+    if not found.address:
+        raise BufferError("it has no memory")
+    strides = found.strides and tuple(stride * dtype.itemsize for stride in found.strides)
+    data = found.address, not found.is_writable
+    return _bits_at(found.capsule, data, found.shape, dtype, strides or None).view(dtype)
+
+
+def export_host_array(array: NDArray[Any], **options: Any) -> object:
+    """As `array.__dlpack__`, for a type that numpy itself lacks."""
+    capsule = array.view(f"u{array.itemsize}").__dlpack__(**options)
+    _tensor_in(capsule).code = _code_of(array.dtype)
+    return capsule
 
 
 def export_array(
@@ -88,10 +128,25 @@ def export_array(
     device: tuple[int, int],
 ) -> object:
     """The capsule, and then its consumer, keep `owner` alive."""
-    typestr = f"<u{dtype.itemsize}"
-    interface = {"version": 3, "shape": shape, "typestr": typestr, "data": (address, False)}
-    capsule = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).__dlpack__()
+    capsule = _bits_at(owner, (address, False), shape, dtype).__dlpack__()
     tensor = _tensor_in(capsule)
     tensor.device_type, tensor.device = device
-    tensor.code = _CODES[dtype.name.rstrip("0123456789")]
+    tensor.code = _code_of(dtype)
     return capsule
+
+
+def _code_of(dtype: np.dtype[Any]) -> int:
+    return _CODES[dtype.name.rstrip("0123456789")]
+
+
+def _bits_at(
+    owner: object,
+    data: tuple[int, bool],
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    strides: tuple[int, ...] | None = None,
+) -> NDArray[Any]:
+    """Unsigned integers that keep `owner` alive. `data` is their address, and "read-only"."""
+    typestr = f"<u{dtype.itemsize}"
+    interface = {"version": 3, "shape": shape, "typestr": typestr, "data": data, "strides": strides}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))

@@ -22,7 +22,7 @@ from ..dialects.core.sizes.requirements import requirement
 from ..dialects.core.types.spec import Port
 from ..dialects.core.types.state import State
 from ..errors import BrazeError
-from . import dlpack
+from .arrays import host_array
 from .float_environment import default_float_environment
 
 
@@ -151,14 +151,8 @@ def check_bound(symbols: Iterable[str], sizes: Mapping[str, int]) -> None:
 
 
 def as_array(port: Port, value: Any) -> NDArray[Any]:
-    dtype = port.spec.dtype
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        _refuse_on_gpu(port, value)
-        raise BrazeError(f"input {port.name!r} is not an array: {error}") from None
+    dtype, array = port.spec.dtype, host_array(value, "input", port.name)
     if array.dtype != dtype.numpy and array.dtype.name != dtype.numpy_name:
-        _refuse_on_gpu(port, value)
         if type(value) not in (list, tuple, int, float):
             raise wrong_type(port, array.dtype.name)
         array = _from_numbers(port, value, array)
@@ -170,15 +164,6 @@ def as_array(port: Port, value: Any) -> NDArray[Any]:
     except MemoryError:  # A broadcast view can have any shape.
         shape = list(array.shape)
         raise BrazeError(f"input {port.name!r} is too large to allocate: it is {shape}") from None
-
-
-def _refuse_on_gpu(port: Port, value: Any) -> None:
-    """numpy raises for such an array, or wraps it as one object."""
-    with suppress(LookupError, RuntimeError, TypeError, ValueError):
-        kind = value.__dlpack_device__()[0] if hasattr(value, "__dlpack_device__") else None
-        if kind == dlpack.CUDA or hasattr(value, "__cuda_array_interface__"):
-            reason = "is on a GPU, and must be in the host's memory"
-            raise BrazeError(f"input {port.name!r} {reason}") from None
 
 
 def wrong_type(port: Port, given: str) -> BrazeError:

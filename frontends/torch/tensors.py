@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import numpy as np
 import torch
 
 from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.literal import Array
 from ...errors import BrazeError
+from ...runtime.arrays import exportable, host_array
 
 TORCH_DTYPES: dict[DType, torch.dtype] = {each: getattr(torch, each.numpy_name) for each in DType}
 _DTYPES = {theirs: ours for ours, theirs in TORCH_DTYPES.items()}
@@ -30,16 +30,15 @@ def check_plain(tensor: torch.Tensor) -> None:
 
 
 def array_of(tensor: torch.Tensor) -> Array:
-    """The same memory. PyTorch does not know that numpy can hold bfloat16, so that goes as bits."""
+    """The same memory."""
     check_on_cpu(tensor)
     check_plain(tensor)
-    dtype, data = dtype_of(tensor.dtype), tensor.detach().resolve_neg()
-    data = data.view(torch.int16) if dtype is DType.BF16 else data
-    return np.from_dlpack(data).view(dtype.numpy)  # `numpy()` would forbid resizing it, for good
+    dtype_of(tensor.dtype)
+    return host_array(tensor, "a tensor of the shape", list(tensor.shape))
 
 
 def tensor_of(array: Array) -> torch.Tensor:
     """The inverse of `array_of`."""
     if DType.of(array.dtype) is DType.BF16:
-        return torch.from_numpy(array.view(DType.I16.numpy)).view(torch.bfloat16)
+        return torch.from_dlpack(exportable(array))
     return torch.from_numpy(array)

@@ -17,6 +17,7 @@ from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.spec import Port, Spec
 from ...errors import BrazeError
 from ..capacities import Capacities, Outgrown, OutOfMemory, check_fit
+from ..destinations import Offer
 from .program import Program
 from .runner import Runner
 from .shim import Slot
@@ -38,7 +39,8 @@ class _GrowingRunner(Runner):
         super().__init__(program, program.main, threads, [*flat, Spec((len(names),), DType.I64)])
         self._capacities = Capacities(names)
 
-    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
+    def run(self, inputs: Mapping[str, Any], offer: Offer = None) -> list[NDArray[Any]]:
+        """It takes no offer: whether an array fits is known only after the run."""
         plan = self._latest
         if plan is not None and isinstance(result := self._launch(plan, inputs), list):
             with suppress(Outgrown):

@@ -18,7 +18,8 @@ from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.spec import Spec
 from ...errors import BrazeError
 from ..capacities import OutOfMemory
-from ..signature import Signature, check_bound
+from ..destinations import Offer
+from ..signature import Signature, as_array, check_bound
 from . import jit, storage
 from .native.constants import BUSY, FORKED, MAX_THREADS, UNFIT
 from .pool import pool
@@ -103,16 +104,19 @@ class Runner:
         arena, private = self._layout(sizes)
         return arena + private * self.threads
 
-    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
+    def run(self, inputs: Mapping[str, Any], offer: Offer = None) -> list[NDArray[Any]]:
         """The fast path: if the inputs fit the last call's plan, the shim does all the work."""
         plan = self._latest
-        result = UNFIT if plan is None else self._launch(plan, inputs)
+        result = UNFIT if plan is None else self._launch(plan, inputs, offer)
         if type(result) is list:
             return result
         if result in (UNFIT, BUSY, FORKED):
-            result = self._launch_known(inputs)
+            result = self._launch_known(inputs, offer)
         if result in (UNFIT, BUSY, FORKED):
-            result = self._launch_bound(*self.signature.bind(inputs))
+            inputs = dict(zip(self._names, self.signature.arrays(inputs, as_array), strict=True))
+            result = self._launch_known(inputs, offer)
+        if result in (UNFIT, BUSY, FORKED):
+            result = self._launch_bound(*self.signature.bind(inputs), offer)
         return self._outputs(result)
 
     def _outputs(self, result: list[Any] | int) -> list[NDArray[Any]]:
@@ -121,7 +125,7 @@ class Runner:
         assert result != UNFIT, "an input was changed during the call"
         raise BrazeError(self._messages[result - 1])
 
-    def _launch_known(self, inputs: Mapping[str, Any]) -> list[Any] | int:
+    def _launch_known(self, inputs: Mapping[str, Any], offer: Offer) -> list[Any] | int:
         """Try the plan of an earlier call with these shapes. The shim checks all the rest."""
         workspace = self._workspaces.get(0)
         if not (workspace and type(inputs) is dict):
@@ -129,10 +133,10 @@ class Runner:
         if (plan := workspace.plans.get(self._shapes(inputs))) is None:
             return UNFIT
         self._latest = plan
-        return self._launch(plan, inputs)
+        return self._launch(plan, inputs, offer)
 
     def _launch_bound(
-        self, arrays: Sequence[NDArray[Any]], sizes: Mapping[str, int]
+        self, arrays: Sequence[NDArray[Any]], sizes: Mapping[str, int], offer: Offer = None
     ) -> list[Any] | int:
         """Take the first workspace that is free."""
         check_bound(self._needed, sizes)
@@ -141,7 +145,7 @@ class Runner:
         while True:
             try:
                 plan = self._latest = self._plan(next(callers), shapes, sizes)
-                result = self._launch(plan, converted)
+                result = self._launch(plan, converted, offer)
             except OutOfMemory as error:
                 where = self.signature.where([expr.symbol(name) for name in sizes], sizes)
                 raise OutOfMemory(f"{error}{where}") from None
@@ -150,7 +154,7 @@ class Runner:
 
     def _shapes(self, inputs: Mapping[str, Any]) -> _Shapes:
         values = map(inputs.get, self._names)
-        return tuple(value.shape if type(value) is np.ndarray else None for value in values)
+        return tuple(value.shape if isinstance(value, np.ndarray) else None for value in values)
 
     def _plan(self, caller: int, shapes: _Shapes, sizes: Mapping[str, int]) -> Plan:
         workspace = self._workspaces.get(caller)

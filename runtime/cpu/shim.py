@@ -6,13 +6,14 @@ import ctypes
 import os
 import threading
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy._core import _multiarray_umath  # pyright: ignore[reportAttributeAccessIssue]
 
+from ..destinations import Offer
 from . import jit
 from .native import shim_text
 from .processors import host_processor
@@ -24,7 +25,9 @@ _NUMPY_API = {"PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182}
 _HEADER_WORDS = 8
 """Those of a plan before its frame."""
 
-Launch = Callable[["Plan", object], list[Any] | int]
+
+class Launch(Protocol):
+    def __call__(self, plan: Plan, inputs: object, offer: Offer = None, /) -> list[Any] | int: ...
 
 
 class Slot(NamedTuple):

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from ...dialects.core.sizes import expr
 from ...errors import BrazeError
+from ..destinations import Offer
 from ..formulas import formulas
 from ..state.layout import Layout
 from ..state.machine import Again, HostMemory, Prepared, Shapes, Step
@@ -68,17 +69,20 @@ class _Step:
         """The number of the runner's workspace, which other sessions use too."""
         self._kept: _Roomy | None = None
 
-    def __call__(self, arrays: Sequence[Any], sizes: dict[str, int]) -> list[NDArray[Any]]:
+    def __call__(
+        self, arrays: Sequence[Any], sizes: dict[str, int], offer: Offer
+    ) -> list[NDArray[Any]]:
         machine, shapes = self._machine, [each.shape for each in arrays]
         inputs = dict(zip(machine.names, arrays, strict=True))
         plan = self.kept_plan(shapes, sizes) or self._new_plan(shapes, sizes)
-        while (result := machine.launch(plan, inputs)) == BUSY:
+        data_sizes = machine.layout.whole.data_sizes
+        while (result := machine.launch(plan, inputs, None if data_sizes else offer)) == BUSY:
             self._caller += 1
             plan = self._new_plan(shapes, sizes)
         if isinstance(result, int):
             assert result != UNFIT, "an input was changed during the call"
             raise Again if result == FORKED else BrazeError(machine.messages[result - 1])
-        if data_sizes := machine.layout.whole.data_sizes:
+        if data_sizes:
             return at_true_size(machine.layout.signature.outputs, data_sizes, result, sizes)
         return result
 

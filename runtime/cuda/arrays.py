@@ -16,6 +16,7 @@ from ...dialects.core.sizes import expr
 from ...dialects.core.types.spec import Port
 from ...errors import BrazeError
 from .. import dlpack
+from ..arrays import exportable, is_tensor, plain_tensor
 from ..signature import as_array, check_rank, wrong_type
 from .device import SIMULATOR, Device
 from .pool import Block, Shelf
@@ -91,7 +92,7 @@ class DeviceArray:
         """A copy in the host's memory."""
         array = np.empty(self.shape, self.dtype)
         self._device.download(self._block.address, array)
-        return array
+        return exportable(array)
 
 
 def address_on(device: Device, array: DeviceArray) -> int | None:
@@ -108,6 +109,7 @@ class Borrowed(NamedTuple):
     """`None` if it does not say."""
     stream: int | None = None
     owner: object = None
+    is_writable: bool = True
 
 
 def as_input(port: Port, value: Any) -> Borrowed | NDArray[Any]:
@@ -118,22 +120,23 @@ def as_input(port: Port, value: Any) -> Borrowed | NDArray[Any]:
         return Borrowed(value._block.address, value.shape, value._device.gpu)
     protocol = "__dlpack_device__"
     try:
+        value = plain_tensor(value) if is_tensor(value) else value
         kind, gpu = value.__dlpack_device__() if hasattr(value, protocol) else (None, None)
         gpu = gpu if kind in (dlpack.CUDA, dlpack.CUDA_MANAGED) else None
         protocol = "__cuda_array_interface__"
         if (interface := getattr(value, protocol, None)) is not None:
-            return _borrow(port, interface, gpu)
+            return _borrow(port, interface, gpu, value)
         if gpu is not None:
             protocol = "__dlpack__"
             found = dlpack.import_array(value)
             _check(port, found.type_name, found.shape, found.strides, 1)
-            return Borrowed(found.address, found.shape, gpu, owner=found.capsule)
+            return Borrowed(found.address, found.shape, gpu, None, found.capsule, found.is_writable)
     except (AttributeError, BufferError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise BrazeError(f"input {port.name!r} has no valid {protocol}: {error}") from None
     return as_array(port, value)
 
 
-def _borrow(port: Port, interface: Mapping[str, Any], gpu: int | None) -> Borrowed:
+def _borrow(port: Port, interface: Mapping[str, Any], gpu: int | None, owner: object) -> Borrowed:
     shape, dtype = tuple(map(int, interface["shape"])), port.spec.dtype
     # Types are compared as strings, since bf16 has no code and comes as two opaque bytes.
     given = np.dtype(interface["typestr"])
@@ -144,7 +147,8 @@ def _borrow(port: Port, interface: Mapping[str, Any], gpu: int | None) -> Borrow
     stream = interface.get("stream")
     if stream is not None and (not isinstance(stream, int) or stream <= 0):
         raise ValueError(f"it does not allow {stream!r} as a stream")
-    return Borrowed(int(interface["data"][0]), shape, gpu, stream)
+    address, is_read_only = interface["data"]
+    return Borrowed(int(address), shape, gpu, stream, owner, not is_read_only)
 
 
 def _check(

@@ -57,7 +57,7 @@ class Binder:
                 and value.dtype is types[name]
                 and value.is_cuda
                 and value.get_device() == device.gpu
-                and not value.requires_grad
+                and not value.is_neg()
                 and (address := _dense_address(value))
             ) or (
                 type(value) is DeviceArray

@@ -20,8 +20,10 @@ from numpy.typing import NDArray
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.capacity import room_for
 from ..capacities import Capacities
-from .arrays import DeviceArray
+from ..destinations import by_number, check_shape, handed_back
+from .arrays import DeviceArray, address_on
 from .binding import Binder, Input, Shapes
+from .destinations import borrow_outputs, check_apart
 from .device import KERNEL_ALIGNMENT, Allocation, Device, Incoming, Memory, Outgoing
 from .frame import Frame
 from .launching import Action
@@ -79,8 +81,11 @@ class Runner:
     def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
         return self._run(inputs, self._to_host)
 
-    def run_on_device(self, inputs: Mapping[str, Any]) -> list[DeviceArray]:
-        return self._run(inputs, self._on_device)
+    def run_on_device(self, inputs: Mapping[str, Any], out: Any = None) -> list[Any]:
+        if out is None:
+            return self._run(inputs, self._on_device)
+        given = by_number(self.plan.signature.outputs, out)
+        return handed_back(self._run(inputs, partial(self._into, given)), given)
 
     def time(self, inputs: Mapping[str, Any]) -> float:
         """The seconds from the first launch to the end of the last, without any transfer."""
@@ -188,17 +193,45 @@ class Runner:
         self._main.finish([(array, outputs[n], array.nbytes) for n, array in arrays.items()])
         return list(arrays.values())
 
+    def _into(self, given: Mapping[int, Any], call: _Call, memory: list[Memory]) -> list[Any]:
+        """Kernels write into the caller's aligned arrays, if the shapes are known beforehand."""
+        signature = self.plan.signature
+        arrays = borrow_outputs(signature, self._binder, given)
+        check_apart(signature, arrays, memory, call.nbytes)
+        direct: dict[int, int] = {}
+        for n, array in () if self._capacities else arrays.items():
+            check_shape(signature.outputs[n].name, array.shape, call.outputs[n][1])
+            if array.address % KERNEL_ALIGNMENT == 0:
+                direct[n] = array.address
+        results = self._on_device(call, memory, direct=direct)
+        copies: list[Outgoing] = []
+        for n in arrays.keys() - direct.keys():
+            check_shape(signature.outputs[n].name, arrays[n].shape, (result := results[n]).shape)
+            nbytes = math.prod(result.shape) * result.dtype.itemsize
+            copies.append((arrays[n].address, address_on(self.device, result) or 0, nbytes))
+        if copies:
+            self._main.finish(copies)
+        return results
+
     def _on_device(
-        self, call: _Call, memory: list[Memory], start: Action | None = None
-    ) -> list[DeviceArray]:
+        self,
+        call: _Call,
+        memory: list[Memory],
+        start: Action | None = None,
+        direct: Mapping[int, int] = {},
+    ) -> list[Any]:
+        """`direct` has addresses for some outputs, whose results are then `None`."""
         device, take = self.device, self._pool.take
         # The arrays come first, since it is they that give the blocks back if the run fails.
-        arrays: list[DeviceArray] = []
+        arrays: list[Any] = []
         outputs: list[int] = []
         for shelf, shape, dtype in call.outputs:
-            block = take(shelf)
-            arrays.append(DeviceArray(device, shelf, block, shape, dtype))
-            outputs.append(block.address)
+            if len(outputs) in direct:
+                arrays.append(None)
+                outputs.append(direct[len(outputs)])
+            else:
+                arrays.append(DeviceArray(device, shelf, block := take(shelf), shape, dtype))
+                outputs.append(block.address)
         staged: dict[int, int] = {}
         for place in call.staged:
             if (number := place - len(memory)) >= 0:
@@ -210,7 +243,8 @@ class Runner:
                 array.shape = self._shape(number, frame)
         copies: list[Outgoing] = []
         for n, address in staged.items():
-            nbytes = math.prod(arrays[n].shape) * arrays[n].dtype.itemsize
+            _, shape, dtype = call.outputs[n]
+            nbytes = math.prod(arrays[n].shape if self._capacities else shape) * dtype.itemsize
             copies.append((address, outputs[n], nbytes))
         self._main.finish(copies)
         return arrays

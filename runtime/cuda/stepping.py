@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -65,7 +64,7 @@ class GpuMachine:
                 self._device.copy(block.address + row * stride, old, nbytes)
 
     def step(self, held: Mapping[int, Allocation]) -> Step:
-        return partial(self._runner.step, held)
+        return lambda arrays, sizes, _: self._runner.step(held, arrays, sizes)
 
     def prepared(self, step: Step, shapes: Shapes, sizes: Mapping[str, int]) -> None:
         return None

@@ -6,10 +6,11 @@
 from __future__ import annotations
 
 import json
+import mmap
 import os
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
@@ -57,7 +58,8 @@ def write_file(file: IO[bytes], header: Mapping[str, Any], sections: Mapping[str
 class FileReader:
     """Checks a file's preamble and header, and each section as it is read."""
 
-    def __init__(self, file: IO[bytes] | bytes, threads: int = 1) -> None:
+    def __init__(self, file: IO[bytes] | bytes, threads: int = 1, is_mapped: bool = False) -> None:
+        """If a file `is_mapped`, `read` gives its own pages, which are read-only."""
         self._file = file
         self._length = len(file) if isinstance(file, bytes) else os.fstat(file.fileno()).st_size
         self._threads = min(threads, _MOST_READERS)
@@ -77,22 +79,36 @@ class FileReader:
             raise BrazeError("the file is damaged: its header does not match its checksum")
         self._version = version
         self.header: dict[str, Any] = json.loads(text)
+        self._pages: mmap.mmap | None = None
+        if is_mapped and not isinstance(file, bytes):
+            self._pages = mmap.mmap(file.fileno(), self._length, access=mmap.ACCESS_READ)
+
+    @property
+    def is_mapped(self) -> bool:
+        return self._pages is not None
 
     def size_of(self, section: str) -> int:
         return self.header["sections"][section]["size"]
 
     def read(self, section: str) -> Block:
-        memory = np.zeros(self.size_of(section), np.uint8)
-        self.read_into(section, memory)
+        place = self.header["sections"][section]
+        if self._pages is None:
+            self.read_into(section, memory := np.zeros(place["size"], np.uint8))
+        else:
+            memory = np.frombuffer(self._pages, np.uint8, place["size"], place["offset"])
+            self._check(section, memory, lambda _piece, _offset: None)
         return memory
 
     def read_into(self, section: str, memory: Block) -> None:
         """Fill the start of `memory`."""
-        place = self.header["sections"][section]
-        pieces = _pieces(data := memory[: place["size"]])
+        self._check(section, memory[: self.size_of(section)], self._fill)
+
+    def _check(self, section: str, data: Block, fill: Callable[[Block, int], None]) -> None:
+        """Each piece is given to `fill` first, with its offset in the file."""
+        place, pieces = self.header["sections"][section], _pieces(data)
 
         def read_piece(start: int) -> int:
-            self._fill(pieces[start], place["offset"] + start)
+            fill(pieces[start], place["offset"] + start)
             return zlib.crc32(pieces[start].data)
 
         with ThreadPoolExecutor(self._threads) as readers:

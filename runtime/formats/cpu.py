@@ -85,8 +85,11 @@ def _entry_data(entry: Entry) -> dict[str, Any]:
 
 def _entry(reader: FileReader, name: str) -> Entry:
     data, section = reader.header["entries"][name], f"{name}.weights"
-    memory = lasting_block(data["weights_size"])
-    reader.read_into(section, memory)
+    # Globals that are not in the file have yet to be written, by `@init`.
+    if reader.is_mapped and reader.size_of(section) == data["weights_size"]:
+        memory = reader.read(section)
+    else:
+        reader.read_into(section, memory := lasting_block(data["weights_size"]))
     return Entry(
         data["symbol"],
         data["parallel"],

@@ -27,7 +27,9 @@ from ...dialects.core.sizes.input_shapes import solve_sizes
 from ...dialects.core.types.spec import Port
 from ...dialects.core.types.state import Kind, State
 from ...errors import BrazeError
+from ..arrays import exportable
 from ..capacities import Capacities, OutOfMemory
+from ..destinations import Offer
 from ..formulas import formulas
 from ..signature import as_array, wrong_shape
 from .layout import Layout
@@ -89,13 +91,13 @@ class Carrier:
             self._latest = key, (given := self._solve(held, shapes))
         return Bound(arrays, shapes, given)
 
-    def call(self, held: Held, bound: Bound) -> Result:
+    def call(self, held: Held, bound: Bound, offer: Offer) -> Result:
         sizes = {**bound.sizes, **held.sizes}
         if self._capacities is None:
-            return self._attempt(held, bound.arrays, sizes)
+            return self._attempt(held, bound.arrays, sizes, offer)
         starts = chain([held], repeat(held.unsettled()))
         return self._capacities.run(
-            lambda room: self._attempt(next(starts), bound.arrays, {**sizes, **room})
+            lambda room: self._attempt(next(starts), bound.arrays, {**sizes, **room}, offer)
         )
 
     def ahead(self, held: Held, bound: Bound, count: int) -> Iterator[Future]:
@@ -113,15 +115,17 @@ class Carrier:
             held = after
         return iter(futures)
 
-    def _attempt(self, held: Held, arrays: Sequence[Any], sizes: dict[str, int]) -> Result:
+    def _attempt(
+        self, held: Held, arrays: Sequence[Any], sizes: dict[str, int], offer: Offer
+    ) -> Result:
         if held.steps is None or min(self._slacks(sizes)) < 0:
             held = self._with_room(held, sizes)
             sizes = dict(held.sizes)
         assert held.steps is not None
         try:
-            outputs = held.steps[0](arrays, sizes)
+            outputs = held.steps[0](arrays, sizes, offer)
         except Again:
-            return self._attempt(held.unsettled(), arrays, sizes)
+            return self._attempt(held.unsettled(), arrays, sizes, offer)
         except OverflowError:
             raise OutOfMemory("the model needs more bytes at once than 64 bits can count") from None
         if any(self._misfits(sizes)):
@@ -226,7 +230,7 @@ class Carrier:
                 self._machine.read(block, array)
             elif state.initial:
                 array = np.frombuffer(state.initial, array.dtype).reshape(array.shape).copy()
-            arrays[name] = array
+            arrays[name] = exportable(array)
         return arrays
 
     def written(self, held: Held, values: Mapping[str, Any]) -> Held:

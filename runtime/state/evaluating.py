@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ...dialects.core.sizes import expr
 from ..capacities import check_fit
+from ..destinations import Offer
 from .layout import Layout
 from .machine import Block, HostMemory, Shapes, Step
 
@@ -29,7 +30,7 @@ class NumpyMachine(HostMemory):
         return None
 
     def _run(
-        self, held: Mapping[int, Block], arrays: Sequence[Any], sizes: dict[str, int]
+        self, held: Mapping[int, Block], arrays: Sequence[Any], sizes: dict[str, int], _: Offer
     ) -> list[NDArray[Any]]:
         whole = self._layout.whole
         inputs = {whole.inputs[n].name: x for n, x in zip(self._layout.inputs, arrays, strict=True)}

@@ -13,17 +13,18 @@ from numpy.typing import NDArray
 from ...dialects.core.types.spec import Port
 from ..cpu import storage
 from ..cpu.native.constants import BUSY, UNFIT
+from ..destinations import Offer
 from ..signature import as_array
 
 Block = Any
 """The machine's own kind of memory, which is freed with this object."""
 
-Step = Callable[[Sequence[Any], dict[str, int]], list[NDArray[Any]]]
+Step = Callable[[Sequence[Any], dict[str, int], Offer], list[NDArray[Any]]]
 """One call, given the user's inputs and all sizes. It adds the sizes that the data gives."""
 
 Shapes = list[tuple[int, ...]]
 
-Prepared = Callable[[object], list[NDArray[Any]] | int]
+Prepared = Callable[[object, Offer], list[NDArray[Any]] | int]
 """One call with certain sizes, given the user's inputs unchecked. A number is a failure."""
 
 DECLINED = (UNFIT, BUSY)

@@ -56,6 +56,7 @@ def test_a_saved_model_runs_or_is_refused(path):
     if HAS_V3 and sys.platform == "linux":
         for threads in (1, 2):
             assert_right(braze.load(path, threads=threads), path)
+        assert_right(braze.load(path, mmap=True), path)
     else:
         with pytest.raises(braze.BrazeError, match="cannot run"):
             braze.load(path)
@@ -64,6 +65,7 @@ def test_a_saved_model_runs_or_is_refused(path):
 @each("*/cuda-sim.braze")
 def test_a_saved_gpu_model_runs(path):
     assert_right(braze.load(path), path)
+    assert_right(braze.load(path, mmap=True), path, ["small"])
 
 
 @each("*/*.mlir")

@@ -4,6 +4,10 @@
 ; entry point without the GIL. It returns the list of outputs, or else a number: $UNFIT, $BUSY,
 ; $FORKED, or that of a failed requirement's message. It raises what a signal handler raised.
 ;
+; `launch(plan, inputs, offer)` takes None too, or a tuple with an array or None for each output.
+; If all these arrays are what the plan would make, they are used instead. The caller has checked
+; that they may be written.
+;
 ; `Plan` in `shim.py` writes the table that this reads.
 
 %Object = type { [$BYTES_BEFORE_TYPE x i8], ptr } ; A PyObject, which ends with its type.
@@ -31,6 +35,9 @@ start:
   %input_count = extractvalue %Header %header, 4
   %output_count = extractvalue %Header %header, 5
   %slots = getelementptr %Plan, ptr %plan, i64 0, i32 2
+  %output_slots = getelementptr %Slot, ptr %slots, i64 %input_count
+  %offer = call ptr @accepted_offer(
+    ptr %arguments, i64 %argument_count, ptr %output_slots, i64 %output_count)
   %count = add i64 %input_count, %output_count
   %buffer_count = extractvalue %Header %header, 6
   %frame_words = add i64 %buffer_count, $FRAME_BUFFERS
@@ -71,7 +78,8 @@ find:
   %is_unfit = icmp eq ptr %input, null
   br i1 %is_unfit, label %fail, label %hold
 make:
-  %output = call ptr @new_output(ptr %slot)
+  %output_number = sub i64 %held, %input_count
+  %output = call ptr @take_output(ptr %slot, ptr %offer, i64 %output_number)
   %has_raised = icmp eq ptr %output, null
   br i1 %has_raised, label %finish, label %hold
 hold:
@@ -134,11 +142,55 @@ start:
   %name = extractvalue %Slot %wanted, 0
   %array = call ptr @PyDict_GetItem(ptr %inputs, ptr %name)
   %is_missing = icmp eq ptr %array, null
-  br i1 %is_missing, label %unfit, label %check_type
-check_type:
+  br i1 %is_missing, label %unfit, label %check
+check:
+  %fits = call i1 @fits_slot(ptr %slot, ptr %array)
+  br i1 %fits, label %found, label %unfit
+found:
+  call void @Py_IncRef(ptr %array)
+  ret ptr %array
+unfit:
+  ret ptr null
+}
+
+; The call's offer, or None if it has none or one of its arrays does not fit.
+define internal ptr @accepted_offer(ptr %arguments, i64 %argument_count, ptr %slots, i64 %count)
+    nounwind {
+start:
+  %has_third = icmp ugt i64 %argument_count, 2
+  br i1 %has_third, label %read, label %decline
+read:
+  %third = getelementptr ptr, ptr %arguments, i64 2
+  %offer = load ptr, ptr %third
+  %is_none = icmp eq ptr %offer, @None
+  br i1 %is_none, label %decline, label %checking
+checking:
+  %number = phi i64 [0, %read], [%next, %look], [%next, %check]
+  %next = add i64 %number, 1
+  %has_all = icmp eq i64 %number, %count
+  br i1 %has_all, label %accept, label %look
+look:
+  %array = call ptr @PyTuple_GetItem(ptr %offer, i64 %number)
+  %is_left_out = icmp eq ptr %array, @None
+  br i1 %is_left_out, label %checking, label %check
+check:
+  %slot = getelementptr %Slot, ptr %slots, i64 %number
+  %fits = call i1 @fits_slot(ptr %slot, ptr %array)
+  br i1 %fits, label %checking, label %decline
+accept:
+  ret ptr %offer
+decline:
+  ret ptr @None
+}
+
+; Whether an object is a contiguous and aligned numpy array, of the slot's shape and dtype.
+define internal i1 @fits_slot(ptr %slot, ptr %array) nounwind {
+start:
+  %wanted = load %Slot, ptr %slot
   %type_field = getelementptr %Object, ptr %array, i64 0, i32 1
   %type = load ptr, ptr %type_field
-  %is_array = icmp eq ptr %type, @ndarray
+  %descent = call i32 @PyType_IsSubtype(ptr %type, ptr @ndarray)
+  %is_array = icmp ne i32 %descent, 0
   br i1 %is_array, label %check_layout, label %unfit
 check_layout:
   %rank_field = getelementptr %Array, ptr %array, i64 0, i32 2
@@ -165,12 +217,26 @@ check_elements:
   %equivalence = call i8 @PyArray_EquivTypes(ptr %dtype, ptr %wanted_dtype)
   %has_dtype = icmp ne i8 %equivalence, 0
   %fits = and i1 %has_shape, %has_dtype
-  br i1 %fits, label %found, label %unfit
-found:
+  ret i1 %fits
+unfit:
+  ret i1 false
+}
+
+; A new reference to the array that an accepted offer has for an output, or else to a new array.
+define internal ptr @take_output(ptr %slot, ptr %offer, i64 %number) nounwind {
+start:
+  %is_none = icmp eq ptr %offer, @None
+  br i1 %is_none, label %make, label %look
+look:
+  %array = call ptr @PyTuple_GetItem(ptr %offer, i64 %number)
+  %is_left_out = icmp eq ptr %array, @None
+  br i1 %is_left_out, label %make, label %take
+take:
   call void @Py_IncRef(ptr %array)
   ret ptr %array
-unfit:
-  ret ptr null
+make:
+  %made = call ptr @new_output(ptr %slot)
+  ret ptr %made
 }
 
 define internal ptr @new_output(ptr %slot) nounwind {
@@ -255,6 +321,8 @@ declare i64 @PyDict_Size(ptr)
 declare ptr @PyDict_GetItem(ptr, ptr)
 declare ptr @PyList_New(i64)
 declare i32 @PyList_SetItem(ptr, i64, ptr)
+declare ptr @PyTuple_GetItem(ptr, i64)
+declare i32 @PyType_IsSubtype(ptr, ptr)
 declare ptr @PyLong_FromLongLong(i64)
 declare ptr @PyObject_CallNoArgs(ptr)
 declare i8 @PyArray_EquivTypes(ptr, ptr)

@@ -91,6 +91,8 @@ def test_pytorchs_current_stream_is_waited_for(run):
         def data_ptr(self): return self.foreign.address
         def get_device(self): return self.gpu
         def is_contiguous(self): return True
+        def is_neg(self): return False
+        def resolve_neg(self): return self
         def __dlpack_device__(self): return 2, self.gpu
 
         @property

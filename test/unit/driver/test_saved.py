@@ -1,11 +1,14 @@
 """`model.save` and `braze.load`. The file is taken apart as docs/guide/saved-models.md says."""
 
+import gc
 import io
 import json
 import os
 import pickle
 import struct
+import sys
 import zlib
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -63,6 +66,35 @@ def test_a_loaded_model_runs_at_any_size_and_saves_the_same_bytes(layer, path, t
     model.save(path)
     assert path.read_bytes() == layer[0]
     assert os.listdir(path.parent) == [path.name]
+
+
+def mapped_files():
+    return Path("/proc/self/maps").read_text()
+
+
+def test_a_mapped_model_outlives_its_file_and_pickles(layer, path):
+    model = braze.load(path, mmap=True)
+    assert sys.platform != "linux" or str(path) in mapped_files()
+    model.save(path)
+    assert path.read_bytes() == layer[0]
+    path.unlink()
+    for each in model, pickle.loads(pickle.dumps(model)):
+        assert_computes(each, layer[1])
+    del model
+    gc.collect()
+    assert sys.platform != "linux" or str(path) not in mapped_files()
+
+
+def test_mapped_weights_are_used_in_place_and_checked(layer, path):
+    model, place = braze.load(path, mmap=True), header_of(layer[0])["sections"]["main.weights"]
+    with path.open("r+b") as file:
+        file.seek(place["offset"])
+        file.write(bytes(place["size"]))
+    assert not model(X).any()
+    with pytest.raises(braze.BrazeError, match="fails its checksum"):
+        braze.load(path, mmap=True)
+    with pytest.raises(braze.BrazeError, match="mmap must be True or False"):
+        braze.load(path, mmap="r")
 
 
 def test_the_file_is_as_documented(layer):

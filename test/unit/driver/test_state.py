@@ -49,6 +49,16 @@ def test_a_session_gives_the_stateless_results(name, target):
     check_sessions(CASES[name], compiled(name, target), 80)
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_a_refused_out_leaves_the_state_as_it_was(name):
+    session, calls = compiled(name).session(), CASES[name].calls(8)
+    for inputs, expected in zip(calls, CASES[name].expected(calls)[0], strict=True):
+        with pytest.raises(braze.BrazeError, match="must have the shape"):
+            session.run(inputs, [np.stack([y, y]) for y in expected])
+        session.run(inputs, out := [np.empty_like(y) for y in expected])
+        assert_same(out, expected)
+
+
 def test_growing_copies_less_than_twice_the_state(monkeypatch):
     copied, copy_rows = [], HostMemory.copy
 

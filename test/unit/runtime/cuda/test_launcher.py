@@ -170,4 +170,4 @@ def test_pytorchs_capsules_are_read():
     view = torch.zeros(4, 6, dtype=torch.bfloat16)[1:, 2:]
     for version in {}, {"max_version": (1, 0)}:
         found = dlpack.import_array(Producer(view, **version))
-        assert found[1:] == (view.data_ptr(), "bfloat16", (3, 4), (6, 1))
+        assert found[1:5] == (view.data_ptr(), "bfloat16", (3, 4), (6, 1))
