@@ -7,7 +7,7 @@ call:
 1. `splitting.py` divides its nodes into parts to compile and the rest, which PyTorch runs.
 2. Each part is imported. If some nodes are refused, they join the rest and the split is made again.
 3. `stitching.py` writes the function that calls the parts and PyTorch in turn.
-4. `parts.py` compiles each part, and `launching.py` passes tensors to its code.
+4. `parts.py` compiles each part, and `launching.py` or `cuda.py` passes tensors to its code.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 
 from ...frontends.torch.captured import Part, Refused
+from .cuda_attention import CUDA_ATTENTION
 from .fallback import fall_back, forget_warnings
 from .options import Options
 from .parts import PartFunction, part_function
@@ -43,6 +44,7 @@ def backend(
         fw_compiler=partial(_compiler, checked, partial(_parameters, is_training=True)),
         bw_compiler=partial(_compiler, checked, lambda _: ()),
         partition_fn=partition,
+        decompositions=CUDA_ATTENTION,
         keep_inference_input_mutations=True,
     )(graph, example_inputs)
 

@@ -14,7 +14,6 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.core.sizes import expr
 from ...dialects.core.types.dtypes import DType
-from ...errors import BrazeError
 from ...frontends.torch.tensors import TORCH_DTYPES, array_of, tensor_of
 from ...runtime.cpu.direct import DirectRunner
 from ...runtime.cpu.program import Program
@@ -46,10 +45,8 @@ class Launcher:
 
 
 @default_float_environment()
-def launcher_of(module: ModuleOp, device: torch.device, options: Options) -> Launcher:
+def cpu_launcher_of(module: ModuleOp, options: Options) -> Launcher:
     request = replace(options.request, source=module)
-    if device.type != "cpu":
-        raise BrazeError(f"only tensors on the CPU are supported, not on {device}")
     if request.target == "reference":
         return _ByArrays(reference_model(lower(request)))
     digest = digest_of(module) if options.cache else None

@@ -19,8 +19,9 @@ from xdsl.dialects.builtin import ModuleOp
 from ...frontends.torch.captured import Part, Refused, import_part
 from ...runtime.float_environment import default_float_environment
 from ..garbage import gc_paused
+from .cuda import cuda_launcher_of
 from .fallback import warn_once
-from .launching import Launcher, Run, launcher_of
+from .launching import Launcher, Run, cpu_launcher_of
 from .options import Options
 
 PartFunction: TypeAlias = Callable[[tuple[int, ...], list[torch.Tensor]], Sequence[torch.Tensor]]
@@ -43,6 +44,12 @@ def part_function(part: Part, options: Options, frozen: Sequence[Node]) -> PartF
     if frozen:
         return _with_frozen(part, options, frozen, is_open=module is not None)
     return _for_any_sizes(part, options, module, dict)
+
+
+def launcher_of(module: ModuleOp, device: torch.device, options: Options) -> Launcher:
+    if device.type == "cuda":
+        return cuda_launcher_of(module, device, options)
+    return cpu_launcher_of(module, options)
 
 
 def _imported(

@@ -90,7 +90,7 @@ class Stitcher:
 
     def _call(self, part: Part) -> Node:
         graph = self._graph
-        given = {node: self._in_memory_order(node) for node in part.inputs}
+        given = {node: self._in_memory_order(node, part.device) for node in part.inputs}
         dense = {
             node: tensor if node in self._frozen else self._method("contiguous", tensor)
             for node, tensor in given.items()
@@ -101,15 +101,17 @@ class Stitcher:
             graph.call_function(_write_back, (given[node], dense[node]))
         return call
 
-    def _in_memory_order(self, node: Node) -> Node:
+    def _in_memory_order(self, node: Node, device: torch.device) -> Node:
         value, example = self._value(node), node.meta["val"]
         if node in self._frozen:
             return value
         if not isinstance(example, torch.Tensor):
-            return self._graph.call_function(torch.tensor, (value,), {"dtype": torch.float64})
+            return self._graph.call_function(_scalar, (value, torch.float64, device))
         if node.op != "placeholder" and self._split.turns[node] not in self._split.parts:
             shape = tuple(map(self._number, example.shape))
             self._graph.call_function(_check, (value, shape, example.dtype, node.name))
+        if example.device != device:
+            return self._graph.call_function(_moved, (value, device))
         if example.is_neg():
             value = self._method("resolve_neg", value)
         order = memory_order(example)
@@ -121,6 +123,15 @@ class Stitcher:
 
 def _not_compiled_yet(*_: object) -> None:
     raise AssertionError("`Stitcher.function` replaces this")
+
+
+def _scalar(value: float, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    return torch.full((), value, dtype=dtype, device=device)
+
+
+def _moved(x: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """A copy from the host would wait for the GPU, and filling a scalar there does not."""
+    return x.to(device) if x.ndim else _scalar(x.item(), x.dtype, device)
 
 
 def _write_back(given: torch.Tensor, dense: torch.Tensor) -> None:

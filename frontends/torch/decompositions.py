@@ -56,6 +56,7 @@ def decompose(
     # Some decompositions write to a list that they are given, and fx's lists forbid that.
     args = [list(each) if isinstance(each, list) else each for each in args]
     leaves, structure = pytree.tree_flatten((args, dict(kwargs)))
+    leaves = [torch.device("cpu") if isinstance(x, torch.device) else x for x in leaves]
     arguments = [leaf for leaf in leaves if isinstance(leaf, Tensor | Expr)]
 
     def call(*fakes: Any) -> Any:

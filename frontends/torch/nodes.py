@@ -188,6 +188,8 @@ class NodeImporter:
         """`result` with the element type and the size expressions that PyTorch inferred."""
         if result is None or spec is None:
             return None
+        if spec.shape == (0,):  # What an operator keeps for its gradient depends on the device.
+            return self.b.constant(0, spec.dtype, spec.shape)
         for size in filter(expr.symbols, spec.shape):
             self.b.assumptions.require(size)
         result = self.b.conform(self.b.cast(result, spec.dtype), spec.shape)

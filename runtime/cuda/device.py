@@ -111,6 +111,10 @@ class Device(Protocol):
         """Make later work wait for a stream, numbered as in `__cuda_array_interface__`."""
         ...
 
+    def hold_up(self, stream: int) -> None:
+        """Make that stream's later work wait for what the device has been asked to do."""
+        return None
+
     def synchronize(self) -> None: ...
 
     def synchronize_all(self) -> None:

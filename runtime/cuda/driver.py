@@ -22,6 +22,7 @@ from .kernels import CudaGraph, load
 _ERROR_INVALID_VALUE = 1
 _POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9
 _STREAM_LEGACY = 1
+"""The default stream, which 0 names too. It and a blocking stream always wait for each other."""
 
 _OLDEST_DRIVER = 12_000
 """CUDA 12.0 is the first that reads PTX 8.0."""
@@ -116,14 +117,18 @@ class CudaDevice(Context, Device):
         return load(self, ptx)
 
     def wait_for(self, stream: int) -> None:
-        """pycuda has no object for another library's stream, so this asks the driver itself.
+        if stream > _STREAM_LEGACY:
+            self._order(ctypes.c_void_p(stream), self.stream_handle)
 
-        The interface's 1 and 2, for the two default streams, are the driver's handles for them.
-        """
-        if stream != _STREAM_LEGACY:  # A blocking stream always waits for that one.
-            with self, self._waiting:
-                call("cuEventRecord", self._event.held[0], ctypes.c_void_p(stream))
-                call("cuStreamWaitEvent", self.stream_handle, self._event.held[0], 0)
+    def hold_up(self, stream: int) -> None:
+        if stream > _STREAM_LEGACY:
+            self._order(self.stream_handle, ctypes.c_void_p(stream))
+
+    def _order(self, first: ctypes.c_void_p, then: ctypes.c_void_p) -> None:
+        """pycuda has no object for another library's stream, so this asks the driver itself."""
+        with self, self._waiting:
+            call("cuEventRecord", self._event.held[0], first)
+            call("cuStreamWaitEvent", then, self._event.held[0], 0)
 
     def synchronize(self) -> None:
         with self:

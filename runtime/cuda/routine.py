@@ -110,6 +110,18 @@ class LoadedRoutine:
             raise BrazeError(self._messages[number - 1])
 
 
+def load_main(plan: LaunchPlan, device: Device) -> LoadedRoutine:
+    """Upload the weights, and run `@init`."""
+    with device:
+        kernels = device.load(plan.ptx)
+        globals_ = {name: device.allocate(size) for name, size in plan.global_bytes.items()}
+        if plan.init:
+            init = LoadedRoutine(device, kernels, plan, globals_, plan.init)
+            init.start(init.frame(init.placement(None, {}), [], []))
+            init.finish([])
+        return LoadedRoutine(device, kernels, plan, globals_, plan.main)
+
+
 def _upload(device: Device, data: NDArray[Any]) -> Allocation:
     memory = device.allocate(data.nbytes)
     device.upload(memory.address, data)

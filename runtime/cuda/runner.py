@@ -29,7 +29,7 @@ from .frame import Frame
 from .launching import Action
 from .plan import LaunchPlan
 from .pool import Pool, Shelf
-from .routine import LoadedRoutine, Placement
+from .routine import Placement, load_main
 from .staging import Staging
 
 # A model with open sizes keeps what it worked out for this many different sets of shapes.
@@ -47,21 +47,13 @@ class _Call:
 
 
 class Runner:
-    """Uploads the weights and runs `@init`, once. Calls from several threads take turns."""
+    """Calls from several threads take turns."""
 
     def __init__(self, plan: LaunchPlan, device: Device) -> None:
         self.plan = plan
         self.device = device
         self.lock = threading.Lock()
-        with device:
-            kernels = device.load(plan.ptx)
-            globals_ = {name: device.allocate(size) for name, size in plan.global_bytes.items()}
-            load = partial(LoadedRoutine, device, kernels, plan, globals_)
-            if plan.init:
-                init = load(plan.init)
-                init.start(init.frame(init.placement(None, {}), [], []))
-                init.finish([])
-            self._main = load(plan.main)
+        self._main = load_main(plan, device)
         signature = plan.signature
         self._binder, self._staging = Binder(signature, device), Staging(plan)
         self._pool = Pool(device, len(signature.outputs))

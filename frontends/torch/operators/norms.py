@@ -103,8 +103,8 @@ def batch_norm_for_inference(
     momentum: float,
     epsilon: float,
 ) -> list[Tensor]:
-    nothing = b.constant(0, x.dtype, [0])  # The gradient reads the running statistics.
-    return [layers.batch_norm(x, scale, bias, mean, variance, epsilon), nothing, nothing]
+    inverse = inverse_deviation(widened(variance), float(epsilon))
+    return [layers.batch_norm(x, scale, bias, mean, variance, epsilon), mean, inverse]
 
 
 @operator("_native_batch_norm_legit_functional")

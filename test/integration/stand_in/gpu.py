@@ -159,6 +159,9 @@ class Gpu:
         stream = self._get(handle, Stream)
         if stream.waits_for_legacy:
             stream.work.append(self._defaults[LEGACY_STREAM].mark())
+        elif stream is self._defaults[LEGACY_STREAM]:
+            streams = [each for each in self.handles.values() if isinstance(each, Stream)]
+            stream.work += [each.mark() for each in streams if each.waits_for_legacy]
         stream.work.append(work)
 
     def init(self):

@@ -180,3 +180,26 @@ def test_cuda_runs_code_for_this_gpu_and_saves_code_for_any(run, tmp_path):
     """)
     assert "capability 10.0, and code for sm_90a runs only on 9.0" in too_new
     assert too_old.endswith('8.9, and the code needs 9.0: compile it with target="cuda"')
+
+
+def test_a_direct_call_takes_its_place_in_the_callers_stream(run):
+    run("""
+    from braze.runtime.cuda.direct import DirectRunner
+    from braze.runtime.cuda.driver import cuda_device
+    from integration.stand_in.gpu import Stream
+
+    plan = braze.compile(path, target="cuda")._runner_for({}).plan
+    call = DirectRunner(plan, cuda_device()).prepare({"n": 5})
+    gpu.handles[77] = Stream()
+    for stream in 77, 0:
+        given, seen = Foreign(x * 0), np.zeros((2, *expected.shape), "f4")
+        made = Foreign(seen[0])
+        gpu.calls.clear()
+        for sign, result in zip((1, -1), seen):
+            gpu.enqueue(stream, lambda x=sign * x: gpu.simulator.upload(given.address, x))
+            call([given.address, made.address], stream)
+            gpu.enqueue(stream, lambda y=result: gpu.simulator.download(made.address, y))
+        assert not gpu.calls["synchronize_stream"] and not gpu.calls["copy"]
+        gpu.synchronize_stream(stream)
+        check(seen[0]), check(-seen[1])
+    """)
