@@ -37,8 +37,12 @@ class Launcher:
         self.signature = signature
         self._slacks = formulas(signature.slacks)
 
-    def takes(self, sizes: Mapping[str, int]) -> bool:
-        return min((0, *sizes.values())) == 0 and min((0, *self._slacks(sizes))) == 0
+    def objection(self, sizes: Mapping[str, int]) -> str:
+        """Why the code cannot take these sizes, if it cannot."""
+        if min(sizes.values(), default=0) < 0:
+            return "an integer is negative"
+        pairs = zip(self.signature.slacks, self._slacks(sizes), strict=True)
+        return next((self.signature.complaint(slack) for slack, value in pairs if value < 0), "")
 
     def prepare(self, sizes: Mapping[str, int]) -> Run:
         raise NotImplementedError

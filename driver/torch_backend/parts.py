@@ -1,12 +1,17 @@
 """The compiled forms of one part of a graph.
 
-A part is compiled once, with dynamo's symbols as open sizes. A call with sizes that this form
-cannot take gets a form of its own, with those sizes fixed.
+A call takes the first of these forms that fits its sizes, and compiles it if it is new:
+
+1. Symbols that were all equal when they were captured are one open size. Dynamo gives each layer
+   of a key-value cache its own, which would keep equal layers from sharing their kernels.
+2. Each symbol is an open size.
+3. The sizes are fixed.
 """
 
 from __future__ import annotations
 
 import weakref
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -16,6 +21,8 @@ import torch
 from torch.fx import Node
 from xdsl.dialects.builtin import ModuleOp
 
+from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Shape
 from ...frontends.torch.captured import Part, Refused, import_part
 from ...runtime.float_environment import default_float_environment
 from ..garbage import gc_paused
@@ -26,24 +33,22 @@ from .options import Options
 
 PartFunction: TypeAlias = Callable[[tuple[int, ...], list[torch.Tensor]], Sequence[torch.Tensor]]
 """From the values of a part's symbols and its inputs to its outputs."""
+Constants: TypeAlias = Callable[[], Mapping[Node, torch.Tensor]]
 
 # How many sets of sizes stay prepared. Each may hold its own code and scratch memory.
 _SIZES_KEPT = 64
+# A batch and a length may well be equal by chance. Three sizes hardly are.
+_FEWEST_TO_MERGE = 3
 
 
 def part_function(part: Part, options: Options, frozen: Sequence[Node]) -> PartFunction:
     """Raises `Refused` for the nodes that cannot be imported even with fixed sizes."""
-    module = None
+    forms = _Forms(part, options, dict)
     try:
-        module = _imported(part)
-    except Refused as error:
-        if not part.symbols:
-            raise
-        _imported(part, list(part.symbols.values()))
-        warn_once(str(error), f"Braze compiles again for each new size, because of {error}")
-    if frozen:
-        return _with_frozen(part, options, frozen, is_open=module is not None)
-    return _for_any_sizes(part, options, module, dict)
+        forms.import_ahead(_open_meanings(part)[0])
+    except Refused:
+        forms.import_ahead(tuple(part.symbols.values()))
+    return _with_frozen(part, options, frozen) if frozen else forms.function()
 
 
 def launcher_of(module: ModuleOp, device: torch.device, options: Options) -> Launcher:
@@ -52,67 +57,88 @@ def launcher_of(module: ModuleOp, device: torch.device, options: Options) -> Lau
     return cpu_launcher_of(module, options)
 
 
-def _imported(
-    part: Part, sizes: Sequence[int] | None = None, constants: Mapping[Node, torch.Tensor] = {}
-) -> ModuleOp:
-    with gc_paused(), default_float_environment():
-        return import_part(part, sizes, constants)
+def _open_meanings(part: Part) -> list[Shape]:
+    own = tuple(expr.symbol(str(symbol)) for symbol in part.symbols)
+    examples = list(part.symbols.values())
+    counts, shared = Counter(examples), dict(zip(examples, own, strict=True))
+    merged = tuple(
+        shared[example] if counts[example] >= _FEWEST_TO_MERGE else size
+        for size, example in zip(own, examples, strict=True)
+    )
+    return list(dict.fromkeys([merged, own]))
 
 
-def _for_any_sizes(
-    part: Part,
-    options: Options,
-    module: ModuleOp | None,
-    constants: Callable[[], Mapping[Node, torch.Tensor]],
-) -> PartFunction:
-    """`module` has open sizes, if they are possible."""
-    names, modules = list(map(str, part.symbols)), [module] if module else []
-    launchers: list[Launcher] = []
+class _Forms:
+    """A form goes by its meanings: a size, open or fixed, for each of the part's symbols."""
 
-    @lru_cache(_SIZES_KEPT)
-    def prepared(sizes: tuple[int, ...]) -> Run:
-        if modules:
-            launchers.append(launcher_of(modules[0], part.device, options))
-            modules.clear()
-        known = dict(zip(names, map(int, sizes), strict=True))
-        if launchers and launchers[0].takes(known):
-            return launchers[0].prepare(known)
-        if launchers:
-            text = "Braze compiles again for each size that its code for open sizes cannot take"
-            warn_once(text, f"{text}, such as {sizes}")
-        fixed = _imported(part, list(known.values()), constants())
-        return launcher_of(fixed, part.device, options).prepare({})
+    def __init__(self, part: Part, options: Options, constants: Constants) -> None:
+        self._part, self._options, self._constants = part, options, constants
+        self._imported: dict[Shape, ModuleOp] = {}
+        self._open: dict[Shape, Launcher | str | None] = dict.fromkeys(_open_meanings(part))
+        """Each one's code once it is compiled, or why it cannot be."""
 
-    def compiled(sizes: tuple[int, ...], tensors: list[torch.Tensor]) -> Sequence[torch.Tensor]:
-        return prepared(sizes)(tensors)
+    def import_ahead(self, meanings: Shape) -> None:
+        with gc_paused(), default_float_environment():
+            self._imported[meanings] = import_part(self._part, meanings, self._constants())
 
-    return compiled
+    def function(self) -> PartFunction:
+        prepared = lru_cache(_SIZES_KEPT)(self._prepare)
+
+        def compiled(sizes: tuple[int, ...], tensors: list[torch.Tensor]) -> Sequence[torch.Tensor]:
+            return prepared(sizes)(tensors)
+
+        return compiled
+
+    def _prepare(self, given: tuple[int, ...]) -> Run:
+        sizes, reason = tuple(map(int, given)), ""
+        for meanings, form in self._open.items():
+            known = dict(zip(map(_name, meanings), sizes, strict=True))
+            if tuple(map(known.get, map(_name, meanings))) != sizes:
+                continue
+            if form is None:
+                try:
+                    form = self._compile(meanings)
+                except Refused as error:
+                    form = str(error)
+                self._open[meanings] = form
+            reason = form if isinstance(form, str) else form.objection(known)
+            if isinstance(form, Launcher) and not reason:
+                return form.prepare(known)
+        run = self._compile(sizes).prepare({})
+        warn_once(reason, f"Braze compiles again for each new size, since {reason}")
+        return run
+
+    def _compile(self, meanings: Shape) -> Launcher:
+        if meanings not in self._imported:
+            self.import_ahead(meanings)
+        return launcher_of(self._imported.pop(meanings), self._part.device, self._options)
 
 
-def _with_frozen(
-    part: Part, options: Options, frozen: Sequence[Node], is_open: bool
-) -> PartFunction:
+def _name(size: expr.Size) -> str:
+    return expr.as_symbol(size) or ""
+
+
+def _with_frozen(part: Part, options: Options, frozen: Sequence[Node]) -> PartFunction:
     """Dynamo uses one graph for all modules that look alike, so each module gets its own code."""
     places = [place for place, node in enumerate(part.inputs) if node in frozen]
     others = sorted(set(range(len(part.inputs))).difference(places))
-    forms: dict[Hashable, tuple[object, PartFunction]] = {}
+    known: dict[Hashable, tuple[object, PartFunction]] = {}
 
     def forget(key: Hashable, _: object) -> None:
-        forms.pop(key, None)
+        known.pop(key, None)
 
     def compiled(sizes: tuple[int, ...], tensors: list[torch.Tensor]) -> Sequence[torch.Tensor]:
         given = [tensors[place] for place in places]
         key, versions = tuple(map(id, given)), _versions(given)
-        if (form := forms.get(key)) is None or form[0] != versions:
+        if (found := known.get(key)) is None or found[0] != versions:
             references = [weakref.ref(tensor, partial(forget, key)) for tensor in given]
 
             def constants() -> dict[Node, torch.Tensor]:
                 pairs = zip(frozen, (each() for each in references), strict=True)
                 return {node: tensor for node, tensor in pairs if tensor is not None}
 
-            module = _imported(part, None, constants()) if is_open else None
-            form = forms[key] = versions, _for_any_sizes(part, options, module, constants)
-        return form[1](sizes, [tensors[place] for place in others])
+            found = known[key] = versions, _Forms(part, options, constants).function()
+        return found[1](sizes, [tensors[place] for place in others])
 
     return compiled
 

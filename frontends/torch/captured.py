@@ -21,6 +21,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ...dialects.core import program
 from ...dialects.core.locations import LocatedError, named
 from ...dialects.core.sizes import expr
+from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.spec import Port, Spec
 from ...dialects.graph import Tensor
@@ -58,13 +59,12 @@ class Refused(BrazeError):
 
 
 def import_part(
-    part: Part, sizes: Sequence[int] | None = None, constants: Mapping[Node, torch.Tensor] = {}
+    part: Part, meanings: Sequence[Size], constants: Mapping[Node, torch.Tensor]
 ) -> ModuleOp:
-    """`sizes` fixes the symbols, and `constants` some of the inputs.
+    """`meanings` has a size for each symbol, and `constants` has some of the inputs.
 
-    A symbol that is the length of no input's axis gets an empty input of its own, after the others.
+    An open size that is the length of no input's axis gets an empty input of its own, after the others.
     """
-    meanings = [expr.symbol(str(each)) for each in part.symbols] if sizes is None else sizes
     with np.errstate(over="ignore"):  # a scalar may be too large for f16
         symbols = Symbols(dict(zip(part.symbols, meanings, strict=True)))
         return _PartImporter(part, symbols, constants).run()
@@ -103,10 +103,14 @@ class _PartImporter:
                 if node not in constants:
                     self.ports[node] = Port(node.name, self._stored_spec(node))
         lengths = {size for port in self.ports.values() for size in port.spec.shape}
-        is_open = {str(s): size for s, size in symbols.meanings.items() if expr.symbols(size)}
-        givers = [Port(n, Spec((s, 0), DType.BOOL)) for n, s in is_open.items() if s not in lengths]
+        examples = {
+            name: example
+            for symbol, example in part.symbols.items()
+            for name in expr.symbols(symbols.meanings[symbol])
+        }
+        unseen = [name for name in examples if expr.symbol(name) not in lengths]
+        givers = [Port(name, Spec((expr.symbol(name), 0), DType.BOOL)) for name in unseen]
         self.b = AtenBuilder([*self.ports.values(), *givers], Assumptions())
-        examples = {str(s): n for s, n in part.symbols.items() if str(s) in is_open}
         self.importer = NodeImporter(self.b, symbols, examples)
 
     def run(self) -> ModuleOp:
