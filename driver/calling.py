@@ -24,13 +24,14 @@ class Function:
 
         `out=` is as for `run`, unless an input has that name.
         """
-        names = self._names
+        names, place = self._names, 0
         if len(positional) > len(names):
             raise BrazeError(f"{len(positional)} inputs given, but the model takes {len(names)}")
-        for place, value in enumerate(positional):
-            if names[place] in named:
-                raise BrazeError(f"input {names[place]!r} is given both by position and by name")
-            named[names[place]] = value
+        for value in positional:
+            if (name := names[place]) in named:
+                raise BrazeError(f"input {name!r} is given both by position and by name")
+            named[name] = value
+            place += 1  # noqa: SIM113 - `enumerate` is a tenth of a small model's call.
         if "out" in named and "out" not in names:
             out = named.pop("out")
             outputs = self.run(named, out)

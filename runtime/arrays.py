@@ -21,21 +21,21 @@ _REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)
 
 def host_array(value: Any, role: str, name: object, must_share: bool = False) -> NDArray[Any]:
     """A view, unless numpy has to build the array. A message calls it "input 'x'" or the like."""
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
     try:
         array = _view(value, must_share)
     except _REFUSALS as error:
         _refuse_on_gpu(value, role, name)
         raise BrazeError(f"{role} {name!r} is not an array: {error}") from None
-    if array.dtype == object:  # numpy wraps what it does not know.
+    if array.dtype.hasobject:  # numpy wraps what it does not know.
         _refuse_on_gpu(value, role, name)
     return array
 
 
 def _view(value: Any, must_share: bool) -> NDArray[Any]:
-    if isinstance(value, np.ndarray):
-        return np.asarray(value)
     if is_tensor(value):
-        return view_of_tensor(value)
+        return _view_of_tensor(value)
     if not hasattr(value, "__dlpack__"):
         if must_share:
             raise TypeError(f"a {type(value).__name__} has no __dlpack__")
@@ -53,18 +53,27 @@ def is_tensor(value: object) -> bool:
 
 
 def plain_tensor(tensor: Any) -> Any:
-    """Only its values, in memory. DLPack refuses gradients, and would drop a pending negation."""
-    return (tensor.detach() if tensor.requires_grad else tensor).resolve_neg()
+    """Only its values, in memory: without gradients, and with any pending negation done."""
+    return tensor.detach().resolve_neg()
 
 
-def view_of_tensor(tensor: Any) -> NDArray[Any]:
-    """By DLPack, since `numpy()` knows no bfloat16 and forbids resizing the tensor, for good."""
+def _view_of_tensor(tensor: Any) -> NDArray[Any]:
+    """What its capsule would say, at a third of the cost.
+
+    `numpy()` knows no bfloat16, and forbids resizing the tensor, for good.
+    """
     if type(tensor).__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__:
         raise BufferError(f"a {type(tensor).__name__} need not have its values in its own memory")
-    return dlpack.host_view(plain_tensor(tensor))
+    tensor, name = plain_tensor(tensor), str(tensor.dtype).removeprefix("torch.")
+    layout = tensor.data_ptr(), name, tuple(tensor.shape), tensor.stride()
+    return dlpack.view_of(
+        dlpack.Imported(tensor, *layout, dlpack.CPU if tensor.is_cpu else 0, True)
+    )
 
 
 def is_on_gpu(value: Any) -> bool:
+    if is_tensor(value):
+        return value.is_cuda
     with suppress(LookupError, *_REFUSALS):
         kind = value.__dlpack_device__()[0] if hasattr(value, "__dlpack_device__") else None
         return kind == dlpack.CUDA or hasattr(value, "__cuda_array_interface__")

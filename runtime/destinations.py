@@ -25,6 +25,8 @@ Offer: TypeAlias = tuple[NDArray[Any] | None, ...] | None
 
 RunWithOffer: TypeAlias = Callable[[Mapping[str, Any], Offer], list[NDArray[Any]]]
 
+_PLAIN = np.ndarray, list, tuple, int, float
+
 
 def run_into(run: RunWithOffer, ports: Sequence[Port], inputs: Any, out: Any) -> list[Any]:
     """The outputs, with the caller's own objects in their places."""
@@ -66,9 +68,11 @@ def by_number(ports: Sequence[Port], out: Any) -> dict[int, Any]:
 
 
 def check_tensor(name: str, value: Any) -> None:
-    if is_tensor(value) and value.requires_grad:
+    if not is_tensor(value):
+        return
+    if value.requires_grad:
         raise BrazeError(f"out {name!r} requires gradients, so it cannot be written in place")
-    if is_tensor(value) and value.is_neg():
+    if value.is_neg():
         raise BrazeError(f"out {name!r} has the negative bit, so it cannot be written in place")
 
 
@@ -90,15 +94,14 @@ def _writable(name: str, value: Any) -> NDArray[Any]:
     array = host_array(value, "out", name, must_share=True)
     if not array.flags.writeable:
         raise BrazeError(f"out {name!r} is read-only")
-    axes = zip(array.shape, array.strides, strict=True)
-    if not array.flags.c_contiguous and any(size > 1 and not stride for size, stride in axes):
+    if 0 in array.strides and array.size and 0 in array.squeeze().strides:
         raise BrazeError(f"out {name!r} is broadcast, so its elements overlap each other")
     return array
 
 
 def _viewed(name: str, value: Any) -> Any:
     """An input as a numpy array, if it is in the host's memory. The call says what is wrong."""
-    if not isinstance(value, np.ndarray | list | tuple | int | float) and not is_on_gpu(value):
+    if not isinstance(value, _PLAIN) and not is_on_gpu(value):
         with suppress(BrazeError):
             return host_array(value, "input", name)
     return value

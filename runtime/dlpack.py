@@ -51,8 +51,8 @@ class _Tensor(ctypes.Structure):
 
 
 class Imported(NamedTuple):
-    capsule: object
-    """It is never marked as used, so it holds the memory until it is dropped."""
+    owner: object
+    """It holds the memory until it is dropped. So does a capsule that is never marked as used."""
     address: int
     type_name: str
     shape: tuple[int, ...]
@@ -98,7 +98,10 @@ def _imported(value: Any, **options: int) -> Imported:
 
 def host_view(value: Any) -> NDArray[Any]:
     """As `np.from_dlpack`, which has no bfloat16 and takes a null address for any values."""
-    found = _imported(value)
+    return view_of(_imported(value))
+
+
+def view_of(found: Imported) -> NDArray[Any]:
     if found.device_type not in (CPU, CUDA_HOST):
         raise BufferError("it is not in the host's memory")
     if found.type_name not in _DTYPES:
@@ -108,9 +111,9 @@ def host_view(value: Any) -> NDArray[Any]:
         return np.empty(found.shape, dtype)
     if not found.address:
         raise BufferError("it has no memory")
-    strides = found.strides and tuple(stride * dtype.itemsize for stride in found.strides)
+    strides = found.strides and tuple([stride * dtype.itemsize for stride in found.strides])
     data = found.address, not found.is_writable
-    return _bits_at(found.capsule, data, found.shape, dtype, strides or None).view(dtype)
+    return _bits_at(found.owner, data, found.shape, dtype, strides or None).view(dtype)
 
 
 def export_host_array(array: NDArray[Any], **options: Any) -> object:

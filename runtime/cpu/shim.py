@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import os
 import threading
 from array import array
@@ -19,7 +20,7 @@ from .native import shim_text
 from .processors import host_processor
 from .program import Frame
 
-_NUMPY_API = {"PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182}
+_NUMPY_API = {"PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182, "PyArray_SetBaseObject": 282}
 """Places in numpy's table of C functions, which are part of its ABI."""
 
 _HEADER_WORDS = 8
@@ -34,7 +35,7 @@ class Slot(NamedTuple):
     """An array that a plan takes or gives."""
 
     key: object
-    """An input's name. For an output, a function that makes it, or `None` to let numpy do so."""
+    """An input's name. For an output, a function that makes it, or `None` to let the shim do so."""
     dtype: np.dtype[Any]
     shape: Sequence[int]
     place: int
@@ -71,6 +72,7 @@ class Plan(bytes):
         words += frame
         for slot, shape in zip(slots, shapes, strict=True):
             words += [id(slot.key), id(slot.dtype), len(shape), shape.buffer_info()[0], slot.place]
+            words.append(math.prod(shape) * slot.dtype.itemsize if slot.key is None else 0)
         plan = super().__new__(cls, array("Q", words))
         plan.sizes = sizes
         plan._owners = owners, slots, shapes, state

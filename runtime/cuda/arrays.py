@@ -130,7 +130,7 @@ def as_input(port: Port, value: Any) -> Borrowed | NDArray[Any]:
             protocol = "__dlpack__"
             found = dlpack.import_array(value)
             _check(port, found.type_name, found.shape, found.strides, 1)
-            return Borrowed(found.address, found.shape, gpu, None, found.capsule, found.is_writable)
+            return Borrowed(found.address, found.shape, gpu, None, found.owner, found.is_writable)
     except (AttributeError, BufferError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise BrazeError(f"input {port.name!r} has no valid {protocol}: {error}") from None
     return as_array(port, value)

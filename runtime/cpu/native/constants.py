@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from .. import storage
 from ..program import Frame
 
 FRAME_ERROR = Frame.ERROR.value
@@ -85,10 +86,12 @@ CORE_MASK_BYTES = 1024
 UNFIT = -1
 # Try again: another call is using the plan's scratch memory.
 BUSY = -2
+ALIGNMENT = storage.ALIGNMENT
 # From the C interfaces of Python and numpy.
 BYTES_BEFORE_TYPE = object.__basicsize__ - 8
 METH_FASTCALL = 0x80
 CONTIGUOUS_AND_ALIGNED = 0x101
+WRITABLE = 0x400
 
 # signals.ll
 

@@ -13,8 +13,9 @@
 %Object = type { [$BYTES_BEFORE_TYPE x i8], ptr } ; A PyObject, which ends with its type.
 ; A numpy array: the object, data, rank, shape, strides, base, dtype and flags.
 %Array = type { %Object, ptr, i32, ptr, ptr, ptr, ptr, i32 }
-; An input or an output: its key, dtype, rank and shape, and its place among the frame's buffers.
-%Slot = type { ptr, ptr, i64, ptr, i64 }
+; An input or an output: its key, dtype, rank and shape, its place among the frame's buffers, and
+; the bytes of an output that is made here.
+%Slot = type { ptr, ptr, i64, ptr, i64, i64 }
 ; The entry point, the pool's run or null, threads, lock, the counts of inputs and of outputs.
 ; Then the count of the frame's buffers, and null or a table of them, which has a session's state.
 %Header = type { ptr, ptr, i64, ptr, i64, i64, i64, ptr }
@@ -239,23 +240,46 @@ make:
   ret ptr %made
 }
 
+; numpy aligns its own memory to 16 bytes, and JAX and TensorFlow share only what is aligned to 64.
+; So a small output lies in a bytearray with room to spare.
 define internal ptr @new_output(ptr %slot) nounwind {
   %wanted = load %Slot, ptr %slot
   %maker = extractvalue %Slot %wanted, 0
   %is_plain = icmp eq ptr %maker, @None
-  br i1 %is_plain, label %by_numpy, label %by_maker
+  br i1 %is_plain, label %allocate, label %by_maker
 by_maker:
   %made = call ptr @PyObject_CallNoArgs(ptr %maker)
   ret ptr %made
-by_numpy:
+allocate:
+  %bytes = extractvalue %Slot %wanted, 5
+  %room = add i64 %bytes, $ALIGNMENT
+  %block = call ptr @PyByteArray_FromStringAndSize(ptr null, i64 %room)
+  %has_no_block = icmp eq ptr %block, null
+  br i1 %has_no_block, label %raised, label %wrap
+wrap:
+  %start = call ptr @PyByteArray_AsString(ptr %block)
+  %address = ptrtoint ptr %start to i64
+  %excess = urem i64 %address, $ALIGNMENT
+  %gap = sub i64 $ALIGNMENT, %excess
+  %data = getelementptr i8, ptr %start, i64 %gap
   %dtype = extractvalue %Slot %wanted, 1
   %rank = extractvalue %Slot %wanted, 2
   %short_rank = trunc i64 %rank to i32
   %shape = extractvalue %Slot %wanted, 3
-  call void @Py_IncRef(ptr %dtype) ; numpy takes this reference.
+  call void @Py_IncRef(ptr %dtype) ; numpy takes this reference, and then that of the block.
   %array = call ptr @PyArray_NewFromDescr(
-    ptr @ndarray, ptr %dtype, i32 %short_rank, ptr %shape, ptr null, ptr null, i32 0, ptr null)
+    ptr @ndarray, ptr %dtype, i32 %short_rank, ptr %shape, ptr null, ptr %data, i32 $WRITABLE,
+    ptr null)
+  %has_no_array = icmp eq ptr %array, null
+  br i1 %has_no_array, label %free, label %own
+own:
+  call i32 @PyArray_SetBaseObject(ptr %array, ptr %block)
   ret ptr %array
+free:
+  call void @Py_DecRef(ptr %block)
+  br label %raised
+raised:
+  ret ptr null
 }
 
 ; Complete the frame, run the entry point without the GIL, and return the frame's error word.
@@ -317,6 +341,8 @@ declare ptr @memcpy(ptr, ptr, i64)
 declare void @Py_IncRef(ptr)
 declare void @Py_DecRef(ptr)
 declare ptr @PyBytes_AsString(ptr)
+declare ptr @PyByteArray_AsString(ptr)
+declare ptr @PyByteArray_FromStringAndSize(ptr, i64)
 declare i64 @PyDict_Size(ptr)
 declare ptr @PyDict_GetItem(ptr, ptr)
 declare ptr @PyList_New(i64)
@@ -326,4 +352,5 @@ declare i32 @PyType_IsSubtype(ptr, ptr)
 declare ptr @PyLong_FromLongLong(i64)
 declare ptr @PyObject_CallNoArgs(ptr)
 declare i8 @PyArray_EquivTypes(ptr, ptr)
+declare i32 @PyArray_SetBaseObject(ptr, ptr)
 declare ptr @PyArray_NewFromDescr(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)

@@ -93,6 +93,7 @@ def test_pytorchs_current_stream_is_waited_for(run):
         def is_contiguous(self): return True
         def is_neg(self): return False
         def resolve_neg(self): return self
+        def detach(self): return self
         def __dlpack_device__(self): return 2, self.gpu
 
         @property
@@ -202,4 +203,19 @@ def test_a_direct_call_takes_its_place_in_the_callers_stream(run):
         assert not gpu.calls["synchronize_stream"] and not gpu.calls["copy"]
         gpu.synchronize_stream(stream)
         check(seen[0]), check(-seen[1])
+    """)
+
+
+def test_results_go_into_the_callers_arrays_on_the_gpu(run):
+    run("""
+    for text, sizes in (transformer(2), {}), (SCAN, {"n": 4, "t": 3}):
+        model, reference = pair(text)
+        for seed, offset in enumerate([0, 0, 4, 0]):
+            arrays = random_arrays(model, seed, **sizes)
+            wanted = reference.run(arrays)
+            out = [Foreign(np.zeros_like(y), offset) for y in wanted]
+            assert model.run_on_device(on_gpu(arrays), out=out) == out
+            for each in out:
+                gpu.simulator.download(each.address, each.array)
+            assert_close([each.array for each in out], wanted)
     """)

@@ -121,12 +121,19 @@ def test_large_outputs_are_aligned_and_reuse_only_dead_memory():
     assert [old[0] for old in kept[:3]] == [10, 11, 12]
 
 
+def test_small_outputs_are_aligned_and_writable():
+    model = native_model(module_of(STAGES), 1)
+    results = [model(np.zeros(count, np.int32)) for count in range(40)]
+    assert all(y.ctypes.data % 64 == 0 and y.flags.carray and (y == 10).all() for y in results)
+
+
 def test_a_call_keeps_no_reference():
     model, x = native_model(module_of(STAGES), 1), np.zeros(3, np.int32)
     model(x)
     before = sys.getrefcount(x)
     result = weakref.ref(model(x))
-    assert sys.getrefcount(x) == before
+    given = weakref.ref(model(x, out=np.empty_like(x)))
+    assert sys.getrefcount(x) == before and given() is None
     assert result() is None
 
 
