@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, traits_def
 from xdsl.traits import Pure
 
-from ..core.attributes import SizeAttr, Symbol, Word
+from ..core.attributes import Flag, SizeAttr, Symbol, Word
 from ..core.operation import Op, require
 from ..core.sizes import expr
 from ..core.sizes.open_sizes import defined_sizes
@@ -47,6 +47,7 @@ class RequireOp(Op):
     """End the run with an error unless a size is at least 0.
 
     It is for what a call cannot check beforehand: sizes from the data, and the needs of a branch.
+    The message is the `reason` and then the condition, or with `verbatim` the reason alone.
 
     graph.require @n - 1
     """
@@ -54,11 +55,13 @@ class RequireOp(Op):
     name = "graph.require"
     value = prop_def(SizeAttr)
     reason = opt_prop_def(Word)
+    verbatim = opt_prop_def(Flag)
 
     @property
     def message(self) -> str:
         slack, reason = self.value.data, self.options.get("reason")
-        return reason if reason and isinstance(slack, int) else requirement(slack, reason)
+        is_whole = isinstance(slack, int) or self.options.get("verbatim")
+        return reason if reason and is_whole else requirement(slack, reason)
 
     def verify_(self) -> None:
         require(not expr.variables(self.value.data), "expected a size")

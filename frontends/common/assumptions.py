@@ -28,6 +28,8 @@ class Assumptions:
 
     def __init__(self) -> None:
         self.slacks: Slacks = {}
+        self.reasons: dict[Size, str] = {}
+        """The model's own words for some of the slacks."""
         self.locate: Callable[[], LocationAttr] = UnknownLoc
         """Gives the node that is being imported."""
         self.learned = False
@@ -49,14 +51,16 @@ class Assumptions:
         """
         inner = Assumptions()
         inner.data_sizes, inner._granted = self.data_sizes, set(self._granted)
-        inner.locate = self.locate
+        inner.locate, inner.reasons = self.locate, self.reasons
         return inner
 
     def is_from_data(self, size: Size) -> bool:
         return not self.data_sizes.isdisjoint(expr.symbols(size))
 
-    def require(self, slack: Size) -> None:
+    def require(self, slack: Size, reason: str | None = None) -> None:
         self.slacks.setdefault(slack, self.locate())
+        if reason and not expr.is_nonnegative(slack):
+            self.reasons.setdefault(slack, reason)
 
     def require_divisor(self, size: Size) -> None:
         if size == 0:

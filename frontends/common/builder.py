@@ -65,6 +65,9 @@ class ImportBuilder(RoundingBuilder):
         program.set_port_names(main, self.input_names, names)
         slacks, is_from_data = self.assumptions.slacks, self.assumptions.is_from_data
         program.add_constraints(main, [slack for slack in slacks if not is_from_data(slack)])
+        for slack, reason in self.assumptions.reasons.items():
+            if slack in slacks and not is_from_data(slack):
+                program.add_constraint(main, slack, reason)
         self.check_in(block, {each: at for each, at in slacks.items() if is_from_data(each)})
         return main
 
@@ -129,7 +132,7 @@ class ImportBuilder(RoundingBuilder):
         for slack in reversed([each for each in slacks if not expr.is_nonnegative(each)]):
             latest = max(expr.symbols(slack) & order.keys(), key=order.__getitem__, default=None)
             definer = self._definers[latest] if latest else None
-            check = RequireOp.make(value=slack)
+            check = RequireOp.make(value=slack, reason=self.assumptions.reasons.get(slack))
             check.location = slacks[slack]
             if definer and block.find_ancestor_op_in_block(definer):
                 Rewriter.insert_op(check, InsertPoint.after(definer))

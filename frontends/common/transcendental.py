@@ -35,7 +35,7 @@ def log1p(x: Tensor) -> Tensor:
 
 
 def expm1(x: Tensor) -> Tensor:
-    b, series = x.builder, x * _polynomial(x, _inverse_factorials(x.dtype))
+    b, series = x.builder, x * polynomial(x, _inverse_factorials(x.dtype))
     return b.select(b.abs(x) < _SERIES_LIMIT, series, b.exp(x) - 1)
 
 
@@ -67,9 +67,22 @@ def atan2(y: Tensor, x: Tensor) -> Tensor:
     return b.cast(b.select(is_below, -angle, angle), dtype)
 
 
+def hypot(x: Tensor, y: Tensor) -> Tensor:
+    """Only the squares of an f64 can overflow in f64, so only those need scaling."""
+    b, dtype = x.builder, x.dtype
+    x, y = (b.cast(abs(each), DType.F64) for each in (x, y))
+    if dtype is DType.F64:
+        large = b.max(x, y)
+        ratio = b.select(b.eq(large, 0), 0, b.min(x, y) / large)
+        length = large * b.sqrt(b.fma(ratio, ratio, 1))
+    else:
+        length = b.sqrt(x * x + y * y)
+    return b.cast(b.select(b.eq(x, math.inf) | b.eq(y, math.inf), math.inf, length), dtype)
+
+
 def sinh(x: Tensor) -> Tensor:
     b, half = x.builder, _half_exp_of_size(x)
-    series = x * _polynomial(x * x, _inverse_factorials(x.dtype)[::2])
+    series = x * polynomial(x * x, _inverse_factorials(x.dtype)[::2])
     return b.select(b.abs(x) < _SERIES_LIMIT, series, _odd(x, half - 0.25 / half))
 
 
@@ -121,7 +134,7 @@ def _inverse_factorials(dtype: DType) -> list[float]:
     return [1 / math.factorial(n + 1) for n in range(_SERIES_TERMS[dtype])]
 
 
-def _polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
+def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
     """By Horner's rule. The constant term comes first."""
     total = x.builder.constant(coefficients[-1], x.dtype)
     for coefficient in reversed(coefficients[:-1]):

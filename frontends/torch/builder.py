@@ -12,6 +12,7 @@ from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.spec import Spec
 from ...dialects.graph import Tensor
 from ..common.builder import ImportBuilder
+from .storage import Storage
 from .tensors import TORCH_DTYPES, dtype_of
 
 Value: TypeAlias = Tensor | Expr | float
@@ -23,6 +24,10 @@ class AtenBuilder(ImportBuilder):
 
     result: Spec
     """The type of the node being imported, or of its first result."""
+    results: Sequence[Spec] = ()
+    """The types of all its tensors."""
+    storage: Storage
+    """Where its first operand lies in memory, if it is an operator that addresses that."""
     is_updated_again = False
     """Whether a later node replaces a part of that result."""
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 import torch
 from torch._decomp import decomposition_table
@@ -23,9 +24,10 @@ from torch.utils import _pytree as pytree
 
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Atom, Expr, Size
-from ...dialects.graph import Tensor
+from ...dialects.graph import Builder, Tensor
 from ...errors import BrazeError
 from .mutation import is_functional
+from .pairs import Complex
 from .sizes import Symbols
 from .tensors import TORCH_DTYPES
 
@@ -37,18 +39,34 @@ _FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "max": torch.sym_max,
 }
 
+_Argument: TypeAlias = Tensor | Complex | Expr
+
+
+class _Trace(NamedTuple):
+    module: GraphModule
+    meanings: Mapping[Any, Size]
+    slacks: list[Size]
+
 
 class Decomposition(NamedTuple):
     module: GraphModule
-    arguments: list[Tensor | Expr]
+    arguments: list[_Argument]
     """For its placeholders."""
     symbols: Symbols
     slacks: list[Size]
     """It is right only where these are at least 0."""
 
 
+# For each builder, the traces so far. A model's layers mostly repeat the first one's operators.
+_TRACES: WeakKeyDictionary[Builder, dict[str, _Trace | None]] = WeakKeyDictionary()
+
+
 def decompose(
-    target: Any, args: Sequence[Any], kwargs: Mapping[str, Any], examples: Mapping[str, int]
+    b: Builder,
+    target: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    examples: Mapping[str, int],
 ) -> Decomposition | None:
     """One step towards simpler operators. Where sizes matter, it is for sizes like `examples`."""
     if (formula := _formula(target)) is None:
@@ -56,18 +74,35 @@ def decompose(
     # Some decompositions write to a list that they are given, and fx's lists forbid that.
     args = [list(each) if isinstance(each, list) else each for each in args]
     leaves, structure = pytree.tree_flatten((args, dict(kwargs)))
-    leaves = [torch.device("cpu") if isinstance(x, torch.device) else x for x in leaves]
-    arguments = [leaf for leaf in leaves if isinstance(leaf, Tensor | Expr)]
+    arguments = [leaf for leaf in leaves if isinstance(leaf, _Argument)]
+    # The fake operands are on the CPU, wherever the real ones are.
+    leaves = [torch.device("cpu") if isinstance(leaf, torch.device) else leaf for leaf in leaves]
 
     def call(*fakes: Any) -> Any:
         given = iter(fakes)
-        filled = [next(given) if isinstance(leaf, Tensor | Expr) else leaf for leaf in leaves]
+        filled = [next(given) if isinstance(leaf, _Argument) else leaf for leaf in leaves]
         positional, named = pytree.tree_unflatten(filled, structure)
         results = formula(*positional, **named)
         if results is NotImplemented:
             raise NotImplementedError("it has no decomposition for these arguments")
         return list(results) if isinstance(results, tuple) else results  # and never a named tuple
 
+    traces, key = _TRACES.setdefault(b, {}), signature(target, args, kwargs)
+    if key not in traces:
+        traces[key] = _trace(call, arguments, examples)
+    if (trace := traces[key]) is None:
+        return None
+    return Decomposition(trace.module, arguments, Symbols(dict(trace.meanings)), trace.slacks)
+
+
+def signature(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+    """All that a decomposition depends on. A tensor prints as its type."""
+    return f"{target}{list(args)}{dict(kwargs)}"
+
+
+def _trace(
+    call: Callable[..., Any], arguments: list[_Argument], examples: Mapping[str, int]
+) -> _Trace | None:
     tracer = _Tracer(examples)
     try:
         module = tracer.trace(call, arguments)
@@ -79,7 +114,8 @@ def decompose(
     if not is_functional(module.graph):
         return None
     slacks = [tracer.symbols.translate(guard.expr) for guard in tracer.environment.guards]
-    return Decomposition(module, arguments, tracer.symbols, slacks)
+    module.graph.eliminate_dead_code()
+    return _Trace(module, tracer.symbols.meanings, slacks)
 
 
 def _formula(target: Any) -> Callable[..., Any] | None:
@@ -98,9 +134,10 @@ class _Tracer:
         self._atoms = expr.AtomTable(self._fake_atom)
         self._mode = FakeTensorMode(shape_env=self.environment)
 
-    def trace(self, function: Callable[..., Any], arguments: list[Tensor | Expr]) -> GraphModule:
+    def trace(self, function: Callable[..., Any], arguments: list[_Argument]) -> GraphModule:
         # Without the Python dispatcher, kernels in C++ infer the shapes, and fix the open sizes.
-        with self._mode, torch.no_grad(), enable_python_dispatcher():
+        # The caller's autocast is not the program's, whose casts are nodes already.
+        with self._mode, torch.no_grad(), enable_python_dispatcher(), torch._C._DisableAutocast():
             return make_fx(function)(*map(self._fake, arguments))
 
     def _new_size(self, name: str, example: int) -> Any:
@@ -113,7 +150,10 @@ class _Tracer:
             return self._sizes[atom.name]
         return _FUNCTIONS[atom.kind](*map(self._fake, atom.args))
 
-    def _fake(self, value: Tensor | Size) -> Any:
+    def _fake(self, value: _Argument | Size) -> Any:
+        if isinstance(value, Complex):
+            shape, dtype = value.real.spec
+            return torch.empty(list(map(self._fake, shape)), dtype=TORCH_DTYPES[dtype].to_complex())
         if not isinstance(value, Tensor):
             terms = expr.terms_of(value).items()
             return sum(math.prod([self._atoms[a] for a in atoms], start=n) for atoms, n in terms)

@@ -36,6 +36,7 @@ from .inputs import (
 )
 from .mutation import functionalized
 from .nodes import NodeImporter, is_control_flow
+from .pairs import Complex
 from .reader import read_program
 from .refusals import Refusals, place_of
 from .table import name_of
@@ -137,9 +138,7 @@ class _ProgramImporter:
         source: InputSpec = self.sources[node.name]
         if source.kind is InputKind.USER_INPUT:
             return node.meta["val"]
-        copy = None if self.owns_weights else True
-        tensor = self._stored(source.target or "")
-        return self.b.constant(np.array(array_of(tensor), copy=copy, order="C"))
+        return self.nodes.constant(self._stored(source.target or ""), copy=not self.owns_weights)
 
     def _stored(self, name: str) -> torch.Tensor:
         tensor = self.program.state_dict.get(name, self.program.constants.get(name))
@@ -166,6 +165,8 @@ class _ProgramImporter:
         value = self.nodes.values[result] if isinstance(result, Node) else result
         if isinstance(value, Tensor):
             return value
+        if isinstance(value, Complex):
+            raise BrazeError(f"the output {result} is complex; return torch.view_as_real of it")
         if type(value) not in _NUMBER_TYPES:
             raise BrazeError(f"an output must be a tensor or a number, not {result!r}")
         return self.b.operand(value, _NUMBER_TYPES[type(value)])

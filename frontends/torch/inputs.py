@@ -48,6 +48,8 @@ def input_port(node: Node, symbols: Symbols) -> Port:
     try:
         if not isinstance(example := node.meta.get("val"), torch.Tensor):
             raise BrazeError("only tensors are supported")
+        if example.is_complex():
+            raise BrazeError("it is complex; take torch.view_as_real of it instead")
         check_on_cpu(example)
         return Port(node.name, symbols.spec(example))
     except BrazeError as error:

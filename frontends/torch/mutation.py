@@ -16,6 +16,7 @@ from torch._export.utils import _get_decomp_for_cia
 from torch._ops import HigherOrderOperator, OpOverload
 from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.node import map_arg
 
 from ...errors import BrazeError
 from .table import converter_of
@@ -89,6 +90,19 @@ def out_of_place(target: Any) -> Any:
     twins = getattr(_aten, target.overloadpacket.__name__.removesuffix("_"), None)
     twin = getattr(twins, target._overloadname, target)
     return twin if _argument_names(twin) == _argument_names(target) else target
+
+
+def type_before_write(node: Node) -> torch.dtype | None:
+    """What `x += y` computes in, if that may be wider than `x`: the type of `x + y`."""
+    target: Any = node.target
+    if not _writes(target) or torch.Tag.pointwise not in (twin := out_of_place(target)).tags:
+        return None
+    args, kwargs = map_arg((node.args, node.kwargs), lambda each: each.meta["val"])
+    tensors: list[Any] = [each for each in (*args, *kwargs.values()) if torch.is_tensor(each)]
+    if len({each.dtype for each in tensors}) < 2:
+        return None
+    with tensors[0].fake_mode:
+        return twin(*args, **kwargs).dtype
 
 
 def _argument_names(target: OpOverload) -> list[str]:

@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
@@ -26,12 +27,15 @@ from ...errors import BrazeError
 from . import operators as operators  # importing them fills the table
 from .builder import AtenBuilder
 from .control import CONTROL_FLOW, OTHER_CONTROL_FLOW
-from .decompositions import decompose
-from .mutation import is_updated_again, out_of_place
+from .decompositions import decompose, signature
+from .mutation import is_updated_again, out_of_place, type_before_write
+from .operators.complex_numbers import convert_complex, has_complex
+from .pairs import Complex
 from .selection import SELECTIONS
 from .sizes import Symbols
-from .table import convert, name_of
-from .tensors import array_of
+from .storage import ADDRESSING, storage_of
+from .table import convert, is_among, name_of
+from .tensors import array_of, dtype_of
 
 _ITEMS = ("aten.item.default", "aten._local_scalar_dense.default")
 
@@ -52,14 +56,14 @@ class NodeImporter:
         b: AtenBuilder,
         symbols: Symbols,
         examples: Mapping[str, int],
-        decomposing: Sequence[Any] = (),
+        decomposing: Sequence[str] = (),
     ) -> None:
         self.b = b
         self.symbols = symbols
         self.examples = examples
         """A value that each open size had during the export."""
         self.decomposing = decomposing
-        """The operators whose decompositions led to this graph, so that a cycle is noticed."""
+        """The calls whose decompositions led to this graph, so that a cycle is noticed."""
         self.values: dict[Node, Any] = {}
 
     def add(self, node: Node) -> None:
@@ -67,7 +71,7 @@ class NodeImporter:
         example = node.meta.get("val")
         if is_control_flow(node) or (self.symbols.unknown(example) and _finds_sizes(node)):
             self.values[node] = self._learned(example, self._from_data(node))
-        elif isinstance(example, bool | torch.SymBool):
+        elif isinstance(example, bool | torch.SymBool) and not self.symbols.unknown(example):
             self.values[node] = self.symbols.condition(example)
         elif isinstance(example, int | torch.SymInt):
             self.values[node] = self.symbols.size(example)
@@ -80,14 +84,23 @@ class NodeImporter:
     def add_stand_in(self, node: Node) -> None:
         """Use zeros for a node that was refused, so that later nodes can still be checked."""
 
-        def zeros(example: Any) -> Tensor | None:
-            spec = self._spec(example)
-            return spec and self.b.constant(0, spec.dtype, spec.shape)
+        def zeros(example: Any) -> Tensor | Complex | None:
+            x = (spec := self._spec(example)) and self.b.constant(0, spec.dtype, spec.shape)
+            return Complex(x, x) if x is not None and has_complex(example) else x
 
         example = node.meta.get("val")
         with suppress(BrazeError):
             if isinstance(example, torch.Tensor | list | tuple):
                 self.values[node] = pytree.tree_map(zeros, example)
+
+    def constant(self, tensor: torch.Tensor, copy: bool = False) -> Tensor | Complex:
+        """A weight. Unless it is copied, the model may share its memory."""
+        if tensor.is_complex():
+            return Complex.of(self._constant(torch.view_as_real(tensor.resolve_conj()), copy))
+        return self._constant(tensor, copy)
+
+    def _constant(self, tensor: torch.Tensor, copy: bool) -> Tensor:
+        return self.b.constant(np.array(array_of(tensor), copy=copy or None, order="C"))
 
     def _from_data(self, node: Node) -> Any:
         """Convert control flow, or an operator whose results have sizes from the data."""
@@ -99,12 +112,15 @@ class NodeImporter:
             return self.values[each]
 
         args: Any = map_arg(node.args, argument)
+        if has_complex(node.meta.get("val")) or (name not in CONTROL_FLOW and has_complex(args)):
+            raise BrazeError("it is not supported on complex numbers")
         return args[0] if name in _ITEMS else (CONTROL_FLOW | SELECTIONS)[name](self.b, *args)
 
     def _subgraph(self, module: GraphModule, *arguments: Any) -> Any:
         """Import a branch or a loop's body. Its sizes from the data are new at each import."""
         symbols = Symbols(dict(self.symbols.meanings))
         inner = NodeImporter(self.b, symbols, self.examples, self.decomposing)
+        module.graph.eliminate_dead_code()
         pairs = zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True)
         return inner._inline(module, [inner._learned(n.meta.get("val"), x) for n, x in pairs])
 
@@ -119,7 +135,7 @@ class NodeImporter:
             for size, extent in zip(example.shape, value.shape, strict=True):
                 if isinstance(size, torch.SymInt) and size.node.expr in unknown:
                     meanings.setdefault(size.node.expr, extent)
-            return self._fitted(value, self._spec(example))
+            return self._fitted(value, example)
         for symbol in unknown:
             # A size cannot be negative, so an integer that can be is the difference of two sizes.
             number = self.b.cast(value, DType.I64)
@@ -140,38 +156,48 @@ class NodeImporter:
         target = out_of_place(node.target)
         args, kwargs = self._arguments((node.args, node.kwargs))
         is_list = isinstance(example, list | tuple)
-        specs = [self._spec(each) for each in (example if is_list else [example])]
-        if specs and specs[0]:
-            self.b.result = specs[0]
-        self.b.is_updated_again = is_updated_again(node)
-        results = convert(self.b, target, args, kwargs)
+        self._describe(node, example if is_list else [example])
+        if is_among(target, ADDRESSING):
+            owner, self.b.storage = storage_of(node.all_input_nodes[0], self.symbols)
+            args = (self.values[owner], *args[1:])
+        if (is_complex := has_complex(example)) or has_complex((args, kwargs)):
+            results = convert_complex(self.b, target, args, kwargs, is_complex)
+        else:
+            results = convert(self.b, target, args, kwargs)
         if results is NotImplemented:
             results = self._decomposed(target, args, kwargs)
         if is_list:
-            return [self._fitted(*pair) for pair in zip(results, specs, strict=True)]
-        return self._fitted(results, specs[0])
+            return [self._fitted(*pair) for pair in zip(results, example, strict=True)]
+        return self._fitted(results, example)
+
+    def _describe(self, node: Node, examples: Sequence[Any]) -> None:
+        """Tell the builder what the node's converter is to compute."""
+        b, specs = self.b, list(map(self._spec, examples))
+        b.results, b.is_updated_again = list(filter(None, specs)), is_updated_again(node)
+        if specs and specs[0]:
+            wider = type_before_write(node)
+            b.result = specs[0]._replace(dtype=dtype_of(wider.to_real())) if wider else specs[0]
 
     def _decomposed(self, target: Any, args: Any, kwargs: Any) -> Any:
         guesses = dict.fromkeys(sorted(self.b.assumptions.data_sizes), expr.OPEN_SIZE_HINT)
-        examples = {**self.examples, **guesses}
-        found = target not in self.decomposing and decompose(target, args, kwargs, examples)
+        examples, call = {**self.examples, **guesses}, signature(target, args, kwargs)
+        found = call not in self.decomposing and decompose(self.b, target, args, kwargs, examples)
         if not found:
             part = f"its part {name_of(target)} is " if self.decomposing else ""
             raise BrazeError(f"{part}not supported")
         for slack in found.slacks:
             self.b.assumptions.require(slack)
-        inner = NodeImporter(self.b, found.symbols, self.examples, (*self.decomposing, target))
+        inner = NodeImporter(self.b, found.symbols, self.examples, (*self.decomposing, call))
         return inner._inline(found.module, found.arguments)
 
     def _inline(self, module: GraphModule, arguments: Sequence[Any]) -> Any:
         graph = module.graph
-        graph.eliminate_dead_code()
         self.values.update(zip(graph.find_nodes(op="placeholder"), arguments, strict=True))
         for node in graph.nodes:
             if node.op == "get_attr" and not any(map(is_control_flow, node.users)):
                 if isinstance(stored := getattr(module, node.target), GraphModule):
                     raise BrazeError(OTHER_CONTROL_FLOW)
-                self.values[node] = self.b.constant(array_of(stored))
+                self.values[node] = self.constant(stored)
             elif node.op == "call_function":
                 self.add(node)
         return self._arguments(graph.output_node().args[0])
@@ -180,14 +206,21 @@ class NodeImporter:
         return map_arg(arguments, self.values.__getitem__)
 
     def _spec(self, example: Any) -> Spec | None:
-        if isinstance(example, float | torch.SymFloat):
-            return Spec((), DType.F64)
-        return self.symbols.spec(example) if isinstance(example, torch.Tensor) else None
-
-    def _fitted(self, result: Tensor | None, spec: Spec | None) -> Tensor | None:
-        """`result` with the element type and the size expressions that PyTorch inferred."""
-        if result is None or spec is None:
+        """For a complex tensor, the type of each part."""
+        if isinstance(example, float | torch.SymFloat | torch.SymBool):
+            return Spec((), DType.BOOL if isinstance(example, torch.SymBool) else DType.F64)
+        if not isinstance(example, torch.Tensor):
             return None
+        return self.symbols.spec(example, example.dtype.to_real())
+
+    def _fitted(self, result: Tensor | Complex | None, example: Any) -> Tensor | Complex | None:
+        """`result` with the element type and the size expressions that PyTorch inferred."""
+        if result is None or (spec := self._spec(example)) is None:
+            return None
+        fitted = partial(self._conformed, spec=spec)
+        return result.map(fitted) if isinstance(result, Complex) else fitted(result)
+
+    def _conformed(self, result: Tensor, spec: Spec) -> Tensor:
         if spec.shape == (0,):  # What an operator keeps for its gradient depends on the device.
             return self.b.constant(0, spec.dtype, spec.shape)
         for size in filter(expr.symbols, spec.shape):

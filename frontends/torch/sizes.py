@@ -68,9 +68,9 @@ class Symbols:
 
     meanings: dict[sympy.Basic, Size] = field(default_factory=dict[sympy.Basic, Size])
 
-    def spec(self, example: torch.Tensor) -> Spec:
+    def spec(self, example: torch.Tensor, dtype: torch.dtype | None = None) -> Spec:
         check_plain(example)
-        return Spec(tuple(map(self.size, example.shape)), dtype_of(example.dtype))
+        return Spec(tuple(map(self.size, example.shape)), dtype_of(dtype or example.dtype))
 
     def size(self, value: int | torch.SymInt) -> Size:
         return value if isinstance(value, int) else self.translate(value.node.expr)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from torch._ops import OpOverload
@@ -13,6 +14,8 @@ Converter: TypeAlias = Callable[..., Any]
 ConverterT = TypeVar("ConverterT", bound=Converter)
 
 OPERATORS: dict[str, Converter] = {}
+COMPLEX_OPERATORS: dict[str, Converter] = {}
+"""For nodes with a complex operand or result."""
 
 # These arguments decide only the type of the result, which the builder has, or where it is stored.
 _IMPLIED = {
@@ -20,7 +23,9 @@ _IMPLIED = {
 }  # fmt: skip
 
 
-def operator(*names: str) -> Callable[[ConverterT], ConverterT]:
+def operator(
+    *names: str, table: dict[str, Converter] = OPERATORS
+) -> Callable[[ConverterT], ConverterT]:
     """Register a converter, for `add.Tensor`, all overloads of `add`, or `prims.add`.
 
     It gets the builder and every argument of the schema, with its default. It returns the
@@ -29,10 +34,13 @@ def operator(*names: str) -> Callable[[ConverterT], ConverterT]:
     """
 
     def register(converter: ConverterT) -> ConverterT:
-        OPERATORS.update(dict.fromkeys(names, converter))
+        table.update(dict.fromkeys(names, converter))
         return converter
 
     return register
+
+
+complex_operator = partial(operator, table=COMPLEX_OPERATORS)
 
 
 def name_of(target: Any) -> str:
@@ -42,14 +50,29 @@ def name_of(target: Any) -> str:
     return f"{getattr(target, 'namespace', 'python')}.{getattr(target, '__name__', target)}"
 
 
-def converter_of(target: Any) -> Converter | None:
+def is_among(target: Any, names: Container[str]) -> bool:
+    """The names are as `operator` takes them."""
+    return any(name in names for name in _names(target))
+
+
+def converter_of(target: Any, table: Mapping[str, Converter] = OPERATORS) -> Converter | None:
+    return next((table[name] for name in _names(target) if name in table), None)
+
+
+def _names(target: Any) -> tuple[str, str]:
     name = name_of(target).removeprefix("aten.")
-    return OPERATORS.get(name) or OPERATORS.get(name.rpartition(".")[0])
+    return name, name.rpartition(".")[0]
 
 
-def convert(b: AtenBuilder, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def convert(
+    b: AtenBuilder,
+    target: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    table: Mapping[str, Converter] = OPERATORS,
+) -> Any:
     """The results, or `NotImplemented`."""
-    if (converter := converter_of(target)) is None:
+    if (converter := converter_of(target, table)) is None:
         return NotImplemented
     if not isinstance(target, OpOverload):
         return converter(b, *args, **kwargs)

@@ -11,8 +11,9 @@ from xdsl.ir import Operation
 from ....dialects.core.operation import require
 from ....dialects.core.types.dense import dtype_of
 from ....dialects.core.types.dtypes import DType
-from ....dialects.graph import BitcastOp, Tensor
+from ....dialects.graph import Tensor
 from ...common import transcendental
+from ...common.bits import copysign, reinterpreted
 from .syntax import option
 
 _Function = Callable[..., Tensor]
@@ -66,11 +67,6 @@ def _ignoring_nan(choose: _Function, a: Tensor, b: Tensor) -> Tensor:
 
 def _ceiled_quotient(a: Tensor, b: Tensor) -> Tensor:
     return a // b + _cast(_ne(_rem(a, b), 0), a.dtype)
-
-
-def _copysign(x: Tensor, sign: Tensor) -> Tensor:
-    bits = x.builder.build(BitcastOp, sign, dtype=DType(f"i{sign.dtype.bits}"))
-    return _select(bits < 0, -_abs(x), _abs(x))
 
 
 def _trunc(x: Tensor) -> Tensor:
@@ -142,8 +138,8 @@ FUNCTIONS: dict[str, _Function] = {
     "math.absf": _abs,
     "math.absi": _abs,
     "math.atan2": transcendental.atan2,
-    "math.cbrt": lambda x: _copysign(_abs(x) ** (1 / 3), x),
-    "math.copysign": _copysign,
+    "math.cbrt": lambda x: copysign(_abs(x) ** (1 / 3), x),
+    "math.copysign": copysign,
     "math.exp2": lambda x: 2**x,
     "math.fpowi": lambda x, n: x ** _cast(n, x.dtype),
     "math.log10": lambda x: _log(x) / math.log(10),
@@ -166,7 +162,7 @@ CASTS: dict[str, Callable[[Tensor, DType], Tensor]] = {
         lambda x, to: _truncated(_unsigned(x), to),
     ),
     "arith.fptoui": lambda x, to: _cast(_cast(x, DType(f"u{to}") if to.is_signed else to), to),
-    "arith.bitcast": lambda x, to: x if x.dtype is to else x.builder.build(BitcastOp, x, dtype=to),
+    "arith.bitcast": reinterpreted,
 }
 
 ELEMENTWISE = {*FUNCTIONS, *CASTS, "arith.cmpi", "arith.cmpf"}

@@ -1,26 +1,19 @@
-"""Fourier transforms, as matmuls by tables that the graph itself computes, and mel filters.
+"""Fourier transforms and mel filters.
 
 A complex tensor has a last axis of two; one of a single element is real.
 """
 
 from __future__ import annotations
 
-import math
-
 from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....errors import BrazeError
+from ...common import fourier
 from ...common.builder import checked_axis
 from ..builder import NodeBuilder
 from ..table import operator
 from ..tensors import dtype_of
-
-# Up to this length one matmul is faster than two and the twiddles between them.
-_MAX_DIRECT_LENGTH = 64
-
-# A length with no factor up to this one is transformed whole.
-_MAX_FACTOR = 4096
 
 # A frequency in mel is proportional to log(1 + hertz / 700).
 _MEL_BREAK_HERTZ = 700
@@ -45,10 +38,8 @@ def dft(
     signal, is_half = b.cast(b.transpose(x, order), DType.F64), inverse and onesided
     n = 2 * (x.shape[along] - 1) if is_half else x.shape[along]
     n = n if length is None else _positive(b, length, "dft_length")
-    if is_half:  # each frequency but the two ends stands for its mirror image too
-        signal, k = _resized(b, signal, n // 2 + 1), b.reshape(b.iota(n // 2 + 1), [n // 2 + 1, 1])
-        signal = b.select((k > 0) & (k * 2 < b.sizes([n], ())), signal * 2, signal)
-    y = _transform(b, _resized(b, signal, n), 1 if inverse else -1)
+    signal = fourier.from_half(b, signal, n) if is_half else fourier.resized(b, signal, n)
+    y = fourier.transform(signal, 1 if inverse else -1)
     if inverse:
         y = y / b.cast(b.sizes([n], ()), y.dtype)
     if onesided:
@@ -102,49 +93,6 @@ def mel_weight_matrix(
     at = b.cast(b.reshape(b.iota(n // 2 + 1), [n // 2 + 1, 1]), DType.F64)
     slope = b.select(at < peak, (at - left) / (peak - left), (right - at) / (right - peak))
     return b.cast(b.select(b.eq(at, peak), 1, b.relu(slope)), dtype_of(output_datatype))
-
-
-def _transform(b: NodeBuilder, x: Tensor, sign: int) -> Tensor:
-    """Along the axis before the parts. A long one is cut in two factors (Cooley and Tukey)."""
-    *batch, n, parts = x.shape
-    if (radix := _radix(n)) is None:
-        table = b.transpose(_rotations(b, n, n, n, sign), [0, 2, 1, 3])
-        table = b.reshape(b.slice(table, [0] * 4, [n, parts, n, 2]), [n * parts, n * 2])
-        return b.reshape(b.reshape(x, [*batch, n * parts]) @ table, [*batch, n, 2])
-    rest, rows = n // radix, x.spec.size // (n * parts)
-
-    def swapped(y: Tensor) -> Tensor:
-        return b.transpose(y, [0, 2, 1, 3])
-
-    inner = _transform(b, swapped(b.reshape(x, [rows, radix, rest, parts])), sign)
-    twiddles = b.split(_rotations(b, rest, radix, n, sign), [1, 1], 2)
-    real, imaginary = (
-        part * b.reshape(twiddle, [rest, radix, 2])
-        for part, twiddle in zip(b.split(inner, [1, 1], 3), twiddles, strict=True)
-    )
-    return b.reshape(swapped(_transform(b, swapped(real + imaginary), sign)), [*batch, n, 2])
-
-
-def _radix(n: Size) -> int | None:
-    if not isinstance(n, int) or n <= _MAX_DIRECT_LENGTH:
-        return None
-    largest = min(math.isqrt(n), _MAX_FACTOR)
-    return next((factor for factor in range(largest, 1, -1) if n % factor == 0), None)
-
-
-def _rotations(b: NodeBuilder, rows: Size, columns: Size, n: Size, sign: int) -> Tensor:
-    """For each `j` and `k`, the 2x2 matrix that multiplies by `exp(sign * 2πi * j * k / n)`."""
-    period = b.sizes([n], ())
-    steps = b.rem(b.reshape(b.iota(rows), [rows, 1]) * b.iota(columns), period) * sign
-    turns = b.reshape(b.cast(steps, DType.F64) / b.cast(period, DType.F64), [rows, columns, 1, 1])
-    return b.cos((turns + b.constant([[0, -0.25], [0.25, 0]], DType.F64)) * math.tau)
-
-
-def _resized(b: NodeBuilder, x: Tensor, n: Size) -> Tensor:
-    """Cut, or padded with zeros, to a length of `n`."""
-    kept, none = b.assumptions.minimum(x.shape[-2], n), [0] * x.rank
-    x = b.slice(x, none, [*x.shape[:-2], kept, x.shape[-1]])
-    return x if kept == n else b.pad(x, none, [*none[2:], n - kept, 0])
 
 
 def _positive(b: NodeBuilder, x: Tensor, name: str) -> Size:

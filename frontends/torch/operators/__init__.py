@@ -3,8 +3,11 @@
 from . import (
     adaptive,
     arithmetic,
+    assertions,
     attention,
+    complex_numbers,
     constants,
+    fourier,
     indexing,
     layers,
     norms,
@@ -13,12 +16,14 @@ from . import (
     reshaping,
     sampling,
     serial,
+    special,
+    strides,
     window_gradients,
     windows,
 )
 
 __all__ = [
-    "adaptive",
-    "arithmetic", "attention", "constants", "indexing", "layers", "norms", "recurrent",
-    "reductions", "reshaping", "sampling", "serial", "window_gradients", "windows",
+    "adaptive", "arithmetic", "assertions", "attention", "complex_numbers", "constants", "fourier",
+    "indexing", "layers", "norms", "recurrent", "reductions", "reshaping", "sampling", "serial",
+    "special", "strides", "window_gradients", "windows",
 ]  # fmt: skip

@@ -7,8 +7,6 @@ from functools import partial
 
 from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
-from ....errors import BrazeError
-from ...common import transcendental
 from ...common.arithmetic import exact_power, sign
 from ..builder import AtenBuilder, Value
 from ..table import operator
@@ -17,11 +15,12 @@ from ..table import operator
 _SCALAR_FUNCTIONS = {
     **{name: name for name in ("abs", "neg", "relu", "sqrt", "exp", "log", "erf", "sin", "cos")},
     "tanh": "tanh", "sigmoid": "sigmoid", "maximum": "max", "minimum": "min",
-    "atan": "atan", "logaddexp": "logaddexp",
+    "atan": "atan", "_neg_view": "neg", "logaddexp": "logaddexp",
     "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor", "bitwise_not": "not",
     "__and__": "and", "__or__": "or", "__xor__": "xor",
     "bitwise_left_shift": "shl", "bitwise_right_shift": "shr",
     "__lshift__": "shl", "__rshift__": "shr",
+    "python.and_": "and", "python.or_": "or", "python.sym_not": "not",
     "python.neg": "neg", "python.truediv": "div", "python.pow": "pow", "python._sym_sqrt": "sqrt",
 }
 # fmt: on
@@ -29,10 +28,6 @@ _SCALAR_FUNCTIONS = {
 
 def _apply(function: str, b: AtenBuilder, *operands: Value) -> Tensor:
     return b.apply(function, *b.promoted(*operands))
-
-
-def _compose(function: str, b: AtenBuilder, x: Tensor) -> Tensor:
-    return transcendental.apply(function, *b.promoted(x))
 
 
 def _compare(function: str, b: AtenBuilder, left: Value, right: Value) -> Tensor:
@@ -49,10 +44,8 @@ def _to_integer(function: str, b: AtenBuilder, x: Tensor) -> Tensor:
 
 for _name, _function in _SCALAR_FUNCTIONS.items():
     operator(_name)(partial(_apply, _function))
-for _name in transcendental.FUNCTIONS:
-    operator(_name)(partial(_compose, _name))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    operator(_name)(partial(_compare, _name))
+    operator(_name, f"python.{_name}")(partial(_compare, _name))
 for _name in ("and", "or", "xor", "not"):
     operator(f"logical_{_name}")(partial(_logical, _name))
 for _name in ("floor", "ceil", "round"):
@@ -152,14 +145,37 @@ def trunc(b: AtenBuilder, x: Tensor) -> Tensor:
     return b.select(x < 0, b.ceil(x), b.floor(x)) if x.dtype.is_float else x
 
 
+@operator("round.decimals")
+def round_to_decimals(b: AtenBuilder, x: Tensor, *, decimals: int) -> Tensor:
+    (x,), scale = b.promoted(x), float(f"1e{abs(decimals)}")
+    if not x.dtype.is_float:
+        return x
+    return b.round(x / scale) * scale if decimals < 0 else b.round(x * scale) / scale
+
+
 @operator("pow")
 def pow_(b: AtenBuilder, x: Value, y: Value) -> Tensor:
+    """ATen takes roots for two exponents, which differ from C's power at -0.0 and -inf."""
     base, exponent = b.promoted(x, y)
-    if b.dtype.is_float:
-        return exact_power(base, y) if isinstance(y, int) and y in (2, 3) else base**exponent
-    if not isinstance(y, int):
-        raise BrazeError("the exponent of an integer must be a fixed number")
-    return exact_power(base, y) if y else b.constant(1, b.dtype, b.shape)
+    number = y if isinstance(y, int | float) else math.nan
+    if number in (2, 3) or (number > 0 and not b.dtype.is_float):
+        return exact_power(base, int(number))
+    if not b.dtype.is_float:
+        return _integer_power(b, base, exponent)
+    if abs(number) == 0.5 and b.dtype is not DType.F16:
+        return b.sqrt(base) if number > 0 else 1 / b.sqrt(base)
+    return base**exponent
+
+
+def _integer_power(b: AtenBuilder, base: Tensor, exponent: Tensor) -> Tensor:
+    """By squaring. A negative power is rounded towards 0, which leaves only those of 1 and -1."""
+    if b.dtype is DType.BOOL:
+        return base | ~exponent
+    power, square = b.constant(1, b.dtype), base
+    for bit in range(b.dtype.bits):
+        power = b.select(b.ne(b.shr(exponent, bit) & 1, 0), power * square, power)
+        square = square * square
+    return b.select((exponent < 0) & b.ne(abs(base), 1), 0, power)
 
 
 @operator("reciprocal")
@@ -172,18 +188,30 @@ def rsqrt(b: AtenBuilder, x: Tensor) -> Tensor:
     return 1 / _apply("sqrt", b, x)
 
 
-def _logarithm(base: int, b: AtenBuilder, x: Tensor) -> Tensor:
-    """In f64, so that it is whole at a power of the base."""
-    return b.log(b.cast(x, DType.F64)) / math.log(base)
-
-
-operator("log2")(partial(_logarithm, 2))
-operator("log10")(partial(_logarithm, 10))
-
-
 @operator("sign")
 def sign_(b: AtenBuilder, x: Tensor) -> Tensor:
     return b.select(b.ne(x, x), 0, sign(x))
+
+
+@operator("angle")
+def angle(b: AtenBuilder, x: Tensor) -> Tensor:
+    (x,) = b.promoted(x)
+    return b.select(x < 0, math.pi, b.select(x >= 0, 0, x))
+
+
+def _unless_nan(function: str, b: AtenBuilder, x: Tensor, y: Tensor) -> Tensor:
+    x, y = b.promoted(x, y)
+    return b.select(b.ne(x, x), y, b.select(b.ne(y, y), x, b.apply(function, x, y)))
+
+
+operator("fmax")(partial(_unless_nan, "max"))
+operator("fmin")(partial(_unless_nan, "min"))
+
+
+@operator("silu")
+def silu(b: AtenBuilder, x: Tensor) -> Tensor:
+    (x,) = b.promoted(x)
+    return x * b.sigmoid(x)
 
 
 @operator("isnan")

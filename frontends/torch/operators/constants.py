@@ -1,4 +1,4 @@
-"""Operators that make a tensor from numbers, copy one, or only check something."""
+"""Operators that make a tensor from numbers, or copy one."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....errors import BrazeError
 from ..builder import AtenBuilder, Value
-from ..sizes import Condition
 from ..table import operator
 
 
@@ -28,7 +27,7 @@ def _all(number: int, b: AtenBuilder, *shape: Any) -> Tensor:
 
 
 operator("ones", "ones_like", "new_ones")(partial(_all, 1))
-operator("zeros", "zeros_like", "new_zeros", "zero")(partial(_all, 0))
+operator("zeros", "zeros_like", "new_zeros", "zero", "_make_dep_token")(partial(_all, 0))
 operator("empty", "empty_like", "new_empty", "empty_strided", "empty_permuted")(partial(_all, 0))
 
 
@@ -48,7 +47,7 @@ def iota(b: AtenBuilder, length: Value, *, start: Value, step: Value) -> Tensor:
 
 @operator("to", "_to_copy", "type_as", "prims.convert_element_type")
 @operator("clone", "contiguous", "alias", "detach", "lift_fresh", "lift_fresh_copy")
-@operator("prims.view_of")
+@operator("prims.view_of", "resolve_conj", "resolve_neg")
 def same_elements(b: AtenBuilder, x: Tensor, *how: Any, **how_else: Any) -> Tensor:
     """The other arguments choose the result's type, and whether it is a copy."""
     return x
@@ -81,16 +80,3 @@ def native_dropout(
 def refuse_training(is_training: bool) -> None:
     if is_training:
         raise BrazeError("training mode is not supported; call eval() on the module first")
-
-
-@operator("_assert_scalar")
-def assert_scalar(b: AtenBuilder, condition: Condition | bool, message: str) -> None:
-    slack = condition.slack if isinstance(condition, Condition) else int(condition) - 1
-    if isinstance(slack, int) and slack < 0:
-        raise BrazeError(message)
-    b.assumptions.require(slack)
-
-
-@operator("_assert_tensor_metadata")
-def assert_tensor_metadata(b: AtenBuilder, x: Tensor, *expected: Any) -> None:
-    """It restates the type that the tensor was exported with, which no call can change."""

@@ -9,13 +9,13 @@ from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
-from ...common.movement import copies, flipped
+from ...common.movement import copies, flipped, stacked, unstacked
 from ..builder import AtenBuilder
 from ..table import operator
 
 
 @operator("view.default", "view_as", "_unsafe_view", "reshape", "reshape_as")
-@operator("flatten", "unflatten", "squeeze", "unsqueeze")
+@operator("flatten", "unflatten", "squeeze", "unsqueeze", "_reshape_alias")
 @operator("prims.squeeze", "prims.split_dim", "prims.collapse_view", "prims.reshape")
 def reshape(b: AtenBuilder, x: Tensor, *how: Any) -> Tensor:
     return b.reshape(x, b.shape)
@@ -59,10 +59,23 @@ def cat(b: AtenBuilder, pieces: Sequence[Tensor], dim: int) -> Tensor:
     return b.concat(kept, dim) if kept else b.constant(0, b.dtype, b.shape)
 
 
-@operator("split_with_sizes")
-def split_with_sizes(b: AtenBuilder, x: Tensor, sizes: Sequence[Size], dim: int) -> list[Tensor]:
+@operator("stack")
+def stack(b: AtenBuilder, items: Sequence[Tensor], dim: int) -> Tensor:
+    return stacked(b, [b.cast(x, b.dtype) for x in items], dim)
+
+
+@operator("split", "split_with_sizes", "chunk")
+def split(b: AtenBuilder, x: Tensor, how: Any, dim: int) -> list[Tensor]:
     axis = b.axis(dim, x)
+    sizes = [piece.shape[axis] for piece in b.results]
     return b.split(b.conform(x, replaced(x.shape, axis, expr.total(sizes))), sizes, axis)
+
+
+@operator("unbind")
+def unbind(b: AtenBuilder, x: Tensor, dim: int) -> list[Tensor]:
+    axis = b.axis(dim, x)
+    counted = b.conform(x, replaced(x.shape, axis, len(b.results)))
+    return unstacked(counted, axis) if b.results else []
 
 
 @operator("constant_pad_nd")

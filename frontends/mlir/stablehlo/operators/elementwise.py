@@ -6,12 +6,13 @@ import math
 from collections.abc import Callable
 
 from .....dialects.core.types.dtypes import DType
-from .....dialects.graph import BitcastOp, Tensor
+from .....dialects.graph import Tensor
 from .....dialects.graph.composites import widened
 from .....dialects.graph.folding import splat_value
 from .....dialects.scalar.functions import identity
 from ....common import transcendental
 from ....common.arithmetic import sign
+from ....common.bits import bits_of, integer_type, reinterpreted
 from ..builder import HloBuilder, converts
 from ..program import Op
 
@@ -87,7 +88,7 @@ def power(b: HloBuilder, op: Op, x: Tensor, y: Tensor) -> Tensor:
 
 @converts("shift_right_logical", "shift_right_arithmetic", elementwise=True)
 def shift_right(b: HloBuilder, op: Op, x: Tensor, y: Tensor) -> Tensor:
-    dtype = _integer(x.dtype.bits, is_signed=op.name.endswith("arithmetic"))
+    dtype = integer_type(x.dtype.bits, is_signed=op.name.endswith("arithmetic"))
     return b.cast(b.shr(b.cast(x, dtype), b.cast(y, dtype)), x.dtype)
 
 
@@ -102,7 +103,7 @@ def totally_ordered(x: Tensor) -> Tensor:
     """Integers in the order -NaN, -inf, ..., -0.0, 0.0, ..., inf, NaN of the floats."""
     if not x.dtype.is_float:
         return x
-    bits = _bitcast(x, _integer(x.dtype.bits))
+    bits = bits_of(x)
     return x.builder.select(bits < 0, bits ^ bits.dtype.limits[1], bits)
 
 
@@ -113,16 +114,7 @@ def convert(b: HloBuilder, op: Op, x: Tensor) -> Tensor:
 
 @converts("bitcast_convert", elementwise=True)
 def bitcast_convert(b: HloBuilder, op: Op, x: Tensor) -> Tensor:
-    """The narrower type has a last axis for the parts of the wider, the lowest first."""
-    dtype = op.spec.dtype
-    if dtype.bits == x.dtype.bits:
-        return _bitcast(x, dtype)
-    narrow, wide = (_integer(n, is_signed=False) for n in sorted((dtype.bits, x.dtype.bits)))
-    shifts = b.constant(list(range(0, wide.bits, narrow.bits)), wide)
-    if dtype.bits == narrow.bits:
-        parts = b.shr(b.reshape(_bitcast(x, wide), (*x.shape, 1)), shifts)
-        return _bitcast(b.cast(parts, narrow), dtype)
-    return _bitcast(b.reduce("add", b.shl(b.cast(_bitcast(x, narrow), wide), shifts), [-1]), dtype)
+    return reinterpreted(x, op.spec.dtype)
 
 
 @converts("reduce_precision", elementwise=True)
@@ -130,9 +122,9 @@ def reduce_precision(b: HloBuilder, op: Op, x: Tensor) -> Tensor:
     """Round to fewer bits, ties to even. Beyond the smaller exponent lie infinity and zero."""
     exponent_bits, y = _EXPONENT_BITS[x.dtype], x
     if (dropped := x.dtype.bits - 1 - exponent_bits - op["mantissa_bits"]) > 0:
-        bits = _bitcast(x, _integer(x.dtype.bits))
+        bits = bits_of(x)
         bits = bits + ((1 << dropped - 1) - 1) + (b.shr(bits, dropped) & 1)
-        y = b.select(b.ne(x, x), x, _bitcast(bits & -(1 << dropped), x.dtype))
+        y = b.select(b.ne(x, x), x, reinterpreted(bits & -(1 << dropped), x.dtype))
     if op["exponent_bits"] < exponent_bits:
         bias = (1 << op["exponent_bits"] - 1) - 1
         small = b.select(b.abs(y) < 2.0 ** (1 - bias), y * 0, y)
@@ -154,7 +146,7 @@ def _round_away(b: HloBuilder, x: Tensor) -> Tensor:
 
 def _count_ones(b: HloBuilder, x: Tensor) -> Tensor:
     """Sums of neighbouring fields of 1 bit, then of 2 bits, and so on."""
-    x, width = b.cast(x, _integer(x.dtype.bits, is_signed=False)), 1
+    x, width = b.cast(x, integer_type(x.dtype.bits, is_signed=False)), 1
     while width < x.dtype.bits:
         mask = int(x.dtype.limits[1]) // ((1 << width) + 1)
         x, width = (x & mask) + (b.shr(x, width) & mask), 2 * width
@@ -180,13 +172,3 @@ _unary("count_leading_zeros", _count_leading_zeros)
 @converts("atan2", elementwise=True)
 def atan2(b: HloBuilder, op: Op, y: Tensor, x: Tensor) -> Tensor:
     return transcendental.atan2(y, x)
-
-
-def _integer(bits: int, is_signed: bool = True) -> DType:
-    return DType(f"i{bits}" if is_signed or bits == 1 else f"ui{bits}")
-
-
-def _bitcast(x: Tensor, dtype: DType) -> Tensor:
-    if not (x.dtype.is_float or dtype.is_float) or x.dtype is dtype:
-        return x.builder.cast(x, dtype)
-    return x.builder.build(BitcastOp, x, dtype=dtype)

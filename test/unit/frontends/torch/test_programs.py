@@ -175,7 +175,7 @@ class Unsupported(nn.Module):
             y.histc().histc(),
             y.int().flatten().bincount(),
             torch.rand_like(y),
-            y.lgamma().cfloat(),
+            torch.special.airy_ai(y),
         )
 
 
@@ -188,8 +188,7 @@ def test_everything_unsupported_is_listed_at_once():
         ("aten.histc", "at histc and 1 more"),
         ("aten.bincount", "depends on the data"),
         ("aten.rand_like",),
-        ("aten.lgamma", "not supported"),
-        ("torch.complex64",),
+        ("aten.special_airy_ai", "not supported"),
         ("user input mutation", "at x"),
     ]:
         assert any(all(word in line for word in words) for line in lines), (words, lines)
