@@ -22,6 +22,7 @@ import sympy
 import torch
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 from torch.utils import _pytree as pytree
 
 from ...frontends.torch.captured import Part, guessed
@@ -103,8 +104,8 @@ class Split:
         last = max((0, *self.parts, *self.natives))
         if node.target is _aten.copy_.default and (part := self.parts.get(last)):
             target, value = node.all_input_nodes[0], node.all_input_nodes[-1]
-            is_here = self.turns[value] == last and target.meta["val"].device == part.device
-            if is_here and target.op == "placeholder" and node not in self._refused:
+            is_here = self.turns[value] == last and target.op == "placeholder"
+            if is_here and node not in self._refused and _can_hold(target, value, part.device):
                 part.writes[target], self.turns[node] = value, last
                 return
         self._place_native(node, last)
@@ -174,6 +175,13 @@ def _tensors(node: Node) -> Iterator[torch.Tensor]:
     example = node.meta.get("val")
     leaves = pytree.tree_leaves(example) if isinstance(example, list | tuple) else [example]
     return (each for each in leaves if isinstance(each, torch.Tensor))
+
+
+def _can_hold(target: Node, value: Node, device: torch.device) -> bool:
+    """Whether the value's bytes can go into the target's memory as they are."""
+    old, new = target.meta["val"], value.meta["val"]
+    is_alike = old.dtype == new.dtype and statically_known_true(sym_eq(old.shape, new.shape))
+    return is_alike and old.device == device and not (old.is_conj() or old.is_neg())
 
 
 def _is_write(node: Node) -> bool:

@@ -67,7 +67,9 @@ class Stitcher:
         outputs, order = split.parts[turn].outputs, memory_order(node.meta["val"])
         result = self._graph.call_function(operator.getitem, (self._calls[turn], len(outputs)))
         outputs.append(node)
-        if order == sorted(order):
+        if is_complex := node.meta["val"].is_complex():
+            result = self._graph.call_function(torch.view_as_complex, (result,))
+        if order == sorted(order) and not is_complex:
             return result
         # Autograd forbids writes to a result that is a view, and `detach` hides that this is one.
         return self._method("detach", self._method("permute", result, inverse(order)))
@@ -114,8 +116,11 @@ class Stitcher:
             return self._graph.call_function(_moved, (value, device))
         if example.is_neg():
             value = self._method("resolve_neg", value)
-        order = memory_order(example)
-        return value if order == sorted(order) else self._method("permute", value, order)
+        if (order := memory_order(example)) != sorted(order):
+            value = self._method("permute", value, order)
+        if not example.is_complex():
+            return value
+        return self._graph.call_function(torch.view_as_real, (self._method("resolve_conj", value),))
 
     def _method(self, name: str, *arguments: Any) -> Node:
         return self._graph.call_method(name, arguments)

@@ -2,7 +2,7 @@
 
 Such a graph has only ATen's operators, and its only writes are `copy_`s to its inputs, at its end.
 The module's inputs and outputs have their axes in the order that they lie in PyTorch's memory, so a
-transposed or channels-last tensor is passed without a copy.
+transposed or channels-last tensor is passed without a copy. A complex one has a further axis, of 2.
 """
 
 from __future__ import annotations
@@ -30,9 +30,9 @@ from ..common.assumptions import Assumptions
 from .builder import AtenBuilder
 from .control import OTHER_CONTROL_FLOW
 from .nodes import NodeImporter, is_control_flow
+from .pairs import Complex
 from .refusals import place_of
 from .sizes import Symbols
-from .tensors import array_of
 
 
 @dataclass
@@ -63,7 +63,7 @@ def import_part(
 ) -> ModuleOp:
     """`meanings` has a size for each symbol, and `constants` has some of the inputs.
 
-    An open size that is the length of no input's axis gets an empty input of its own, after the others.
+    An open size that is no input's length gets an empty input of its own, after the others.
     """
     with np.errstate(over="ignore"):  # a scalar may be too large for f16
         symbols = Symbols(dict(zip(part.symbols, meanings, strict=True)))
@@ -129,9 +129,7 @@ class _PartImporter:
         if self.reasons:
             raise Refused(self.reasons)
         for node, new in part.writes.items():
-            old = values[node]
-            whole = b.broadcast(b.cast(values[new], old.dtype), old.shape)
-            outputs[f"{node.name}.next"] = self._stored(node, whole)
+            outputs[f"{node.name}.next"] = self._stored(node, values[new])
         main = b.finish(list(outputs.values()), list(outputs))
         if part.writes:
             program.set_donations(main, {f"{each.name}.next": each.name for each in part.writes})
@@ -162,20 +160,27 @@ class _PartImporter:
             reason = error.reason if isinstance(error, LocatedError) else str(error)
             self.reasons |= dict.fromkeys(nodes, reason)
 
-    def _constant(self, tensor: torch.Tensor) -> Tensor:
-        return self.b.constant(np.array(array_of(tensor.cpu()), copy=None, order="C"))
+    def _constant(self, tensor: torch.Tensor) -> Tensor | Complex:
+        return self.importer.constant(tensor.cpu())
 
     def _stored_spec(self, node: Node) -> Spec:
         if not isinstance(example := node.meta["val"], torch.Tensor):
             return Spec((), DType.F64)
-        shape, dtype = self.symbols.spec(example)
-        return Spec(tuple(shape[axis] for axis in memory_order(example)), dtype)
+        shape, dtype = self.symbols.spec(example, example.dtype.to_real())
+        pair = [2] * example.is_complex()
+        return Spec((*(shape[axis] for axis in memory_order(example)), *pair), dtype)
 
-    def _loaded(self, node: Node, x: Tensor) -> Tensor:
-        return self.b.transpose(x, inverse(memory_order(node.meta["val"])))
+    def _loaded(self, node: Node, x: Tensor) -> Tensor | Complex:
+        order = inverse(memory_order(node.meta["val"]))
+        if x.rank == len(order):
+            return self.b.transpose(x, order)
+        return Complex.of(self.b.transpose(x, [*order, len(order)]))
 
-    def _stored(self, node: Node, x: Tensor) -> Tensor:
-        return self.b.transpose(x, memory_order(node.meta["val"]))
+    def _stored(self, node: Node, x: Tensor | Complex) -> Tensor:
+        order = memory_order(node.meta["val"])
+        if isinstance(x, Tensor):
+            return self.b.transpose(x, order)
+        return self.b.transpose(x.stacked(), [*order, len(order)])
 
 
 def _attribute(node: Node) -> Any:

@@ -20,6 +20,7 @@ from ....passes.analysis import Nest, blocked_axis, is_guarded, shared_axes
 from .contraction import plan_contraction
 from .injective import plan_injective
 from .reduction import plan_reduction
+from .streaming import plan_streaming
 from .tiling import Context, Plan
 
 # Short slices are taken in blocks of about this many elements. Their reductions' results then fill
@@ -32,6 +33,8 @@ def schedule_nests(nests: list[Nest], context: Context) -> None:
     for nest in nests:
         for stage in nest.stages[:-1]:
             s.compute_at(stage, nest.head)
+    if len(nests) == 1 and (streaming := plan_streaming(nests[0], context)):
+        return streaming.apply()
     axis = blocked_axis(s.kernel)
     blocked = [nest for nest in nests if axis and axis in nest.head.all_axes]
     one_block = {axis: 1} if axis else {}
