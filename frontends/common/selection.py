@@ -9,7 +9,7 @@ import numpy as np
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.dtypes import DType
-from ...dialects.graph import Builder, GatherOp, Tensor
+from ...dialects.graph import Builder, GatherOp, Tensor, scan
 from ...dialects.graph.base import replaced
 from ...dialects.graph.folding import known_value, splat_value
 from .builder import ImportBuilder
@@ -61,3 +61,38 @@ def nonzero(b: ImportBuilder, x: Tensor, axis: int) -> Tensor:
 def taken(b: Builder, x: Tensor, positions: Tensor, axis: int = 0) -> Tensor:
     """A gather at positions that are known to be in range."""
     return b.build(GatherOp, x, positions, axis=axis, in_bounds=True)
+
+
+def distinct(b: ImportBuilder, x: Tensor, axis: int, consecutive: bool = False) -> list[Tensor]:
+    """Groups the equal slices along an axis, in rising order, or only those that are neighbours.
+
+    It gives each group's first position, each slice's group, and each group's number of slices.
+    """
+    length, others = x.shape[axis], replaced(range(x.rank), axis)
+    if length == 0:
+        return [b.constant(0, DType.I64, (0,))] * 3
+    width = expr.product(replaced(x.shape, axis))
+    keys = b.reshape(b.transpose(x, [*others, axis]), (width, length))
+    keys, places = b.cast(keys, DType.I32) if x.dtype is DType.BOOL else keys, b.iota(length)
+    order = places if consecutive else _lexical_order(b, keys)
+    previous = taken(b, order, b.max(places - 1, 0))
+    differs = b.ne(taken(b, keys, order, 1), taken(b, keys, previous, 1))
+    is_first = b.eq(places, 0) | (b.reduce("add", b.cast(differs, DType.I64), [0]) > 0)
+    starts = marked_positions(b, is_first)
+    ends = taken(b, b.concat([starts, b.sizes([length])], 0), b.iota(starts.shape[0]) + 1)
+    groups = b.cumulative("add", b.cast(is_first, DType.I64), 0) - 1
+    inverse = b.scatter(b.constant(0, DType.I64, (length,)), order, groups)
+    return [taken(b, order, starts), inverse, ends - starts]  # sorting is stable
+
+
+def _lexical_order(b: ImportBuilder, keys: Tensor) -> Tensor:
+    """The order that sorts the columns: a stable sort by each row in turn, from the last."""
+    width, length = keys.shape
+    if width == 1:
+        return b.sort(b.reshape(keys, [length]))[1]
+
+    def by_row(_: Builder, carried: list[Tensor], rows: list[Tensor]) -> list[Tensor]:
+        (order,), (row,) = carried, rows
+        return [taken(b, order, b.sort(taken(b, row, order))[1])]
+
+    return scan(b, width, [b.iota(length)], [keys], by_row, reverse=True)[0]

@@ -30,8 +30,8 @@ from .control import CONTROL_FLOW, OTHER_CONTROL_FLOW
 from .decompositions import decompose, signature
 from .mutation import is_updated_again, out_of_place, type_before_write
 from .operators.complex_numbers import convert_complex, has_complex
+from .operators.selection import SELECTIONS
 from .pairs import Complex
-from .selection import SELECTIONS
 from .sizes import Symbols
 from .storage import ADDRESSING, storage_of
 from .table import convert, is_among, name_of
@@ -45,7 +45,7 @@ def is_control_flow(node: Node) -> bool:
 
 
 def _finds_sizes(node: Node) -> bool:
-    return name_of(node.target) in (*_ITEMS, *SELECTIONS)
+    return name_of(node.target) in _ITEMS or is_among(node.target, SELECTIONS)
 
 
 class NodeImporter:
@@ -114,7 +114,10 @@ class NodeImporter:
         args: Any = map_arg(node.args, argument)
         if has_complex(node.meta.get("val")) or (name not in CONTROL_FLOW and has_complex(args)):
             raise BrazeError("it is not supported on complex numbers")
-        return args[0] if name in _ITEMS else (CONTROL_FLOW | SELECTIONS)[name](self.b, *args)
+        if name in CONTROL_FLOW:
+            return CONTROL_FLOW[name](self.b, *args)
+        kwargs = self._arguments(node.kwargs)
+        return args[0] if name in _ITEMS else convert(self.b, node.target, args, kwargs)
 
     def _subgraph(self, module: GraphModule, *arguments: Any) -> Any:
         """Import a branch or a loop's body. Its sizes from the data are new at each import."""
@@ -166,8 +169,6 @@ class NodeImporter:
             results = convert(self.b, target, args, kwargs)
         if results is NotImplemented:
             results = self._decomposed(target, args, kwargs)
-        if is_list:
-            return [self._fitted(*pair) for pair in zip(results, example, strict=True)]
         return self._fitted(results, example)
 
     def _describe(self, node: Node, examples: Sequence[Any]) -> None:
@@ -213,8 +214,10 @@ class NodeImporter:
             return None
         return self.symbols.spec(example, example.dtype.to_real())
 
-    def _fitted(self, result: Tensor | Complex | None, example: Any) -> Tensor | Complex | None:
+    def _fitted(self, result: Any, example: Any) -> Any:
         """`result` with the element type and the size expressions that PyTorch inferred."""
+        if isinstance(example, list | tuple):
+            return [self._fitted(*pair) for pair in zip(result, example, strict=True)]
         if result is None or (spec := self._spec(example)) is None:
             return None
         fitted = partial(self._conformed, spec=spec)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import product
@@ -23,11 +24,13 @@ class Filter(NamedTuple):
     def taps(self, at: Tensor) -> list[tuple[Tensor, Tensor]]:
         """The whole positions around `at`, each with its weight."""
         b, offsets = at.builder, range(1 - self.radius, 1 + self.radius)
-        below = b.floor(at)
-        return [(below + k, self.weight(b.abs(at - below - k))) for k in offsets]
+        below = b.floor(at)  # Without `abs` or `relu`, a whole position has the slope to its right.
+        return [
+            (below + k, self.weight(at - below - k if k < 1 else k - (at - below))) for k in offsets
+        ]
 
 
-LINEAR = Filter(1, lambda distance: distance.builder.relu(1 - distance))
+LINEAR = Filter(1, lambda distance: distance.builder.select(distance > 1, 0, 1 - distance))
 
 
 def cubic(a: float = -0.75) -> Filter:
@@ -38,6 +41,17 @@ def cubic(a: float = -0.75) -> Filter:
         return d.builder.select(d <= 1, near, d.builder.select(d < 2, far, 0))
 
     return Filter(2, weight)
+
+
+def lanczos(radius: int) -> Filter:
+    """`sinc(d) * sinc(d / radius)`."""
+
+    def weight(d: Tensor) -> Tensor:
+        b, angle = d.builder, d * math.pi
+        lobes = b.sin(angle) * b.sin(angle / radius) * radius / (angle * angle)
+        return b.select(b.eq(d, 0), 1, b.select(d < radius, lobes, 0))
+
+    return Filter(radius, weight)
 
 
 def number(b: Builder, size: Size, dtype: DType = DType.I64) -> Tensor:

@@ -7,14 +7,20 @@ from . import (
     attention,
     complex_numbers,
     constants,
+    distances,
     fourier,
     indexing,
     layers,
+    losses,
     norms,
+    ranks,
     recurrent,
     reductions,
     reshaping,
     sampling,
+    searches,
+    segments,
+    selection,
     serial,
     special,
     strides,
@@ -23,7 +29,8 @@ from . import (
 )
 
 __all__ = [
-    "adaptive", "arithmetic", "assertions", "attention", "complex_numbers", "constants", "fourier",
-    "indexing", "layers", "norms", "recurrent", "reductions", "reshaping", "sampling", "serial",
-    "special", "strides", "window_gradients", "windows",
+    "adaptive", "arithmetic", "assertions", "attention", "complex_numbers", "constants",
+    "distances", "fourier", "indexing", "layers", "losses", "norms", "ranks", "recurrent",
+    "reductions", "reshaping", "sampling", "searches", "segments", "selection", "serial", "special",
+    "strides", "window_gradients", "windows",
 ]  # fmt: skip

@@ -89,6 +89,8 @@ def index_select(b: AtenBuilder, x: Tensor, dim: int, indices: Tensor) -> Tensor
 
 @operator("gather")
 def gather(b: AtenBuilder, x: Tensor, dim: int, indices: Tensor, *, sparse_grad: bool) -> Tensor:
+    if indices.spec.size == 0:  # and then of any type
+        return b.constant(0, x.dtype, b.shape)
     if not x.rank or not indices.rank:  # a scalar counts as one element
         return b.reshape(b.gather(b.reshape(x, [x.spec.size]), indices), b.shape)
     axis = b.axis(dim, x)
@@ -97,7 +99,7 @@ def gather(b: AtenBuilder, x: Tensor, dim: int, indices: Tensor, *, sparse_grad:
     return b.gather_elements(x, indices, axis)
 
 
-@operator("index.Tensor", "_unsafe_index")
+@operator("_unsafe_index")
 def index(b: AtenBuilder, x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
     """numpy's advanced indexing: one gather, along the indexed axes merged into one."""
     given = {axis: each for axis, each in enumerate(indices) if each is not None}

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 from ....dialects.graph import GeluOp, GraphOp, LogSoftmaxOp, SoftmaxOp, Tensor
+from ....dialects.graph.composites import widened
 from ..builder import AtenBuilder
 from ..table import operator
 from .reshaping import transpose
@@ -27,6 +29,29 @@ def addmm(
 ) -> Tensor:
     product = left @ right if alpha == 1 else (left @ right) * alpha
     return product if beta == 0 else product + (bias if beta == 1 else bias * beta)
+
+
+@operator("addbmm")
+def addbmm(
+    b: AtenBuilder, bias: Tensor, left: Tensor, right: Tensor, *, beta: float, alpha: float
+) -> Tensor:
+    """One product, whose depth takes in the batch."""
+    depth = right.shape[0] * right.shape[1]
+    rows = b.reshape(b.transpose(left, (1, 0, 2)), (left.shape[1], depth))
+    product = rows @ b.reshape(right, (depth, right.shape[2])) * alpha
+    return product if beta == 0 else product + bias * beta
+
+
+@operator("_trilinear")
+def trilinear(b: AtenBuilder, *arguments: Any) -> Tensor:
+    """Three factors, the axes that each one lacks, and the axes to sum over."""
+    factors, lacking, summed = arguments[:3], arguments[3:6], arguments[6]
+    product = b.constant(1, widened(factors[0]).dtype)
+    for x, axes in zip(factors, lacking, strict=True):
+        sizes, rank = iter(x.shape), x.rank + len(axes)
+        shape = [1 if {axis, axis - rank} & set(axes) else next(sizes) for axis in range(rank)]
+        product = product * b.reshape(widened(x), shape)
+    return b.reduce("add", product, summed)
 
 
 def _normalized_exponential(

@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
-from ....dialects.graph.composites import positions
+from ....dialects.graph.composites import positions, widened
 from ....dialects.scalar.functions import identity
+from ...common.images.interpolation import number
+from ...common.selection import compacted, coordinates
 from ...common.serial import scatter, scatter_at, scatter_mean
+from ..adjoints import transposed
 from ..builder import AtenBuilder, Value
 from ..table import operator
 
@@ -104,6 +108,51 @@ def index_add(
     return _along(b, x, dim, indices, scaled, "add")
 
 
+@operator("index_reduce")
+def index_reduce(
+    b: AtenBuilder, x: Tensor, dim: int, indices: Tensor, source: Tensor, reduce: str, **how: bool
+) -> Tensor:
+    spread = b.reshape(indices, replaced([1] * _line(x).rank, b.axis(dim, x), indices.spec.size))
+    return scatter_reduce(
+        b, x, dim, b.broadcast(spread, _line(source).shape), source, reduce, **how
+    )
+
+
+@operator("put")
+def put(b: AtenBuilder, x: Tensor, indices: Tensor, source: Tensor, accumulate: bool) -> Tensor:
+    flat = b.reshape(x, [x.spec.size])
+    return b.reshape(_along(b, flat, 0, indices, source, "add" if accumulate else None), x.shape)
+
+
+@operator("masked_scatter")
+def masked_scatter(b: AtenBuilder, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    mask = b.broadcast(mask, b.shape)
+    if source.spec.size == 0:
+        return b.broadcast(x, b.shape)
+    return b.select(mask, b.gather(b.reshape(source, [source.spec.size]), _turns(mask)), x)
+
+
+@operator("masked_scatter_backward")
+def masked_scatter_backward(b: AtenBuilder, g: Tensor, mask: Tensor, sizes: object) -> Tensor:
+    zero = b.constant(0, widened(g).dtype)
+    return transposed(b, g, partial(masked_scatter, b, zero, mask), b.shape)
+
+
+@operator("nonzero_static")
+def nonzero_static(b: AtenBuilder, x: Tensor, *, size: Size, fill_value: int) -> Tensor:
+    mask = b.reshape(b.cast(x, DType.BOOL), [x.spec.size])
+    found = compacted(b, mask & (_turns(mask) < number(b, size)), size)
+    is_found = b.reshape(b.iota(size), (size, 1)) < b.cast(mask, DType.I64).sum()
+    return b.select(is_found, coordinates(b, found, x.shape, 1), fill_value)
+
+
+def _turns(mask: Tensor) -> Tensor:
+    """For each marked element, how many are marked before it. The others have 0."""
+    b = mask.builder
+    marks = b.cast(b.reshape(mask, [mask.spec.size]), DType.I64)
+    return b.reshape(b.cumulative("add", marks, 0, exclusive=True) * marks, mask.shape)
+
+
 @operator("index_copy")
 def index_copy(b: AtenBuilder, x: Tensor, dim: int, indices: Tensor, source: Tensor) -> Tensor:
     return _along(b, x, dim, indices, source, None)
@@ -113,14 +162,16 @@ def index_copy(b: AtenBuilder, x: Tensor, dim: int, indices: Tensor, source: Ten
 def index_put(
     b: AtenBuilder, x: Tensor, indices: Sequence[Tensor | None], value: Tensor, accumulate: bool
 ) -> Tensor:
-    """A mask must be the only index, with one value for all that it picks."""
+    """A mask must be the only index."""
     given = {axis: each for axis, each in enumerate(indices) if each is not None}
     axes, value = list(given), b.cast(value, x.dtype)
     if any(each.dtype is DType.BOOL for each in given.values()):
         mask = given[axes[0]]
         rest = x.rank - axes[0] - mask.rank
-        if len(given) > 1 or value.rank > rest:
+        if len(given) > 1:
             return NotImplemented
+        if value.rank > rest:
+            value = _for_each_mark(b, _with_rank(value, axes[0] + 1 + rest), mask, axes[0])
         spread = b.reshape(mask, (*mask.shape, *[1] * rest))
         if accumulate:
             value = x | value if x.dtype is DType.BOOL else x + value
@@ -143,6 +194,20 @@ def index_put(
     )
     updated = scatter_at(b, b.transpose(x, order), list(given.values()), value, combiner)
     return b.transpose(updated, [order.index(axis) for axis in range(x.rank)])
+
+
+def _for_each_mark(b: AtenBuilder, values: Tensor, mask: Tensor, axis: int) -> Tensor:
+    """An axis with one value, or with one for each marked element, becomes the mask's axes."""
+    count = values.shape[axis]
+    if count != 1:
+        marked = b.size_from(b.cast(mask, DType.I64).sum())
+        b.assumptions.require(
+            expr.maximum(*[-expr.maximum(count - n, n - count) for n in (1, marked)])
+        )
+    padded = b.pad(
+        values, [0] * values.rank, replaced([0] * values.rank, axis, 1)
+    )  # if it is empty
+    return b.gather(padded, b.min(_turns(mask), number(b, expr.maximum(count - 1, 0))), axis)
 
 
 def _updates(b: AtenBuilder, source: Value, indices: Tensor, dtype: DType) -> Tensor:

@@ -172,8 +172,8 @@ class Unsupported(nn.Module):
     def forward(self, x):
         y = self.drop(self.norm(x.add_(1)))
         return (
-            y.histc().histc(),
-            y.int().flatten().bincount(),
+            y[:, :3].cholesky_inverse().cholesky_inverse(),
+            y.unique_consecutive(dim=-1),
             torch.rand_like(y),
             torch.special.airy_ai(y),
         )
@@ -185,8 +185,8 @@ def test_everything_unsupported_is_listed_at_once():
     lines = str(caught.value).splitlines()
     for words in [
         ("training mode", "at drop/"),
-        ("aten.histc", "at histc and 1 more"),
-        ("aten.bincount", "depends on the data"),
+        ("aten.cholesky_inverse", "at cholesky_inverse and 1 more"),
+        ("aten.unique_consecutive", "count the axis from the front"),
         ("aten.rand_like",),
         ("aten.special_airy_ai", "not supported"),
         ("user input mutation", "at x"),
