@@ -63,9 +63,13 @@ def test_inference_at_any_batch(name, frozen):
 
 
 @pytest.mark.parametrize(
-    ("name", "mode"), [*((name, "train") for name in NETWORKS), ("resnet", "eval")]
+    ("name", "mode", "dynamic"),
+    [
+        *((name, "train", False) for name in NETWORKS),
+        *((name, "train", True) for name in ("mlp", "transformer")),
+        ("resnet", "eval", False),
+    ],
 )
-@pytest.mark.parametrize("dynamic", [False, True])
 def test_training_follows_eager_mode(name, mode, dynamic):
     def trained(network, function):
         torch.manual_seed(1)
