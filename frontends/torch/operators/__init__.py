@@ -5,6 +5,7 @@ from . import (
     arithmetic,
     assertions,
     attention,
+    cells,
     complex_numbers,
     constants,
     distances,
@@ -29,7 +30,7 @@ from . import (
 )
 
 __all__ = [
-    "adaptive", "arithmetic", "assertions", "attention", "complex_numbers", "constants",
+    "adaptive", "arithmetic", "assertions", "attention", "cells", "complex_numbers", "constants",
     "distances", "fourier", "indexing", "layers", "losses", "norms", "ranks", "recurrent",
     "reductions", "reshaping", "sampling", "searches", "segments", "selection", "serial", "special",
     "strides", "window_gradients", "windows",

@@ -1,4 +1,4 @@
-"""The attention operators for CUDA. Tracing them needs no GPU, so they get the CPU's tensors."""
+"""Operators that only CUDA has. Tracing them needs no GPU, so they get the CPU's tensors."""
 
 import math
 
@@ -86,3 +86,16 @@ def test_the_layout_is_the_one_that_the_program_counts_on():
 
     exact = F.scaled_dot_product_attention(*operands()).transpose(1, 2).reshape(2, 5, 32)
     torch.testing.assert_close(compiled(heads_joined)(*operands()), exact)
+
+
+def test_the_lstm_cell_and_its_gradient():
+    def fused(x, h, c):
+        products = x @ cell.weight_ih.T, h @ cell.weight_hh.T
+        return torch.cat(aten._thnn_fused_lstm_cell(*products, c, cell.bias_ih, cell.bias_hh)[:2])
+
+    cell, (x, h, c) = torch.nn.LSTMCell(6, 6), (x.requires_grad_() for x in random(3, 2, 6))
+    inputs = x, h, c, *cell.parameters()
+    torch.testing.assert_close(
+        with_gradients(compiled(fused)(x, h, c), *inputs),
+        with_gradients(torch.cat(cell(x, (h, c))), *inputs),
+    )
