@@ -96,7 +96,7 @@ def decompose(
 
 
 def signature(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
-    """All that a decomposition depends on. A tensor prints as its type."""
+    """All that a decomposition depends on. A tensor prints as its type, a module as its code."""
     return f"{target}{list(args)}{dict(kwargs)}"
 
 
@@ -120,7 +120,7 @@ def _trace(
 
 def _formula(target: Any) -> Callable[..., Any] | None:
     if not isinstance(target, OpOverload):
-        return None
+        return target if isinstance(target, GraphModule) else None
     return target.decompose if target._can_decompose() else decomposition_table.get(target)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind
-from torch.fx import Node
+from torch.fx import Graph, Node
+from torch.fx.node import map_arg
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
@@ -23,6 +25,7 @@ from ...dialects.core.types.literal import Literal
 from ...dialects.graph import Tensor
 from ...errors import BrazeError
 from ..common.assumptions import Assumptions
+from .blocks import Block, outlined, plain_block, statements
 from .builder import AtenBuilder
 from .control import OTHER_CONTROL_FLOW
 from .guards import guard_slacks
@@ -34,7 +37,7 @@ from .inputs import (
     range_slacks,
     user_inputs,
 )
-from .mutation import functionalized
+from .mutation import functionalized, last_write
 from .nodes import NodeImporter, is_control_flow
 from .pairs import Complex
 from .reader import read_program
@@ -90,9 +93,11 @@ class _ProgramImporter:
         self.sources = {spec.arg.name: spec for spec in program.graph_signature.input_specs}
 
     def run(self) -> FuncOp:
-        for node in self.program.graph.nodes:
-            if node.op in ("placeholder", "call_function") and node not in self.nodes.values:
-                self._add(node)
+        for node in self.program.graph.find_nodes(op="placeholder"):
+            if node not in self.nodes.values:
+                with self._refusing(node, "a weight"):
+                    self.nodes.values[node] = self._weight(node) if node.users else None
+        self._add_all(self.program.graph)
         returned, written = self._returned()
         self.refusals.check()
         outputs = [self._output(value) for value in returned if value is not None]
@@ -116,21 +121,49 @@ class _ProgramImporter:
         value = np.array(array_of(self._stored(name)), order="C").reshape(-1)
         return entry | {"initial": Literal.of(value)} if value.view(np.uint8).any() else entry
 
+    def _add_all(self, graph: Graph) -> None:
+        for node, *others in statements(graph):
+            if others:
+                self._add_vmap([node, *others])
+            elif block := plain_block(node):
+                self._add_block(node, block)
+            elif node.op == "call_function":
+                self._add(node)
+
     def _add(self, node: Node) -> None:
-        place = place_of(node)
-        self.b.location = named(place)
-        # A subgraph has no value. Any other input without one was refused, which says enough.
         inputs = [each for each in node.all_input_nodes if each.op != "get_attr"]
-        try:
-            if node.op == "placeholder":
-                self.nodes.values[node] = self._weight(node) if node.users else None
-            elif len(inputs) < len(node.all_input_nodes) and not is_control_flow(node):
+        with self._refusing(node, name_of(node.target)):
+            if len(inputs) < len(node.all_input_nodes) and not is_control_flow(node):
                 raise BrazeError(OTHER_CONTROL_FLOW)
-            elif all(each in self.nodes.values for each in inputs):
+            if self._has_values(inputs):
                 check_on_cpu(node.meta.get("val"))
                 self.nodes.add(node)
+
+    def _add_block(self, node: Node, block: Block) -> None:
+        graph, values = block.module.graph, self.nodes.values
+        if self._has_values(block.operands):
+            operands = map_arg(list(block.operands), values.__getitem__)
+            values.update(zip(graph.find_nodes(op="placeholder"), operands, strict=True))
+            self._add_all(graph)
+            if self._has_values((output := graph.output_node()).all_input_nodes):
+                values[node] = map_arg(output.args[0], values.__getitem__)
+
+    def _add_vmap(self, nodes: Sequence[Node]) -> None:
+        block, results = outlined(nodes)
+        with self._refusing(nodes[0], "torch.vmap"):
+            if self._has_values(block.operands):
+                self.nodes.add_traced(block, results)
+
+    def _has_values(self, operands: Sequence[Any]) -> bool:
+        """A node without one was refused, which says enough."""
+        return all(each in self.nodes.values for each in operands if isinstance(each, Node))
+
+    @contextmanager
+    def _refusing(self, node: Node, what: str) -> Iterator[None]:
+        self.b.location = named(place := place_of(node))
+        try:
+            yield
         except BrazeError as error:
-            what = "a weight" if node.op == "placeholder" else name_of(node.target)
             self.refusals.add(what, error, place)
             self.nodes.add_stand_in(node)
 
@@ -149,7 +182,8 @@ class _ProgramImporter:
 
     def _returned(self) -> tuple[list[Any], dict[str, Any]]:
         """What the caller gets, and the values to write back to buffers."""
-        returned, written = list[Any](), dict[str, Any]()
+        returned = list[Any]()
+        written: dict[str, Any] = {name: last_write(node) for name, node in self.buffers.items()}
         results: Any = self.program.graph.output_node().args[0]
         for result, spec in zip(results, self.program.graph_signature.output_specs, strict=True):
             if spec.kind is OutputKind.USER_OUTPUT:

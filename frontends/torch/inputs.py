@@ -15,6 +15,7 @@ from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.spec import Port
 from ...errors import BrazeError
+from .mutation import last_write
 from .sizes import Symbols
 from .tensors import check_on_cpu
 
@@ -40,7 +41,8 @@ def mutated_buffers(program: ExportedProgram) -> dict[str, Node]:
     return {
         str(spec.target): node
         for node, spec in zip(nodes, signature.input_specs, strict=True)
-        if spec.kind is InputKind.BUFFER and spec.target in written
+        if spec.kind is InputKind.BUFFER
+        and (spec.target in written or last_write(node) is not node)
     }
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import operator
 import warnings
+from collections.abc import Container
 from typing import Any
 
 import torch
@@ -19,7 +20,8 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 
 from ...errors import BrazeError
-from .table import converter_of
+from .blocks import plain_block, statements
+from .table import converter_of, is_among
 
 _aten: Any = torch.ops.aten
 
@@ -40,15 +42,31 @@ _MAKE_NEW_TENSORS = {
 
 
 def functionalized(program: ExportedProgram) -> ExportedProgram:
-    """A program that `is_functional`. It also loses blocks such as `with torch.no_grad()`."""
-    has_blocks = any(isinstance(node.target, HigherOrderOperator) for node in program.graph.nodes)
-    if is_functional(program.graph) and not has_blocks:
+    """A program that `is_functional`. It also loses its blocks of autocast."""
+    if _needs_no_trace(program.graph, set(program.graph_signature.inputs_to_buffers)):
         return program
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about its own code
             return _functionalize(program)
     except Exception as error:
         raise BrazeError(f"PyTorch cannot remove the program's writes in place: {error}") from error
+
+
+def _needs_no_trace(graph: Graph, buffers: Container[str] = ()) -> bool:
+    if any(map(_updates_statistics, graph.nodes)):
+        return False
+    for node, *_ in statements(graph):  # and so not those within a `vmap`
+        is_block = isinstance(node.target, HigherOrderOperator)
+        if is_block and not ((block := plain_block(node)) and _needs_no_trace(block.module.graph)):
+            return False
+    return is_functional(graph, buffers)
+
+
+def _updates_statistics(node: Node) -> bool:
+    """These norms write to their running statistics in training, and their schemas do not say."""
+    if not is_among(node.target, ("batch_norm", "native_batch_norm", "instance_norm")):
+        return False
+    return node.args[3] is not None and bool(node.args[5])
 
 
 def _functionalize(program: ExportedProgram) -> ExportedProgram:
@@ -58,12 +76,14 @@ def _functionalize(program: ExportedProgram) -> ExportedProgram:
     Those outside the table are decomposed now, as they would be later anyway.
     """
     module, table = copy.deepcopy(program.graph_module), dict[Any, Any]()
+    for new, old in zip(module.graph.nodes, program.graph.nodes, strict=True):
+        new.name = old.name  # a copy renames `input`, which the signature then misses
     for part in [each for each in module.modules() if isinstance(each, GraphModule)]:
         for node in part.graph.nodes:
             node.target = target = _DECLARED_VIEWS.get(node.target, node.target)
             if target is _aten.dropout.default and not all(node.args[1:]):  # it drops nothing
                 node.target, node.args = _aten.alias.default, node.args[:1]
-            elif _is_composite(target) and not converter_of(target):
+            elif _is_composite(target) and (not converter_of(target) or _updates_statistics(node)):
                 table[target] = _get_decomp_for_cia(target)
         part.recompile()
     return program._update(module, program.graph_signature).run_decompositions(table)
@@ -73,9 +93,19 @@ def _is_composite(target: Any) -> bool:
     return isinstance(target, OpOverload) and target._can_decompose()
 
 
-def is_functional(graph: Graph) -> bool:
-    """Whether each operator means the same as its `out_of_place` form."""
-    return all(_writes_unseen(node) for node in graph.nodes if _writes(node.target))
+def is_functional(graph: Graph, buffers: Container[str] = ()) -> bool:
+    """Whether each operator means the same as its `out_of_place` form.
+
+    A write to one of the inputs named in `buffers` is allowed, since `last_write` finds it.
+    """
+    return all(_writes_unseen(node, buffers) for node in graph.nodes if _writes(node.target))
+
+
+def last_write(node: Node) -> Node:
+    """In a functional graph, the node with the final value of this one's tensor."""
+    while writers := [x for x in node.users if _writes(x.target) and x.args[0] is node]:
+        (node,) = writers
+    return node
 
 
 def is_updated_again(node: Node) -> bool:
@@ -97,7 +127,7 @@ def type_before_write(node: Node) -> torch.dtype | None:
     target: Any = node.target
     if not _writes(target) or torch.Tag.pointwise not in (twin := out_of_place(target)).tags:
         return None
-    args, kwargs = map_arg((node.args, node.kwargs), lambda each: each.meta["val"])
+    args, kwargs = map_arg((node.args, node.kwargs), lambda each: each.meta.get("val"))
     tensors: list[Any] = [each for each in (*args, *kwargs.values()) if torch.is_tensor(each)]
     if len({each.dtype for each in tensors}) < 2:
         return None
@@ -113,13 +143,15 @@ def _writes(target: Any) -> bool:
     return isinstance(target, OpOverload) and target._schema.is_mutable
 
 
-def _writes_unseen(node: Node) -> bool:
+def _writes_unseen(node: Node, buffers: Container[str]) -> bool:
     """Whether nothing can see this node's write, except through the node's own result."""
-    if _writes(out_of_place(node.target)) or not isinstance(written := node.args[0], Node):
+    target: Any = node.target
+    if _writes(out_of_place(target)) or not isinstance(written := node.args[0], Node):
         return False
     others = [user for user in written.users if user is not node]
     is_last_reader = all(user < node and _makes_new_tensor(user) for user in others)
-    return is_last_reader and (_makes_new_tensor(written) or _writes(written.target))
+    is_state = written.name in buffers and torch.Tag.inplace_view not in target.tags
+    return is_last_reader and (_makes_new_tensor(written) or _writes(written.target) or is_state)
 
 
 def _makes_new_tensor(node: Node) -> bool:

@@ -25,13 +25,14 @@ from ...dialects.core.types.spec import Spec
 from ...dialects.graph import Tensor
 from ...errors import BrazeError
 from . import operators as operators  # importing them fills the table
+from .blocks import Block
 from .builder import AtenBuilder
 from .control import CONTROL_FLOW, OTHER_CONTROL_FLOW
 from .decompositions import decompose, signature
 from .mutation import is_updated_again, out_of_place, type_before_write
-from .operators.complex_numbers import convert_complex, has_complex
+from .operators.complex_numbers import convert_complex
 from .operators.selection import SELECTIONS
-from .pairs import Complex
+from .pairs import Complex, has_complex
 from .sizes import Symbols
 from .storage import ADDRESSING, storage_of
 from .table import convert, is_among, name_of
@@ -80,6 +81,12 @@ class NodeImporter:
         else:
             with self.b.rounding_once():
                 self.values[node] = self._call(node, example)
+
+    def add_traced(self, block: Block, results: Sequence[Node]) -> None:
+        """Convert a block by way of the operators that a run of it calls."""
+        values = self._decomposed(block.module, self._arguments(block.operands), {})
+        for node, value in zip(results, values, strict=True):
+            self.values[node] = self._fitted(value, node.meta["val"])
 
     def add_stand_in(self, node: Node) -> None:
         """Use zeros for a node that was refused, so that later nodes can still be checked."""

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
 
 from ...dialects.graph import Tensor
 from ..common.movement import stacked, unstacked
@@ -24,3 +28,11 @@ class Complex:
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Complex:
         return Complex(function(self.real), function(self.imag))
+
+
+def has_complex(tree: Any) -> bool:
+    """Among a node's arguments, or its examples."""
+    return any(
+        each.is_complex() if torch.is_tensor(each) else isinstance(each, Complex | complex)
+        for each in pytree.tree_leaves(tree)
+    )

@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
-import torch
 from torch.utils import _pytree as pytree
 
 from ....dialects.core.types.dtypes import DType
@@ -19,7 +18,7 @@ from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
 from ...common import bits, transcendental
 from ..builder import AtenBuilder, Value
-from ..pairs import Complex
+from ..pairs import Complex, has_complex
 from ..table import COMPLEX_OPERATORS, complex_operator, convert, is_among, name_of
 from .assertions import assert_tensor_metadata
 from .special import view_as_type
@@ -51,14 +50,6 @@ _ELEMENTS = {
     "grad_in", "s", "a", "inp",
 }
 # fmt: on
-
-
-def has_complex(tree: Any) -> bool:
-    """Among a node's arguments, or its examples."""
-    return any(
-        each.is_complex() if torch.is_tensor(each) else isinstance(each, Complex | complex)
-        for each in pytree.tree_leaves(tree)
-    )
 
 
 def convert_complex(

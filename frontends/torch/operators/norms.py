@@ -92,6 +92,13 @@ def batch_norm(
     return layers.batch_norm(x, scale, bias, mean, variance, epsilon)
 
 
+@operator("instance_norm")
+def instance_norm(b: AtenBuilder, *arguments: Any) -> Tensor:
+    """With running statistics it is a batch norm. PyTorch's decomposition would write them back."""
+    uses_input_statistics = arguments[5]
+    return NotImplemented if uses_input_statistics else batch_norm(b, *arguments)
+
+
 @operator("_native_batch_norm_legit_no_training")
 def batch_norm_for_inference(
     b: AtenBuilder,

@@ -217,3 +217,14 @@ def test_an_lstm_where_dynamo_may_trace_it():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(Exception, match=message):
         torch.compile(F.relu, backend="braze", options=options)(random(3))
+
+
+def test_complex_tensors_pass_in_and_out_and_to_the_gradient():
+    def function(x, turns):
+        z = torch.fft.rfft(x).mT * turns
+        return z.abs().sum(), z
+
+    x, turns = random(3, 6).requires_grad_(), torch.polar(random(3, 4), random(3, 4)).mH
+    (got, z), (expected, eager_z) = evaluated(function)(x, turns), function(x, turns)
+    torch.testing.assert_close(z, eager_z)
+    torch.testing.assert_close(torch.autograd.grad(got, x), torch.autograd.grad(expected, x))

@@ -54,3 +54,15 @@ def test_a_buffer_may_start_with_equal_elements():
 
     session = braze.compile(torch.export.export(Total(), (torch.zeros(4),))).session()
     np.testing.assert_array_equal(session(np.float32([0, 1, 2, 3])), [2, 4, 6, 8])
+
+
+def test_norms_in_training_mode_keep_their_statistics():
+    module = nn.Sequential(nn.BatchNorm1d(3), nn.InstanceNorm1d(3, track_running_stats=True))
+    xs = torch.randn(2, 4, 3, 5, generator=torch.Generator().manual_seed(0)) + 1
+    program = torch.export.export(copy.deepcopy(module), (xs[0],))
+    session = braze.compile(program, target="reference").session()
+    for x in xs:
+        np.testing.assert_allclose(session(x.numpy()), module(x).detach(), atol=1e-5)
+    assert len(session.get_state()) == 5
+    for name, value in session.get_state().items():
+        np.testing.assert_allclose(value, module.get_buffer(name), atol=1e-5)

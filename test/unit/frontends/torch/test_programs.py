@@ -15,6 +15,7 @@ from torch.export import Dim
 
 import braze
 from braze.dialects.core.locations import describe
+from braze.frontends.torch import decompositions
 from braze.tools.cli import main as braze_command
 
 
@@ -215,3 +216,19 @@ def test_a_rounded_quotient_of_a_size():
     model = braze.compile(export(function, random(8), dynamic=({0: Dim.AUTO},)))
     for size in (6, 7, 11):
         assert_agrees(model, function, random(size))
+
+
+def test_a_language_model_is_not_traced_again(monkeypatch):
+    """Its blocks are imported as they stand, and its layers share their decompositions."""
+
+    def function(x):
+        x = torch.vmap(torch.vmap(torch.sub, (0, None)), (None, 0))(x[0], x[1])
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            x = (x + 1).mul_(2)
+        return F.elu(F.elu(F.elu(x)))
+
+    program, traces, make_fx = export(function, random(2, 3)), [], decompositions.make_fx
+    monkeypatch.delattr(torch.export.ExportedProgram, "run_decompositions")
+    monkeypatch.setattr(decompositions, "make_fx", lambda f: traces.append(f) or make_fx(f))
+    assert_agrees(braze.compile(program, target="reference"), function, random(2, 3))
+    assert len(traces) == 2
