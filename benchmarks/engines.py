@@ -120,6 +120,44 @@ class JaxJit:
         )
 
 
+@dataclass(frozen=True)
+class PyTorch:
+    """A network under `torch.compile`, or in eager mode. The workload's name says what it does."""
+
+    backend: str | None
+
+    modules = ("torch",)
+
+    def compile(self, path: Path, inputs: Inputs, threads: int) -> Compiled:
+        import torch
+
+        from .workloads.networks import task
+
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(path.with_name("inductor"))
+        torch.set_num_threads(threads)
+        is_training, is_frozen = (path.stem.endswith(mode) for mode in ("training", "frozen"))
+        network = forward = task(path).network.train(is_training)
+        if self.backend:
+            own = {"frozen": is_frozen, "fallback": False, "cache": False}
+            options = own if self.backend == "braze" else {"freezing": is_frozen}
+            forward = torch.compile(network, backend=self.backend, options=options)
+        # At a rate of 0 a step does all its work, and gives the same results each time.
+        optimizer = torch.optim.SGD(network.parameters(), lr=0) if is_training else None
+        torch.set_grad_enabled(is_training)
+
+        def run(inputs: Inputs) -> list[NDArray]:
+            scores = forward(torch.from_numpy(inputs["inputs"]))
+            if optimizer is None:
+                return [scores.numpy()]
+            optimizer.zero_grad()
+            loss = torch.nn.functional.cross_entropy(scores, torch.from_numpy(inputs["labels"]))
+            loss.backward()
+            optimizer.step()
+            return [loss.detach().numpy(), next(network.parameters()).grad.numpy()]
+
+        return Compiled(run)
+
+
 class Tvm:
     """For compile time only: without tuning, its code is too slow to wait for."""
 

@@ -7,13 +7,14 @@ from braze.driver.atomic import atomic_write
 from .chart import bar_chart
 from .markdown import fill
 from .results import Results
-from .sections import compile, fusion, jax_jit, long, narrow, peers, sizes, tuning
+from .sections import compile, fusion, jax_jit, long, narrow, peers, pytorch, sizes, tuning
 
 SECTIONS = {
     "peers": peers.TABLES,
     "narrow": narrow.TABLES,
     "long": long.TABLES,
     "jax": jax_jit.TABLES,
+    "pytorch": pytorch.TABLES,
     "sizes": sizes.TABLES,
     "fusion": fusion.TABLES,
     "tuning": tuning.TABLES,
@@ -31,6 +32,7 @@ _APART = {
     NARROW_FIGURES: ("narrow", narrow.summary),
     LONG_FIGURES: ("long", long.summary),
     "performance-jax.json": ("jax", None),
+    "performance-pytorch.json": ("pytorch", None),
 }
 _TABLES_APART = [table for section, _ in _APART.values() for table in SECTIONS[section]]
 FILES = {
