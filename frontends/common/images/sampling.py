@@ -123,13 +123,16 @@ def deformable_convolution(
 def places_of_maxima(x: Tensor, maxima: Tensor, window: Window) -> Tensor:
     """Where in its channel's flattened space each window first has its maximum."""
     b, rank = x.builder, 2 * x.rank - 2
-    patches, index, inside = channels_last(x), b.constant(0, DType.I64), b.constant(True)
+    index, inside = b.constant(0, DType.I64), b.constant(True)
     for n, (size, count) in enumerate(zip(x.shape[2:], maxima.shape[2:], strict=True)):
         start = b.iota(count) * window.strides[n] - number(b, window.low[n])
-        place, axis = along(start, 0, 2) + b.iota(window.sizes[n]) * window.dilations[n], 1 + 2 * n
-        patches = b.gather(patches, interpolation.clamped_index(place, size), axis)
-        index = index * number(b, size) + along(place, axis, rank)
-        inside = inside & along(interpolation.is_inside(place, size), axis, rank)
+        place = along(start, 0, 2) + b.iota(window.sizes[n]) * window.dilations[n]
+        place = along(place, 1 + 2 * n, rank - 1)
+        index = index * number(b, size) + interpolation.clamped_index(place, size)
+        inside = inside & interpolation.is_inside(place, size)
+    flat = b.reshape(channels_last(x), [x.shape[0], expr.product(x.shape[2:]), x.shape[1]])
+    patches = b.gather(flat, index, 1)
+    index, inside = (b.reshape(each, (*each.shape, 1)) for each in (index, inside))
     apart = [n for size in maxima.shape[2:] for n in (size, 1)]
     peaks = b.reshape(channels_last(maxima), [x.shape[0], *apart, x.shape[1]])
     is_peak = inside & (b.eq(patches, peaks) | b.ne(patches, patches))

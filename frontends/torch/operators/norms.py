@@ -132,13 +132,9 @@ def batch_norm_with_updates(
         y = batch_norm_for_inference(b, x, scale, bias, running_mean, running_variance, 0, epsilon)
         return y + running
     x, axes = widened(x), [0, *range(2, x.rank)]
-    mean, centered, variance = moments(x, axes)
+    mean, variance = (b.reshape(each, x.shape[1:2]) for each in moments(x, axes)[::2])
+    y = layers.batch_norm(x, scale, bias, mean, variance, epsilon)
     inverse = inverse_deviation(variance, float(epsilon))
-    factor = inverse if scale is None else inverse * layers.per_channel(widened(scale), x)
-    y = centered * factor
-    y = y if bias is None else y + layers.per_channel(widened(bias), x)
-
-    mean, variance, inverse = (b.reshape(each, x.shape[1:2]) for each in (mean, variance, inverse))
     count, share = b.promoted(expr.product(x.shape[axis] for axis in axes), momentum)
     pairs = zip(running, (mean, variance * (count / (count - 1))), strict=True)
     return [y, mean, inverse, *[new * share + widened(old) * (1 - share) for old, new in pairs]]

@@ -115,6 +115,8 @@ class CostModel:
         self.machine = _gpu(target) if target.is_gpu else _cpu(target)
         self.workers = self.machine.workers
         """A kernel needs this many independent blocks to keep the machine busy."""
+        self.interleaved_slices = 1 if target.is_gpu else 4 * target.lanes
+        """A CPU's thread takes this many neighbouring columns at a time, as a few vectors."""
         self.persistent_steps = 8
         """With fewer steps, a scan in one launch does not make up for the launch before it."""
 

@@ -38,6 +38,8 @@ class Work(IntEnum):
 
 # One thread takes a slice, and its buffers stay in the caches. A language model's widest row fits.
 _SHORT_SLICE = 16384
+# Up to this length, --split-reductions could not give the threads more to share than columns do.
+_SHORT_COLUMN = 512
 
 _OWN_WORK = {Kind.VIEW: Work.VIEW, Kind.JOIN: Work.MOVEMENT}
 
@@ -50,9 +52,9 @@ def objection(producers: list[Stage], consumers: list[Stage], costs: CostModel) 
         reason = "a large contraction needs its tiles to itself"
     if reason or not draft.looped:
         return reason
-    apart = (_Draft(stages).sketch() for stages in (producers, consumers))
+    apart = (_Draft(stages).sketch(costs) for stages in (producers, consumers))
     passed = expr.total(each.nbytes for each in producers if not each.readers.isdisjoint(consumers))
-    return objection_to_merging(costs, draft.sketch(), apart, passed)
+    return objection_to_merging(costs, draft.sketch(costs), apart, passed)
 
 
 class _Draft:
@@ -201,7 +203,7 @@ class _Draft:
                         uses.append(Use(source, stage, read))
         return shared_axes(list(bound), uses) if self.looped else []
 
-    def sketch(self) -> Sketch:
+    def sketch(self, costs: CostModel) -> Sketch:
         steps: list[Step] = []
         inlined: dict[Stage, Size] = {}  # the work that a stage adds to each of its readers
         for stage, uses in self.uses.items():
@@ -218,8 +220,21 @@ class _Draft:
                 reduced = max(stage.reduced, key=expr.hint, default=1)
                 work += stage.size  # the stores
                 steps.append(Step(work, stage.size, stage.nbytes, is_buffered, reduced, factors))
-        slices = expr.product(axis.extent for axis in self.axes)
+        slices = expr.product(self._slices_along(axis, costs) for axis in self.axes)
         return Sketch(tuple(steps), slices if self.looped else None)
+
+    def _slices_along(self, axis: Axis, costs: CostModel) -> Size:
+        """Long slices that lie side by side, as a matrix's columns do, share their vectors."""
+        is_innermost = any(
+            link.operand_stride == link.result_stride == axis.strides.get(stage) == 1
+            for stage in self.uses
+            if stage.kind is Kind.REDUCTION
+            and expr.hint(expr.product(stage.reduced)) > _SHORT_COLUMN
+            for reads in stage.sources.values()
+            for read in reads
+            for link in read.links
+        )
+        return expr.ceildiv(axis.extent, costs.interleaved_slices) if is_innermost else axis.extent
 
     def _is_buffered(self, stage: Stage) -> bool:
         """Of a reduction and cheap work on its result, such as `x - mean`, only the first is."""
