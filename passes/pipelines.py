@@ -36,6 +36,7 @@ GRAPH = (
     # Here `weights=` adds narrow-weights, and `precision=` adds lower-precision.
     "winograd",  # 3x3 convolutions with fewer multiplications
     "fit-operands",  # narrow operands get the types that the target's instructions take
+    "transpose-operands",  # on a CPU, a sum down columns runs along rows instead
     *SIMPLIFY,
     "recover-masks",  # a stored causal mask becomes a comparison of indices
     "narrow-indices",  # indices in 32 bits where they fit

@@ -29,6 +29,7 @@ _BUILT_IN = {
     "narrow-weights": "graph.narrow_weights.NarrowWeights",
     "lower-precision": "graph.lower_precision.LowerPrecision",
     "winograd": "graph.winograd.Winograd",
+    "transpose-operands": "graph.transpose_operands.TransposeOperands",
     "fit-operands": "graph.fit_operands.FitOperands",
     "recover-masks": "graph.recover_masks.RecoverMasks",
     "narrow-indices": "graph.narrow_indices.NarrowIndices",

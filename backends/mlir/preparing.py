@@ -13,7 +13,7 @@ from ...dialects.graph.base import replaced
 from ...dialects.graph.composites import widened
 from ...dialects.scalar import running
 
-_SUMS = (graph.MatMulOp, graph.ConvOp, graph.ReduceOp, graph.PoolOp)
+_SUMS = (graph.MatMulOp, graph.ConvOp, graph.ConvGradientOp, graph.ReduceOp, graph.PoolOp)
 
 
 def prepare(scope: Operation) -> None:

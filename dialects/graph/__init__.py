@@ -22,7 +22,7 @@ from .sizing import DefineSizeOp, RequireOp
 from .sorting import SortOp
 from .structure import CallOp, FusionOp, GlobalOp, KernelOp, SetGlobalOp, StopFusionOp, YieldOp
 from .updates import UpdateSliceOp
-from .windows import ConvOp, PoolOp
+from .windows import ConvGradientOp, ConvOp, PoolOp
 
 __all__ = [
     "ELEMENTWISE_OPS",
@@ -39,6 +39,7 @@ __all__ = [
     "ConcatOp",
     "ConstantOp",
     "ControlFlow",
+    "ConvGradientOp",
     "ConvOp",
     "CumulativeOp",
     "DefineSizeOp",
@@ -94,7 +95,8 @@ Graph = Dialect(
     [
         *(ConstantOp, SizesOp, IotaOp, CastOp, BitcastOp, *ELEMENTWISE_OPS.values()),
         *(ReshapeOp, TransposeOp, BroadcastOp, SliceOp, ViewOp, SplitOp, ConcatOp, PadOp),
-        *(GatherOp, GatherElementsOp, ReduceOp, MatMulOp, ScaledMatMulOp, ConvOp, PoolOp),
+        *(GatherOp, GatherElementsOp, ReduceOp, MatMulOp, ScaledMatMulOp),
+        *(ConvOp, ConvGradientOp, PoolOp),
         *(CumulativeOp, ScatterOp, UpdateSliceOp, SortOp),
         *(SoftmaxOp, LogSoftmaxOp, LayerNormOp, GeluOp, ArgMaxOp, ArgMinOp, AttentionOp),
         *(QuantizeOp, DequantizeOp),

@@ -112,6 +112,63 @@ class ConvOp(Primitive):
 
 
 @irdl_op_definition
+class ConvGradientOp(Primitive):
+    """The gradient of a `graph.conv` by its weights, from its input and its result's gradient.
+
+    Each weight gets the sum, over the batch and the space, of the products that it took part in.
+
+    %dw = graph.conv_gradient %x, %g, window = [3], strides = [2], dilations = [1], groups = 1
+        : tensor<3x8x16xf32>
+    """
+
+    name = "graph.conv_gradient"
+    input = operand_def()
+    gradient = operand_def()
+    window = prop_def(Ints)
+    strides = prop_def(Ints)
+    dilations = prop_def(Ints)
+    groups = prop_def(Int)
+    result = result_def()
+
+    @classmethod
+    def infer(
+        cls, x: Spec, g: Spec, window: Steps, strides: Steps, dilations: Steps, groups: int
+    ) -> Spec:
+        require(x.dtype.is_float and x.rank == g.rank >= 3 and groups >= 1, f"{g} does not fit {x}")
+        w = Spec((*window, x.shape[-1] // groups, g.shape[-1]), x.dtype)
+        y = ConvOp.infer(x, w, strides, dilations, groups)
+        require(y == g, f"expected the gradient of {y}, not {g}")
+        return w
+
+    def numpy(
+        self, x: Array, g: Array, window: Steps, strides: Steps, dilations: Steps, groups: int
+    ) -> Array:
+        patches = _windows(x, (1, *window, 1), (1, *strides, 1), (1, *dilations, 1))
+        patches, summed = patches.reshape(*patches.shape[: x.ndim], *window), range(x.ndim - 1)
+        pairs = zip(np.split(patches, groups, x.ndim - 1), np.split(g, groups, -1), strict=True)
+        parts = [np.tensordot(*pair, (summed, summed)) for pair in pairs]
+        return np.moveaxis(np.concatenate(parts, -1), 0, -2)
+
+    def reduction(self) -> Reduction:
+        return Reduction("add", spec_of(self.gradient).shape[:-1])
+
+    def element(
+        self,
+        at: Point,
+        x: Source,
+        g: Source,
+        strides: Steps,
+        dilations: Steps,
+        groups: int,
+        **_: Any,
+    ) -> Term:
+        (*window, channel, filter_), (batch, *space) = at.index, at.reduced
+        first = filter_ // (g.shape[-1] // groups) * (x.shape[-1] // groups)
+        place = _inside(tuple(space), tuple(window), strides, dilations)
+        return x[(batch, *place, first + channel)] * g[(*at.reduced, filter_)]
+
+
+@irdl_op_definition
 class PoolOp(Primitive):
     """Combine each window with add, mul, min or max. Every axis has a window, if only of 1.
 

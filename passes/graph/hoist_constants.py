@@ -24,6 +24,7 @@ from ...dialects.graph import (
     ConstantOp,
     ControlFlow,
     GlobalOp,
+    MatMulOp,
     ReshapeOp,
     SetGlobalOp,
 )
@@ -35,6 +36,8 @@ from .weights import is_fixed
 # A result may have this many times the elements of the weights that it is made from. That allows
 # for padding. Beyond it, reading the result costs more than computing it again from less data.
 _MAX_GROWTH = 2
+# A product is costly to repeat. Winograd's makes 36 weights of 9.
+_MAX_PRODUCT_GROWTH = 4
 # Shifts take packed weights apart, and a byte has up to this many fields.
 _MAX_FIELDS = 8
 _SHIFTS = (ELEMENTWISE_OPS["shl"], ELEMENTWISE_OPS["shr"])
@@ -102,6 +105,7 @@ def _worth_storing(ops: list[Operation]) -> dict[Operation, bool]:
             sources = sizes[0]
         is_free = isinstance(op, ConstantOp | ReshapeOp | BroadcastOp)
         growth = _MAX_FIELDS if isinstance(op, _SHIFTS) else _MAX_GROWTH
+        growth = _MAX_PRODUCT_GROWTH if isinstance(op, MatMulOp) else growth
         verdicts[op] = not is_free and 0 < sum(sizes) <= growth * sources
         for result, size in zip(op.results, sizes, strict=True):
             # A value that is not stored counts only its largest source. Adding them all up would

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ...dialects.core import program
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.bounds import Bounds
 from ...dialects.core.sizes.expr import Size
@@ -17,7 +18,7 @@ from ...dialects.te import ComputeOp, Kernel, KernelOp, Merge, Stage
 from ..analysis.cost.model import MAX_RESULTS, MIN_LENGTH, MIN_PARTS, CostModel
 from ..analysis.nests import factors, find_nests, open_work
 from ..rewriting.base import Pass
-from ..rewriting.kernels import Names, call_sites, unscheduled_kernels
+from ..rewriting.kernels import Names, call_sites, constant_arguments, unscheduled_kernels
 from .split_kernels import split_kernel
 
 # The fewest terms in a merge's part. It ends by folding its lanes, which merges many times over.
@@ -26,6 +27,8 @@ MIN_MERGE_LENGTH = 1024
 ACCURATE_LENGTH = 2048
 # Neighbouring terms are added in vectors, which makes at least this many separate sums of them.
 SUMS_IN_VECTORS = 16
+# A panel of this depth takes a quarter of a CPU's second cache, and outweighs storing its sums.
+CACHED_LENGTH, MIN_CACHED_PARTS = 1024, 5
 # The rows of a GPU's smallest tile.
 MIN_TILED_SIDE = 16
 
@@ -39,7 +42,8 @@ class SplitReductions(Pass):
                                               %sum = (reduce add over %parts) + %rest
 
     That is done where the results are too few for the threads to share, and where a sum of floats
-    is so long that it would drift. Parts of a 16-bit sum are kept in f32.
+    is so long that it would drift. On a CPU, it also keeps the operands of a deep product in cache,
+    as for a weight's gradient. Parts of a 16-bit sum are kept in f32.
     A merge is cut in the same way, and each part has all of its states.
     The parts depend on the extents alone, so the bits do not depend on the number of threads.
     """
@@ -50,7 +54,9 @@ class SplitReductions(Pass):
         sites, names, costs = call_sites(module), Names(module), CostModel.of(module)
         for op in filter(_reduces, unscheduled_kernels(module)):
             kernel = op.read()
-            if len(find_nests(kernel)) == 1 and (parts := _split_all(kernel, costs)):
+            known = constant_arguments(sites[kernel.name], program.main_function(module))
+            constants = {kernel.arguments[position] for position in known}
+            if len(find_nests(kernel)) == 1 and (parts := _split_all(kernel, costs, constants)):
                 rest = [stage for stage in kernel.stages if stage not in parts]
                 split_kernel(
                     op, kernel, [*([each] for each in parts), rest], sites[kernel.name], names
@@ -69,12 +75,12 @@ class _Cut(NamedTuple):
     left_over: Size
 
 
-def _split_all(kernel: Kernel, costs: CostModel) -> list[Stage]:
+def _split_all(kernel: Kernel, costs: CostModel, constants: set[Source]) -> list[Stage]:
     """Split the stages that gain by it, and return those that compute the parts."""
     parts = []
     for stage in [stage for stage in kernel.stages if stage.reduced]:
         axis, _ = max(stage.reduced.items(), key=lambda item: expr.hint(item[1]))
-        if cut := _cut(stage, axis, costs):
+        if cut := _cut(stage, axis, costs, constants):
             wide, *rounding = _in_f32(stage)
             stages = [*_split(wide, axis, cut), *rounding]
             position = kernel.stages.index(stage)
@@ -83,14 +89,17 @@ def _split_all(kernel: Kernel, costs: CostModel) -> list[Stage]:
     return parts
 
 
-def _cut(stage: Stage, axis: str, costs: CostModel) -> _Cut | None:
+def _cut(stage: Stage, axis: str, costs: CostModel, constants: set[Source]) -> _Cut | None:
     if costs.target.is_gpu and _gets_tiles(stage):
         return None
     extent = stage.reduced[axis]
     shortest = MIN_MERGE_LENGTH if isinstance(stage.combiner, Merge) else MIN_LENGTH
     if (count := costs.reduction_parts(stage.size, extent, open_work(stage), shortest)) > 1:
         return _Cut(count, extent // count, extent % count)
-    if factors(stage) or not _adds_f32(stage):
+    if factors(stage):
+        has_weights = any(load.source in constants for load in stage.loads())
+        return None if costs.target.is_gpu or has_weights else _cached_cut(stage, axis)
+    if not _adds_f32(stage):
         return None
     is_innermost = any(axis in expr.variables(i) for load in stage.loads() for i in load.index[-1:])
     length = ACCURATE_LENGTH * (SUMS_IN_VECTORS if is_innermost else 1)
@@ -101,13 +110,33 @@ def _cut(stage: Stage, axis: str, costs: CostModel) -> _Cut | None:
     return _Cut(extent // length, length, extent % length) if may_drift else None
 
 
+def _cached_cut(stage: Stage, axis: str) -> _Cut | None:
+    """Parts whose panels stay in cache, for a sum down a factor's columns, as in `x.T @ g`."""
+    lasts = [expr.variables(*load.index[-1:]) for load in stage.loads()]
+    is_down_columns = any(map(stage.reduced.keys().isdisjoint, lasts))
+    rows, columns = map(expr.hint, _sides(stage))
+    if not is_down_columns or min(rows, columns) < MIN_TILED_SIDE:
+        return None
+    # The parts' results take no more memory than the factors do.
+    terms_each = max(CACHED_LENGTH, rows * columns // (rows + columns))
+    extent, depth = stage.reduced[axis], expr.hint(expr.product(stage.reduced.values()))
+    if depth < MIN_CACHED_PARTS * terms_each:
+        return None
+    length = max(terms_each * expr.hint(extent) // depth, 1)
+    return _Cut(extent // length, length, extent % length)
+
+
+def _sides(stage: Stage) -> list[Size]:
+    """The rows and the columns of a contraction."""
+    left, right = (terms.free_variables([f]) & stage.axes.keys() for f in factors(stage) or ())
+    return [expr.product(stage.axes[a] for a in own) for own in (left - right, right - left)]
+
+
 def _gets_tiles(stage: Stage) -> bool:
     """A GPU's scheduler cuts such a product itself, into parts that suit its tiles."""
-    if not (pair := factors(stage)) or expr.symbols(*stage.all_axes.values()):
+    if not factors(stage) or expr.symbols(*stage.all_axes.values()):
         return False
-    left, right = (terms.free_variables([factor]) & stage.axes.keys() for factor in pair)
-    sides = [expr.product(stage.axes[a] for a in own) for own in (left - right, right - left)]
-    return min(map(expr.fixed, sides)) >= MIN_TILED_SIDE
+    return min(map(expr.fixed, _sides(stage))) >= MIN_TILED_SIDE
 
 
 def _adds_f32(stage: Stage) -> bool:

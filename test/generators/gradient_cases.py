@@ -157,6 +157,13 @@ case("conv", lambda b, x, w: b.conv(x, w), (M, 5, 4, 2), (3, 2, 2, 3))
 case("dilated conv", lambda b, x, w: b.conv(x, w, (), (2, 1), 2), (2, N, 4, 4), (3, 2, 2, 6))
 case("strided conv", lambda b, x, w: b.conv(x, w, (2, 3), (1, 2), 2), (2, N, 9, 4), (3, 2, 2, 6))
 case("depthwise conv", lambda b, x, w: b.conv(x, w, (2,), (), 3), (1, 9, 3), (2, 1, 3))
+_WINDOW = {"window": (3,), "strides": (2,), "dilations": (1,), "groups": 2}
+case(
+    "conv gradient",
+    lambda b, *xs: b.build(graph.ConvGradientOp, *xs, **_WINDOW),
+    (M, 8, 4),
+    (M, 3, 6),
+)
 case("3d conv", lambda b, x, w: b.conv(x, w, (1, 2, 2)), (1, 3, 4, 5, 2), (2, 1, 3, 2, 2))
 
 case("softmax", lambda b, x: b.build(graph.SoftmaxOp, x, axis=0), (N, 3))

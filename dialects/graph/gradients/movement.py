@@ -94,8 +94,13 @@ def flipped(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def resized(x: Tensor, shape: Shape, low: Sequence[Size] = ()) -> Tensor:
-    """With `low` zeros in front, and at the end either cut to `shape` or filled with zeros."""
+    """With `low` zeros in front, and at the end either cut to `shape` or filled with zeros.
+
+    A negative `low` cuts the front instead.
+    """
     b, low = x.builder, low or [0] * x.rank
     high = [expr.maximum(n - own - at, 0) for n, own, at in zip(shape, x.shape, low, strict=True)]
+    starts = [max(-at, 0) if isinstance(at, int) else 0 for at in low]
+    low = [at + start for at, start in zip(low, starts, strict=True)]
     x = b.pad(x, low, high) if any(each != 0 for each in (*low, *high)) else x
-    return x if x.shape == shape else b.slice(x, [0] * x.rank, shape)
+    return x if x.shape == shape else b.slice(x, starts, shape)

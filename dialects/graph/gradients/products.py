@@ -1,8 +1,8 @@
 """The gradients of matrix products, and of convolutions and pools.
 
 A pool is a reduction of its windows, and a convolution a product with them. So both have the
-gradient of that, after which the windows are added up where they overlap. Where it can, a
-convolution's gradient is written as a convolution instead, which stores no windows.
+gradient of that, after which the windows are added up where they overlap. Without strides, a
+convolution's gradient is a convolution again, which stores no windows.
 """
 
 from __future__ import annotations
@@ -11,13 +11,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...core.sizes import expr
-from ...core.sizes.expr import Shape
+from ...core.sizes.expr import Shape, Size
 from ...core.types.dtypes import DType
 from ..base import replaced
 from ..builder import Builder, Tensor
 from ..contractions import optional_operands
 from ..gathers import GatherOp
 from ..movement import ViewOp
+from ..windows import ConvGradientOp
 from .combining import reduced
 from .movement import flipped, resized
 from .table import EXPANSIONS, rule_of
@@ -43,51 +44,47 @@ def _scaled_matmul(b: Builder, *operands: Tensor, given: Sequence[str] = (), **_
 
 
 @rule_of("conv")
-def _conv(
-    b: Builder, g: Tensor, y: Tensor, x: Tensor, w: Tensor, groups: int, **options: Any
+def _conv(b: Builder, g: Tensor, y: Tensor, x: Tensor, w: Tensor, **options: Any) -> Any:
+    x, w = b.cast(x, g.dtype), b.cast(w, g.dtype)
+    steps = {name: options[name] for name in ("strides", "dilations", "groups")}
+    of_w = b.build(ConvGradientOp, x, g, window=w.shape[:-2], **steps)
+    return of_conv_input(g, w, x.shape, **steps), of_w
+
+
+@rule_of("conv_gradient")
+def _conv_gradient(
+    b: Builder, g: Tensor, y: Tensor, x: Tensor, seed: Tensor, window: Shape, **steps: Any
 ) -> Any:
-    x, w, space = b.cast(x, g.dtype), b.cast(w, g.dtype), range(x.rank - 2)
-    (*window, depth, filters), strides, dilations = (
-        w.shape,
-        options["strides"],
-        options["dilations"],
-    )
-    of_w = of_conv_weights(g, x, w.shape, strides, dilations)
-    if set(strides) != {1}:
-        axes = window_axes(y.shape[1:-1], window, strides, dilations, first=1)
-        matrices = _by_group(g, groups) @ _by_group(w, groups).mT
-        apart = b.reshape(matrices, (groups, *y.shape[:-1], *window, depth))
-        pairs = [each for axis in space for each in (2 + axis, x.rank + axis)]
-        back = b.transpose(apart, [1, *pairs, 0, -1])
-        return overlapped(b.reshape(back, (*back.shape[:-2], x.shape[-1])), x.shape, axes), of_w
-    mirror = b.reshape(flipped(w, space), (*window, depth, groups, filters // groups))
-    mirror = b.transpose(mirror, (*space, -1, -2, -3))
-    mirror = b.reshape(mirror, (*window, filters // groups, groups * depth))
-    halo = [0, *((size - 1) * step for size, step in zip(window, dilations, strict=True)), 0]
-    return resized(b.conv(b.pad(g, halo, halo), mirror, (), dilations, groups), x.shape), of_w
+    return of_conv_input(seed, g, x.shape, **steps), b.conv(x, g, **steps)
 
 
-def of_conv_weights(
-    g: Tensor, x: Tensor, shape: Shape, strides: Sequence[int], dilations: Sequence[int]
+def of_conv_input(
+    g: Tensor,
+    w: Tensor,
+    shape: Shape,
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    groups: int,
+    low: Sequence[Size] = (),
 ) -> Tensor:
-    """The cotangent of a convolution's weights, which have that shape."""
-    b, (*window, depth, filters), space = g.builder, shape, range(1, x.rank - 1)
-    groups = expr.fixed(x.shape[-1] // depth) if x.shape[-1] != depth else 1
-    if groups == 1 and all(isinstance(n, int) and n for n in g.shape[1:-1]):
-        # It is a convolution again, with `g` as its window, and the batch as its channels.
-        operands = b.transpose(x, [-1, *space, 0]), b.transpose(g, [*space, 0, -1])
-        taps = resized(b.conv(*operands, dilations, strides), (depth, *window, filters))
-        return b.transpose(taps, [*space, 0, -1])
-    patches = windows(x, window_axes(g.shape[1:-1], window, strides, dilations, first=1))
-    last = patches.rank - 1
-    if depth == 1 and filters == groups:  # Depthwise: a sum along the channels' lanes is faster.
-        taps = b.reshape(g, (g.shape[0], *(n for each in g.shape[1:-1] for n in (each, 1)), groups))
-        return b.reshape(b.reduce("add", patches * taps, [0, *range(1, last, 2)]), shape)
-    # From [batch, position, tap, position, tap, ..., group, channel] to a matrix for each group.
-    apart = b.reshape(patches, (*patches.shape[:-1], groups, depth))
-    moved = b.transpose(apart, [last, 0, *range(1, last, 2), *range(2, last, 2), last + 1])
-    matrices = b.reshape(moved, (groups, expr.product(g.shape[:-1]), expr.product(shape[:-1])))
-    return b.reshape(b.transpose(matrices.mT @ _by_group(g, groups), (1, 0, 2)), shape)
+    """The cotangent of an input of that shape, which had `low` padding before each axis."""
+    b, (*window, depth, filters), space = g.builder, w.shape, range(g.rank - 2)
+    low = low or [0] * g.rank
+    apart = b.reshape(w, (*window, depth, groups, filters // groups))
+    if set(strides) == {1}:
+        mirror = b.transpose(flipped(apart, space), (*space, -1, -2, -3))
+        mirror = b.reshape(mirror, (*window, filters // groups, groups * depth))
+        halo = [0, *((size - 1) * step for size, step in zip(window, dilations, strict=True)), 0]
+        read = [size + n for size, n in zip((*shape[:-1], filters), halo, strict=True)]
+        ahead = [n - padding for n, padding in zip(halo, low, strict=True)]
+        return b.conv(resized(g, tuple(read), ahead), mirror, (), dilations, groups)
+    # One product gives each window's cotangent: [group, batch, *position, *tap, channel].
+    matrices = b.transpose(apart, (-2, -1, *space, -3))
+    matrices = b.reshape(matrices, (groups, filters // groups, expr.product((*window, depth))))
+    taps = b.reshape(_by_group(g, groups) @ matrices, (groups, *g.shape[:-1], *window, depth))
+    taps = b.transpose(taps, [1, *(n for axis in space for n in (2 + axis, g.rank + axis)), 0, -1])
+    axes = window_axes(g.shape[1:-1], window, strides, dilations, first=1)
+    return overlapped(b.reshape(taps, (*taps.shape[:-2], shape[-1])), shape, axes, low)
 
 
 @rule_of("pool")
@@ -118,16 +115,19 @@ def windows(x: Tensor, axes: WindowAxes) -> Tensor:
     return x.builder.build(ViewOp, x, offset=0, strides=steps, shape=shape)
 
 
-def overlapped(x: Tensor, shape: Shape, axes: WindowAxes) -> Tensor:
-    """The transpose of `windows`: each element gathers the taps that read it, and sums them."""
+def overlapped(x: Tensor, shape: Shape, axes: WindowAxes, low: Sequence[Size] = ()) -> Tensor:
+    """The transpose of `windows`: each element gathers the taps that read it, and sums them.
+
+    The windows began `low` elements before each axis.
+    """
     b = x.builder
     for axis, count, size, stride, dilation in axes:
         extent, before, after = shape[axis], x.shape[:axis], x.shape[axis + 2 :]
-        x = b.reshape(x, (*before, count * size, *after))
+        x, first = b.reshape(x, (*before, count * size, *after)), low[axis] if low else 0
         if size == stride and dilation == 1:
-            x = resized(x, (*before, extent, *after))
+            x = resized(x, (*before, extent, *after), replaced([0] * x.rank, axis, -first))
             continue
-        place = b.reshape(b.iota(extent), (extent, 1))
+        place = b.reshape(b.iota(extent) + b.sizes([first], ()), (extent, 1))
         window = place / stride - b.iota((size - 1) * dilation // stride + 1)
         tap = (place - window * stride) / dilation
         is_tap = b.eq(window * stride + tap * dilation, place) & (tap < size)

@@ -8,13 +8,13 @@ from typing import Any
 
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
-from ....dialects.graph import Tensor
+from ....dialects.graph import ConvGradientOp, Tensor
 from ....dialects.graph.composites import widened
 from ....dialects.graph.gradients.movement import resized
-from ....dialects.graph.gradients.products import of_conv_weights, overlapped, window_axes, windows
-from ...common.images import layers, transposed
+from ....dialects.graph.gradients.products import of_conv_input, overlapped, window_axes, windows
+from ...common.images import layers
 from ...common.images.interpolation import along, number
-from ...common.images.layers import Window, channels_first, channels_last, pad_space
+from ...common.images.layers import channels_first, channels_last, pad_space
 from ..builder import AtenBuilder
 from ..table import operator
 from .windows import Steps, batched, fixed_window, window_of
@@ -37,20 +37,25 @@ def convolution_backward(
 ) -> list[Tensor | None]:
     """A convolution and its transpose are each other's gradient, by their input."""
     window = window_of(x.rank - 2, fixed_window(weights), strides, padding, dilations)
+    steps = {"strides": tuple(window.strides), "dilations": tuple(window.dilations)}
     # What the windows slide over, and what has an element for each window.
     image, pooled = (g, x) if is_transposed else (x, g)
 
     def of_input() -> Tensor:
         if is_transposed:
             return resized(layers.convolution(g, weights, None, window, groups), x.shape)
-        reaches = zip(_covered(g.shape[2:], window), window.low, x.shape[2:], strict=True)
-        cut = window._replace(high=[covered - low - size for covered, low, size in reaches])
-        return transposed.convolution(g, weights, None, cut, groups)
+        operands = channels_last(g), b.transpose(weights, [*range(2, x.rank), 1, 0])
+        shape, low = (x.shape[0], *x.shape[2:], x.shape[1]), [0, *window.low, 0]
+        return channels_first(of_conv_input(*operands, shape, groups=groups, low=low, **steps))
 
     def of_weights() -> Tensor:
         padded = pad_space(channels_last(widened(image)), window.low, window.high, 0)
-        shape = (*window.sizes, *weights.shape[1::-1])
-        taps = of_conv_weights(channels_last(widened(pooled)), padded, shape, *window[1:3])
+        counts = [expr.maximum(count, 0) for count in window.positions(image.shape[2:])]
+        each = channels_last(
+            resized(b.conform(widened(pooled), counts), (*pooled.shape[:2], *counts))
+        )
+        options = {"window": tuple(window.sizes), "groups": groups, **steps}
+        taps = b.build(ConvGradientOp, padded, each, **options)
         return b.transpose(taps, [-1, -2, *range(x.rank - 2)])
 
     def of_bias() -> Tensor:
@@ -58,12 +63,6 @@ def convolution_backward(
 
     builders = (of_input, of_weights, of_bias)
     return [build() if on else None for build, on in zip(builders, wanted, strict=True)]
-
-
-def _covered(counts: Sequence[Size], window: Window) -> list[Size]:
-    """From the start of the first of so many windows to the end of the last."""
-    axes = zip(counts, window.strides, window.spans, strict=True)
-    return [(count - 1) * stride + span for count, stride, span in axes]
 
 
 def _average_pool_backward(
@@ -88,9 +87,10 @@ def _average_pool_backward(
         once = [n for count in counts for n in (count, 1)]
         each = [n for pair in zip(counts, window.sizes, strict=True) for n in pair]
         taps = b.broadcast(b.reshape(g, [batch, *once, channels]), [batch, *each, channels])
-        padded = (batch, *[low + n for low, n in zip(window.low, space, strict=True)], channels)
-        total = overlapped(taps, padded, window_axes(tuple(counts), *window[:3], first=1))
-        return channels_first(b.slice(total, [0, *window.low, 0], [batch, *space, channels]))
+        axes = window_axes(tuple(counts), *window[:3], first=1)
+        return channels_first(
+            overlapped(taps, (batch, *space, channels), axes, [0, *window.low, 0])
+        )
 
     return batched(widened(g), window, spread)
 

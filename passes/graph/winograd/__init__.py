@@ -8,13 +8,15 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ....dialects.core import program
 from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.expr import Shape
 from ....dialects.core.types.dtypes import DType
+from ....dialects.core.types.spec import Spec
 from ....dialects.core.types.values import spec_of
-from ....dialects.graph import ConvOp
+from ....dialects.graph import ConvGradientOp, ConvOp
 from ....dialects.targets.target import is_for_gpu
 from ...rewriting.base import Pass
 from ..weights import Weights
-from .tiles import WINDOW, Tiling, rewrite_conv
+from .tiles import WINDOW, Tiling, rewrite_conv, rewrite_gradient
 from .transforms import TRANSFORMS
 
 
@@ -32,9 +34,9 @@ class Winograd(Pass):
         %0 = graph.matmul %tiles, %transformed_weights : tensor<36x49x128xf32>
         %y = graph.fusion -> tensor<1x28x28x128xf32> { sums of the 36 pieces of %0; relu }
 
-    The weights' transform is left for `--hoist-constants`, unless they are narrow: those stay as
-    they are stored, and are transformed in each run. Costs are counted in multiply-adds.
-    They are a CPU's, so a module for a GPU keeps its direct convolutions.
+    The weights' transform is left for `--hoist-constants`, unless they are inputs, or narrow: those
+    are transformed in each run. A `graph.conv_gradient` is rewritten likewise. Costs are counted in
+    multiply-adds. They are a CPU's, so a module for a GPU keeps its direct convolutions.
     """
 
     name = "winograd"
@@ -48,8 +50,8 @@ class Winograd(Pass):
     """The cost of an element of the matmul's input or result, beyond the matmul."""
     weight_cost: int = 8
     """The cost of fetching a weight from memory."""
-    decode_cost: int = 32
-    """The cost of making a transformed weight from narrow ones, in each run."""
+    decode_cost: int = 80
+    """The cost of making a transformed weight in each run."""
     min_gain: float = 1.25
     """How many times the estimate must be below that of the direct convolution."""
 
@@ -58,15 +60,26 @@ class Winograd(Pass):
             return
         weights, may_round = Weights(), program.precision_of(module) != "f32"
         for function in program.functions(module):
-            for conv in [op for op in program.statements(function) if isinstance(op, ConvOp)]:
-                is_candidate = conv.weights in weights and conv.input not in weights
-                is_candidate &= not (may_round and spec_of(conv.input).dtype is DType.BF16)
-                if is_candidate and _is_plain(conv) and (tiling := self._best_tiling(conv)):
-                    rewrite_conv(conv, tiling)
+            for op in list(program.statements(function)):
+                if not isinstance(op, ConvOp | ConvGradientOp):
+                    continue
+                x, other = map(spec_of, op.operands)
+                w, y = (other, op.spec) if isinstance(op, ConvOp) else (op.spec, other)
+                is_rounded = may_round and x.dtype is DType.BF16
+                if is_rounded or op.input in weights or not _is_plain(op, w, y):
+                    continue
+                is_stored = (
+                    isinstance(op, ConvOp) and op.weights in weights and w.dtype is DType.F32
+                )
+                if not (tiling := self._best_tiling(w, y.shape, is_stored)):
+                    continue
+                if isinstance(op, ConvOp):
+                    rewrite_conv(op, tiling, is_stored)
+                elif w.dtype is DType.F32:
+                    rewrite_gradient(op, tiling)
 
-    def _best_tiling(self, conv: ConvOp) -> Tiling | None:
-        channels, filters = map(expr.hint, spec_of(conv.weights).shape[2:])
-        shape, is_narrow = conv.spec.shape, spec_of(conv.weights).dtype is not DType.F32
+    def _best_tiling(self, w: Spec, shape: Shape, is_stored: bool) -> Tiling | None:
+        channels, filters = map(expr.hint, w.shape[2:])
         images = shape[0] if isinstance(shape[0], int) else 1  # the worst case, if it is open
 
         def multiplying(matmuls: int, rows: int) -> int:
@@ -75,7 +88,7 @@ class Winograd(Pass):
         def cost(tiling: Tiling) -> int:
             matmuls, rows = tiling.span**2, images * tiling.rows * tiling.columns
             transformed = matmuls * rows * (channels + filters)
-            decoding = self.decode_cost * matmuls * channels * filters * is_narrow
+            decoding = self.decode_cost * matmuls * channels * filters * (not is_stored)
             return multiplying(matmuls, rows) + self.transform_cost * transformed + decoding
 
         tilings = [Tiling.of(shape, side) for side in TRANSFORMS if side <= self.max_tile]
@@ -86,9 +99,9 @@ class Winograd(Pass):
         return best if cost(best) * self.min_gain < direct else None
 
 
-def _is_plain(conv: ConvOp) -> bool:
-    x, w = spec_of(conv.input), spec_of(conv.weights)
-    is_dense = conv.strides.data == conv.dilations.data == (1, 1) and conv.groups.data == 1
-    is_sized = not expr.symbols(*x.shape[1:]) and 0 not in (*x.shape, *conv.spec.shape)
-    is_f32 = conv.spec.dtype is DType.F32 or conv.spec.dtype.is_half
+def _is_plain(op: ConvOp | ConvGradientOp, w: Spec, y: Spec) -> bool:
+    x = spec_of(op.input)
+    is_dense = op.strides.data == op.dilations.data == (1, 1) and op.groups.data == 1
+    is_sized = not expr.symbols(*x.shape[1:], *w.shape) and 0 not in (*x.shape, *y.shape)
+    is_f32 = y.dtype is DType.F32 or y.dtype.is_half
     return is_dense and is_sized and w.shape[:2] == (WINDOW, WINDOW) and is_f32

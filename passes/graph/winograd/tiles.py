@@ -5,6 +5,9 @@ differences of those 36 values give 36 others (see `transforms.py`). Each is mul
 transformed weight and summed over the channels, which makes a batch of 36 matmuls. More sums and
 differences then give the 16 results. That is 36 multiplications where the direct way has 16 * 9.
 
+The gradient by the weights takes the same steps backwards. Each square of the result's gradient is
+spread over 36 values, the matmuls sum over all the squares, and the 36 sums become 9.
+
 A "place" is one position in a square, and is handled for all squares at once by a strided slice.
 """
 
@@ -14,16 +17,19 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from xdsl.ir import Block, Region
+import numpy as np
+from xdsl.ir import Block, Region, SSAValue
 
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Shape, Size
 from ....dialects.core.types.dtypes import DType
+from ....dialects.core.types.literal import Array
 from ....dialects.core.types.values import spec_of
 from ....dialects.graph import (
     Builder,
     CastOp,
     ConstantOp,
+    ConvGradientOp,
     ConvOp,
     ElementwiseOp,
     FusionOp,
@@ -31,12 +37,13 @@ from ....dialects.graph import (
     PadOp,
     StopFusionOp,
     Tensor,
+    TransposeOp,
     YieldOp,
 )
 from ....dialects.graph.base import replaced
 from ....dialects.graph.folding import splat_value
-from ...rewriting.rules import erase_if_unused
-from .transforms import TRANSFORMS
+from ...rewriting.rules import erase_if_unused, replace
+from .transforms import TRANSFORMS, Line
 
 WINDOW = 3
 # Each operation of an epilogue is repeated for every place in a tile.
@@ -61,16 +68,27 @@ class Tiling(NamedTuple):
         return self.side + WINDOW - 1
 
 
-def rewrite_conv(conv: ConvOp, tiling: Tiling) -> None:
+def rewrite_conv(conv: ConvOp, tiling: Tiling, is_stored: bool) -> None:
+    """`is_stored` says that the weights will be transformed only once."""
     chain = [conv, *_epilogue(conv)]
     b = Builder(chain[-1], conv.location)
-    tiles = _kernel(b, lambda: _transformed_input(b, conv, tiling))
-    product = tiles @ _transformed_weights(b, b.tensor(conv.weights), tiling)
+    tiles = _kernel(b, lambda: _transformed_input(b.tensor(conv.input), tiling))
+    product = tiles @ _transformed_weights(b, b.tensor(conv.weights), tiling, is_stored)
     whole = _kernel(b, lambda: _transformed_output(b, product, chain, tiling))
     shape = conv.spec.shape
     cropped = whole if whole.shape == shape else b.slice(whole, [0] * whole.rank, shape)
     chain[-1].results[0].replace_all_uses_with(cropped.value)
     erase_if_unused(chain[-1:], b.created)
+
+
+def rewrite_gradient(op: ConvGradientOp, tiling: Tiling) -> None:
+    b, transform = Builder(op), TRANSFORMS[tiling.side].gradients
+    x, g = map(b.tensor, op.operands)
+    tiles = _kernel(b, lambda: _transformed_input(x, tiling))
+    seeds = _kernel(b, lambda: _transformed_tiles(g, tiling, transform, tiling.side))
+    product = b.reshape(tiles.mT @ seeds, [tiling.span**2, x.shape[-1] * g.shape[-1]])
+    taps = b.constant(_weights_matrix(tiling).T.copy()) @ product
+    replace(op, [b.reshape(taps, op.spec.shape).value])
 
 
 def _epilogue(conv: ConvOp) -> list[GraphOp]:
@@ -86,26 +104,47 @@ def _epilogue(conv: ConvOp) -> list[GraphOp]:
     return chain[1:]
 
 
-def _transformed_weights(b: Builder, w: Tensor, tiling: Tiling) -> Tensor:
+def _transformed_weights(b: Builder, w: Tensor, tiling: Tiling, is_stored: bool) -> Tensor:
     """From `[3, 3, channels, filters]` to `[span * span, channels, filters]`."""
     if w.dtype is not DType.F32:  # The barrier keeps the wide weights from being stored.
         w = b.cast(b.build(StopFusionOp, w, by="winograd"), DType.F32)
-    matrix = b.constant(TRANSFORMS[tiling.side].weights, w.dtype)
-    pairs = w.shape[2] * w.shape[3]
-    tall = matrix @ b.reshape(w, [WINDOW, WINDOW * pairs])
-    square = matrix @ b.reshape(tall, [tiling.span, WINDOW, pairs])
-    return b.reshape(square, [tiling.span**2, *w.shape[2:]])
+    # If the channels lie inside the filters, they stay so until the matmul packs them.
+    is_swapped = not is_stored and _has_channels_inside(w.value)
+    w = w.mT if is_swapped else w
+    taps = b.reshape(w, [WINDOW**2, w.shape[2] * w.shape[3]])
+    matrices = b.reshape(b.constant(_weights_matrix(tiling)) @ taps, [tiling.span**2, *w.shape[2:]])
+    return matrices.mT if is_swapped else matrices
 
 
-def _transformed_input(b: Builder, conv: ConvOp, tiling: Tiling) -> Tensor:
-    """`[span * span, tiles, channels]`."""
-    transform, span = TRANSFORMS[tiling.side].inputs, tiling.span
-    x, top, left = _before_padding(b.tensor(conv.input))
-    width = tiling.columns * tiling.side + WINDOW - 1
-    rows = [b.cast(_rows(x, tiling, i - top, left, width), DType.F32) for i in range(span)]
-    pieces = [piece for row in transform(rows) for piece in transform(_columns(row, tiling, span))]
+def _has_channels_inside(w: SSAValue) -> bool:
+    return isinstance(w.owner, TransposeOp) and w.owner.perm.data[2] > w.owner.perm.data[3]
+
+
+def _weights_matrix(tiling: Tiling) -> Array:
+    """The transform along both axes, from a window's 9 taps to `span * span` places."""
+    line = np.array(TRANSFORMS[tiling.side].weights)
+    return np.kron(line, line).astype(np.float32)
+
+
+def _transformed_input(x: Tensor, tiling: Tiling) -> Tensor:
+    x, top, left = _before_padding(x)
+    return _transformed_tiles(x, tiling, TRANSFORMS[tiling.side].inputs, tiling.span, top, left)
+
+
+def _transformed_tiles(
+    x: Tensor,
+    tiling: Tiling,
+    transform: Callable[[Line], Line],
+    read: int,
+    top: int = 0,
+    left: int = 0,
+) -> Tensor:
+    """`[span * span, tiles, channels]`. Each tile reads a square whose side is `read`."""
+    b, width = x.builder, (tiling.columns - 1) * tiling.side + read
+    rows = [b.cast(_rows(x, tiling, i - top, left, width), DType.F32) for i in range(read)]
+    pieces = [piece for row in transform(rows) for piece in transform(_columns(row, tiling, read))]
     count = tiling.batch * tiling.rows * tiling.columns
-    return b.reshape(b.concat(pieces, 0), [span**2, count, x.shape[-1]])
+    return b.reshape(b.concat(pieces, 0), [tiling.span**2, count, x.shape[-1]])
 
 
 def _transformed_output(

@@ -19,6 +19,8 @@ class Transforms(NamedTuple):
     inputs: Callable[[Line], Line]
     weights: Sequence[Sequence[float]]
     outputs: Callable[[Line], Line]
+    gradients: Callable[[Line], Line]
+    """The transpose of `outputs`."""
 
 
 def _inputs_of_2(d: Line) -> Line:
@@ -27,6 +29,10 @@ def _inputs_of_2(d: Line) -> Line:
 
 def _outputs_of_2(m: Line) -> Line:
     return m[0] + m[1] + m[2], m[1] - m[2] + m[3]
+
+
+def _gradients_of_2(g: Line) -> Line:
+    return g[0], g[0] + g[1], g[0] - g[1], g[1]
 
 
 def _inputs_of_4(d: Line) -> Line:
@@ -53,11 +59,22 @@ def _outputs_of_4(m: Line) -> Line:
     )
 
 
+def _gradients_of_4(g: Line) -> Line:
+    near_even, near_odd = g[0] + g[2], g[1] + g[3]
+    far_even, far_odd = g[0] + g[2] * 4, g[1] * 2 + g[3] * 8
+    near, far = (
+        (near_even + near_odd, near_even - near_odd),
+        (far_even + far_odd, far_even - far_odd),
+    )
+    return g[0], *near, *far, g[3]
+
+
 TRANSFORMS = {
     2: Transforms(
         _inputs_of_2,
         [[1, 0, 0], [1 / 2, 1 / 2, 1 / 2], [1 / 2, -1 / 2, 1 / 2], [0, 0, 1]],
         _outputs_of_2,
+        _gradients_of_2,
     ),
     4: Transforms(
         _inputs_of_4,
@@ -70,6 +87,7 @@ TRANSFORMS = {
             [0, 0, 1],
         ],
         _outputs_of_4,
+        _gradients_of_4,
     ),
 }
 """By the number of outputs."""

@@ -133,7 +133,9 @@ class PanelLoops:
             step = inner[0].step
             blocks, _ = self.context.s.split(inner[0], math.ceil(cached / step) * step)
             return [*outer[:-1], blocks, outer[-1]], inner
-        shares = math.ceil((ENOUGH_PANELS_TO_PACK if repacks else ENOUGH_PANELS) / max(panels, 1))
+        shares = math.ceil(ENOUGH_PANELS / max(panels, 1))
+        if repacks:
+            shares = max(round(ENOUGH_PANELS_TO_PACK / max(panels, 1)), 1)
         blocks, inner = self._cut(inner, max(math.ceil(rows / shares), 2 * least if repacks else 1))
         return outer + blocks, inner
 

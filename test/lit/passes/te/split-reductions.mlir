@@ -69,3 +69,14 @@ func.func @main(%x: tensor<1048576xf16>) -> tensor<f16> {
   %sum = graph.reduce %x, combiner = add, axes = [0], keepdims = false : tensor<f16>
   func.return %sum : tensor<f16>
 }
+
+// -----
+
+// A weight's gradient has many results, but its operands would not stay in a CPU's cache.
+
+// CHECK-LABEL: te.kernel @k0_0
+// CHECK-NEXT:    te.compute ({{.*}} < 8, {{.*}} < 64, {{.*}} < 32) reduce add (k < 1024)
+func.func @main(%x: tensor<64x8192xf32>, %g: tensor<8192x32xf32>) -> tensor<64x32xf32> {
+  %y = graph.matmul %x, %g : tensor<64x32xf32>
+  func.return %y : tensor<64x32xf32>
+}

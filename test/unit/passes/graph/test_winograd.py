@@ -9,12 +9,12 @@ from support.programs import module_of, operation_names
 import braze
 from braze.dialects.core import program
 from braze.dialects.core.verification.verify import verify_module
-from braze.dialects.graph import ConvOp
+from braze.dialects.graph import ConvGradientOp, ConvOp
 from braze.passes.graph.winograd import Winograd
 
 
 def always(max_tile):
-    return Winograd(max_tile=max_tile, min_channels=1, weight_cost=0, min_gain=0)
+    return Winograd(max_tile=max_tile, min_channels=1, weight_cost=0, decode_cost=0, min_gain=0)
 
 
 def layer(seed, shape, filters, low, high, fill=0):
@@ -47,6 +47,25 @@ def test_any_size_and_padding(seed):
     verify_module(module)
     assert "conv" not in operation_names(module)
     assert_close(braze.evaluate(module, inputs)[0], expected)
+
+
+@pytest.mark.parametrize(("max_tile", "height"), [(2, 5), (4, 8), (4, 7)])
+def test_weights_that_are_inputs_and_their_gradient(max_tile, height):
+    rng = np.random.default_rng(0)
+    shapes = {"x": (2, height, 11, 3), "w": (4, 3, 3, 3), "g": (2, height, 11, 4)}
+    inputs = {name: rng.standard_normal(each, np.float32) for name, each in shapes.items()}
+
+    def body(b, x, w, g):
+        x, steps = b.pad(x, [0, 1, 1, 0], [0, 1, 1, 0]), {"strides": (1, 1), "dilations": (1, 1)}
+        of_w = b.build(ConvGradientOp, x, g, window=(3, 3), groups=1, **steps)
+        return b.conv(x, w.transpose(2, 3, 1, 0)), of_w
+
+    module = module_of(body, **inputs)
+    expected = braze.evaluate(module, inputs)
+    always(max_tile).run(module)
+    assert {"conv", "conv_gradient"}.isdisjoint(operation_names(module))
+    for have, want in zip(braze.evaluate(module, inputs), expected, strict=True):
+        assert_close(have, want)
 
 
 @pytest.mark.parametrize(("left", "right"), [("f2", "f2"), ("f4", "i1")])
