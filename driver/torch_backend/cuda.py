@@ -104,7 +104,7 @@ class _WithDataSizes(Launcher):
         ports, donations = self.signature.inputs, self.signature.donations
 
         def call(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
-            _current_stream()
+            _current_stream()  # The runner waits for it, unless this refuses.
             inputs = {port.name: x.detach() for port, x in zip(ports, tensors, strict=False)}
             for name, (shape, dtype) in ports[len(tensors) :]:
                 extents = [expr.evaluate(size, sizes) for size in shape]
