@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._ops import OpOverload
 from torch.fx import Graph, Node
 
 from ...frontends.torch.captured import memory_order
@@ -40,7 +41,7 @@ def is_draw(node: Node) -> bool:
 
 
 def separate_draws(graph: Graph) -> None:
-    for node in list(graph.nodes):
+    for node in [each for each in graph.nodes if isinstance(each.target, OpOverload)]:
         name = name_of(node.target)
         with graph.inserting_before(node):
             if name == "aten.native_dropout.default" and node.args[2] is not False:

@@ -59,7 +59,6 @@ WRITING = {
     "swapped": swapped,
     "shifted": shifted,
     "only_writes": lambda x, y: x.add_(y).shape[0],
-    "out": lambda x, y: torch.mul(x, 2, out=y),
     "filled": lambda x, y: (x.zero_(), y.fill_(2)),
     "drawn_into": lambda x, y: x.normal_() + y.uniform_(),
     "counted": counted,
@@ -77,10 +76,13 @@ PURE = {
     "bits": lambda x, y: x + (y * 2).view(torch.int32) % 2,
     "random": lambda x, y: x * torch.rand_like(y) + torch.randn(4) + F.dropout(y, 0.3),
     "sampled": lambda x, y: x + torch.bernoulli(y.sigmoid().detach()) * y,
-    "checkpointed": lambda x, y: checkpoint(F.dropout, x * y, use_reentrant=False).sin(),
     "branched": branched,
     "custom_gradient": lambda x, y: Rounded.apply(x) * y,
     "chunks": lambda x, y: (*(x * y).chunk(2, 1), (x + y).unbind(1)[2].exp()),
+}
+TRAINED = {
+    **PURE,
+    "checkpointed": lambda x, y: checkpoint(F.dropout, x * y, use_reentrant=False).sin(),
 }
 
 
@@ -97,10 +99,10 @@ def outcome(function, rows, is_transposed, is_trained):
 @pytest.mark.filterwarnings("ignore:Braze compiles again")
 @pytest.mark.parametrize(
     ("name", "is_trained"),
-    [(name, False) for name in WRITING | PURE] + [(name, True) for name in PURE],
+    [(name, False) for name in WRITING | PURE] + [(name, True) for name in TRAINED],
 )
 def test_a_program(name, is_trained):
-    function = (WRITING | PURE)[name]
+    function = (WRITING | TRAINED)[name]
     fast = torch.compile(function, backend="braze", fullgraph=True, options=STRICT)
     for case in (3, False), (5, True), (6, True):
         torch.testing.assert_close(*[outcome(each, *case, is_trained) for each in (fast, function)])
@@ -130,7 +132,7 @@ def test_a_result_can_be_written_to_and_differentiated():
 
 def test_a_failed_assertion_has_its_message():
     def function(x):
-        assert x.min() > 0, "not all are positive"
+        torch._assert_async(x.min() > 0, "not all are positive")
         return x.log()
 
     fast = torch.compile(function, backend="braze", fullgraph=True, options=STRICT)

@@ -15,7 +15,7 @@ from ..table import operator
 _SCALAR_FUNCTIONS = {
     **{name: name for name in ("abs", "neg", "relu", "sqrt", "exp", "log", "erf", "sin", "cos")},
     "tanh": "tanh", "sigmoid": "sigmoid", "maximum": "max", "minimum": "min",
-    "atan": "atan", "_neg_view": "neg", "logaddexp": "logaddexp",
+    "prims.fma": "fma", "atan": "atan", "_neg_view": "neg", "logaddexp": "logaddexp",
     "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor", "bitwise_not": "not",
     "__and__": "and", "__or__": "or", "__xor__": "xor",
     "bitwise_left_shift": "shl", "bitwise_right_shift": "shr",

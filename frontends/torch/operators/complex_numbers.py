@@ -123,8 +123,9 @@ def ones(b: AtenBuilder, *shape: Any) -> Complex:
 @complex_operator(
     "conj", "_conj", "conj_physical", "_conj_physical", "prims.conj", "prims.conj_physical"
 )
-def conjugate(b: AtenBuilder, z: Complex) -> Complex:
-    return Complex(z.real, -z.imag)
+def conjugate(b: AtenBuilder, z: Number) -> Complex:
+    real, imag = _parts(b, z)
+    return Complex(real, -imag)
 
 
 @complex_operator("polar")

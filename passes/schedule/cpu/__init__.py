@@ -6,7 +6,8 @@ to one of four families, which chooses a register tile and the loops around it.
     injective.py     no reduction
     reduction.py     sums, maxima and the like
     contraction.py   sums of products, with their loops in panels.py, their copies in packing.py
-                     and their instructions in steps.py. streaming.py has those with only a few rows.
+                     and their instructions in steps.py
+                     (streaming.py has those of a large matrix and a few vectors)
     serial.py        running totals and scatters
 
 Several nests run in one loop over their shared axes (shared_loops.py), the outer loops go to the
