@@ -39,8 +39,6 @@ class Launcher:
 
     def objection(self, sizes: Mapping[str, int]) -> str:
         """Why the code cannot take these sizes, if it cannot."""
-        if min(sizes.values(), default=0) < 0:
-            return "an integer is negative"
         pairs = zip(self.signature.slacks, self._slacks(sizes), strict=True)
         return next((self.signature.complaint(slack) for slack, value in pairs if value < 0), "")
 

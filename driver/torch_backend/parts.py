@@ -1,11 +1,12 @@
 """The compiled forms of one part of a graph.
 
-A call takes the first of these forms that fits its sizes, and compiles it if it is new:
+A part is compiled with dynamo's symbols as open sizes. A few things give it a further form:
 
-1. Symbols that were all equal when they were captured are one open size. Dynamo gives each layer
-   of a key-value cache its own, which would keep equal layers from sharing their kernels.
-2. Each symbol is an open size.
-3. The sizes are fixed.
+- Symbols that were all equal when they were captured share one open size, until a call parts them.
+  Dynamo gives each layer of a key-value cache its own, and equal layers would not share kernels.
+- The importer takes an open size to be positive. So a symbol that is 0 in a call is fixed, and a
+  negative one is minus an open size.
+- Sizes that the open form cannot take, or all if there can be none, get a form with fixed sizes.
 """
 
 from __future__ import annotations
@@ -43,11 +44,11 @@ _FEWEST_TO_MERGE = 3
 
 def part_function(part: Part, options: Options, frozen: Sequence[Node]) -> PartFunction:
     """Raises `Refused` for the nodes that cannot be imported even with fixed sizes."""
-    forms = _Forms(part, options, dict)
+    forms, examples = _Forms(part, options, dict), tuple(part.symbols.values())
     try:
-        forms.import_ahead(_open_meanings(part)[0])
+        forms.import_ahead(_open_form(part, examples)[0])
     except Refused:
-        forms.import_ahead(tuple(part.symbols.values()))
+        forms.import_ahead(examples)
     return _with_frozen(part, options, frozen) if frozen else forms.function()
 
 
@@ -57,15 +58,19 @@ def launcher_of(module: ModuleOp, device: torch.device, options: Options) -> Lau
     return cpu_launcher_of(module, options)
 
 
-def _open_meanings(part: Part) -> list[Shape]:
-    own = tuple(expr.symbol(str(symbol)) for symbol in part.symbols)
-    examples = list(part.symbols.values())
-    counts, shared = Counter(examples), dict(zip(examples, own, strict=True))
-    merged = tuple(
-        shared[example] if counts[example] >= _FEWEST_TO_MERGE else size
-        for size, example in zip(own, examples, strict=True)
-    )
-    return list(dict.fromkeys([merged, own]))
+def _open_form(part: Part, values: Sequence[int]) -> tuple[Shape, dict[str, int]]:
+    """A size for each of the part's symbols, and the value of each open size in those."""
+    names, examples = list(map(str, part.symbols)), list(part.symbols.values())
+    counts, shared = Counter(examples), dict(zip(examples, names, strict=True))
+    merged = [
+        shared[example] if counts[example] >= _FEWEST_TO_MERGE else name
+        for name, example in zip(names, examples, strict=True)
+    ]
+    if len(set(zip(merged, values, strict=True))) == len(set(merged)):
+        names = merged
+    pairs = list(zip(names, values, strict=True))
+    meanings = tuple(expr.symbol(name) * (1 if n > 0 else -1) if n else 0 for name, n in pairs)
+    return meanings, {name: abs(n) for name, n in pairs}
 
 
 class _Forms:
@@ -74,8 +79,8 @@ class _Forms:
     def __init__(self, part: Part, options: Options, constants: Constants) -> None:
         self._part, self._options, self._constants = part, options, constants
         self._imported: dict[Shape, ModuleOp] = {}
-        self._open: dict[Shape, Launcher | str | None] = dict.fromkeys(_open_meanings(part))
-        """Each one's code once it is compiled, or why it cannot be."""
+        self._open: dict[Shape, Launcher | str] = {}
+        """Each one's code, or why there is none."""
 
     def import_ahead(self, meanings: Shape) -> None:
         with gc_paused(), default_float_environment():
@@ -90,21 +95,18 @@ class _Forms:
         return compiled
 
     def _prepare(self, given: tuple[int, ...]) -> Run:
-        sizes, reason = tuple(map(int, given)), ""
-        for meanings, form in self._open.items():
-            known = dict(zip(map(_name, meanings), sizes, strict=True))
-            if tuple(map(known.get, map(_name, meanings))) != sizes:
-                continue
-            if form is None:
-                try:
-                    form = self._compile(meanings)
-                except Refused as error:
-                    form = str(error)
-                self._open[meanings] = form
-            reason = form if isinstance(form, str) else form.objection(known)
-            if isinstance(form, Launcher) and not reason:
-                return form.prepare(known)
-        run = self._compile(sizes).prepare({})
+        values = tuple(map(int, given))
+        meanings, sizes = _open_form(self._part, values)
+        if meanings not in self._open:
+            try:
+                self._open[meanings] = self._compile(meanings)
+            except Refused as error:
+                self._open[meanings] = str(error)
+        form = self._open[meanings]
+        reason = form if isinstance(form, str) else form.objection(sizes)
+        if isinstance(form, Launcher) and not reason:
+            return form.prepare(sizes)
+        run = self._compile(values).prepare({})
         warn_once(reason, f"Braze compiles again for each new size, since {reason}")
         return run
 
@@ -112,10 +114,6 @@ class _Forms:
         if meanings not in self._imported:
             self.import_ahead(meanings)
         return launcher_of(self._imported.pop(meanings), self._part.device, self._options)
-
-
-def _name(size: expr.Size) -> str:
-    return expr.as_symbol(size) or ""
 
 
 def _with_frozen(part: Part, options: Options, frozen: Sequence[Node]) -> PartFunction:

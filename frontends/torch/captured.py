@@ -33,6 +33,10 @@ from .nodes import NodeImporter, is_control_flow
 from .pairs import Complex
 from .refusals import place_of
 from .sizes import Symbols
+from .table import name_of
+
+# PyTorch takes a size of 0 or 1 to be fixed, when it traces a decomposition.
+_LEAST_EXAMPLE = 2
 
 
 @dataclass
@@ -54,7 +58,8 @@ class Refused(BrazeError):
     """The nodes that cannot be imported, each with the reason."""
 
     def __init__(self, reasons: Mapping[Node, str]) -> None:
-        super().__init__("; ".join(f"{node.target}: {why}" for node, why in reasons.items()))
+        first, reason = next(iter(reasons.items()))
+        super().__init__(f"{name_of(first.target)}: {reason}")
         self.reasons = reasons
 
 
@@ -104,7 +109,7 @@ class _PartImporter:
                     self.ports[node] = Port(node.name, self._stored_spec(node))
         lengths = {size for port in self.ports.values() for size in port.spec.shape}
         examples = {
-            name: example
+            name: max(abs(example), _LEAST_EXAMPLE)
             for symbol, example in part.symbols.items()
             for name in expr.symbols(symbols.meanings[symbol])
         }

@@ -104,7 +104,9 @@ class Symbols:
         rounding = ROUNDINGS.get(type(formula).__name__)
         if rounding and type(quotient := formula.args[0]).__name__ == "IntTrueDiv":
             return rounding(*map(self._translate, quotient.args))
-        is_polynomial = not isinstance(formula, sympy.Pow) or formula.is_polynomial()
+        is_polynomial = not isinstance(formula, sympy.Pow) or (
+            formula.exp.is_Integer and formula.exp > 0
+        )
         if type(formula).__name__ not in FUNCTIONS or not is_polynomial:
             raise BrazeError(f"the size {formula} is not supported; give the inputs' shapes")
         return FUNCTIONS[type(formula).__name__](*map(self._translate, formula.args))
