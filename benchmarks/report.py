@@ -7,14 +7,25 @@ from braze.driver.atomic import atomic_write
 from .chart import bar_chart
 from .markdown import fill
 from .results import Results
-from .sections import compile, fusion, jax_jit, long, narrow, peers, pytorch, sizes, tuning
+from .sections import (
+    compile,
+    fusion,
+    generate,
+    jax_jit,
+    long,
+    narrow,
+    peers,
+    pytorch,
+    sizes,
+    tuning,
+)
 
 SECTIONS = {
     "peers": peers.TABLES,
     "narrow": narrow.TABLES,
     "long": long.TABLES,
     "jax": jax_jit.TABLES,
-    "pytorch": pytorch.TABLES,
+    "pytorch": pytorch.TABLES + generate.TABLES,
     "sizes": sizes.TABLES,
     "fusion": fusion.TABLES,
     "tuning": tuning.TABLES,
