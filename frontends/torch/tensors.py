@@ -39,6 +39,8 @@ def array_of(tensor: torch.Tensor) -> Array:
 
 def tensor_of(array: Array) -> torch.Tensor:
     """The inverse of `array_of`."""
+    if array.size == 0:  # numpy gives it strides of 0, which `view_as_complex` refuses
+        return torch.empty(array.shape, dtype=TORCH_DTYPES[DType.of(array.dtype)], device="cpu")
     if DType.of(array.dtype) is DType.BF16:
         return torch.from_dlpack(exportable(array))
     return torch.from_numpy(array)

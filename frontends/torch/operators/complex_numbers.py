@@ -38,10 +38,10 @@ _BY_PART = {
     "where.ScalarOther", "where.Scalar", "masked_fill", "neg", "_neg_view", "sum", "mean", "cumsum",
     "to", "_to_copy", "type_as", "clone", "contiguous", "alias", "detach", "lift_fresh",
     "lift_fresh_copy", "resolve_conj", "resolve_neg", "copy", "scalar_tensor", "full", "full_like",
-    "new_full", "fill", "zeros", "zeros_like", "new_zeros", "zero", "empty", "empty_like",
-    "new_empty", "empty_strided", "empty_permuted", "prims.squeeze", "prims.split_dim",
-    "prims.collapse_view", "prims.reshape", "prims.broadcast_in_dim", "prims.transpose",
-    "prims.sum", "prims.convert_element_type", "prims.view_of",
+    "new_full", "fill", "zeros", "zeros_like", "new_zeros", "zero", "_efficientzerotensor", "empty",
+    "empty_like", "new_empty", "empty_strided", "empty_permuted", "prims.squeeze",
+    "prims.split_dim", "prims.collapse_view", "prims.reshape", "prims.broadcast_in_dim",
+    "prims.transpose", "prims.sum", "prims.convert_element_type", "prims.view_of",
 }
 
 # The names that those operators' schemas give to elements, as opposed to indices and options.

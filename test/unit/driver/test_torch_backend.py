@@ -227,4 +227,5 @@ def test_complex_tensors_pass_in_and_out_and_to_the_gradient():
     x, turns = random(3, 6).requires_grad_(), torch.polar(random(3, 4), random(3, 4)).mH
     (got, z), (expected, eager_z) = evaluated(function)(x, turns), function(x, turns)
     torch.testing.assert_close(z, eager_z)
+    assert evaluated(torch.polar)(random(0, 3), random(0, 3)).shape == (0, 3)
     torch.testing.assert_close(torch.autograd.grad(got, x), torch.autograd.grad(expected, x))

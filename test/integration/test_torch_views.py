@@ -63,7 +63,7 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 def test_agrees_with_pytorch(name):
-    assert_agrees(braze.compile(export(CASES[name], X), target="reference"), CASES[name], X)
+    assert_agrees(braze.compile(export(CASES[name], X)), CASES[name], X)
 
 
 def test_sizes_stay_open():
@@ -74,7 +74,7 @@ def test_sizes_stay_open():
         return x.diagonal(1), x.unfold(1, 3, 2), strided, spectrum.abs(), fft.fft(x, dim=0).real
 
     program = export(function, random(5, 12), dynamic=({0: Dim.AUTO, 1: Dim.AUTO},))
-    model = braze.compile(program, target="reference")
+    model = braze.compile(program)
     for shape in [(3, 15), (11, 8)]:
         assert_agrees(model, function, random(*shape))
 
