@@ -7,7 +7,6 @@ graph's numbers can be drawn before its compiled code starts, and that code stay
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -81,7 +80,7 @@ def _blank_like(x: Node) -> Node:
 
 
 def _blank(
-    shape: Sequence[int], order: Sequence[int], dtype: torch.dtype, device: torch.device
+    shape: list[int], order: list[int], dtype: torch.dtype, device: torch.device
 ) -> torch.Tensor:
     return torch.empty_permuted(shape, order, dtype=dtype, device=device)
 

@@ -59,7 +59,9 @@ class Split:
         self.turns: dict[Node, int] = {}
         """For a free node, the first turn in which it can be computed."""
         # Of an operator with several results, PyTorch runs all or nothing.
-        self._refused = {n.args[0] if n.target is operator.getitem else n for n in refused}
+        self._refused = {
+            n.all_input_nodes[0] if n.target is operator.getitem else n for n in refused
+        }
         devices = (tensor.device for node in graph.nodes for tensor in _tensors(node))
         self._players = [None, *dict.fromkeys(devices)]
         for node in graph.nodes:
@@ -135,8 +137,8 @@ class Split:
 
     def _note_sources(self, node: Node) -> None:
         example = node.meta.get("val")
-        is_tensor = isinstance(example, torch.Tensor) and not example.is_nested
-        for axis, size in enumerate(example.shape) if is_tensor else [(None, example)]:
+        sizes = enumerate(example.shape) if isinstance(example, torch.Tensor) else [(None, example)]
+        for axis, size in sizes:
             if isinstance(size, torch.SymInt) and (formula := size.node.expr).is_symbol:
                 self.sources.setdefault(formula, Source(node, axis, guessed(size)))
             elif isinstance(size, torch.SymBool):  # `item()` of a bool is `symbol == 1`.

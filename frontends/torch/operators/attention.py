@@ -157,7 +157,7 @@ def encoder_layer(b: AtenBuilder, x: Tensor, width: int, heads: int, *arguments:
     first_norm, second_norm, up, down, (mask, mask_type) = (
         arguments[start : start + 2] for start in range(7, 17, 2)
     )
-    project = partial(_project, b)
+    project, x = partial(_project, b), b.conform(x, [width])
 
     def attend(x: Tensor) -> Tensor:
         thirds = b.split(project(x, projection), [width] * 3, -1)
