@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 import torch
+from torch._C import DispatchKey
 from torch._decomp import decomposition_table
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.source import ConstantSource
@@ -121,7 +122,11 @@ def _trace(
 def _formula(target: Any) -> Callable[..., Any] | None:
     if not isinstance(target, OpOverload):
         return target if isinstance(target, GraphModule) else None
-    return target.decompose if target._can_decompose() else decomposition_table.get(target)
+    if not target._can_decompose():
+        return decomposition_table.get(target)
+    # A composite that also has a kernel, as `silu_backward` does, may decompose to itself.
+    has_kernel = target.namespace == "aten" and target.has_kernel_for_dispatch_key(DispatchKey.CPU)
+    return (has_kernel and decomposition_table.get(target)) or target.decompose
 
 
 class _Tracer:

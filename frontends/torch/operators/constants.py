@@ -27,7 +27,9 @@ def _all(number: int, b: AtenBuilder, *shape: Any) -> Tensor:
 
 
 operator("ones", "ones_like", "new_ones")(partial(_all, 1))
-operator("zeros", "zeros_like", "new_zeros", "zero", "_make_dep_token")(partial(_all, 0))
+operator("zeros", "zeros_like", "new_zeros", "zero", "_efficientzerotensor", "_make_dep_token")(
+    partial(_all, 0)
+)
 operator("empty", "empty_like", "new_empty", "empty_strided", "empty_permuted")(partial(_all, 0))
 
 

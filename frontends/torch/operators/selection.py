@@ -64,6 +64,13 @@ def unique(b: AtenBuilder, x: Tensor, is_sorted: bool, inverse: bool, counts: bo
     return _unique(b, x, None, inverse, counts, consecutive=False)
 
 
+@_selection("_unique")
+def unique_without_counts(
+    b: AtenBuilder, x: Tensor, is_sorted: bool, inverse: bool
+) -> list[Tensor]:
+    return unique(b, x, is_sorted, inverse, False)[:2]
+
+
 @_selection("unique_dim")
 def unique_along(b: AtenBuilder, x: Tensor, dim: int, *flags: bool) -> list[Tensor]:
     return _unique(b, x, dim, True, True, consecutive=False)
