@@ -15,18 +15,19 @@ from torch.utils import _pytree as pytree
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the samples use deprecated arguments on purpose
 
-RESULTS = """
-    addbmm as_strided cdist cummax diagonal_scatter fft.irfft histogramdd index_reduce:mean isin
-    kthvalue lgamma masked.median masked_scatter nanquantile nonzero_static put searchsorted
-    std_mean take_along_dim unique _segment_reduce:lengths _upsample_bilinear2d_aa
-    adaptive_max_pool3d bilinear conv_transpose2d max_unpool2d pad:reflect pdist
-""".split()
-GRADIENTS = """
-    cdist cumsum index_put logsumexp masked_scatter median scatter_reduce:amax sort unfold
-    _segment_reduce:offsets adaptive_avg_pool2d adaptive_max_pool2d conv2d cross_entropy
-    embedding_bag grid_sample group_norm interpolate:bicubic multi_margin_loss
-    multilabel_margin_loss pad:replicate silu softshrink
-""".split()
+RESULTS = [
+    "addbmm", "as_strided", "cdist", "cummax", "diagonal_scatter", "fft.irfft", "histogramdd",
+    "index_reduce:mean", "isin", "kthvalue", "lgamma", "masked.median", "masked_scatter",
+    "nanquantile", "nonzero_static", "put", "searchsorted", "std_mean", "take_along_dim", "unique",
+    "_segment_reduce:lengths", "_upsample_bilinear2d_aa", "adaptive_max_pool3d", "bilinear",
+    "conv_transpose2d", "max_unpool2d", "pad:reflect", "pdist",
+]  # fmt: skip
+GRADIENTS = [
+    "cdist", "cumsum", "index_put", "logsumexp", "masked_scatter", "median", "scatter_reduce:amax",
+    "sort", "unfold", "_segment_reduce:offsets", "adaptive_avg_pool2d", "adaptive_max_pool2d",
+    "conv2d", "cross_entropy", "embedding_bag", "grid_sample", "group_norm", "interpolate:bicubic",
+    "multi_margin_loss", "multilabel_margin_loss", "pad:replicate", "silu", "softshrink",
+]  # fmt: skip
 CLOSE = {"rtol": 1e-3, "atol": 1e-4}
 # An operator may have thousands of samples. The choice is among so many first ones.
 CANDIDATES = 40

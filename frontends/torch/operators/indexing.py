@@ -87,6 +87,11 @@ def index_select(b: AtenBuilder, x: Tensor, dim: int, indices: Tensor) -> Tensor
     return b.reshape(b.gather(x, indices, dim), b.shape) if x.rank else x
 
 
+@operator("take")
+def take(b: AtenBuilder, x: Tensor, indices: Tensor) -> Tensor:
+    return b.gather(b.reshape(x, [x.spec.size]), indices)
+
+
 @operator("gather")
 def gather(b: AtenBuilder, x: Tensor, dim: int, indices: Tensor, *, sparse_grad: bool) -> Tensor:
     if indices.spec.size == 0:  # and then of any type
