@@ -5,8 +5,9 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from benchmarks.workloads import networks
 from torch import nn
+
+from benchmarks.workloads import networks
 
 TASKS = {
     "mlp": lambda: networks.mlp(batch=16, width=32),
