@@ -61,6 +61,7 @@ TE = (
     "hoist-packing",  # weights are laid out for their tiles, once, in @init
     "prefetch-blocks",  # attention's keys and values are fetched a block ahead
     "prefetch-panels",  # and so are panels of weights
+    "prefetch-epilogues",  # and the large tensors that a sum is combined with
     "join-tails",  # in a tail of few rows, reductions run side by side
     "form-fmas",  # products and sums become fused multiply-adds
 )

@@ -51,6 +51,7 @@ _BUILT_IN = {
     "hoist-packing": "schedule.hoist_packing.HoistPacking",
     "prefetch-blocks": "schedule.prefetch_blocks.PrefetchBlocks",
     "prefetch-panels": "schedule.prefetch_panels.PrefetchPanels",
+    "prefetch-epilogues": "schedule.prefetch_epilogues.PrefetchEpilogues",
     "join-tails": "schedule.join_tails.JoinTails",
     "form-fmas": "schedule.form_fmas.FormFmas",
     "lower-to-loop": "lowering.to_loop.LowerToLoop",

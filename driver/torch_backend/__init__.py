@@ -14,9 +14,12 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+import torch
+from torch._dynamo import config
 from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
@@ -29,7 +32,7 @@ from .parts import PartFunction, part_function
 from .randomness import separate_draws
 from .splitting import Split
 from .stitching import Stitcher
-from .training import partition
+from .training import lstm_by_steps, partition
 
 
 def backend(
@@ -39,14 +42,17 @@ def backend(
     mode: str | None = None,
 ) -> Callable[..., Sequence[Any]]:
     checked = Options.checked(options or {}, mode)
-    return aot_autograd(
+    compiler = aot_autograd(
         inference_compiler=partial(_compiler, checked, _parameters),
         fw_compiler=partial(_compiler, checked, partial(_parameters, is_training=True)),
         bw_compiler=partial(_compiler, checked, lambda _: ()),
         partition_fn=partition,
         decompositions=CUDA_ATTENTION,
         keep_inference_input_mutations=True,
-    )(graph, example_inputs)
+    )
+    is_by_steps = torch.is_grad_enabled() and config.allow_rnn and not checked.fallback
+    with lstm_by_steps() if is_by_steps else nullcontext():
+        return compiler(graph, example_inputs)
 
 
 vars(backend)["reset"] = forget_warnings  # which `torch.compiler.reset()` calls

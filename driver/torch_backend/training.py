@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -23,6 +24,17 @@ def partition(
     if forward.graph.find_nodes(op="call_function", target=_aten.convolution.default):
         _save_channels_last(forward, backward, about["num_fwd_outputs"])
     return forward, backward
+
+
+@contextmanager
+def lstm_by_steps() -> Iterator[None]:
+    """PyTorch otherwise traces an LSTM into oneDNN's operator, whose gradient only oneDNN has."""
+    was_enabled = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(False)
+    try:
+        yield
+    finally:
+        torch._C._set_mkldnn_enabled(was_enabled)
 
 
 def _save_channels_last(forward: GraphModule, backward: GraphModule, first_saved: int) -> None:

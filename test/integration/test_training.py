@@ -74,3 +74,11 @@ def test_open_sizes():
     forward = compiled(network, dynamic=True)
     for shape in ((2, 3, 21, 25), (5, 3, 26, 23)):
         assert_same_gradients(network, forward, torch.randn(shape))
+
+
+def test_an_lstm_whose_input_has_no_gradient():
+    torch.manual_seed(0)
+    lstm, x = nn.LSTM(4, 6), torch.randn(2, 3, 4)
+    with torch._dynamo.config.patch(allow_rnn=True):
+        results = [forward(x)[0] for forward in (compiled(lstm), lstm)]
+    torch.testing.assert_close(*[torch.autograd.grad(y.sum(), lstm._flat_weights) for y in results])

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ....dialects.core.types.dtypes import DType
-from ....dialects.graph import Tensor
+from ....dialects.graph import StopFusionOp, Tensor
 from ....dialects.graph.composites import mean
 from ...common.attention import Attention, joined_heads, split_heads
 from ..builder import AtenBuilder, Value
@@ -109,6 +109,7 @@ def flash_attention_backward(
     factor = b.operand(query.shape[-1] if scale is None else scale, g.dtype)
     factor = 1 / b.sqrt(factor) if scale is None else factor
     of_scores = weights * (g @ value.mT - offset) * factor
+    weights = b.build(StopFusionOp, weights)  # or its kernel would scatter it into the transpose
     return [b.reshape(of_scores @ key, query.shape), of_scores.mT @ stacked(query), weights.mT @ g]
 
 
@@ -126,7 +127,7 @@ def multi_head_attention(
     layer = _of_heads(b, thirds, heads, mask, mask_type)
     y = _project(b, b.cast(joined_heads(layer.output), query.dtype), output)
     if not need_weights:
-        return [y, b.constant(0, y.dtype, [0])]
+        return [y, b.constant(0, y.dtype, (0,))]
     shares = layer.steps().weights
     return [y, mean(shares, [1], keepdims=False) if is_averaged else shares]
 

@@ -11,8 +11,9 @@ from typing import Any
 
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
-from ....dialects.graph import LayerNormOp, Tensor
+from ....dialects.graph import LayerNormOp, StopFusionOp, Tensor
 from ....dialects.graph.composites import inverse_deviation, moments, widened
+from ....dialects.graph.composites import mean as average
 from ...common.images import layers
 from ..builder import AtenBuilder, Value
 from ..table import operator
@@ -40,6 +41,27 @@ def native_layer_norm(
 ) -> list[Tensor]:
     y = layer_norm(b, x, shape, scale, bias, epsilon)
     return [y, *_statistics(x, x.rank - len(shape), epsilon)]
+
+
+@operator("native_layer_norm_backward")
+def layer_norm_backward(
+    b: AtenBuilder, g: Tensor, x: Tensor, shape: Sequence[Size], *saved: Any
+) -> list[Tensor | None]:
+    """PyTorch's decomposition has the sums along rows and along columns share their terms.
+
+    Those are different kernels, so each such term would be stored. Here they share only `g`.
+    """
+    center, inverse, scale, _bias, wanted = saved
+    g, x = widened(b.build(StopFusionOp, g)), widened(x)
+    center, inverse = (b.cast(each, x.dtype) for each in (center, inverse))
+    outer, inner = range(x.rank - len(shape)), range(x.rank - len(shape), x.rank)
+    normalized, scaled = (x - center) * inverse, g if scale is None else g * widened(scale)
+    of_x = (
+        scaled - average(scaled, inner) - normalized * average(scaled * normalized, inner)
+    ) * inverse
+    of_scale = b.reduce("add", (center - x) * -inverse * g, outer)
+    pairs = zip((of_x, of_scale, b.reduce("add", g, outer)), wanted, strict=True)
+    return [each if is_wanted else None for each, is_wanted in pairs]
 
 
 def _statistics(x: Tensor, axis: int, epsilon: float) -> list[Tensor]:

@@ -187,22 +187,38 @@ def _with_views_at_their_readers(regions: Partition, partition: Partition) -> It
     members = {region: dict.fromkeys(region.nodes) for region in regions.in_order()}
     for region, nodes in members.items():
         stored = _stored(nodes)
-        for view in [node for node in region.nodes if _is_copying_view(node)]:
-            reader = _only_reader(view, regions)
-            if reader and reader is not region and view.inputs[0].producer in stored:
-                members[reader][view] = nodes.pop(view)
-                if reason := partition.reasons.get(view.outputs[0]):
-                    partition.reasons[view.inputs[0]] = reason
+        for first in [node for node in region.nodes if _is_view(node)]:
+            if first not in nodes or first.inputs[0].producer not in stored:
+                continue
+            views = _views_from(first, nodes)
+            exits = [e for view in views for e in view.outputs if e.consumer not in views]
+            reader = _only_reader(exits, regions)
+            if reader and reader is not region and not all(map(_is_reshape, views)):
+                members[reader] |= {view: nodes.pop(view) for view in views}
+                if reason := partition.reasons.get(exits[0]):
+                    partition.reasons[first.inputs[0]] = reason
         yield list(nodes)
 
 
-def _is_copying_view(node: Node) -> bool:
-    return bool(node.access and node.access.kind is Kind.VIEW and not node.access.is_reshape)
+def _is_view(node: Node) -> bool:
+    return bool(node.access and node.access.kind is Kind.VIEW)
 
 
-def _only_reader(node: Node, regions: Partition) -> Group | None:
-    """The one region that reads a node, if there is one and others can join it."""
-    readers = {regions.group_of(edge.consumer) for edge in node.outputs}
+def _is_reshape(node: Node) -> bool:
+    return bool(node.access and node.access.is_reshape)
+
+
+def _views_from(first: Node, inside: Collection[Node]) -> list[Node]:
+    """With the views of that view, as when a split is cut into heads and transposed."""
+    views = [first]
+    for view in views:
+        views += [e.consumer for e in view.outputs if e.consumer in inside and _is_view(e.consumer)]
+    return views
+
+
+def _only_reader(edges: list[Edge], regions: Partition) -> Group | None:
+    """The one region that these lead to, if there is one and others can join it."""
+    readers = {regions.group_of(edge.consumer) for edge in edges}
     reader = readers.pop() if len(readers) == 1 else None
     return reader if reader and reader.last.access and not is_wide_concat(reader.last.op) else None
 
