@@ -24,10 +24,10 @@ class Filter(NamedTuple):
     def taps(self, at: Tensor) -> list[tuple[Tensor, Tensor]]:
         """The whole positions around `at`, each with its weight."""
         b, offsets = at.builder, range(1 - self.radius, 1 + self.radius)
-        below = b.floor(at)  # Without `abs` or `relu`, a whole position has the slope to its right.
-        return [
-            (below + k, self.weight(at - below - k if k < 1 else k - (at - below))) for k in offsets
-        ]
+        below = b.floor(at)
+        past = at - below
+        # With `abs` here or `relu` in a filter, the gradient at a whole position would be 0.
+        return [(below + k, self.weight(past - k if k < 1 else k - past)) for k in offsets]
 
 
 LINEAR = Filter(1, lambda distance: distance.builder.select(distance > 1, 0, 1 - distance))

@@ -33,10 +33,8 @@ def passed(b: Builder, marks: Tensor, size: Size) -> Tensor:
     """For each of `size` positions, how many marks of the last axis are at or before it."""
     marks, shape = b.cast(marks, DType.I64), marks.shape[:-1]
     marks = b.select(marks < 0, number(b, size + 1), marks)  # out of range, and not from the end
-    zeros, ones = (
-        b.constant(0, DType.I64, (*shape, size + 1)),
-        b.constant(1, DType.I64, marks.shape),
-    )
+    zeros = b.constant(0, DType.I64, (*shape, size + 1))
+    ones = b.constant(1, DType.I64, marks.shape)
     counts = b.slice(b.scatter(zeros, marks, ones, -1, "add"), [0] * marks.rank, (*shape, size))
     return b.cumulative("add", counts, -1)
 

@@ -201,12 +201,10 @@ def _for_each_mark(b: AtenBuilder, values: Tensor, mask: Tensor, axis: int) -> T
     count = values.shape[axis]
     if count != 1:
         marked = b.size_from(b.cast(mask, DType.I64).sum())
-        b.assumptions.require(
-            expr.maximum(*[-expr.maximum(count - n, n - count) for n in (1, marked)])
-        )
-    padded = b.pad(
-        values, [0] * values.rank, replaced([0] * values.rank, axis, 1)
-    )  # if it is empty
+        fits = [expr.minimum(count - n, n - count) for n in (1, marked)]
+        b.assumptions.require(expr.maximum(*fits))
+    nothing = [0] * values.rank
+    padded = b.pad(values, nothing, replaced(nothing, axis, 1))  # There may be no value to read.
     return b.gather(padded, b.min(_turns(mask), number(b, expr.maximum(count - 1, 0))), axis)
 
 
