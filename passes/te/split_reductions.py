@@ -122,7 +122,8 @@ def _cached_cut(stage: Stage, axis: str) -> _Cut | None:
     extent, depth = stage.reduced[axis], expr.hint(expr.product(stage.reduced.values()))
     if depth < MIN_CACHED_PARTS * terms_each:
         return None
-    length = max(terms_each * expr.hint(extent) // depth, 1)
+    # With more parts than ACCURATE_LENGTH, their own sum would have to be cut again.
+    length = max(terms_each * expr.hint(extent) // depth, expr.hint(extent) // ACCURATE_LENGTH, 1)
     return _Cut(extent // length, length, extent % length)
 
 
