@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -122,8 +123,8 @@ def _cached_cut(stage: Stage, axis: str) -> _Cut | None:
     extent, depth = stage.reduced[axis], expr.hint(expr.product(stage.reduced.values()))
     if depth < MIN_CACHED_PARTS * terms_each:
         return None
-    # With more parts than ACCURATE_LENGTH, their own sum would have to be cut again.
-    length = max(terms_each * expr.hint(extent) // depth, expr.hint(extent) // ACCURATE_LENGTH, 1)
+    # Beyond a million terms the parts grow, so that their own sum is never the longer one.
+    length = max(max(terms_each, math.isqrt(depth)) * expr.hint(extent) // depth, 1)
     return _Cut(extent // length, length, extent % length)
 
 
