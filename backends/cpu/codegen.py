@@ -118,6 +118,7 @@ def _machine(target: Target, processor: Processor) -> Machine:
         # AVX has masked stores too, but AMD's processors take about 40 operations for one.
         masked_store_bytes=1 if has_mask_registers else None,
         has_fast_gather=has_mask_registers,
+        hides_clamped_shuffles=has_mask_registers and target.vector_bits == 512,
         gather_words=avx2.gather if uses_avx2 and can_assemble else None,
         converts_f16=not features.isdisjoint(("f16c", "neon")),
     )

@@ -47,6 +47,8 @@ class Machine:
     converts_f16: bool
     has_f32_extremes: bool = False
     """Whether one instruction gives a min or a max that keeps NaNs."""
+    hides_clamped_shuffles: bool = False
+    """Whether LLVM must be kept from combining a shuffle that repeats the end of a run of lanes."""
 
 
 class Unit:

@@ -7,6 +7,7 @@ each row's second register are padding, which must never reach memory or a reduc
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from ...dialects.core.types.dtypes import DType
@@ -97,8 +98,21 @@ def shuffle(code: Builder, tile: Tile, picks: Sequence[int]) -> Tile:
         rows = [[_lane(code, row, pick) for pick in picks] for row in tile.rows]
         return Tile(tile.dtype, len(picks), rows)
     parts = [picks[span.start : span.stop] for span in spans(code, len(picks))]
-    rows = [[_pick(code, row, part) for part in parts] for row in tile.rows]
+    rows = [[_hidden(code, _pick(code, row, part), part) for part in parts] for row in tile.rows]
     return Tile(tile.dtype, len(picks), rows)
+
+
+def _hidden(code: Builder, shuffled: Value, picks: Sequence[int]) -> Value:
+    """Empty assembly, around a fault of LLVM 22 with AVX-512.
+
+    If selects keep only the first four lanes of `[0, 1, 2, 3, 3, 3, 0, 1, ...]`, it makes those
+    `[0, 1, 0, 1]`.
+    """
+    steps = [after - before for before, after in pairwise(picks)]
+    is_clamped = steps[:2] == [1, 1] and 0 in steps and shuffled.type.element in ("float", "i32")
+    if not (is_clamped and code.machine.hides_clamped_shuffles):
+        return shuffled
+    return code.pure(shuffled.type, f'call {shuffled.type} asm "", "=v,0"({shuffled}) memory(none)')
 
 
 def reshape(code: Builder, tile: Tile, shape: tuple[int, int]) -> Tile:
