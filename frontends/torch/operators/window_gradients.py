@@ -8,7 +8,8 @@ from typing import Any
 
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
-from ....dialects.graph import ConvGradientOp, Tensor
+from ....dialects.core.types.spec import Spec
+from ....dialects.graph import ConvGradientOp, ConvOp, Tensor
 from ....dialects.graph.composites import widened
 from ....dialects.graph.gradients.movement import resized
 from ....dialects.graph.gradients.products import of_conv_input, overlapped, window_axes, windows
@@ -50,7 +51,10 @@ def convolution_backward(
 
     def of_weights() -> Tensor:
         padded = pad_space(channels_last(widened(image)), window.low, window.high, 0)
-        counts = [expr.maximum(count, 0) for count in window.positions(image.shape[2:])]
+        kernel = Spec((*window.sizes, weights.shape[1], weights.shape[0]), padded.dtype)
+        counts = ConvOp.infer(
+            padded.spec, kernel, steps["strides"], steps["dilations"], groups
+        ).shape[1:-1]
         each = channels_last(
             resized(b.conform(widened(pooled), counts), (*pooled.shape[:2], *counts))
         )
