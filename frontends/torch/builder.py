@@ -12,6 +12,7 @@ from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.spec import Spec
 from ...dialects.graph import Tensor
 from ..common.builder import ImportBuilder
+from .sizes import Condition
 from .storage import Storage
 from .tensors import TORCH_DTYPES, dtype_of
 
@@ -39,10 +40,12 @@ class AtenBuilder(ImportBuilder):
     def dtype(self) -> DType:
         return self.result.dtype
 
-    def operand(self, value: Value, dtype: DType) -> Tensor:
+    def operand(self, value: Value | Condition, dtype: DType) -> Tensor:
         """As a tensor of that type. Integers wrap, as they do in PyTorch."""
         if isinstance(value, Expr):
             value = self.sizes([value], ())
+        elif isinstance(value, Condition):
+            value = self.sizes([value.slack], ()) >= 0
         elif not isinstance(value, Tensor):
             value = self.constant(value, DType.F64 if isinstance(value, float) else None)
         return self.cast(value, dtype)

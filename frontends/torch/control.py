@@ -11,7 +11,6 @@ from ...dialects.graph.folding import known_value
 from ...errors import BrazeError
 from ..common.control import Outcome, branch, repeat
 from .builder import AtenBuilder
-from .sizes import Condition
 
 OTHER_CONTROL_FLOW = "the only control flow is torch.cond and torch.while_loop"
 
@@ -25,7 +24,7 @@ def _cond(
     def run(graph: Subgraph) -> list[Tensor]:
         return [_as_tensor(b, result) for result in graph(*operands)]
 
-    condition = _as_condition(b, predicate)
+    condition = b.operand(predicate, DType.BOOL)
     if (holds := known_value(condition.value)) is not None:
         return run(then if holds.item() else otherwise)
     if (results := branch(b, condition, lambda: run(then), lambda: run(otherwise))) is None:
@@ -38,20 +37,14 @@ def _while_loop(
 ) -> list[Tensor]:
     def step(_: Tensor, states: list[Tensor]) -> Outcome:
         following = [_as_tensor(b, result) for result in body(*states, *others)]
-        return Outcome(_as_condition(b, test(*following, *others)), following)
+        return Outcome(b.operand(test(*following, *others), DType.BOOL), following)
 
     initial = [_as_tensor(b, value) for value in carried]
-    return repeat(b, None, _as_condition(b, test(*initial, *others)), initial, step)
+    return repeat(b, None, b.operand(test(*initial, *others), DType.BOOL), initial, step)
 
 
 def _as_tensor(b: AtenBuilder, value: Any) -> Tensor:
     return value if isinstance(value, Tensor) else b.operand(value, DType.I64)
-
-
-def _as_condition(b: AtenBuilder, value: Any) -> Tensor:
-    if isinstance(value, Condition):
-        return b.sizes([value.slack], ()) >= 0
-    return b.operand(value, DType.BOOL)
 
 
 CONTROL_FLOW: dict[str, Callable[..., list[Tensor]]] = {
