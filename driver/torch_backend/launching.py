@@ -14,11 +14,11 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.core.sizes import expr
 from ...dialects.core.types.dtypes import DType
+from ...errors import BrazeError
 from ...frontends.torch.tensors import TORCH_DTYPES, array_of, tensor_of
 from ...runtime.cpu.direct import DirectRunner
 from ...runtime.cpu.program import Program
 from ...runtime.cpu.storage import RECYCLED_BYTES, Recycler
-from ...runtime.float_environment import default_float_environment
 from ...runtime.formulas import formulas
 from ...runtime.signature import Signature
 from ..building import build_program
@@ -46,7 +46,6 @@ class Launcher:
         raise NotImplementedError
 
 
-@default_float_environment()
 def cpu_launcher_of(module: ModuleOp, options: Options) -> Launcher:
     request = replace(options.request, source=module)
     if request.target == "reference":
@@ -59,7 +58,7 @@ def cpu_launcher_of(module: ModuleOp, options: Options) -> Launcher:
 
 
 class _ByAddresses(Launcher):
-    """Dynamo has checked each tensor's type, so all that the code needs is where it lies."""
+    """Each tensor's type has been checked, so all that the code needs is where it lies."""
 
     def __init__(self, program: Program, threads: int) -> None:
         super().__init__(signature := program.signature)
@@ -80,6 +79,8 @@ class _ByAddresses(Launcher):
         def call(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
             outputs = [make() for make in makers]
             addresses = list(map(address, tensors))
+            if 0 in addresses:
+                check_memory(tensors)
             addresses += [0] * (count - len(addresses))  # the inputs that only give a size
             addresses += map(address, outputs)
             addresses += map(addresses.__getitem__, donated)
@@ -87,6 +88,11 @@ class _ByAddresses(Launcher):
             return outputs
 
         return call
+
+
+def check_memory(tensors: Sequence[torch.Tensor]) -> None:
+    if any(tensor.numel() and not tensor.data_ptr() for tensor in tensors):
+        raise BrazeError("a tensor has no memory: it is a fake one, or its storage was freed")
 
 
 def _maker(shape: tuple[int, ...], dtype: DType, recycler: Recycler) -> Callable[[], torch.Tensor]:

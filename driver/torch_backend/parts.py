@@ -13,12 +13,13 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import TypeAlias
 
 import torch
+from torch._dynamo.convert_frame import compile_lock
 from torch.fx import Node
 from xdsl.dialects.builtin import ModuleOp
 
@@ -42,14 +43,23 @@ _SIZES_KEPT = 64
 _FEWEST_TO_MERGE = 3
 
 
-def part_function(part: Part, options: Options, frozen: Sequence[Node]) -> PartFunction:
+@contextmanager
+def compiling() -> Iterator[None]:
+    """The importer traces decompositions, and a trace changes PyTorch's state for all threads."""
+    as_dynamo_does = torch.compiler._compile_session_context()
+    with compile_lock, as_dynamo_does, gc_paused(), default_float_environment():
+        yield
+
+
+def part_function(part: Part, options: Options, frozen: Collection[Node]) -> PartFunction:
     """Raises `Refused` for the nodes that cannot be imported even with fixed sizes."""
     forms, examples = _Forms(part, options, dict), tuple(part.symbols.values())
     try:
         forms.import_ahead(_open_form(part, examples)[0])
     except Refused:
         forms.import_ahead(examples)
-    return _with_frozen(part, options, frozen) if frozen else forms.function()
+    constant = [node for node in part.inputs if node in frozen]
+    return _with_frozen(part, options, constant) if constant else forms.function()
 
 
 def launcher_of(module: ModuleOp, device: torch.device, options: Options) -> Launcher:
@@ -83,8 +93,7 @@ class _Forms:
         """Each one's code, or why there is none."""
 
     def import_ahead(self, meanings: Shape) -> None:
-        with gc_paused(), default_float_environment():
-            self._imported[meanings] = import_part(self._part, meanings, self._constants())
+        self._imported[meanings] = import_part(self._part, meanings, self._constants())
 
     def function(self) -> PartFunction:
         prepared = lru_cache(_SIZES_KEPT)(self._prepare)
@@ -110,6 +119,7 @@ class _Forms:
         warn_once(reason, f"Braze compiles again for each new size, since {reason}")
         return run
 
+    @compiling()
     def _compile(self, meanings: Shape) -> Launcher:
         if meanings not in self._imported:
             self.import_ahead(meanings)
@@ -141,8 +151,9 @@ def _with_frozen(part: Part, options: Options, frozen: Sequence[Node]) -> PartFu
     return compiled
 
 
-def _versions(tensors: Sequence[torch.Tensor]) -> list[int] | None:
+def _versions(tensors: Sequence[torch.Tensor]) -> list[int]:
     """PyTorch counts the writes to a tensor, unless it was made in inference mode."""
-    with suppress(RuntimeError):
+    try:
         return [tensor._version for tensor in tensors]
-    return None
+    except RuntimeError:
+        return [tensor._version for tensor in tensors if not tensor.is_inference()]

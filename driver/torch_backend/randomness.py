@@ -7,11 +7,15 @@ graph's numbers can be drawn before its compiled code starts, and that code stay
 from __future__ import annotations
 
 import operator
+from itertools import dropwhile
 from typing import Any
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch._guards import TracingContext
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
+from torch.fx.node import map_arg
 
 from ...frontends.torch.captured import memory_order
 from ...frontends.torch.table import converter_of, name_of
@@ -34,9 +38,20 @@ def is_draw(node: Node) -> bool:
     if node.target in (_blank, _dropout_mask) or name_of(node.target) in _REPLAYING:
         return True
     is_seeded = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-    return is_seeded and not converter_of(
-        node.target
-    )  # Attention has the tag too, for its dropout.
+    # Attention has the tag too, for its dropout.
+    return is_seeded and not converter_of(node.target)
+
+
+def describe_replays(graph: Graph) -> None:
+    """PyTorch's partitioner makes these nodes without the examples that give their types."""
+    for node in graph.nodes:
+        if name_of(node.target) in _REPLAYING[1:] and "val" not in node.meta:
+            examples: Any = map_arg((node.args, node.kwargs), lambda each: each.meta.get("val"))
+            draw, *args = dropwhile(lambda each: not isinstance(each, OpOverload), examples[0])
+            kwargs = {name: each for name, each in examples[1].items() if name != "rng_state"}
+            mode: Any = TracingContext.get().fake_mode
+            with mode, enable_python_dispatcher():
+                node.meta["val"] = draw(*args, **kwargs)
 
 
 def separate_draws(graph: Graph) -> None:
@@ -86,6 +101,8 @@ def _blank(
 
 
 def _dropout_mask(blank: torch.Tensor, probability: float) -> torch.Tensor:
+    if probability in (0, 1):  # Eager mode draws nothing then.
+        return torch.full_like(blank, probability == 0, dtype=torch.bool)
     if blank.is_cuda:  # There, dropout has a kernel with a sequence of numbers of its own.
         return torch.native_dropout(blank, probability, True)[1]
     return torch.empty_like(blank, dtype=torch.bool).bernoulli_(1 - probability)

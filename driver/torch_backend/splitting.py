@@ -22,7 +22,7 @@ import sympy
 import torch
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+from torch.fx.experimental.symbolic_shapes import is_nested_int, statically_known_true, sym_eq
 from torch.utils import _pytree as pytree
 
 from ...frontends.torch.captured import Part, guessed
@@ -88,7 +88,7 @@ class Split:
             return
         elif node.target is operator.getitem:
             (self.parts[ready].nodes if ready in self.parts else self.natives[ready]).append(node)
-        elif _is_write(node):
+        elif is_write(node):
             self._place_write(node)
         elif (device := self._device(node)) is None:
             self._place_native(node, ready)
@@ -140,7 +140,8 @@ class Split:
         sizes = enumerate(example.shape) if isinstance(example, torch.Tensor) else [(None, example)]
         for axis, size in sizes:
             if isinstance(size, torch.SymInt) and (formula := size.node.expr).is_symbol:
-                self.sources.setdefault(formula, Source(node, axis, guessed(size)))
+                if not is_nested_int(size):  # which stands for a nested tensor's many lengths
+                    self.sources.setdefault(formula, Source(node, axis, guessed(size)))
             elif isinstance(size, torch.SymBool):  # `item()` of a bool is `symbol == 1`.
                 for symbol in size.node.expr.free_symbols:
                     self.sources.setdefault(symbol, Source(node, axis, 1))
@@ -186,5 +187,5 @@ def _can_hold(target: Node, value: Node, device: torch.device) -> bool:
     return is_alike and old.device == device and not (old.is_conj() or old.is_neg())
 
 
-def _is_write(node: Node) -> bool:
+def is_write(node: Node) -> bool:
     return isinstance(node.target, OpOverload) and node.target._schema.is_mutable

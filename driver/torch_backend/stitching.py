@@ -9,20 +9,19 @@ It is an fx graph again. For `relu(x @ w.T).T`, with the rows of `x` open, it is
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import sympy
 import torch
-from torch.fx import Graph, GraphModule, Node, Proxy
+from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
-from torch.fx.proxy import GraphAppendingTracer
-from torch.utils._sympy.interp import sympy_interp
-from torch.utils._sympy.reference import PythonReferenceAnalysis
+from torch.utils._sympy.printers import PythonPrinter
 
 from ...errors import BrazeError
-from ...frontends.torch.captured import Part, inverse, memory_order
+from ...frontends.torch.captured import Part, guessed, inverse, memory_order
 from .parts import PartFunction
 from .splitting import Split
 
@@ -30,10 +29,11 @@ from .splitting import Split
 class Stitcher:
     """A part's outputs are the nodes that turn out to be asked for."""
 
-    def __init__(self, split: Split, frozen: Collection[Node]) -> None:
-        self._split, self._frozen = split, frozen
+    def __init__(self, split: Split, frozen: Collection[Node], is_guarded: bool) -> None:
+        """Dynamo guards the types of a forward graph's inputs, but not those of a backward one."""
+        self._split, self._frozen, self._is_guarded = split, frozen, is_guarded
         self._graph = graph = Graph()
-        self._tracer = GraphAppendingTracer(graph)
+        self._formulas: dict[sympy.Basic, Node] = {}
         self._values: dict[Node, Any] = {}
         self._calls: dict[int, Node] = {}
         for node in split.graph.find_nodes(op="placeholder"):
@@ -53,8 +53,13 @@ class Stitcher:
         return GraphModule(module, self._graph).forward
 
     def _value(self, node: Node) -> Any:
-        if node not in self._values:
-            self._values[node] = self._made(node)
+        pending = [node]  # A chain of views may be too long for a recursion.
+        while pending:
+            is_view = (last := pending[-1]) in self._split.free and not self._split.is_formula(last)
+            if is_view and (missing := [x for x in last.all_input_nodes if x not in self._values]):
+                pending += missing
+            elif pending.pop() not in self._values:
+                self._values[last] = self._made(last)
         return self._values[node]
 
     def _made(self, node: Node) -> Any:
@@ -69,10 +74,18 @@ class Stitcher:
         outputs.append(node)
         if is_complex := node.meta["val"].is_complex():
             result = self._graph.call_function(torch.view_as_complex, (result,))
-        if order == sorted(order) and not is_complex:
-            return result
-        # Autograd forbids writes to a result that is a view, and `detach` hides that this is one.
-        return self._method("detach", self._method("permute", result, inverse(order)))
+        if order != sorted(order) or is_complex:
+            # Autograd forbids writes to a result that is a view. `detach` hides that this is one.
+            result = self._method("detach", self._method("permute", result, inverse(order)))
+        if _has_gaps(example := node.meta["val"]):
+            layout = [example.storage_offset(), *example.stride()]
+            if self._knows(layout):
+                return self._graph.call_function(_spread, (result, *map(self._number, layout)))
+        return result
+
+    def _knows(self, numbers: Sequence[Any]) -> bool:
+        formulas = [each.node.expr for each in numbers if not isinstance(each, int)]
+        return all(formula.free_symbols <= self._split.sources.keys() for formula in formulas)
 
     def _copy(self, node: Node) -> Node:
         args, kwargs = map_arg((node.args, node.kwargs), self._value)
@@ -81,10 +94,13 @@ class Stitcher:
     def _number(self, example: Any) -> Any:
         if isinstance(example, int):
             return example
-        formula = example.node.expr
-        known: Any = {s: Proxy(self._symbol(s), self._tracer) for s in formula.free_symbols}
-        result = sympy_interp(PythonReferenceAnalysis, known, formula)
-        return result.node if isinstance(result, Proxy) else result
+        if (formula := example.node.expr).is_symbol:
+            return self._symbol(formula)
+        if formula not in self._formulas:
+            symbols = list(formula.free_symbols)
+            function, sizes = _evaluator(formula, symbols), tuple(map(self._symbol, symbols))
+            self._formulas[formula] = self._graph.call_function(function, sizes)
+        return self._formulas[formula]
 
     def _symbol(self, symbol: sympy.Symbol) -> Node:
         node, axis, _ = self._split.sources[symbol]
@@ -109,9 +125,11 @@ class Stitcher:
             return value
         if not isinstance(example, torch.Tensor):
             return self._graph.call_function(_scalar, (value, torch.float64, device))
-        if node.op != "placeholder" and self._split.turns[node] not in self._split.parts:
-            shape = tuple(map(self._number, example.shape))
-            self._graph.call_function(_check, (value, shape, example.dtype, node.name))
+        is_ours = node.op != "placeholder" and self._split.turns[node] in self._split.parts
+        is_trusted = is_ours or (node.op == "placeholder" and self._is_guarded)
+        if not is_trusted and self._knows(example.shape):  # or else the importer refuses it
+            declared = tuple(map(self._number, example.shape)), example.dtype, example.is_cpu
+            value = self._graph.call_function(_checked, (value, declared, node.name))
         if example.device != device:
             return self._graph.call_function(_moved, (value, device))
         if example.is_neg():
@@ -130,6 +148,14 @@ def _not_compiled_yet(*_: object) -> None:
     raise AssertionError("`Stitcher.function` replaces this")
 
 
+def _evaluator(formula: sympy.Basic, symbols: Sequence[sympy.Basic]) -> Callable[..., Any]:
+    """In the words that dynamo's guards have for it."""
+    scope: dict[str, Any] = {"__name__": __name__, "math": math, "torch": torch}
+    text = PythonPrinter().doprint(formula)
+    exec(f"def formula({', '.join(map(str, symbols))}): return {text}", scope)
+    return scope["formula"]
+
+
 def _scalar(value: float, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     return torch.full((), value, dtype=dtype, device=device)
 
@@ -144,9 +170,30 @@ def _write_back(given: torch.Tensor, dense: torch.Tensor) -> None:
         given.copy_(dense)
 
 
-def _check(x: torch.Tensor, shape: tuple[int, ...], dtype: torch.dtype, name: str) -> None:
-    """Compiled code trusts its inputs' types, and a custom operator may declare a wrong one."""
-    if x.shape != shape or x.dtype != dtype:
+def _has_gaps(example: torch.Tensor) -> bool:
+    """Or starts late in its storage. Few results do: those of `empty_strided`, and some copies."""
+    if example.layout != torch.strided:
+        return False
+    sizes, strides = (list(map(guessed, each)) for each in (example.shape, example.stride()))
+    last = sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
+    return 0 not in sizes + strides and guessed(example.storage_offset()) + last >= math.prod(sizes)
+
+
+def _spread(x: torch.Tensor, offset: int, *strides: int) -> torch.Tensor:
+    last = sum((size - 1) * stride for size, stride in zip(x.shape, strides, strict=True))
+    memory = x.new_zeros(max(offset + last + 1, 0))
+    return memory.as_strided(x.shape, strides, offset).copy_(x).detach()
+
+
+def _checked(x: torch.Tensor, declared: tuple[Any, ...], name: str) -> torch.Tensor:
+    """Compiled code trusts its inputs, but a custom operator or a hook may give it anything.
+
+    Autograd also has gradients that are zero, or negated, by a flag and not in their memory.
+    """
+    if (x.shape, x.dtype, x.is_cpu) != declared:
+        shape, dtype, is_cpu = declared
         raise BrazeError(
-            f"{name} gave {x.dtype} {list(x.shape)}, but was declared to give {dtype} {list(shape)}"
+            f"{name} is {x.dtype} {list(x.shape)} on {x.device}, but was declared to be "
+            f"{dtype} {list(shape)} on {'the CPU' if is_cpu else 'a GPU'}"
         )
+    return x.clone() if x.is_neg() or x._is_zerotensor() else x

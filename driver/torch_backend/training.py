@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch._functorch import config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, GraphModule, Node
+
+from .randomness import describe_replays
 
 _aten: Any = torch.ops.aten
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+def differentiable_lstms(graph: Graph) -> AbstractContextManager[object]:
+    """While this lasts, an LSTM is traced step by step. Only oneDNN has the gradient of its own."""
+    is_trained = any(
+        node.target is torch.lstm and node.meta["example_value"][0].requires_grad
+        for node in graph.nodes
+    )
+    backends: Any = torch.backends
+    return backends.mkldnn.flags(False, None, None, None) if is_trained else nullcontext()
 
 
 def partition(
@@ -21,20 +33,11 @@ def partition(
     """PyTorch's minimum cut saves as few bytes as it can, and recomputes what fuses anyway."""
     with config.patch(recompute_views=True):
         forward, backward = min_cut_rematerialization_partition(joint, inputs, **about)
+    for module in forward, backward:
+        describe_replays(module.graph)
     if forward.graph.find_nodes(op="call_function", target=_aten.convolution.default):
         _save_channels_last(forward, backward, about["num_fwd_outputs"])
     return forward, backward
-
-
-@contextmanager
-def lstm_by_steps() -> Iterator[None]:
-    """PyTorch otherwise traces an LSTM into oneDNN's operator, whose gradient only oneDNN has."""
-    was_enabled = torch._C._get_mkldnn_enabled()
-    torch._C._set_mkldnn_enabled(False)
-    try:
-        yield
-    finally:
-        torch._C._set_mkldnn_enabled(was_enabled)
 
 
 def _save_channels_last(forward: GraphModule, backward: GraphModule, first_saved: int) -> None:

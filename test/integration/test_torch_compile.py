@@ -1,9 +1,12 @@
 """Programs under torch.compile, beside eager PyTorch: results, writes, strides and gradients."""
 
+import threading
+
 import pytest
 import torch
 import transformers
 from torch import nn
+from torch._subclasses import FakeTensorMode
 from torch.nn import functional as F
 from torch.utils import _pytree as tree
 from torch.utils.checkpoint import checkpoint
@@ -21,6 +24,10 @@ def compiled(monkeypatch):
     monkeypatch.setattr(parts, "launcher_of", lambda *it: found.append(1) or launcher_of(*it))
     torch.compiler.reset()
     return found
+
+
+def strict(function, **options):
+    return torch.compile(function, backend="braze", options=STRICT | options)
 
 
 def swapped(x, y):
@@ -45,6 +52,11 @@ def counted(x, y):
     return y.flatten()[:1].expand(count) * count, x * y.max().item()
 
 
+def with_gaps(x, y):
+    wide = torch.empty_strided((3, 4), (8, 2)).copy_(x[:3])
+    return wide.as_strided((2, 2), (8, 2)), y
+
+
 class Rounded(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
@@ -62,6 +74,7 @@ WRITING = {
     "filled": lambda x, y: (x.zero_(), y.fill_(2)),
     "drawn_into": lambda x, y: x.normal_() + y.uniform_(),
     "counted": counted,
+    "gaps": with_gaps,
     "nonzero": lambda x, y: x.mul_(2)[x > y],
 }
 PURE = {
@@ -70,11 +83,14 @@ PURE = {
     "constants": lambda x, y: x * torch.tensor([1.0, 2, 3, 4]) + torch.ones(3, 1, 1),
     "empty": lambda x, y: torch.cat([x[:0] * 2, y]) + x[:0].sum(),
     "sizes": lambda x, y: (x.reshape(-1)[: x.shape[0] // 2 + 1] / x.numel(), x.shape[0] * 3),
+    "rounded": lambda x, y: (x + y, int(x.shape[0] * 1.5), x.shape[0] > 5, max(x.shape[0], 6)),
     "ratio": lambda x, y: F.interpolate(x.T[None], scale_factor=1.5) * x.shape[0] ** 0.5,
     "complex": lambda x, y: (z := torch.complex(x, y).T * 1j, (z * z.conj()).real),
     "strided": lambda x, y: (x * y).as_strided((2, 2), (1, 2), 1) * 2,
     "bits": lambda x, y: x + (y * 2).view(torch.int32) % 2,
     "random": lambda x, y: x * torch.rand_like(y) + torch.randn(4) + F.dropout(y, 0.3),
+    "no_draws": lambda x, y: F.dropout(x, 1.0) + F.dropout(y, 0.5),
+    "compared_size": lambda x, y: x + (x.shape[0] > 5),
     "sampled": lambda x, y: x + torch.bernoulli(y.sigmoid().detach()) * y,
     "branched": branched,
     "custom_gradient": lambda x, y: Rounded.apply(x) * y,
@@ -83,6 +99,7 @@ PURE = {
 TRAINED = {
     **PURE,
     "checkpointed": lambda x, y: checkpoint(F.dropout, x * y, use_reentrant=False).sin(),
+    "replayed": lambda x, y: checkpoint(lambda x: x * torch.rand_like(x), x, use_reentrant=False),
 }
 
 
@@ -157,6 +174,113 @@ def test_frozen_leaves_what_is_trained():
         found = [torch.autograd.grad(each(x).square().sum(), net[2].weight) for each in (fast, net)]
         torch.testing.assert_close(*found)
         net[2].weight.data -= found[0][0]
+
+
+def test_frozen_leaves_a_static_cache_and_sees_writes_beside_an_inference_tensor(compiled):
+    layer, cache = nn.Linear(4, 3), torch.zeros(4)
+    torch._dynamo.mark_static_address(cache)
+    with torch.inference_mode():
+        layer.bias = nn.Parameter(torch.randn(3), requires_grad=False)
+    fast = strict(layer, frozen=True)
+    with torch.no_grad():
+        for changed, count in (cache, 1), (cache, 1), (layer.weight, 2):
+            changed += 1
+            torch.testing.assert_close(fast(cache), layer(cache))
+            assert len(compiled) == count
+
+
+def test_gradients_that_are_zero_or_negated_by_a_flag():
+    x, fast = torch.randn(50, requires_grad=True), strict(lambda x: x.sin())
+    for gradient in torch._efficientzerotensor(50), torch._neg_view(torch.randn(50)):
+        torch.testing.assert_close(
+            *[torch.autograd.grad(each(x), x, gradient)[0] for each in (fast, torch.sin)]
+        )
+
+
+def test_a_saved_tensor_that_changed_its_type_is_refused():
+    x = torch.randn(50, requires_grad=True)
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.half, lambda x: x):
+        y = strict(lambda x: x * x)(x)
+    with pytest.raises(braze.BrazeError, match=r"is torch.float16 \[50\]"):
+        y.sum().backward()
+
+
+@pytest.mark.filterwarnings("ignore:Accessing the data pointer")
+def test_a_tensor_without_memory_is_refused():
+    x, fast = torch.randn(50), strict(lambda x: x + 1)
+    fast(x)
+    x.untyped_storage().resize_(0)
+    with pytest.raises(braze.BrazeError, match="has no memory"):
+        fast(x)
+    with FakeTensorMode(), pytest.raises(braze.BrazeError, match="has no memory"):
+        fast(torch.randn(50))
+
+
+def test_an_offset_counts_from_the_start_of_the_storage():
+    def function(x):
+        return x.as_strided((2,), (1,), 4) * 2
+
+    whole, fast = torch.randn(20), strict(function)
+    for x in whole[3:12], whole[2:11]:
+        torch.testing.assert_close(fast(x), function(x))
+
+
+def test_subclasses_and_nested_tensors():
+    class Image(torch.Tensor):
+        pass
+
+    x, fast = torch.randn(3, 4), strict(lambda x: x * 2)
+    y = fast(x.T.as_subclass(Image))
+    assert type(y) is Image
+    torch.testing.assert_close(y.as_subclass(torch.Tensor), x.T * 2)
+    nested = torch.nested.nested_tensor([x[:1], x[1:]], layout=torch.jagged)
+    torch.testing.assert_close(fast(nested).values(), x * 2)
+
+
+def test_a_long_chain_of_views():
+    def function(x):
+        x = x * 2
+        for _ in range(300):
+            x = x[1:]
+        return x
+
+    x = torch.randn(303)
+    torch.testing.assert_close(strict(function)(x), function(x))
+
+
+def test_threads_make_their_first_calls_together():
+    functions = [lambda x: F.hardswish(x).var(0), lambda x: F.glu(x).std(0), lambda x: F.celu(x)]
+    x, found = torch.randn(5, 4, requires_grad=True), {}
+
+    def gradients(function):
+        return [torch.autograd.grad(function(x[:rows]).sum(), x) for rows in (3, 4)]
+
+    def work(function):
+        found[function] = gradients(strict(function, target="reference"))
+
+    threads = [threading.Thread(target=work, args=(each,)) for each in functions]
+    for act in threading.Thread.start, threading.Thread.join:
+        for thread in threads:
+            act(thread)
+    torch.testing.assert_close(found, {each: gradients(each) for each in functions})
+
+
+def test_training_an_lstm_where_pytorch_may_help():
+    lstm, x = nn.LSTM(4, 3), torch.randn(2, 3, 4)
+    with torch._dynamo.config.patch(allow_rnn=True):
+        results = [each(x)[0] for each in (strict(lstm, fallback=True, target="reference"), lstm)]
+    torch.testing.assert_close(*[torch.autograd.grad(y.sum(), lstm._flat_weights) for y in results])
+
+
+def test_a_pointwise_convolution_is_trained_with_open_sizes(compiled):
+    net = nn.Sequential(nn.Conv2d(2, 3, 3), nn.MaxPool2d(2), nn.Conv2d(3, 2, 1))
+    options = STRICT | {"target": "reference"}
+    fast = torch.compile(net, backend="braze", dynamic=True, options=options)
+    for x in torch.randn(4, 2, 12, 6), torch.randn(4, 2, 16, 6):
+        torch.testing.assert_close(
+            *[torch.autograd.grad(each(x).sum(), net[2].weight) for each in (fast, net)]
+        )
+    assert len(compiled) == 2
 
 
 def test_an_optimizer_step():
