@@ -119,6 +119,7 @@ class Split:
         if node.target is operator.getitem:
             return node.args[0] in self.free
         is_view = isinstance(node.target, OpOverload) and node.target.is_view
+        is_view |= node.target is _aten._unsafe_view.default  # which its schema hides
         return is_view and node not in self._refused
 
     def _device(self, node: Node) -> torch.device | None:

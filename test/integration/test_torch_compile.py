@@ -237,6 +237,22 @@ def test_subclasses_and_nested_tensors():
     torch.testing.assert_close(fast(nested).values(), x * 2)
 
 
+def test_results_share_the_memory_of_a_reshaped_copy():
+    def function(x):
+        line = x.T.flatten().add_(1)
+        return line, line[2:]
+
+    line, rest = strict(function)(torch.zeros(2, 3))
+    rest += 1
+    assert line.tolist() == [1, 1, 2, 2, 2, 2]
+
+
+def test_a_result_of_a_batched_layer_can_be_written_to():
+    layer, x = nn.Linear(4, 3, bias=False), torch.randn(2, 5, 4)
+    results = [each(x).relu_().sum() for each in (strict(layer), layer)]
+    torch.testing.assert_close(*[torch.autograd.grad(y, layer.weight) for y in results])
+
+
 def test_a_long_chain_of_views():
     def function(x):
         x = x * 2
