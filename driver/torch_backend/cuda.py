@@ -22,19 +22,17 @@ from ...runtime.cuda.direct import DirectRunner
 from ...runtime.cuda.driver import cuda_device
 from ...runtime.cuda.plan import LaunchPlan
 from ...runtime.cuda.runner import Runner
-from ...runtime.float_environment import default_float_environment
 from ...runtime.formulas import formulas
 from ..building import build_program
 from ..cache.digest import digest_of
 from ..gpu import native_target
 from ..targets import SIMULATORS, names_gpu
-from .launching import Launcher, Run
+from .launching import Launcher, Run, check_memory
 from .options import Options
 
 _GPU = torch.device("cuda", 0)
 
 
-@default_float_environment()
 def cuda_launcher_of(module: ModuleOp, device: torch.device, options: Options) -> Launcher:
     if device != _GPU:
         raise BrazeError(
@@ -72,6 +70,8 @@ class _ByAddresses(Launcher):
 
         def call(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
             addresses = list(map(address, tensors))
+            if 0 in addresses:
+                check_memory(tensors)
             if reduce(or_, addresses, 0) % KERNEL_ALIGNMENT:
                 return call_with_aligned(tensors)
             stream, outputs = _current_stream(), [make() for make in makers]

@@ -1,7 +1,7 @@
 // RUN: opt-tool --fuse-ops --outline-kernels --lower-to-te --bufferize=remarks \
 // RUN:   --split-input-file --verify-diagnostics %s | filecheck %s
 // RUN: opt-tool --fuse-ops --outline-kernels --lower-to-te --bufferize --schedule --lower-to-loop \
-// RUN:   --split-input-file %s | filecheck %s --check-prefix=LOOP
+// RUN:   --target=x86-64-v3 --split-input-file %s | filecheck %s --check-prefix=LOOP
 
 // An input is copied once. Each row is then stored in its place, by one kernel.
 
