@@ -62,7 +62,9 @@ class _ByAddresses(Launcher):
 
     def __init__(self, program: Program, threads: int) -> None:
         super().__init__(signature := program.signature)
-        self._runner = DirectRunner(program, threads)
+        has_enough_threads = threads <= torch.get_num_threads()
+        neighbour = torch._C.__file__ if has_enough_threads else None
+        self._runner = DirectRunner(program, threads, neighbour)
         made = signature.outputs[: len(signature.outputs) - len(signature.donations)]
         self._made = [(spec, Recycler()) for _, spec in made]
         self._extents = formulas(size for _, spec in made for size in spec.shape)

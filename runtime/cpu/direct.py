@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ...errors import BrazeError
 from ..formulas import formulas
 from .native.constants import FORKED
+from .pool import borrow_openmp
 from .program import Program
 from .runner import Runner
 from .shim import launcher
@@ -27,8 +28,12 @@ class _Caller(NamedTuple):
 class DirectRunner:
     """Any number of threads may use it at once. The program must have no sizes from the data."""
 
-    def __init__(self, program: Program, threads: int) -> None:
+    def __init__(self, program: Program, threads: int, neighbour: str | None = None) -> None:
+        """`neighbour` is a library that runs between the calls. They use its OpenMP's threads."""
         self._runner = Runner(program, program.main, threads)
+        if neighbour and self._runner.threads > 1:
+            borrow_openmp(neighbour)
+            self._runner.uses_openmp = True
         self._symbols, self._messages = program.symbols, program.messages
         self._buffers = len(program.signature.inputs) + len(program.signature.outputs)
         self._arena_ends = formulas([0, *program.main.arena_ends])

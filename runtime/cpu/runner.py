@@ -94,6 +94,8 @@ class Runner:
         self._workspaces: dict[int, Workspace] = {}
         self._launch = launcher()
         self._pool = pool() if self.threads > 1 else None
+        self.uses_openmp = False
+        """Whether new plans run on the threads of `borrow_openmp`."""
         self._has_shared_work = False
         self._latest: Plan | None = None
 
@@ -207,7 +209,7 @@ class Runner:
         plan = self._latest = Plan(
             sizes=sizes,
             entry=self._library[self._entry.symbol],
-            pool=self._pool.run if self._pool and is_shared else 0,
+            pool=self._run_together() if is_shared else 0,
             threads=self.threads if is_shared else 1,
             lock=workspace.lock,
             frame=[frame.get(word, 0) for word in range(Frame.BUFFERS)],
@@ -217,6 +219,11 @@ class Runner:
             state=state,
         )
         return plan
+
+    def _run_together(self) -> int:
+        if self._pool is None:
+            return 0
+        return self._pool.run_on_openmp if self.uses_openmp else self._pool.run
 
     def output_slots(self, sizes: Mapping[str, int], numbers: Iterable[int]) -> list[Slot]:
         slots: list[Slot] = []

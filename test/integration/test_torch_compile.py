@@ -1,5 +1,7 @@
 """Programs under torch.compile, beside eager PyTorch: results, writes, strides and gradients."""
 
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -325,3 +327,28 @@ def test_generate(cache, graphs, compiled):
     net.forward = torch.compile(net.forward, backend="braze", options=STRICT)
     assert net.generate(ids, pad_token_id=0, **settings).tolist() == want.tolist()
     assert len(compiled) == graphs
+
+
+SHARING_THREADS = """
+import os, threading, torch
+torch.set_num_threads(2)
+x = torch.full((512, 512), 2.0 ** -70)
+want = (x.double() @ x.double()).float()
+assert want.min() > 0
+torch.set_flush_denormal(True)  # OpenMP's threads inherit this, if they start now.
+torch.set_num_threads(4)
+(x + x).sum()
+fast = torch.compile(lambda x: (x @ x).view(torch.int32), backend="braze")
+native = lambda: len(os.listdir("/proc/self/task")) - threading.active_count()
+before = native()
+assert fast(x).equal(want.view(torch.int32))
+assert native() == before, "Braze started threads of its own"
+if not (child := os.fork()):
+    os._exit(0 if (fast(x).numpy() == want.numpy().view("i4")).all() else 1)
+assert os.waitpid(child, 0)[1] == 0
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts threads in /proc")
+def test_it_runs_on_pytorch_s_threads_but_not_after_a_fork():
+    subprocess.run([sys.executable, "-c", SHARING_THREADS], check=True, timeout=200)

@@ -17,6 +17,11 @@ def pool_text(arch: str, unbinds: bool = False) -> str:
     return _joined(arch, "pool", "oversubscription", "clock", "stealing", unbinding)
 
 
+def process_pool_text(arch: str, unbinds: bool) -> str:
+    """In a Python process, the pool can also borrow OpenMP's threads."""
+    return "\n".join([pool_text(arch, unbinds), float_mode_text(arch), _joined(arch, "openmp")])
+
+
 def shim_text(arch: str) -> str:
     return _joined(arch, "signals", "clock", "float_mode", f"float_mode_{arch}", "shim")
 

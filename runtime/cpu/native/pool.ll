@@ -66,6 +66,12 @@ joined:
   %next_from = add i64 %from, 1
   br label %joining
 done:
+  call void @end_run(ptr %frame)
+  ret void
+}
+
+define internal void @end_run(ptr %frame) nounwind {
+start:
   %error_field = getelementptr i64, ptr %frame, i64 $FRAME_ERROR
   %error = load i64, ptr %error_field
   %was_stopped = icmp slt i64 %error, 0

@@ -119,3 +119,21 @@ func.func @main(%x: tensor<9x2x4xf32>, %w: tensor<4x4xf32>) {
   %y, %h = graph.rnn %x, %w, %w, activations = [affine(0.5)] : tensor<9x2x4xf32>, tensor<2x4xf32>
   func.return
 }
+
+// -----
+
+func.func @main(%x: tensor<1x8x3xf32>, %g: tensor<6x2xf32>) {
+  // expected-error @+1 {{f32[6, 2] does not fit f32[1, 8, 3]}}
+  %w = graph.conv_gradient %x, %g, window = [3], strides = [1], dilations = [1], groups = 1
+      : tensor<3x3x2xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<1x8x3xf32>, %g: tensor<1x5x2xf32>) {
+  // expected-error @+1 {{expected the gradient of f32[1, 6, 2], not f32[1, 5, 2]}}
+  %w = graph.conv_gradient %x, %g, window = [3], strides = [1], dilations = [1], groups = 1
+      : tensor<3x3x2xf32>
+  func.return
+}

@@ -11,7 +11,7 @@ from braze.dialects.targets.target import NAMED_TARGETS
 from braze.driver.model import native_model
 from braze.errors import BrazeError
 from braze.runtime.cpu import jit, processors
-from braze.runtime.cpu.native import pool_text, shim_text
+from braze.runtime.cpu.native import process_pool_text, shim_text
 from braze.runtime.cpu.processors import Processor
 
 V3 = NAMED_TARGETS["x86-64-v3"]
@@ -73,5 +73,5 @@ def test_a_feature_brings_those_that_it_builds_on(feature, implied):
 
 @pytest.mark.parametrize("arch", CPUS)
 def test_the_runtime_compiles_for_every_architecture(arch):
-    for text in (pool_text(arch, unbinds=True), shim_text(arch)):
+    for text in (process_pool_text(arch, unbinds=True), shim_text(arch)):
         assert jit.object_code(text, Processor.named(arch, next(iter(CPUS[arch]))))
