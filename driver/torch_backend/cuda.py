@@ -22,12 +22,11 @@ from ...runtime.cuda.direct import DirectRunner
 from ...runtime.cuda.driver import cuda_device
 from ...runtime.cuda.plan import LaunchPlan
 from ...runtime.cuda.runner import Runner
-from ...runtime.formulas import formulas
 from ..building import build_program
 from ..cache.digest import digest_of
 from ..gpu import native_target
 from ..targets import SIMULATORS, names_gpu
-from .launching import Launcher, Run, check_memory
+from .launching import Launcher, Run
 from .options import Options
 
 _GPU = torch.device("cuda", 0)
@@ -54,38 +53,29 @@ def cuda_launcher_of(module: ModuleOp, device: torch.device, options: Options) -
 
 class _ByAddresses(Launcher):
     def __init__(self, plan: LaunchPlan) -> None:
-        super().__init__(signature := plan.signature)
+        super().__init__(plan.signature)
         self._runner = DirectRunner(plan, cuda_device())
-        self._made = signature.outputs[: len(signature.outputs) - len(signature.donations)]
-        self._extents = formulas(size for _, spec in self._made for size in spec.shape)
-        self._donated = [given for _, given in sorted(signature.donations.items())]
 
     def prepare(self, sizes: Mapping[str, int]) -> Run:
-        run, extents = self._runner.prepare(sizes), iter(self._extents(sizes))
+        run = self._runner.prepare(sizes)
         makers = [
-            partial(torch.empty, [next(extents) for _ in shape], dtype=TORCH_DTYPES[t], device=_GPU)
-            for _, (shape, t) in self._made
+            partial(torch.empty, shape, dtype=TORCH_DTYPES[dtype], device=_GPU)
+            for shape, dtype in self.made_types(sizes)
         ]
-        count, donated, address = len(self.signature.inputs), self._donated, torch.Tensor.data_ptr
 
         def call(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
-            addresses = list(map(address, tensors))
-            if 0 in addresses:
-                check_memory(tensors)
-            if reduce(or_, addresses, 0) % KERNEL_ALIGNMENT:
-                return call_with_aligned(tensors)
             stream, outputs = _current_stream(), [make() for make in makers]
-            addresses += [0] * (count - len(addresses))  # the inputs that only give a size
-            addresses += map(address, outputs)
-            addresses += map(addresses.__getitem__, donated)
+            addresses = self.addresses(tensors, outputs)
+            if reduce(or_, addresses[: len(tensors)], 0) % KERNEL_ALIGNMENT:
+                return call_with_aligned(tensors)
             run(addresses, stream)
             return outputs
 
         def call_with_aligned(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
             """A slice may start anywhere, but kernels load whole vectors."""
-            aligned = [x.clone() if address(x) % KERNEL_ALIGNMENT else x for x in tensors]
+            aligned = [x.clone() if x.data_ptr() % KERNEL_ALIGNMENT else x for x in tensors]
             outputs = call(aligned)
-            for place in donated:
+            for place in self.donated:
                 if aligned[place] is not tensors[place]:
                     tensors[place].copy_(aligned[place])
             return outputs

@@ -36,6 +36,11 @@ class Launcher:
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
         self._slacks = formulas(signature.slacks)
+        self.donated = [given for _, given in sorted(signature.donations.items())]
+        """The places of the inputs that the last outputs are written over."""
+        self.made = [spec for _, spec in signature.outputs[: -len(self.donated) or None]]
+        """The other outputs."""
+        self._extents = formulas(size for spec in self.made for size in spec.shape)
 
     def objection(self, sizes: Mapping[str, int]) -> str:
         """Why the code cannot take these sizes, if it cannot."""
@@ -44,6 +49,20 @@ class Launcher:
 
     def prepare(self, sizes: Mapping[str, int]) -> Run:
         raise NotImplementedError
+
+    def made_types(self, sizes: Mapping[str, int]) -> list[tuple[tuple[int, ...], DType]]:
+        extents = iter(self._extents(sizes))
+        return [(tuple(next(extents) for _ in shape), dtype) for shape, dtype in self.made]
+
+    def addresses(self, inputs: list[torch.Tensor], made: list[torch.Tensor]) -> list[int]:
+        """Of all the code's inputs and outputs."""
+        addresses = list(map(torch.Tensor.data_ptr, inputs))
+        if 0 in addresses and any(x.numel() and not x.data_ptr() for x in inputs):
+            raise BrazeError("a tensor has no memory: it is a fake one, or its storage was freed")
+        addresses += [0] * (len(self.signature.inputs) - len(inputs))  # They only give a size.
+        addresses += map(torch.Tensor.data_ptr, made)
+        addresses += map(addresses.__getitem__, self.donated)
+        return addresses
 
 
 def cpu_launcher_of(module: ModuleOp, options: Options) -> Launcher:
@@ -61,40 +80,25 @@ class _ByAddresses(Launcher):
     """Each tensor's type has been checked, so all that the code needs is where it lies."""
 
     def __init__(self, program: Program, threads: int) -> None:
-        super().__init__(signature := program.signature)
+        super().__init__(program.signature)
         has_enough_threads = threads <= torch.get_num_threads()
         neighbour = torch._C.__file__ if has_enough_threads else None
         self._runner = DirectRunner(program, threads, neighbour)
-        made = signature.outputs[: len(signature.outputs) - len(signature.donations)]
-        self._made = [(spec, Recycler()) for _, spec in made]
-        self._extents = formulas(size for _, spec in made for size in spec.shape)
-        self._donated = [given for _, given in sorted(signature.donations.items())]
+        self._recyclers = [Recycler() for _ in self.made]
 
     def prepare(self, sizes: Mapping[str, int]) -> Run:
-        run, extents = self._runner.prepare(sizes), iter(self._extents(sizes))
-        makers = [
-            _maker(tuple(next(extents) for _ in spec.shape), spec.dtype, recycler)
-            for spec, recycler in self._made
-        ]
-        count, donated, address = len(self.signature.inputs), self._donated, torch.Tensor.data_ptr
+        run, pairs = (
+            self._runner.prepare(sizes),
+            zip(self.made_types(sizes), self._recyclers, strict=True),
+        )
+        makers = [_maker(shape, dtype, recycler) for (shape, dtype), recycler in pairs]
 
         def call(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
             outputs = [make() for make in makers]
-            addresses = list(map(address, tensors))
-            if 0 in addresses:
-                check_memory(tensors)
-            addresses += [0] * (count - len(addresses))  # the inputs that only give a size
-            addresses += map(address, outputs)
-            addresses += map(addresses.__getitem__, donated)
-            run(addresses)
+            run(self.addresses(tensors, outputs))
             return outputs
 
         return call
-
-
-def check_memory(tensors: Sequence[torch.Tensor]) -> None:
-    if any(tensor.numel() and not tensor.data_ptr() for tensor in tensors):
-        raise BrazeError("a tensor has no memory: it is a fake one, or its storage was freed")
 
 
 def _maker(shape: tuple[int, ...], dtype: DType, recycler: Recycler) -> Callable[[], torch.Tensor]:
