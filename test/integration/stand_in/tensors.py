@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import torch
 from integration.stand_in.gpu import host
 
-from braze.driver.torch_backend import cuda, parts
+from braze.driver.torch_backend import cuda, launching, parts
 from braze.runtime.cuda.driver import cuda_device
 
 
@@ -24,9 +24,9 @@ def treat_tensors_as_cuda(gpu):
         return lent[storage.data_ptr()][0].address + tensor.data_ptr() - storage.data_ptr()
 
     cuda._GPU, parts.launcher_of = torch.device("cpu"), cuda.cuda_launcher_of
+    launching.torch = SimpleNamespace(Tensor=SimpleNamespace(data_ptr=address))
     cuda.torch = SimpleNamespace(
         empty=torch.empty,
-        Tensor=SimpleNamespace(data_ptr=address),
         _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda _: 0),
         from_dlpack=lambda array: torch.from_numpy(array.numpy()),
     )
