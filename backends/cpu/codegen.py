@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -49,9 +49,15 @@ def assembly(module: ModuleOp) -> str:
     return jit.assembly_text(emitted.text, emitted.processor)
 
 
-def compile_program(module: ModuleOp) -> Program:
+def compile_program(
+    module: ModuleOp, on_progress: Callable[[int, int], None] = lambda done, total: None
+) -> Program:
+    """`on_progress` is told on this thread how many parts are done, and how many there are."""
+    on_progress(0, 1)
     planned, text = program_and_text(module)
-    return replace(planned, object_code=jit.object_code(text, planned.processor))
+    code = jit.object_code(text, planned.processor)
+    on_progress(1, 1)
+    return replace(planned, object_code=code)
 
 
 def program_and_text(module: ModuleOp) -> tuple[Program, str]:
