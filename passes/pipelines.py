@@ -22,7 +22,7 @@ SIMPLIFY = (
 )
 
 GRAPH = (
-    # Here `state=` adds carry-state.
+    # Here `typical=` adds typical-sizes, and `state=` adds carry-state.
     *SIMPLIFY,
     "fold-quantization",  # quantised layers multiply their integers
     "decompose",  # softmax, layer norm and the like become primitives

@@ -13,6 +13,7 @@ from ..errors import BrazeError
 _BUILT_IN = {
     "inline": "graph.calls.Inline",
     "symbol-dce": "graph.calls.SymbolDce",
+    "typical-sizes": "graph.typical_sizes.TypicalSizes",
     "carry-state": "graph.carry_state.CarryState",
     "differentiate": "graph.differentiate.Differentiate",
     "canonicalize": "graph.canonicalize.Canonicalize",

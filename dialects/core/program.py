@@ -11,10 +11,11 @@ from xdsl.ir import Block, Operation, Region
 
 from ...errors import BrazeError
 from ..graph import FusionOp
-from .attributes import SizeAttr, Sizes
+from .attributes import Ints, SizeAttr, Sizes
 from .operation import Definition
 from .sizes import expr
 from .sizes.expr import Shape, Size
+from .sizes.likely import Ranges
 from .types.spec import Port
 from .types.values import is_buffer, spec_of
 
@@ -36,6 +37,19 @@ def precision_of(module: ModuleOp) -> str:
 
 def set_precision(module: ModuleOp, precision: str) -> None:
     module.attributes["braze.precision"] = StringAttr(precision)
+
+
+def typical_sizes(module: ModuleOp) -> Ranges:
+    """The ranges that `--typical-sizes` recorded. They guide estimates, and promise nothing."""
+    attribute = module.attributes.get("braze.typical")
+    entries = attribute.data.items() if isinstance(attribute, DictionaryAttr) else ()
+    return {name: (x.data[0], x.data[1]) for name, x in entries if isinstance(x, Ints)}
+
+
+def set_typical_sizes(module: ModuleOp, ranges: Ranges) -> None:
+    if ranges:
+        entries = {name: Ints(ranges[name]) for name in sorted(ranges)}
+        module.attributes["braze.typical"] = DictionaryAttr(entries)
 
 
 def functions(module: ModuleOp) -> list[FuncOp]:

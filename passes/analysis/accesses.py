@@ -113,7 +113,7 @@ def _stride(offset: Size, axis: str) -> int | None:
     step = expr.substitute(offset, {axis: expr.variable(axis) + 1}) - offset
     if expr.variables(step):
         return None
-    return expr.hint(step)
+    return expr.magnitude(step)
 
 
 def _unclamped(value: Size) -> Size:

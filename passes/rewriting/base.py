@@ -11,6 +11,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ...dialects.core import program
+from ...dialects.core.sizes.likely import assuming
+
 
 @dataclass(frozen=True)
 class Pass(ModulePass):
@@ -32,4 +35,5 @@ class Pass(ModulePass):
         """Change the module in place."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        self.run(op)
+        with assuming(program.typical_sizes(op)):
+            self.run(op)

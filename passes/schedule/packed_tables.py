@@ -26,7 +26,7 @@ def strides_of(stage: te.Stage) -> list[int] | None:
         stage.bounds().flatten(load.index, load.source.shape),
         dict.fromkeys(stage.axes, 0),
     )
-    strides = [expr.hint(expr.substitute(offset, origin | {axis: 1})) for axis in stage.axes]
+    strides = [expr.magnitude(expr.substitute(offset, origin | {axis: 1})) for axis in stage.axes]
     if offset != expr.total(at * stride for at, stride in zip(stage.index, strides, strict=True)):
         return None
     covered = 1

@@ -213,7 +213,7 @@ def _divisors_among_coefficients(value: Size, divisor: Size) -> list[Size]:
             parts.setdefault(moving, []).append(expr.polynomial({sizes: abs(coefficient)}))
     found = {unit for each in parts.values() for unit in (*each, expr.total(each))}
     units = [unit for unit in found if unit != 1 and expr.divide(divisor, unit)[1] == 0]
-    return sorted(units, key=lambda unit: (-expr.hint(unit), str(unit)))
+    return sorted(units, key=lambda unit: (-expr.magnitude(unit), str(unit)))
 
 
 def _divisions(value: Size) -> int:

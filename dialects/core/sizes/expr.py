@@ -25,7 +25,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from hashlib import blake2b
 from numbers import Number
@@ -183,6 +185,7 @@ Shape: TypeAlias = tuple[Size, ...]
 
 # What heuristics take an open size for: enough to be worth vectors and threads.
 OPEN_SIZE_HINT = 128
+_hints = ContextVar[Mapping[str, int]]("hints")
 
 
 @_remembered
@@ -469,10 +472,24 @@ def _apply(kind: AtomKind, a: Any, b: Any) -> Any:
 
 
 def hint(value: Size) -> int:
-    """A size as a number, for heuristics only."""
-    if isinstance(value, Expr):
-        return max(_signed_hint(value), 1)
-    return value
+    """A size as a number, for heuristics only. It follows the module's typical sizes."""
+    if not isinstance(value, Expr):
+        return value
+    return max(_signed_hint(substitute(value, _hints.get({}), of_symbols=True)), 1)
+
+
+def magnitude(value: Size) -> int:
+    """The hint if no size were typical. It orders sizes, and may be remembered between modules."""
+    return max(_signed_hint(value), 1) if isinstance(value, Expr) else value
+
+
+@contextmanager
+def hinting(sizes: Mapping[str, int]) -> Generator[None]:
+    token = _hints.set(sizes)
+    try:
+        yield
+    finally:
+        _hints.reset(token)
 
 
 def fixed(value: Size) -> int:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import IntegerAttr, LocationAttr, ModuleOp
+from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, LocationAttr, ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove
 
@@ -18,6 +18,7 @@ from ...graph import IfOp
 from ...loop.overruns import check_overrun
 from ...targets.target import TargetAttr
 from ...te import ComputeOp
+from ..attributes import Ints
 from ..extensions import is_foreign
 from ..locations import LocatedError, error_at
 from ..operation import require
@@ -75,6 +76,14 @@ def _check_attributes(module: ModuleOp) -> None:
         check_version(version, module.location)
     if not isinstance(module.attributes.get("braze.target"), TargetAttr | None):
         raise error_at(module, "braze.target must be a #braze.target<...>")
+    typical = module.attributes.get("braze.typical", DictionaryAttr({}))
+    if not (isinstance(typical, DictionaryAttr) and all(map(_is_range, typical.data.values()))):
+        raise error_at(module, "braze.typical must give each name a #braze.ints<[low, high]>")
+
+
+def _is_range(attribute: object) -> bool:
+    ends = attribute.data if isinstance(attribute, Ints) else ()
+    return len(ends) == 2 and 0 <= ends[0] <= ends[1]
 
 
 class _Scope(NamedTuple):

@@ -21,12 +21,11 @@ from typing import NamedTuple
 
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
+from ....dialects.core.sizes.likely import likely_sizes, value_at
 from ....dialects.targets.target import KIB
 from .model import SHARED_LOOP_SLOWDOWN, CostModel
 from .sketch import Sketch, Step
 
-# What an open size may be: a batch is often 1, and a sequence some hundreds.
-LIKELY_EXTENTS = (1, 16, expr.OPEN_SIZE_HINT, 512)
 # Every thread has buffers of its own, so longer slices could take more memory than whole tensors.
 MAX_SLICE_BYTES = 1024 * KIB
 # The products that are worth a block of a GPU: 16 for each of 256 threads.
@@ -84,13 +83,6 @@ def objection_to_merging(
     return f"the slices {'may be' if names else 'are'} too few to keep the threads busy"
 
 
-def likely_sizes(names: Iterable[str]) -> list[dict[str, int]]:
-    """All the open sizes at each likely extent, and then each alone at 1, as a batch would be."""
-    usual = dict.fromkeys(sorted(names), expr.OPEN_SIZE_HINT)
-    alike = [dict.fromkeys(usual, extent) for extent in LIKELY_EXTENTS] if usual else [{}]
-    return alike + [usual | {name: 1} for name in usual if len(usual) > 1]
-
-
 class _Case:
     """Times, with one value for each open size."""
 
@@ -103,9 +95,7 @@ class _Case:
         if isinstance(size, int):
             return size or 1
         if size not in self.values:
-            sizes = {name: self.sizes.get(name, expr.OPEN_SIZE_HINT) for name in size.symbols}
-            # Unlike `evaluate`, this remembers the atoms that long sizes have in common.
-            self.values[size] = max(expr.fixed(expr.substitute(size, sizes, of_symbols=True)), 1)
+            self.values[size] = value_at(size, self.sizes)
         return self.values[size]
 
     def time(self, kernel: Sketch) -> _Time:

@@ -10,6 +10,7 @@ from xdsl.ir import Block
 import braze
 from braze.dialects import te
 from braze.dialects.core.sizes import expr
+from braze.dialects.core.sizes.likely import likely_sizes
 from braze.dialects.core.types.dtypes import DType
 from braze.dialects.core.types.spec import Spec
 from braze.dialects.core.types.values import tensor_type
@@ -17,7 +18,6 @@ from braze.dialects.graph import Builder, CallOp, FusionOp
 from braze.dialects.targets.target import GPU_TARGETS, NAMED_TARGETS, set_target
 from braze.passes.analysis import CostModel, find_nests
 from braze.passes.analysis.cost import Sketch, Step, objection_to_merging, sketch_of
-from braze.passes.analysis.cost.merging import likely_sizes
 from braze.passes.graph.fusion import one_kernel
 
 V3, V4, GPU = NAMED_TARGETS["x86-64-v3"], NAMED_TARGETS["x86-64-v4"], GPU_TARGETS["sm_80"]

@@ -1,0 +1,65 @@
+"""What estimates take open sizes for.
+
+An open size has a range of likely values: the one that `--typical-sizes` recorded in the module, or
+else 1 to 512. `expr.hint` gives one number from that range. A choice that could be far off at
+another is judged at each of `likely_sizes` instead. Neither limits what a call may bring.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeAlias
+
+from . import expr
+from .expr import Size
+
+Ranges: TypeAlias = Mapping[str, tuple[int, int]]
+"""The least and the greatest likely value of some open sizes, by name."""
+
+# Without a typical size: a batch is often 1, and a sequence some hundreds.
+LIKELY_EXTENTS = (1, 16, expr.OPEN_SIZE_HINT, 512)
+_USUAL = LIKELY_EXTENTS.index(expr.OPEN_SIZE_HINT)
+
+_typical = ContextVar[Ranges]("typical")
+
+
+@contextmanager
+def assuming(ranges: Ranges) -> Generator[None]:
+    """Estimate with these typical sizes, in this thread. Each pass runs with its module's."""
+    token = _typical.set(ranges)
+    try:
+        with expr.hinting({name: likely_extents(name)[_USUAL] for name in ranges}):
+            yield
+    finally:
+        _typical.reset(token)
+
+
+def is_typical(size: Size) -> bool:
+    """Whether its hint comes from the user, or it is fixed."""
+    return expr.symbols(size) <= _typical.get({}).keys()
+
+
+def likely_extents(name: str) -> tuple[int, ...]:
+    """Four values of an open size, rising. The third is its hint."""
+    if (typical := _typical.get({}).get(name)) is None:
+        return LIKELY_EXTENTS
+    low, high = typical
+    middle = math.isqrt(max(low, 1) * high)
+    return low, math.isqrt(max(low, 1) * middle), middle, high
+
+
+def likely_sizes(names: Iterable[str]) -> list[dict[str, int]]:
+    """The open sizes all rising together, and then each alone at its least, as a batch would be."""
+    extents = {name: likely_extents(name) for name in sorted(names)}
+    steps = range(len(LIKELY_EXTENTS) if extents else 1)
+    alike = [{name: each[step] for name, each in extents.items()} for step in steps]
+    return alike + [alike[_USUAL] | {name: alike[0][name]} for name in extents if len(extents) > 1]
+
+
+def value_at(size: Size, sizes: Mapping[str, int]) -> int:
+    """A size in one of the `likely_sizes`. It is at least 1, so that it can divide."""
+    # Unlike `evaluate`, this remembers the atoms that long sizes have in common.
+    return max(expr.hint(expr.substitute(size, sizes, of_symbols=True)), 1)
