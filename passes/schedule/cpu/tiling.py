@@ -120,6 +120,6 @@ def _guard_points(axis: str, stages: Sequence[Stage]) -> Shape:
                 }
     extent = stages[0].all_axes[axis]
     inside = [p for p in points if not (expr.is_nonnegative(-p) or expr.is_nonnegative(p - extent))]
-    ordered = tuple(sorted(inside, key=lambda point: (expr.magnitude(point), str(point))))
+    ordered = tuple(sorted(inside, key=lambda point: (expr.hint(point), str(point))))
     in_order = all(expr.is_nonnegative(high - low) for low, high in pairwise((0, *ordered, extent)))
     return ordered if in_order else ()
