@@ -19,6 +19,7 @@ from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 from torch.utils import _pytree as pytree
 
+from ...dialects.core.locations import LocatedError
 from ...dialects.core.sizes import expr
 from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.spec import Spec
@@ -207,8 +208,18 @@ class NodeImporter:
                     raise BrazeError(OTHER_CONTROL_FLOW)
                 self.values[node] = self.constant(stored)
             elif node.op == "call_function":
-                self.add(node)
+                self._add_inner(node)
         return self._arguments(graph.output_node().args[0])
+
+    def _add_inner(self, node: Node) -> None:
+        """A refusal is reported at the outer node, so it names the operator of a branch or loop."""
+        try:
+            self.add(node)
+        except BrazeError as error:
+            if self.decomposing:
+                raise
+            reason = error.reason if isinstance(error, LocatedError) else error
+            raise BrazeError(f"inside it, {name_of(node.target)}: {reason}") from error
 
     def _arguments(self, arguments: Any) -> Any:
         return map_arg(arguments, self.values.__getitem__)

@@ -202,6 +202,11 @@ def test_everything_unsupported_is_listed_at_once():
         (lambda x: x.to("meta"), random(2), "only tensors on the CPU"),
         (nn.GRU(4, 4, 2, dropout=0.5), random(2, 4), "aten.gru.input: training mode"),
         (lambda x: control_flow.map(torch.sin, x), random(2), "the only control flow"),
+        (
+            lambda x: torch.cond(x.sum() > 0, torch.special.airy_ai, torch.neg, (x,)),
+            random(2),
+            "cond: inside it, aten.special_airy_ai.default: not supported",
+        ),
     ],
 )
 def test_refusals(module, x, reason):
