@@ -119,7 +119,7 @@ class Partition:
         count = 0
         for group in groups:
             if not group.last.access:
-                return f"{group.last.op.name} shares a group with nothing"
+                return f"nothing can be fused with a {group.last.op.name}"
             count += len(group.nodes)
         most_operations, most_arguments = self.limits
         if most_operations and count > most_operations:
