@@ -88,7 +88,7 @@ class _Block:
 
     def through(self, ops: Sequence[Operation]) -> Together:
         steps: list[Together] = []
-        for stops, run in groupby(ops, lambda op: _contains(op, self.stops)):
+        for stops, run in groupby(ops, lambda op: contains(op, self.stops)):
             if stops:
                 steps += map(self._stop, run)
             else:
@@ -132,7 +132,7 @@ class _Block:
 
     def _region(self, op: loop.IfOp | Counting) -> Together:
         body = self.together(op.block)
-        apart = None if _contains(op, _MEETINGS) else self._in_turn([op])
+        apart = None if contains(op, _MEETINGS) else self._in_turn([op])
         forgetting = private_memory(op) if isinstance(op, loop.ParallelOp) else None
 
         def run(frames: list[Frame]) -> None:
@@ -202,5 +202,5 @@ class _Grid(_Block):
         return run
 
 
-def _contains(op: Operation, kinds: tuple[type[Operation], ...]) -> bool:
+def contains(op: Operation, kinds: tuple[type[Operation], ...]) -> bool:
     return any(isinstance(each, kinds) for each in op.walk())

@@ -27,6 +27,7 @@ from ...dialects.core.types.values import is_buffer, spec_of
 from ...dialects.loop.indexing import Indexed
 from ...dialects.targets.parallel_work import MIN_PARALLEL_WORK
 from ...errors import BrazeError
+from .block import contains
 from .footprints import Values
 from .races import Judge, Part, Race, Threads, Touch, accesses_in
 
@@ -150,7 +151,7 @@ class _Walk:
         self._kernels, self._judge = program.definitions(module), judge
         self._number, self._growth, self._across_barriers = number, growth, across_barriers
         self._accesses_in, self._last_uses = cache(accesses_in), cache(_last_uses)
-        self._holds_any = cache(_holds_any)
+        self._contains = cache(contains)
 
     def block(self, block: Block, states: list[_State]) -> list[_State]:
         """Afterwards, the states still have the block's arguments and what it yields."""
@@ -165,7 +166,7 @@ class _Walk:
     def _step(self, op: Operation, states: list[_State]) -> list[_State]:
         if isinstance(op, loop.WhileOp):
             return self._while(op, states)
-        if isinstance(op, loop.ForOp | loop.IfOp) and self._holds_any(op, _STEPPED):
+        if isinstance(op, loop.ForOp | loop.IfOp) and self._contains(op, _STEPPED):
             return self._steps(op, states)
         return [after for state in states for after in self._successors(op, state)]
 
@@ -210,7 +211,7 @@ class _Walk:
         inside = state._replace(values=tuple(places))
         if any(state.size(spec_of(argument).size) < 0 for argument in kernel.block.args):
             return
-        if self._holds_any(kernel, (loop.ParallelOp, loop.BarrierOp)):
+        if self._contains(kernel, (loop.ParallelOp, loop.BarrierOp)):
             ends = self.block(kernel.block, [inside])
         else:
             ends = [self._touch(kernel, Threads.FIRST, list(self._accesses_in(kernel)), inside)]
@@ -248,7 +249,7 @@ class _Walk:
         for steps, group in groups.items():
             for step in steps[:_END_STEPS]:
                 group = self._body(op, step, group)
-            if steps[2 * _END_STEPS :] and self._holds_any(op, (loop.BarrierOp,)):
+            if steps[2 * _END_STEPS :] and self._contains(op, (loop.BarrierOp,)):
                 group = [state.after_barrier() for state in group]  # one of the steps left out
             for step in steps[_END_STEPS:][-_END_STEPS:]:
                 group = self._body(op, step, group)
@@ -283,10 +284,6 @@ class _Walk:
 
 def _merged(states: list[_State]) -> list[_State]:
     return list(dict.fromkeys(states))[:_MOST_STATES] if len(states) > 1 else states
-
-
-def _holds_any(op: Operation, kinds: tuple[type[Operation], ...]) -> bool:
-    return any(isinstance(each, kinds) for each in op.walk())
 
 
 def _last_uses(block: Block) -> dict[Operation, list[SSAValue]]:

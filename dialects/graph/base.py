@@ -149,5 +149,10 @@ def replaced(values: Sequence[Any], position: int, *new: Any) -> tuple[Any, ...]
     return (*values[:position], *new, *values[position + 1 :])
 
 
+def inverse(perm: Sequence[int]) -> tuple[int, ...]:
+    """The permutation that undoes this one."""
+    return tuple(map(perm.index, range(len(perm))))
+
+
 def _listed(specs: Spec | list[Spec]) -> list[Spec]:
     return specs if isinstance(specs, list) else [specs]

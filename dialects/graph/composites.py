@@ -234,6 +234,14 @@ def positions(x: Tensor, axis: int) -> Tensor:
     return x.builder.reshape(x.builder.iota(size), [size] + [1] * (x.rank - 1 - axis))
 
 
+def flipped(x: Tensor, axes: Sequence[int]) -> Tensor:
+    if not axes or x.spec.size == 0:
+        return x
+    starts = [size - 1 if axis in axes else 0 for axis, size in enumerate(x.shape)]
+    steps = [-1 if axis in axes else 1 for axis in range(x.rank)]
+    return x.builder.slice(x, starts, x.shape, steps)
+
+
 def _below_peak(x: Tensor, axis: int) -> Tensor:
     """`x` less its maximum, so that `exp` cannot overflow."""
     wide = widened(x)

@@ -20,7 +20,7 @@ from ...dialects.core.types.literal import Array
 from ...dialects.core.types.values import spec_of
 from ...dialects.targets.instructions import Instruction
 from ...dialects.targets.rows import find_instruction
-from ...dialects.targets.target import has_target, target_of
+from ...dialects.targets.target import has_target, is_for_gpu, target_of
 from ...errors import BrazeError
 from ...passes.rewriting.base import Pass
 from ...passes.rewriting.rules import erase
@@ -52,9 +52,9 @@ def interpret(module: ModuleOp, samples: Sequence[Inputs]) -> list[Outcome]:
 
 def run_natively(module: ModuleOp, samples: Sequence[Inputs]) -> list[Outcome]:
     """In another process, which a stray address may end. A GPU's code runs in the simulator."""
-    if program.level_of(module) == "te" and (_is_for_gpu(module) or not can_run(module)):
+    if program.level_of(module) == "te" and (is_for_gpu(module) or not can_run(module)):
         module = _for_this_machine(module)
-    target = SIMULATOR if _is_for_gpu(module) else None
+    target = SIMULATOR if is_for_gpu(module) else None
     passes = Pipeline.default()
     if not can_run(module, instructions_in(module)):
         passes = passes.insert_after("lower-to-loop", "expand-instructions")
@@ -107,7 +107,7 @@ def is_large(module: ModuleOp, sizes: Mapping[str, int]) -> bool:
     if (level := program.level_of(module)) == "graph":
         return False
     blocks = [function.body.block for function in program.functions(module)]
-    has_threads = level == "loop" and _is_for_gpu(module)
+    has_threads = level == "loop" and is_for_gpu(module)
     most = _MOST_GPU_ELEMENTS_TO_INTERPRET if has_threads else _MOST_ELEMENTS_TO_INTERPRET
     if sum(elements(each.args) + made(each) for each in blocks) <= most:
         return False
@@ -115,10 +115,6 @@ def is_large(module: ModuleOp, sizes: Mapping[str, int]) -> bool:
         reason = "it is too large for numpy, and its target's code does not run here"
         raise BrazeError(f"cannot check the module: {reason}; give smaller shapes")
     return True
-
-
-def _is_for_gpu(module: ModuleOp) -> bool:
-    return has_target(module) and target_of(module).is_gpu
 
 
 def _for_this_machine(module: ModuleOp) -> ModuleOp:

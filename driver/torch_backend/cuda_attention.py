@@ -19,6 +19,8 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn.functional import pad
 
+from ...dialects.graph.base import inverse
+
 _aten: Any = torch.ops.aten
 # The efficient kernel pads its logsumexp to whole blocks of queries.
 _QUERY_BLOCK = 32
@@ -103,7 +105,7 @@ def _causal_bias(query: Tensor, key: Tensor, ahead: int) -> Tensor:
 def _laid_out_as(x: Tensor, example: Tensor) -> Tensor:
     """The program may take views that only this layout allows."""
     order = sorted(range(x.ndim), key=lambda axis: -example.stride(axis))
-    return x.permute(order).contiguous().permute(sorted(range(x.ndim), key=order.__getitem__))
+    return x.permute(order).contiguous().permute(inverse(order))
 
 
 def _heads_inside(x: Tensor) -> Tensor:

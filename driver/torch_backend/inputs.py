@@ -11,7 +11,7 @@ from torch._dynamo.source import TensorProperty, TensorPropertySource
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput
 from torch.fx import Graph, Node
 
-from .splitting import is_write
+from ...frontends.torch.mutation import writes
 
 
 def guard_offsets(graph: Graph) -> None:
@@ -45,7 +45,7 @@ def parameters(graph: Graph, examples: Sequence[Any]) -> dict[int, bool]:
 
 def unwritten(graph: Graph, places: Collection[int]) -> set[Node]:
     """The inputs at these places of dynamo's graph, if AOTAutograd's graph only reads them."""
-    written = {node.args[0] for node in graph.nodes if is_write(node)}
+    written = {node.args[0] for node in graph.nodes if writes(node.target)}
     return {
         node
         for node in graph.find_nodes(op="placeholder")

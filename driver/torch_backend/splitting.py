@@ -26,6 +26,7 @@ from torch.fx.experimental.symbolic_shapes import is_nested_int, statically_know
 from torch.utils import _pytree as pytree
 
 from ...frontends.torch.captured import Part, guessed
+from ...frontends.torch.mutation import writes
 from .randomness import is_draw
 
 _aten: Any = torch.ops.aten
@@ -88,7 +89,7 @@ class Split:
             return
         elif node.target is operator.getitem:
             (self.parts[ready].nodes if ready in self.parts else self.natives[ready]).append(node)
-        elif is_write(node):
+        elif writes(node.target):
             self._place_write(node)
         elif (device := self._device(node)) is None:
             self._place_native(node, ready)
@@ -186,7 +187,3 @@ def _can_hold(target: Node, value: Node, device: torch.device) -> bool:
     old, new = target.meta["val"], value.meta["val"]
     is_alike = old.dtype == new.dtype and statically_known_true(sym_eq(old.shape, new.shape))
     return is_alike and old.device == device and not (old.is_conj() or old.is_neg())
-
-
-def is_write(node: Node) -> bool:
-    return isinstance(node.target, OpOverload) and node.target._schema.is_mutable

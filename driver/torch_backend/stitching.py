@@ -20,8 +20,9 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 from torch.utils._sympy.printers import PythonPrinter
 
+from ...dialects.graph.base import inverse
 from ...errors import BrazeError
-from ...frontends.torch.captured import Part, guessed, inverse, memory_order
+from ...frontends.torch.captured import Part, guessed, memory_order
 from .parts import PartFunction
 from .splitting import Split
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.dtypes import DType
-from ...dialects.graph import Tensor
+from ...dialects.graph import Builder, Tensor
 
 
 def as_real(x: Tensor) -> Tensor:
@@ -25,3 +26,8 @@ def exact_power(x: Tensor, exponent: int) -> Tensor:
     for digit in f"{exponent:b}"[1:]:
         power = power * power * x if digit == "1" else power * power
     return power
+
+
+def number(b: Builder, size: Size, dtype: DType = DType.I64) -> Tensor:
+    """A size as a scalar."""
+    return b.cast(b.sizes([size], ()), dtype)

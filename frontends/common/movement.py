@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Size
@@ -23,16 +23,13 @@ def unstacked(x: Tensor, axis: int) -> list[Tensor]:
     return [x.builder.reshape(piece, replaced(x.shape, axis)) for piece in pieces]
 
 
-def flipped(x: Tensor, axes: Collection[int]) -> Tensor:
-    if not axes or x.spec.size == 0:
-        return x
-    starts = [size - 1 if axis in axes else 0 for axis, size in enumerate(x.shape)]
-    steps = [-1 if axis in axes else 1 for axis in range(x.rank)]
-    return x.builder.slice(x, starts, x.shape, steps)
-
-
 def copies(x: Tensor, counts: Sequence[Size]) -> Tensor:
     """With an axis of so many copies before each axis. Merging each pair tiles the tensor."""
     b, sizes = x.builder, (1,) * (len(counts) - x.rank) + x.shape
     spaced = b.reshape(x, [n for size in sizes for n in (1, size)])
     return b.broadcast(spaced, [n for pair in zip(counts, sizes, strict=True) for n in pair])
+
+
+def along(values: Tensor, axis: int, rank: int) -> Tensor:
+    """In a shape whose first axis broadcasts to `axis`."""
+    return values.builder.reshape(values, [*values.shape, *[1] * (rank - axis - values.rank)])

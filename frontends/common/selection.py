@@ -12,7 +12,7 @@ from ...dialects.core.types.dtypes import DType
 from ...dialects.graph import Builder, GatherOp, Tensor, scan
 from ...dialects.graph.base import replaced
 from ...dialects.graph.folding import known_value, splat_value
-from .builder import ImportBuilder
+from .builder import ImportBuilder, checked_axis
 
 
 def marked_positions(b: ImportBuilder, mask: Tensor) -> Tensor:
@@ -96,3 +96,8 @@ def _lexical_order(b: ImportBuilder, keys: Tensor) -> Tensor:
         return [taken(b, order, b.sort(taken(b, row, order))[1])]
 
     return scan(b, width, [b.iota(length)], [keys], by_row, reverse=True)[0]
+
+
+def with_axis(b: Builder, x: Tensor, axis: int | None) -> tuple[Tensor, int]:
+    """Without an axis, an operator works on all the elements in a row."""
+    return (b.reshape(x, [x.spec.size]), 0) if axis is None else (x, checked_axis(axis, x.rank))

@@ -25,6 +25,7 @@ from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.spec import Port, Spec
 from ...dialects.graph import Tensor
+from ...dialects.graph.base import inverse
 from ...errors import BrazeError
 from ..common.assumptions import Assumptions
 from .builder import AtenBuilder
@@ -83,10 +84,6 @@ def memory_order(example: Any) -> list[int]:
     free = [axis for axis, size in enumerate(sizes) if size > 1 and strides[axis]]
     ordered = iter(sorted(free, key=lambda axis: -strides[axis]))
     return [next(ordered) if axis in free else axis for axis in range(len(sizes))]
-
-
-def inverse(order: Sequence[int]) -> list[int]:
-    return sorted(range(len(order)), key=order.__getitem__)
 
 
 def guessed(size: int | torch.SymInt) -> int:

@@ -98,12 +98,12 @@ def is_functional(graph: Graph, buffers: Container[str] = ()) -> bool:
 
     A write to one of the inputs named in `buffers` is allowed, since `last_write` finds it.
     """
-    return all(_writes_unseen(node, buffers) for node in graph.nodes if _writes(node.target))
+    return all(_writes_unseen(node, buffers) for node in graph.nodes if writes(node.target))
 
 
 def last_write(node: Node) -> Node:
     """In a functional graph, the node with the final value of this one's tensor."""
-    while writers := [x for x in node.users if _writes(x.target) and x.args[0] is node]:
+    while writers := [x for x in node.users if writes(x.target) and x.args[0] is node]:
         (node,) = writers
     return node
 
@@ -115,7 +115,7 @@ def is_updated_again(node: Node) -> bool:
 
 def out_of_place(target: Any) -> Any:
     """`aten.add.Tensor` for `aten.add_.Tensor`. An operator with no such twin is returned as is."""
-    if not _writes(target) or target.namespace != "aten":
+    if not writes(target) or target.namespace != "aten":
         return target
     twins = getattr(_aten, target.overloadpacket.__name__.removesuffix("_"), None)
     twin = getattr(twins, target._overloadname, target)
@@ -125,7 +125,7 @@ def out_of_place(target: Any) -> Any:
 def type_before_write(node: Node) -> torch.dtype | None:
     """What `x += y` computes in, if that may be wider than `x`: the type of `x + y`."""
     target: Any = node.target
-    if not _writes(target) or torch.Tag.pointwise not in (twin := out_of_place(target)).tags:
+    if not writes(target) or torch.Tag.pointwise not in (twin := out_of_place(target)).tags:
         return None
     args, kwargs = map_arg((node.args, node.kwargs), lambda each: each.meta.get("val"))
     tensors: list[Any] = [each for each in (*args, *kwargs.values()) if torch.is_tensor(each)]
@@ -139,19 +139,19 @@ def _argument_names(target: OpOverload) -> list[str]:
     return [argument.name for argument in target._schema.arguments]
 
 
-def _writes(target: Any) -> bool:
+def writes(target: Any) -> bool:
     return isinstance(target, OpOverload) and target._schema.is_mutable
 
 
 def _writes_unseen(node: Node, buffers: Container[str]) -> bool:
     """Whether nothing can see this node's write, except through the node's own result."""
     target: Any = node.target
-    if _writes(out_of_place(target)) or not isinstance(written := node.args[0], Node):
+    if writes(out_of_place(target)) or not isinstance(written := node.args[0], Node):
         return False
     others = [user for user in written.users if user is not node]
     is_last_reader = all(user < node and _makes_new_tensor(user) for user in others)
     is_state = written.name in buffers and torch.Tag.inplace_view not in target.tags
-    return is_last_reader and (_makes_new_tensor(written) or _writes(written.target) or is_state)
+    return is_last_reader and (_makes_new_tensor(written) or writes(written.target) or is_state)
 
 
 def _makes_new_tensor(node: Node) -> bool:

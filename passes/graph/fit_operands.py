@@ -98,7 +98,7 @@ def _pad_channels(op: ConvOp) -> None:
     b, (left, right) = Builder(op), map(spec_of, op.operands)
     multiple = GPU_WORD_BYTES // left.dtype.itemsize
     if op.groups.data == 1 and multiple > 1 and right.shape[-2] % multiple != 0:
-        x, w = _padded(op, b.tensor(op.operands[0]), b.tensor(op.operands[1]), multiple)
+        x, w = _padded(b.tensor(op.operands[0]), b.tensor(op.operands[1]), multiple)
         replace(op, [b.build(ConvOp, x, w, **op.options).value])
 
 
@@ -174,7 +174,7 @@ class _Fitter:
         limits = _promise(self.ranges.of(w.value), w.dtype, of_right.range)
         if isinstance(op, ScaledMatMulOp):
             return self._scaled(op, x, w, scales, of_right.shift, limits)
-        b, total = x.builder, _built(op, *_padded(op, x, w, row.depth), right_range=limits)
+        b, total = x.builder, _built(op, *_padded(x, w, row.depth), right_range=limits)
         if of_left.shift:
             axes = range(w.rank - 1) if isinstance(op, ConvOp) else [-2]
             sums = b.reduce("add", b.cast(w, DType.I32), axes, keepdims=True)
@@ -284,7 +284,7 @@ def _gather_shifted(table: SSAValue, fit: _Fit) -> None:
             replace(op, [restored.value])
 
 
-def _padded(op: Product, x: Tensor, w: Tensor, multiple: int) -> tuple[Tensor, Tensor]:
+def _padded(x: Tensor, w: Tensor, multiple: int) -> tuple[Tensor, Tensor]:
     """With zeros up to a whole step of the instruction. An open depth ends in plain arithmetic."""
     b, depth = x.builder, w.shape[-2]
     if not isinstance(depth, int) or not (missing := -depth % multiple):

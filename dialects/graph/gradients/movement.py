@@ -9,6 +9,7 @@ from ...core.sizes import expr
 from ...core.sizes.expr import Shape, Size
 from ..base import replaced
 from ..builder import Builder, Tensor
+from ..composites import flipped
 from .table import rule_of, zeros_like
 
 rule_of("reshape")(lambda b, g, y, x, shape: b.reshape(g, x.shape))
@@ -85,12 +86,6 @@ def _update_slice(
         box = b.gather(box, b.iota(update.shape[axis]) + at[axis], axis)
     box = b.slice(box, [0 if axis in axes else at[axis] for axis in range(x.rank)], update.shape)
     return [b.update_slice(g, zeros_like(update), at), box, *[None] * len(positions)]
-
-
-def flipped(x: Tensor, axes: Sequence[int]) -> Tensor:
-    starts = [size - 1 if axis in axes else 0 for axis, size in enumerate(x.shape)]
-    steps = [-1 if axis in axes else 1 for axis in range(x.rank)]
-    return x.builder.slice(x, starts, x.shape, steps) if axes else x
 
 
 def resized(x: Tensor, shape: Shape, low: Sequence[Size] = ()) -> Tensor:

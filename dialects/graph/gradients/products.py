@@ -15,12 +15,13 @@ from ...core.sizes.expr import Shape, Size
 from ...core.types.dtypes import DType
 from ..base import replaced
 from ..builder import Builder, Tensor
+from ..composites import flipped
 from ..contractions import optional_operands
 from ..gathers import GatherOp
 from ..movement import ViewOp
 from ..windows import ConvGradientOp
 from .combining import reduced
-from .movement import flipped, resized
+from .movement import resized
 from .table import EXPANSIONS, rule_of
 
 

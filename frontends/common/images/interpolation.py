@@ -11,7 +11,8 @@ from typing import NamedTuple
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
-from ....dialects.graph import Builder, StopFusionOp, Tensor
+from ....dialects.graph import StopFusionOp, Tensor
+from ..arithmetic import number
 from .layers import channels_last
 
 
@@ -52,15 +53,6 @@ def lanczos(radius: int) -> Filter:
         return b.select(b.eq(d, 0), 1, b.select(d < radius, lobes, 0))
 
     return Filter(radius, weight)
-
-
-def number(b: Builder, size: Size, dtype: DType = DType.I64) -> Tensor:
-    return b.cast(b.sizes([size], ()), dtype)
-
-
-def along(values: Tensor, axis: int, rank: int) -> Tensor:
-    """In a shape whose first axis broadcasts to `axis`."""
-    return values.builder.reshape(values, [*values.shape, *[1] * (rank - axis - values.rank)])
 
 
 def clamped_index(position: Tensor, size: Size) -> Tensor:

@@ -16,7 +16,9 @@ from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Builder, Tensor
-from .interpolation import Filter, along, clamped_index, is_inside, number, total
+from ..arithmetic import number
+from ..movement import along
+from .interpolation import Filter, clamped_index, is_inside, total
 
 
 class Stretch(NamedTuple):

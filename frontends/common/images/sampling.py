@@ -10,9 +10,10 @@ from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....dialects.graph.composites import widened
 from ....errors import BrazeError
-from ..movement import unstacked
+from ..arithmetic import number
+from ..movement import along, unstacked
 from . import interpolation, layers
-from .interpolation import LINEAR, Filter, along, as_float, neighbours, number, total
+from .interpolation import LINEAR, Filter, as_float, neighbours, total
 from .layers import Window, channels_first, channels_last
 
 PADDINGS = ("zeros", "border", "reflection")

@@ -10,8 +10,10 @@ from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
 from ....errors import BrazeError
+from ..arithmetic import number
+from ..movement import along
 from . import layers
-from .interpolation import along, clamped_index, is_inside, number
+from .interpolation import clamped_index, is_inside
 from .layers import Window
 
 

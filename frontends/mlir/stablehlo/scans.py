@@ -29,8 +29,8 @@ from ....dialects.graph import (
     Tensor,
     UpdateSliceOp,
 )
+from ....dialects.graph.composites import flipped
 from ....dialects.graph.folding import splat_value
-from ...common.movement import flipped
 
 _Ends = tuple[int, int]
 """A linear function of the step, by its values in the first step and in the last."""

@@ -34,7 +34,7 @@ def gemm(
 ) -> Tensor:
     if right.rank != 2:
         raise BrazeError(f"B must be a matrix, not {right.spec}")
-    product = (_transposed(left) if transA else left) @ (_transposed(right) if transB else right)
+    product = (left.mT if transA and left.rank > 1 else left) @ (right.mT if transB else right)
     product = product if alpha == 1 else product * alpha
     if bias is None or beta == 0:
         return product
@@ -42,10 +42,6 @@ def gemm(
     if result.shape != product.shape:
         raise BrazeError(f"cannot broadcast {bias.spec} to {product.spec}")
     return result
-
-
-def _transposed(x: Tensor) -> Tensor:
-    return x.builder.transpose(x, [*range(x.rank - 2), -1, -2]) if x.rank > 1 else x
 
 
 @operator("LayerNormalization")

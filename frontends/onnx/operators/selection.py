@@ -6,8 +6,7 @@ from ....dialects.core.sizes import expr
 from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....errors import BrazeError
-from ...common.builder import checked_axis
-from ...common.selection import distinct, marked_positions, nonzero, taken
+from ...common.selection import distinct, marked_positions, nonzero, taken, with_axis
 from ..builder import NodeBuilder
 from ..table import operator
 
@@ -21,7 +20,7 @@ def non_zero(b: NodeBuilder, x: Tensor) -> Tensor:
 def compress(b: NodeBuilder, x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
     if condition.dtype is not DType.BOOL or condition.rank != 1:
         raise BrazeError(f"the condition must be a list of bools, not {condition.spec}")
-    x, axis = _along(b, x, axis)
+    x, axis = with_axis(b, x, axis)
     mask = b.slice(condition, [0], [expr.minimum(condition.shape[0], x.shape[axis])])
     return taken(b, x, marked_positions(b, mask), axis)
 
@@ -29,7 +28,7 @@ def compress(b: NodeBuilder, x: Tensor, condition: Tensor, *, axis: int | None =
 @operator("Unique")
 def unique(b: NodeBuilder, x: Tensor, *, axis: int | None = None, sorted: int) -> list[Tensor]:
     """Each NaN is unlike any other."""
-    x, axis = _along(b, x, axis)
+    x, axis = with_axis(b, x, axis)
     firsts, inverse, counts = distinct(b, x, axis)
     if not sorted and x.shape[axis] != 0:
         firsts, by_first = b.sort(firsts)
@@ -37,8 +36,3 @@ def unique(b: NodeBuilder, x: Tensor, *, axis: int | None = None, sorted: int) -
         zeros = b.constant(0, DType.I64, firsts.shape)
         inverse = taken(b, b.scatter(zeros, by_first, b.iota(firsts.shape[0])), inverse)
     return [taken(b, x, firsts, axis), firsts, inverse, counts]
-
-
-def _along(b: NodeBuilder, x: Tensor, axis: int | None) -> tuple[Tensor, int]:
-    """Without an axis, an operator works on all the elements in a row."""
-    return (b.reshape(x, [x.spec.size]), 0) if axis is None else (x, checked_axis(axis, x.rank))

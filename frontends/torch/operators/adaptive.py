@@ -14,8 +14,9 @@ from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....dialects.graph.composites import mean, widened
+from ...common.arithmetic import number
 from ...common.images import layers
-from ...common.images.interpolation import along, number
+from ...common.movement import along
 from ...common.selection import taken
 from ..adjoints import transposed
 from ..builder import AtenBuilder

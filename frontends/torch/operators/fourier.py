@@ -8,7 +8,7 @@ from functools import partial
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import Tensor
-from ....dialects.graph.base import replaced
+from ....dialects.graph.base import inverse, replaced
 from ...common import fourier
 from ..builder import AtenBuilder
 from ..pairs import Complex
@@ -53,7 +53,7 @@ def _transformed(x: Tensor, dims: Sequence[int], sign: int) -> Tensor:
 
 def _along(dim: int, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
     order = [*replaced(range(x.rank - 1), dim), dim, x.rank - 1]
-    return function(x.transpose(order)).transpose([order.index(axis) for axis in range(x.rank)])
+    return function(x.transpose(order)).transpose(inverse(order))
 
 
 def _normalized(b: AtenBuilder, x: Tensor, dims: Sequence[int], normalization: int) -> Tensor:

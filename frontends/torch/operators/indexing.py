@@ -53,7 +53,7 @@ def select_scatter(b: AtenBuilder, x: Tensor, new: Tensor, dim: int, index: Size
 def _updated(b: AtenBuilder, x: Tensor, new: Tensor, axis: int, first: Size) -> Tensor:
     """A lone update is a concat, which fuses with its neighbours. One of many is made in place."""
     rest = first + new.shape[axis]
-    is_from_data = not expr.symbols(first).isdisjoint(b.assumptions.data_sizes)
+    is_from_data = b.assumptions.is_from_data(first)
     if b.is_updated_again or isinstance(x.value.owner, UpdateSliceOp) or is_from_data:
         b.assumptions.require(first)
         b.assumptions.require(x.shape[axis] - rest)

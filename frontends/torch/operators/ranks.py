@@ -11,7 +11,7 @@ from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import ArgMaxOp, Tensor
 from ....dialects.graph.composites import positions
-from ...common.images.interpolation import number
+from ...common.arithmetic import number
 from ..builder import AtenBuilder
 from ..table import operator
 

@@ -9,7 +9,8 @@ from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
-from ...common.movement import copies, flipped, stacked, unstacked
+from ....dialects.graph.composites import flipped
+from ...common.movement import copies, stacked, unstacked
 from ..builder import AtenBuilder
 from ..table import operator
 

@@ -10,16 +10,9 @@ from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
+from ...common.arithmetic import number
 from ...common.images import resizing, sampling
-from ...common.images.interpolation import (
-    LINEAR,
-    Filter,
-    as_float,
-    cubic,
-    lanczos,
-    number,
-    rounded_to,
-)
+from ...common.images.interpolation import LINEAR, Filter, as_float, cubic, lanczos, rounded_to
 from ...common.images.resizing import Stretch
 from ..adjoints import adjoint, transposed
 from ..builder import AtenBuilder

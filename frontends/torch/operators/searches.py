@@ -13,8 +13,8 @@ from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Builder, GatherElementsOp, Tensor, scan
 from ....dialects.graph.composites import widened
 from ....dialects.graph.sorting import OPEN_LEVELS
-from ...common.images.interpolation import along, number
-from ...common.movement import unstacked
+from ...common.arithmetic import number
+from ...common.movement import along, unstacked
 from ..builder import AtenBuilder, Value
 from ..table import operator
 

@@ -17,7 +17,8 @@ from ....dialects.graph.composites import widened
 from ....dialects.graph.gradients.movement import resized
 from ....dialects.scalar.functions import identity
 from ....errors import BrazeError
-from ...common.images.interpolation import along, number
+from ...common.arithmetic import number
+from ...common.movement import along
 from ..adjoints import adjoint, transposed
 from ..builder import AtenBuilder
 from ..table import operator

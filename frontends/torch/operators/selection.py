@@ -12,8 +12,8 @@ from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
 from ....errors import BrazeError
-from ...common.images.interpolation import number
-from ...common.selection import distinct, marked_positions, nonzero, taken
+from ...common.arithmetic import number
+from ...common.selection import distinct, marked_positions, nonzero, taken, with_axis
 from ..builder import AtenBuilder
 from ..table import ConverterT, operator
 from .indexing import index
@@ -89,7 +89,7 @@ def _unique(
     """Along an axis, PyTorch gives all the results, wanted or not."""
     if dim == -1:
         raise BrazeError("PyTorch infers a wrong shape for dim=-1; count the axis from the front")
-    line, axis = _along(b, x, dim)
+    line, axis = with_axis(b, x, dim)
     firsts, groups, sizes = distinct(b, line, axis, consecutive)
     if dim is None:
         nothing = b.constant(0, DType.I64, (0,))
@@ -113,7 +113,7 @@ def repeated_positions(b: AtenBuilder, repeats: Tensor, *, output_size: Size | N
 def repeat_interleave(
     b: AtenBuilder, x: Tensor, repeats: Tensor, dim: int | None, *, output_size: Size | None
 ) -> Tensor:
-    line, axis = _along(b, x, dim)
+    line, axis = with_axis(b, x, dim)
     repeats = b.broadcast(repeats, [line.shape[axis]])
     return taken(b, line, repeated_positions(b, repeats, output_size=output_size), axis)
 
@@ -128,8 +128,3 @@ def bincount(b: AtenBuilder, x: Tensor, weights: Tensor | None, least: Size) -> 
         weights = b.cast(weights, DType.F64)
     bins = b.select(x < 0, x - number(b, count), x)  # out of range, and not from the end
     return b.scatter(b.constant(0, weights.dtype, (count,)), bins, weights, 0, "add")
-
-
-def _along(b: AtenBuilder, x: Tensor, dim: int | None) -> tuple[Tensor, int]:
-    """Without an axis, an operator works on all the elements in a row."""
-    return (b.reshape(x, [x.spec.size]), 0) if dim is None else (x, b.axis(dim, x))

@@ -9,10 +9,10 @@ from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
-from ....dialects.graph.base import replaced
+from ....dialects.graph.base import inverse, replaced
 from ....dialects.graph.composites import positions, widened
 from ....dialects.scalar.functions import identity
-from ...common.images.interpolation import number
+from ...common.arithmetic import number
 from ...common.selection import compacted, coordinates
 from ...common.serial import scatter, scatter_at, scatter_mean
 from ..adjoints import transposed
@@ -193,7 +193,7 @@ def index_put(
         _with_rank(value, rank), [*range(start, end), *range(start), *range(end, rank)]
     )
     updated = scatter_at(b, b.transpose(x, order), list(given.values()), value, combiner)
-    return b.transpose(updated, [order.index(axis) for axis in range(x.rank)])
+    return b.transpose(updated, inverse(order))
 
 
 def _for_each_mark(b: AtenBuilder, values: Tensor, mask: Tensor, axis: int) -> Tensor:

@@ -11,7 +11,7 @@ from typing import Any
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Shape, Size
 from ....dialects.graph import Tensor, ViewOp
-from ....dialects.graph.base import replaced
+from ....dialects.graph.base import inverse, replaced
 from ....dialects.graph.composites import positions
 from ....dialects.graph.movement import view_slacks
 from ....errors import BrazeError
@@ -40,7 +40,7 @@ def diagonal_scatter(
     above = expr.maximum(-offset, 0)
     line = _placed(b, b.cast(new, x.dtype), new.rank - 1, above, x.shape[rows])
     order = [axis for axis in range(x.rank) if axis not in (rows, columns)] + [rows, columns]
-    spread = b.transpose(b.reshape(line, (*line.shape, 1)), _inverse(order))
+    spread = b.transpose(b.reshape(line, (*line.shape, 1)), inverse(order))
     distance = positions(x, columns) - positions(x, rows)
     return b.select(b.eq(distance, b.operand(offset, distance.dtype)), spread, x)
 
@@ -79,7 +79,7 @@ def overlap_add(
     length, start = count + hops - 1, (hops - 1) * step
     terms = Layout((*batch, hops, length, step), (*outer, window - step, window, 1), start)
     total = b.reshape(_read(b, x, terms).sum(-3), (*batch, length * step))
-    total = b.transpose(_placed(b, total, last - 1, 0, b.shape[axis]), _inverse(order))
+    total = b.transpose(_placed(b, total, last - 1, 0, b.shape[axis]), inverse(order))
     return b.broadcast(total, b.shape)
 
 
@@ -140,7 +140,7 @@ def _read(b: AtenBuilder, x: Tensor, part: Layout) -> Tensor:
     if (order := _dense_order(part)) is None:
         return b.build(ViewOp, x, offset=offset, strides=strides, shape=shape)
     run = b.slice(b.reshape(x, [x.spec.size]), [offset], [count])
-    return b.transpose(b.reshape(run, [shape[axis] for axis in order]), _inverse(order))
+    return b.transpose(b.reshape(run, [shape[axis] for axis in order]), inverse(order))
 
 
 def _dense_order(layout: Layout) -> list[int] | None:
@@ -172,7 +172,3 @@ def _require_inside(b: AtenBuilder, slack: Size) -> None:
 
 def _dot(first: Sequence[Size], second: Sequence[Size]) -> Size:
     return expr.total(m * n for m, n in zip(first, second, strict=True))
-
-
-def _inverse(order: Sequence[int]) -> list[int]:
-    return [order.index(axis) for axis in range(len(order))]

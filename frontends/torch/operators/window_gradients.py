@@ -13,9 +13,10 @@ from ....dialects.graph import ConvGradientOp, ConvOp, Tensor
 from ....dialects.graph.composites import widened
 from ....dialects.graph.gradients.movement import resized
 from ....dialects.graph.gradients.products import of_conv_input, overlapped, window_axes, windows
+from ...common.arithmetic import number
 from ...common.images import layers
-from ...common.images.interpolation import along, number
 from ...common.images.layers import channels_first, channels_last, pad_space
+from ...common.movement import along
 from ..builder import AtenBuilder
 from ..table import operator
 from .windows import Steps, batched, fixed_window, window_of

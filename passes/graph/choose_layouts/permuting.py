@@ -11,6 +11,7 @@ from ....dialects import graph
 from ....dialects.core.sizes.expr import Shape
 from ....dialects.core.types.values import spec_of
 from ....dialects.graph import Builder, GraphOp, Tensor
+from ....dialects.graph.base import inverse
 
 Perm: TypeAlias = tuple[int, ...]
 T = TypeVar("T")
@@ -65,10 +66,6 @@ def transposed(x: Tensor, perm: Perm) -> Tensor:
 
 def permuted(values: Sequence[T], perm: Perm) -> tuple[T, ...]:
     return tuple(values[axis] for axis in perm)
-
-
-def inverse(perm: Perm) -> Perm:
-    return tuple(map(perm.index, range(len(perm))))
 
 
 def with_rank(shape: Shape, rank: int) -> Shape:

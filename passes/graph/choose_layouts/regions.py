@@ -18,16 +18,9 @@ from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Shape
 from ....dialects.core.types.values import spec_of
 from ....dialects.graph import GraphOp, TransposeOp
+from ....dialects.graph.base import inverse
 from ..weights import Weights
-from .permuting import (
-    Perm,
-    aligned_operands,
-    full_shape,
-    inverse,
-    is_permutable,
-    permuted,
-    with_rank,
-)
+from .permuting import Perm, aligned_operands, full_shape, is_permutable, permuted, with_rank
 
 # Each order is priced over the whole border of a region, so a bound keeps the time linear.
 _ORDERS_TRIED = 8

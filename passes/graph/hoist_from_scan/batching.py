@@ -50,7 +50,7 @@ def batch(
         case MatMulOp() if not varying[1] and operands[1].rank == 2:
             return [_rows_times(x, operands[1], options)]
         case MatMulOp() if not varying[0] and x.rank == 2:
-            return [_swapped(_rows_times(_swapped(operands[1]), _swapped(x), options))]
+            return [_rows_times(operands[1].mT, x.mT, options).mT]
         case ElementwiseOp() | CastOp() | MatMulOp():
             operands = [_widened(each, len(shape)) if varies else each for each, varies in pairs]
         case ConvOp():
@@ -88,10 +88,6 @@ def _rows_times(x: Tensor, matrix: Tensor, options: dict[str, Any]) -> Tensor:
     b, (*leading, depth) = x.builder, x.shape
     product = b.build(MatMulOp, b.reshape(x, (expr.product(leading), depth)), matrix, **options)
     return b.reshape(product, (*leading, matrix.shape[1]))
-
-
-def _swapped(x: Tensor) -> Tensor:
-    return x.builder.transpose(x, [*range(x.rank - 2), -1, -2])
 
 
 def _widened(stack: Tensor, rank: int) -> Tensor:

@@ -147,7 +147,7 @@ def _in_ints(b: Builder, op: _Reader, side: int, levels: Range, matrices: _Matri
         options = op.options | {"widen": True}
         return b.build(ConvOp, left, b.reshape(integers, right.shape), **options) * scales
     if side == 0:
-        return _transposed(_matmul(_transposed(right), _transposed(left), levels, matrices))
+        return _matmul(right.mT, left.mT, levels, matrices).mT
     return _matmul(left, right, levels, matrices)
 
 
@@ -186,7 +186,3 @@ def _by_columns(w: Tensor) -> tuple[Tensor, Tensor]:
 
 def _as_matrix(x: Tensor) -> list[expr.Size]:
     return [expr.product(x.shape[:-1]), x.shape[-1]]
-
-
-def _transposed(x: Tensor) -> Tensor:
-    return x.builder.transpose(x, [*range(x.rank - 2), -1, -2])

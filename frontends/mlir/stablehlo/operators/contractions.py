@@ -8,9 +8,9 @@ from .....dialects.core.sizes import expr
 from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import ConvOp, MatMulOp, Tensor
 from .....dialects.graph.base import GraphOp
+from .....dialects.graph.composites import flipped
 from ....common.images import transposed
 from ....common.images.layers import Window, channels_first, channels_last
-from ....common.movement import flipped
 from ..builder import HloBuilder, converts
 from ..program import Op
 from .movement import arranged, other_axes, padded, sizes_of

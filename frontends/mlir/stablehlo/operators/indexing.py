@@ -19,12 +19,12 @@ from .....dialects.graph.base import replaced
 from .....dialects.graph.folding import known_value, splat_value
 from .....dialects.scalar.functions import identity
 from ....common.control import Outcome, repeat
-from ....common.movement import unstacked
+from ....common.movement import along, unstacked
 from ....common.selection import taken
 from ....common.serial import scatter as scatter_along
 from ..builder import HloBuilder, converts
 from ..program import Body, Op
-from .movement import along, arranged, other_axes, sizes_of
+from .movement import arranged, other_axes, sizes_of
 from .reductions import combiner_of
 
 

@@ -9,7 +9,8 @@ from .....dialects.core.sizes.expr import Size
 from .....dialects.graph import Tensor
 from .....dialects.graph.base import replaced
 from .....dialects.graph.builder import Operand
-from ....common.movement import flipped
+from .....dialects.graph.composites import flipped
+from ....common.movement import along
 from ..builder import HloBuilder, converts
 from ..program import Op
 
@@ -103,11 +104,6 @@ def arranged(x: Tensor, labels: Sequence[Hashable], wanted: Sequence[Hashable]) 
     """`x`, whose axes have these labels, with them in the wanted order."""
     order = [list(labels).index(label) for label in wanted]
     return x if order == sorted(order) else x.builder.transpose(x, order)
-
-
-def along(x: Tensor, axis: int, rank: int) -> Tensor:
-    """A vector, in a shape that broadcasts along one of so many axes."""
-    return x.builder.reshape(x, (*x.shape, *[1] * (rank - 1 - axis)))
 
 
 def other_axes(rank: int, *taken: Sequence[int]) -> list[int]:

@@ -16,12 +16,13 @@ from .....dialects.graph.composites import widened
 from .....dialects.graph.folding import splat_value
 from .....dialects.scalar.functions import identity
 from .....errors import BrazeError
+from ....common.movement import along
 from ....common.selection import taken
 from ....common.serial import scatter
 from ..builder import HloBuilder, converts
 from ..program import Body, Op
 from .elementwise import combined
-from .movement import along, arranged, other_axes, padded, sizes_of
+from .movement import arranged, other_axes, padded, sizes_of
 
 _COMBINERS = {"add": "add", "multiply": "mul", "minimum": "min", "maximum": "max"}
 _OF_BOOLS = {"add": "max", "or": "max", "multiply": "min", "and": "min"}

@@ -8,10 +8,10 @@ from .....dialects.core.sizes import expr
 from .....dialects.core.sizes.expr import Size
 from .....dialects.graph import Builder, Tensor, scan
 from .....dialects.graph.base import replaced
+from .....dialects.graph.composites import flipped
 from .....errors import BrazeError
 from ....common.builder import checked_axis
 from ....common.failures import Refusal
-from ....common.movement import flipped
 from ...builder import NodeBuilder
 from ...table import Subgraph, operator
 from ..checks import shaped

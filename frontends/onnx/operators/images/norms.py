@@ -38,7 +38,8 @@ def batch_normalization(
         scale, bias, mean, variance = (_flat(each) for each in (scale, bias, mean, variance))
     running: list[Tensor] = []
     if training_mode:
-        moments = list(map(_flat, _moments(widened(channels), [0, *range(2, channels.rank)])))
+        center, _, spread = composites.moments(widened(channels), [0, *range(2, channels.rank)])
+        moments = _flat(center), _flat(spread)
         for old, new in zip((mean, variance), moments, strict=True):
             blended = b.cast(old, new.dtype) * momentum + new * (1 - momentum)
             running.append(b.cast(blended, old.dtype))
@@ -51,16 +52,8 @@ def batch_normalization(
 def mean_variance_normalization(
     b: NodeBuilder, x: Tensor, *, axes: Sequence[int], epsilon: float = 1e-9
 ) -> Tensor:
-    wide = widened(x)
-    mean, variance = _moments(wide, b.axes(axes or range(x.rank), x.rank))
-    return b.cast((wide - mean) / (b.sqrt(variance) + epsilon), x.dtype)
-
-
-def _moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """The mean and the variance."""
-    mean = composites.mean(x, axes)
-    deviation = x - mean
-    return mean, composites.mean(deviation * deviation, axes)
+    _, centered, variance = composites.moments(widened(x), b.axes(axes or range(x.rank), x.rank))
+    return b.cast(centered / (b.sqrt(variance) + epsilon), x.dtype)
 
 
 def _flat(x: Tensor) -> Tensor:

@@ -12,17 +12,10 @@ from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import Builder, Tensor, WhileOp, YieldOp
 from .....dialects.graph.composites import widened
 from .....errors import BrazeError
-from ....common.images.interpolation import (
-    LINEAR,
-    along,
-    for_all_channels,
-    neighbours,
-    number,
-    pixels,
-    total,
-)
+from ....common.arithmetic import number
+from ....common.images.interpolation import LINEAR, for_all_channels, neighbours, pixels, total
 from ....common.images.layers import channels_first
-from ....common.movement import unstacked
+from ....common.movement import along, unstacked
 from ...builder import NodeBuilder
 from ...table import operator
 from ..checks import choice

@@ -15,9 +15,11 @@ from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import Tensor
 from .....dialects.graph.folding import splat_value
 from .....errors import BrazeError
+from ....common.arithmetic import number
 from ....common.images import resizing
-from ....common.images.interpolation import LINEAR, along, as_float, cubic, number, rounded_to
+from ....common.images.interpolation import LINEAR, as_float, cubic, rounded_to
 from ....common.images.resizing import Stretch
+from ....common.movement import along
 from ...builder import NodeBuilder
 from ...table import operator
 from ..checks import choice

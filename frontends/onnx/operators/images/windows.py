@@ -14,8 +14,8 @@ from .....dialects.graph import Tensor
 from .....dialects.graph.base import replaced
 from .....dialects.graph.composites import mean, widened
 from .....errors import BrazeError
+from ....common.arithmetic import number
 from ....common.images import layers, sampling, transposed
-from ....common.images.interpolation import number
 from ....common.images.layers import Window
 from ...builder import NodeBuilder
 from ...table import operator
