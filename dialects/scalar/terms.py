@@ -348,6 +348,18 @@ def replaced(roots: Sequence[Term], by: Mapping[Term, Term]) -> list[Term]:
     return [done[root] for root in roots]
 
 
+def with_sources(roots: Sequence[Term], sources: Mapping[Source, Source]) -> list[Term]:
+    """The same elements of other tensors."""
+    done: dict[Term, Term] = {}
+    for term in in_order(roots):
+        operands = tuple([done[operand] for operand in term.operands])
+        if isinstance(term, Load):
+            done[term] = load(sources[term.source], term.index, operands)
+        else:
+            done[term] = _intern(type(term), term.data, term.dtype, operands) if operands else term
+    return [done[root] for root in roots]
+
+
 def match(pattern: Term, term: Term) -> dict[int, Term] | None:
     """What each parameter of a small `pattern` must stand for, if it is to be `term`.
 

@@ -62,6 +62,50 @@ def write_block(kernel: Kernel) -> Block:
     return block
 
 
+def reread(kernel: Kernel) -> Kernel:
+    """What writing a kernel and reading it again would give. It shares nothing that can change."""
+    results = [result for stage in kernel.stages for result in stage.results]
+    sources = {
+        old: Source(old.spec, old.name and SSAValue.extract_valid_name(old.name))
+        for old in (*kernel.arguments, *results)
+    }
+    stages = {
+        stage: Stage(
+            dict(stage.axes),
+            terms.with_sources(stage.values, sources),
+            [sources[result] for result in stage.results],
+            stage.combiner,
+            dict(stage.reduced) if stage.combiner else {},
+            stage.location,
+            None if kernel.schedule is None else stage.instruction,
+        )
+        for stage in kernel.stages
+    }
+    outputs = [
+        Output(sources[source], number, at, serial and _reread_serial(serial, sources))
+        for source, number, at, serial in kernel.outputs
+    ]
+
+    def node(old: Loop | Stage) -> Loop | Stage:
+        if isinstance(old, Stage):
+            return stages[old]
+        new = Loop(**vars(old))
+        new.step, new.body = 1 if old.kind == "each" else old.step, list(map(node, old.body))
+        new.prefetches = [(sources[source], offset) for source, offset in old.prefetches]
+        return new
+
+    arguments = [sources[source] for source in kernel.arguments]
+    schedule = None if kernel.schedule is None else list(map(node, kernel.schedule))
+    specs = list(kernel.results)
+    return Kernel(
+        kernel.name, arguments, specs, [*stages.values()], outputs, schedule, kernel.location
+    )
+
+
+def _reread_serial(serial: Serial, sources: dict[Source, Source]) -> Serial:
+    return serial._replace(positions=serial.positions and sources[serial.positions])
+
+
 def _read_serial_output(op: SerialOutputOp, sources: dict[SSAValue, Source]) -> Output:
     serial = Serial(op.axis.data, op.options.get("combiner"), *[sources[v] for v in op.positions])
     return Output(sources[op.input], op.number.data, op.index.data, serial)

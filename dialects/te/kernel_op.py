@@ -1,15 +1,24 @@
-"""The operation that holds stages, outputs and a schedule together."""
+"""The operation that holds stages, outputs and a schedule together.
+
+Most passes only read a `Kernel` from it and make another. So one that is made from a `Kernel` keeps
+a copy of that as a draft, and writes the operations inside it when they are first asked for. From
+then on only they count, since whoever asked may change them.
+"""
 
 from __future__ import annotations
 
+from functools import cached_property
+
+from xdsl.dialects.builtin import ArrayAttr
+from xdsl.ir import Region
 from xdsl.irdl import irdl_op_definition, traits_def
 from xdsl.traits import IsolatedFromAbove, NoTerminator
 
 from ..core.operation import require
 from ..core.sizes import expr
-from ..core.types.values import is_tensor, tensor_type
+from ..core.types.values import is_tensor, spec_of, tensor_type
 from ..graph.structure import TensorKernel
-from .convert import read_kernel, write_block
+from .convert import read_kernel, reread, write_block
 from .kernel import Kernel
 from .legality import check_indices, check_schedule
 from .ops import ComputeOp, OutputOp
@@ -34,14 +43,39 @@ class KernelOp(TensorKernel):
 
     @staticmethod
     def of(kernel: Kernel) -> KernelOp:
-        types = [tensor_type(spec) for spec in kernel.results]
-        op = KernelOp.define(kernel.name, write_block(kernel), types)
+        op = KernelOp.make(symbol=kernel.name)
+        op.outputs = ArrayAttr([tensor_type(spec) for spec in kernel.results])
         op.location = kernel.location
+        del op.regions
+        vars(op)["draft"] = reread(kernel)
         return op
+
+    @cached_property
+    def regions(self) -> tuple[Region, ...]:  # pyright: ignore[reportIncompatibleVariableOverride]
+        region = Region(write_block(vars(self).pop("draft")))
+        region.parent = self
+        return (region,)
 
     def read(self) -> Kernel:
         """A copy to analyse or change. `KernelOp.of` turns it back."""
-        return read_kernel(self)
+        return reread(self.peek()) if self._draft else read_kernel(self)
+
+    def peek(self) -> Kernel:
+        """As `read`, but quicker, for a caller that changes nothing."""
+        if not (draft := self._draft):
+            return read_kernel(self)
+        draft.name, draft.location = self.symbol_name, self.location
+        draft.results = [spec_of(type_) for type_ in self.output_types]
+        return draft
+
+    @property
+    def _draft(self) -> Kernel | None:
+        return vars(self).get("draft")
+
+    def drop_all_references(self) -> None:
+        if vars(self).pop("draft", None):
+            self.regions = ()
+        super().drop_all_references()
 
     def write(self, kernel: Kernel) -> None:
         """Take the stages and the schedule of a kernel with the same arguments and results."""
@@ -51,6 +85,8 @@ class KernelOp(TensorKernel):
 
     @property
     def is_scheduled(self) -> bool:
+        if draft := self._draft:
+            return draft.schedule is not None
         return isinstance(self.block.last_op, ScheduleOp)
 
     def verify_(self) -> None:

@@ -32,11 +32,6 @@ def unscheduled_kernels(module: ModuleOp) -> list[te.KernelOp]:
     return [op for op in module.ops if isinstance(op, te.KernelOp) and not op.is_scheduled]
 
 
-def schedules(module: ModuleOp) -> list[te.ScheduleOp]:
-    lasts = [op.block.last_op for op in module.ops if isinstance(op, te.KernelOp)]
-    return [op for op in lasts if isinstance(op, te.ScheduleOp)]
-
-
 def transform_kernels(module: ModuleOp, transform: Callable[[te.Kernel], None]) -> None:
     for op in unscheduled_kernels(module):
         kernel = op.read()

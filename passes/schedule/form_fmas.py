@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects import scalar, te
-from ...dialects.core.attributes import Word
-from ...dialects.core.types.values import spec_of
+from ...dialects.scalar import terms
+from ...dialects.scalar.terms import Apply, Term, is_float_product
 from ...dialects.targets.rows import FMA
+from ...dialects.te import KernelOp, Merge, Stage
 from ...dialects.te.combiners import accumulator_type
 from ..rewriting.base import Pass
-from ..rewriting.kernels import schedules
-from ..rewriting.rules import erase, replace
+from ..rewriting.kernels import replace_kernel
 
 
 @dataclass(frozen=True)
@@ -32,43 +31,33 @@ class FormFmas(Pass):
     name = "form-fmas"
 
     def run(self, module: ModuleOp) -> None:
-        for schedule in schedules(module):
-            for run in [op for op in schedule.walk() if isinstance(op, te.RunOp)]:
-                stage = run.stage.owner
-                assert isinstance(stage, te.ComputeOp)
-                if run.using is None:
-                    _fuse_sums(stage)
-                    _fuse_steps(stage, run)
+        for op in [op for op in module.ops if isinstance(op, KernelOp) and op.is_scheduled]:
+            kernel = op.peek().copy()
+            if sum(_fuse(stage) for stage in kernel.stages if stage.instruction is None):
+                replace_kernel(op, [kernel])
 
 
-def _fuse_sums(stage: te.ComputeOp) -> None:
-    for op in [op for op in stage.walk() if _is(op, "add")]:
-        for product, addend in (op.operands, op.operands[::-1]):
-            if _is_product(product) and spec_of(product).dtype in FMA and product.has_one_use():
-                factors = product.owner
-                assert isinstance(factors, Operation)
-                fused = scalar.apply("fma", *factors.operands, addend)
-                fused.location = op.location
-                Rewriter.insert_op(fused, InsertPoint.before(op))
-                replace(op, fused.results)
-                erase(factors)
-                break
+def _fuse(stage: Stage) -> bool:
+    """Gives whether it changed the stage."""
+    before = (stage.values, stage.combiner, stage.instruction)
+    stage.values = _with_fmas(stage.values)
+    if isinstance(merge := stage.combiner, Merge):
+        stage.combiner = replace(merge, values=tuple(_with_fmas(merge.values)))
+    elif stage.combiner == "add" and all(map(is_float_product, stage.values)):
+        dtypes = {accumulator_type("add", value.dtype) for value in stage.values}
+        stage.instruction = FMA[dtypes.pop()].name if len(dtypes) == 1 else None
+    return before != (stage.values, stage.combiner, stage.instruction)
 
 
-def _fuse_steps(stage: te.ComputeOp, run: te.RunOp) -> None:
-    values = stage.terminator.operands
-    dtypes = {accumulator_type("add", spec_of(value).dtype) for value in values}
-    if (
-        stage.options.get("combiner") == "add"
-        and len(dtypes) == 1
-        and all(map(_is_product, values))
-    ):
-        run.using = Word(FMA[dtypes.pop()].name)
-
-
-def _is_product(value: SSAValue) -> bool:
-    return _is(value.owner, "mul") and spec_of(value).dtype.is_float
-
-
-def _is(op: object, function: str) -> bool:
-    return isinstance(op, scalar.FunctionOp) and op.FUNCTION.name == function
+def _with_fmas(roots: Sequence[Term]) -> list[Term]:
+    ordered = terms.in_order(roots)
+    uses = Counter([*roots, *(operand for term in ordered for operand in term.operands)])
+    done: dict[Term, Term] = {}
+    for term in ordered:
+        done[term] = term.with_operands([done[operand] for operand in term.operands])
+        if isinstance(term, Apply) and term.function == "add" and term.dtype in FMA:
+            for product, addend in (term.operands, term.operands[::-1]):
+                if is_float_product(product) and uses[product] == 1:
+                    done[term] = terms.apply("fma", *done[product].operands, done[addend])
+                    break
+    return [done[root] for root in roots]

@@ -15,7 +15,7 @@ from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.dtypes import DType
 from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Source, Term
-from ...dialects.te import ComputeOp, Kernel, KernelOp, Merge, Stage
+from ...dialects.te import Kernel, KernelOp, Merge, Stage
 from ..analysis.cost.model import MAX_RESULTS, MIN_LENGTH, MIN_PARTS, CostModel
 from ..analysis.nests import factors, find_nests, open_work
 from ..rewriting.base import Pass
@@ -65,7 +65,7 @@ class SplitReductions(Pass):
 
 
 def _reduces(op: KernelOp) -> bool:
-    return any(isinstance(inner, ComputeOp) and inner.combiner for inner in op.block.ops)
+    return any(stage.combiner for stage in op.peek().stages)
 
 
 class _Cut(NamedTuple):

@@ -8,7 +8,7 @@ from ....dialects import te
 from ....dialects.core import program
 from ....dialects.scalar.terms import Load
 
-# Larger kernels are neither, and need not be read: a scatter has two stages and their outputs.
+# Larger kernels are neither: a scatter has two stages and their outputs.
 _MAX_OPERATIONS = 5
 
 
@@ -22,15 +22,16 @@ class Copiers:
         for name, op in program.definitions(module).items():
             if not isinstance(op, te.KernelOp):
                 continue
-            if any(isinstance(inner, te.ScatterOp) for inner in op.block.ops):
+            kernel = op.peek()
+            if any(serial.positions for _, serial in kernel.serial_outputs()):
                 self.scattering.add(name)
-            is_small = len(op.block.ops) <= _MAX_OPERATIONS
-            might_copy = name in self.scattering or len(op.block.args) == 1
-            if is_small and might_copy and copying_stage(kernel := op.read()):
+            is_small = len(kernel.stages) + len(kernel.outputs) + op.is_scheduled <= _MAX_OPERATIONS
+            might_copy = name in self.scattering or len(kernel.arguments) == 1
+            if is_small and might_copy and copying_stage(kernel):
                 if name in self.scattering:
                     self.scatters.add(name)
                 elif len(kernel.stages) == 1:
-                    self.copies[name] = kernel
+                    self.copies[name] = op.read()
 
 
 def copying_stage(kernel: te.Kernel) -> te.Stage | None:

@@ -31,7 +31,7 @@ from ....dialects.scalar import terms
 from ....dialects.scalar.merges import Combiner, Merge
 from ....dialects.scalar.terms import Term
 from ....dialects.targets.target import is_for_gpu
-from ....dialects.te import ComputeOp, Kernel, KernelOp, Stage
+from ....dialects.te import Kernel, KernelOp, Stage
 from ....errors import BrazeError
 from ...rewriting.base import Pass
 from ...rewriting.kernels import Names, call_sites, replace_kernel, unscheduled_kernels
@@ -93,8 +93,7 @@ class OnlineReductions(Pass):
 
 
 def _has_peak(op: KernelOp) -> bool:
-    stages = [each for each in op.block.ops if isinstance(each, ComputeOp)]
-    return any(stage.options.get("combiner") == "max" for stage in stages)
+    return any(stage.combiner == "max" for stage in op.peek().stages)
 
 
 def _tidy(kernel: Kernel) -> None:

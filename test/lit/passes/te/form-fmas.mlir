@@ -2,13 +2,13 @@
 
 // A product fuses with its sum, on either side. One that is used again stays, and so do integers.
 // CHECK-LABEL: te.kernel @in_a_stage
-// CHECK:         %a = te.load
-// CHECK-NEXT:    %left = scalar.fma %a, %a, %a : f32
-// CHECK-NEXT:    %right = scalar.fma %left, %a, %left : f32
-// CHECK-NEXT:    %shared = scalar.mul %right, %a : f32
-// CHECK-NEXT:    %sum = scalar.add %shared, %a : f32
-// CHECK:         %square = scalar.mul %n, %n : i32
-// CHECK-NEXT:    %whole = scalar.add %square, %n : i32
+// CHECK:         %[[A:.*]] = te.load
+// CHECK-NEXT:    %[[LEFT:.*]] = scalar.fma %[[A]], %[[A]], %[[A]] : f32
+// CHECK-NEXT:    %[[RIGHT:.*]] = scalar.fma %[[LEFT]], %[[A]], %[[LEFT]] : f32
+// CHECK-NEXT:    %[[SHARED:.*]] = scalar.mul %[[RIGHT]], %[[A]] : f32
+// CHECK-NEXT:    scalar.add %[[SHARED]], %[[A]] : f32
+// CHECK:         %[[SQUARE:.*]] = scalar.mul %[[N:.*]], %{{.*}} : i32
+// CHECK-NEXT:    scalar.add %[[SQUARE]], %[[N]] : i32
 te.kernel @in_a_stage(%x: tensor<8xf32>) -> tensor<8xi32> {
   %y = te.compute (i < 8) -> tensor<8xi32> {
     %a = te.load %x[i] : f32
