@@ -23,6 +23,7 @@ from .sorting import SortOp
 from .structure import CallOp, FusionOp, GlobalOp, KernelOp, SetGlobalOp, StopFusionOp, YieldOp
 from .updates import UpdateSliceOp
 from .windows import ConvGradientOp, ConvOp, PoolOp
+from .winograd import TiledOp, WinogradCollectOp, WinogradSpreadOp
 
 __all__ = [
     "ELEMENTWISE_OPS",
@@ -82,10 +83,13 @@ __all__ = [
     "SplitOp",
     "StopFusionOp",
     "Tensor",
+    "TiledOp",
     "TransposeOp",
     "UpdateSliceOp",
     "ViewOp",
     "WhileOp",
+    "WinogradCollectOp",
+    "WinogradSpreadOp",
     "YieldOp",
     "scan",
 ]  # fmt: skip
@@ -96,7 +100,7 @@ Graph = Dialect(
         *(ConstantOp, SizesOp, IotaOp, CastOp, BitcastOp, *ELEMENTWISE_OPS.values()),
         *(ReshapeOp, TransposeOp, BroadcastOp, SliceOp, ViewOp, SplitOp, ConcatOp, PadOp),
         *(GatherOp, GatherElementsOp, ReduceOp, MatMulOp, ScaledMatMulOp),
-        *(ConvOp, ConvGradientOp, PoolOp),
+        *(ConvOp, ConvGradientOp, PoolOp, WinogradSpreadOp, WinogradCollectOp),
         *(CumulativeOp, ScatterOp, UpdateSliceOp, SortOp),
         *(SoftmaxOp, LogSoftmaxOp, LayerNormOp, GeluOp, ArgMaxOp, ArgMinOp, AttentionOp),
         *(QuantizeOp, DequantizeOp),

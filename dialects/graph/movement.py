@@ -313,16 +313,21 @@ class PadOp(Primitive):
         return np.pad(x, list(zip(low, high, strict=True)), constant_values=fill) if x.ndim else x
 
     def element(self, at: Point, x: Source, fill: Source, low: Shape, high: Shape) -> Term:
-        if x.spec.size == 0:
-            return fill[()]
-        inner = [i - before for i, before in zip(at.index, low, strict=True)]
-        value = x[[_clamped(i, size) for i, size in zip(inner, x.shape, strict=True)]]
-        for i, size, before, after in zip(inner, x.shape, low, high, strict=True):
-            if before != 0:
-                value = terms.select(terms.below(i, 0), fill[()], value)
-            if after != 0:
-                value = terms.select(terms.below(i, size), value, fill[()])
-        return value
+        return padded_element(x, at.index, fill[()], low, high)
+
+
+def padded_element(x: Source, index: Shape, fill: Term, low: Shape, high: Shape) -> Term:
+    """Of `high`, it matters only where it is 0."""
+    if x.spec.size == 0:
+        return fill
+    inner = [i - before for i, before in zip(index, low, strict=True)]
+    value = x[[_clamped(i, size) for i, size in zip(inner, x.shape, strict=True)]]
+    for i, size, before, after in zip(inner, x.shape, low, high, strict=True):
+        if before != 0:
+            value = terms.select(terms.below(i, 0), fill, value)
+        if after != 0:
+            value = terms.select(terms.below(i, size), value, fill)
+    return value
 
 
 def _clamped(index: Size, size: Size) -> Size:

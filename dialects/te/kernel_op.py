@@ -74,7 +74,7 @@ class KernelOp(TensorKernel):
 
     def drop_all_references(self) -> None:
         if vars(self).pop("draft", None):
-            self.regions = ()
+            vars(self)["regions"] = ()
         super().drop_all_references()
 
     def write(self, kernel: Kernel) -> None:

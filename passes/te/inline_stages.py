@@ -23,7 +23,7 @@ from ..analysis.cost import CHEAP
 from ..analysis.nests import factors
 from ..rewriting.base import Pass
 from ..rewriting.kernels import transform_kernels
-from .sinks import add_sinks, remove_needless_sinks
+from .sinks import add_sinks, given_sink, remove_needless_sinks
 
 # Bounds on the copies of a stage and on the length of an index keep the code linear in the graph.
 MAX_COPIES = 16
@@ -52,10 +52,11 @@ def inline_stages(kernel: Kernel, stores_halos: bool = True) -> None:
     """A GPU need not store padding, as it puts the zeros in while it copies a tile."""
     # A serial output names axes and results of its stage, so such a kernel keeps its stores.
     fixed = [s for s in kernel.stages if kernel.outputs_of(s)] if kernel.serial_outputs() else []
+    whole = fixed or given_sink(kernel)
     kernel.stages = [
-        part for stage in kernel.stages for part in ([stage] if stage in fixed else stage.parts())
+        part for stage in kernel.stages for part in ([stage] if stage in whole else stage.parts())
     ]
-    sinks = fixed or add_sinks(kernel)
+    sinks = whole or add_sinks(kernel)
     kernel.stages = _Inliner(kernel, sinks, stores_halos).kept
     if not fixed:
         remove_needless_sinks(kernel, sinks)

@@ -17,6 +17,12 @@ from ...dialects.te import Kernel, Output, Stage
 from ...dialects.te.definition import numbered_axes
 
 
+def given_sink(kernel: Kernel) -> list[Stage]:
+    """The last stage, if it stores just the kernel's results and so can stand for their sink."""
+    stored = [output.source for output in kernel.outputs]
+    return [last for last in kernel.stages[-1:] if not last.combiner and last.results == stored]
+
+
 def add_sinks(kernel: Kernel) -> list[Stage]:
     """Make every output come from a sink, and return the sinks."""
     producers = kernel.producers()

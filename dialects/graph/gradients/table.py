@@ -16,6 +16,9 @@ EXPANSIONS: dict[str, Callable[..., Tensor]] = {}
 NO_GRADIENT = {
     "graph.bitcast": "the bits of a number do not change smoothly with it",
     **dict.fromkeys(("graph.constant", "graph.iota", "graph.sizes"), "it has no operand"),
+    **dict.fromkeys(
+        ("graph.winograd_spread", "graph.winograd_collect"), "differentiate before --winograd"
+    ),
     **{
         f"graph.{name}": "its result is not a float"
         for name in ("and", "or", "xor", "not", "shl", "shr", "eq", "ne", "lt", "le", "gt", "ge")

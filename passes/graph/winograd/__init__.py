@@ -13,11 +13,11 @@ from ....dialects.core.types.dtypes import DType
 from ....dialects.core.types.spec import Spec
 from ....dialects.core.types.values import spec_of
 from ....dialects.graph import ConvGradientOp, ConvOp
+from ....dialects.graph.winograd_transforms import TRANSFORMS
 from ....dialects.targets.target import is_for_gpu
 from ...rewriting.base import Pass
 from ..weights import Weights
 from .tiles import WINDOW, Tiling, rewrite_conv, rewrite_gradient
-from .transforms import TRANSFORMS
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class Winograd(Pass):
 
     becomes
 
-        %tiles = graph.fusion -> tensor<36x49x128xf32> { sums of strided slices of %x }
+        %tiles = graph.fusion -> tensor<36x49x128xf32> { graph.winograd_spread %x }
         %0 = graph.matmul %tiles, %transformed_weights : tensor<36x49x128xf32>
-        %y = graph.fusion -> tensor<1x28x28x128xf32> { sums of the 36 pieces of %0; relu }
+        %y = graph.fusion -> tensor<1x28x28x128xf32> { graph.winograd_collect %0; graph.relu }
 
     The weights' transform is left for `--hoist-constants`, unless they are inputs, or narrow: those
     are transformed in each run. A `graph.conv_gradient` is rewritten likewise. Costs are counted in

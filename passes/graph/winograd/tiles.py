@@ -1,14 +1,12 @@
 """One convolution as three kernels: transform the tiles, multiply, and transform back.
 
 The result is cut into squares, say of 4x4, each of which reads 6x6 of the input. Sums and
-differences of those 36 values give 36 others (see `transforms.py`). Each is multiplied by a
-transformed weight and summed over the channels, which makes a batch of 36 matmuls. More sums and
-differences then give the 16 results. That is 36 multiplications where the direct way has 16 * 9.
+differences of those 36 values give 36 others. Each is multiplied by a transformed weight and
+summed over the channels, which makes a batch of 36 matmuls. More sums and differences then give the
+16 results. That is 36 multiplications where the direct way has 16 * 9.
 
 The gradient by the weights takes the same steps backwards. Each square of the result's gradient is
 spread over 36 values, the matmuls sum over all the squares, and the 36 sums become 9.
-
-A "place" is one position in a square, and is handled for all squares at once by a strided slice.
 """
 
 from __future__ import annotations
@@ -38,12 +36,13 @@ from ....dialects.graph import (
     StopFusionOp,
     Tensor,
     TransposeOp,
+    WinogradCollectOp,
+    WinogradSpreadOp,
     YieldOp,
 )
-from ....dialects.graph.base import replaced
 from ....dialects.graph.folding import splat_value
+from ....dialects.graph.winograd_transforms import TRANSFORMS
 from ...rewriting.rules import erase_if_unused, replace
-from .transforms import TRANSFORMS, Line
 
 WINDOW = 3
 # Each operation of an epilogue is repeated for every place in a tile.
@@ -82,10 +81,10 @@ def rewrite_conv(conv: ConvOp, tiling: Tiling, is_stored: bool) -> None:
 
 
 def rewrite_gradient(op: ConvGradientOp, tiling: Tiling) -> None:
-    b, transform = Builder(op), TRANSFORMS[tiling.side].gradients
+    b = Builder(op)
     x, g = map(b.tensor, op.operands)
     tiles = _kernel(b, lambda: _transformed_input(x, tiling))
-    seeds = _kernel(b, lambda: _transformed_tiles(g, tiling, transform, tiling.side))
+    seeds = _kernel(b, lambda: _spread(g, tiling, "gradients"))
     product = b.reshape(tiles.mT @ seeds, [tiling.span**2, x.shape[-1] * g.shape[-1]])
     taps = b.constant(_weights_matrix(tiling).T.copy()) @ product
     replace(op, [b.reshape(taps, op.spec.shape).value])
@@ -128,80 +127,36 @@ def _weights_matrix(tiling: Tiling) -> Array:
 
 def _transformed_input(x: Tensor, tiling: Tiling) -> Tensor:
     x, top, left = _before_padding(x)
-    return _transformed_tiles(x, tiling, TRANSFORMS[tiling.side].inputs, tiling.span, top, left)
+    return _spread(x, tiling, "inputs", (top, left))
 
 
-def _transformed_tiles(
-    x: Tensor,
-    tiling: Tiling,
-    transform: Callable[[Line], Line],
-    read: int,
-    top: int = 0,
-    left: int = 0,
-) -> Tensor:
-    """`[span * span, tiles, channels]`. Each tile reads a square whose side is `read`."""
-    b, width = x.builder, (tiling.columns - 1) * tiling.side + read
-    rows = [b.cast(_rows(x, tiling, i - top, left, width), DType.F32) for i in range(read)]
-    pieces = [piece for row in transform(rows) for piece in transform(_columns(row, tiling, read))]
-    count = tiling.batch * tiling.rows * tiling.columns
-    return b.reshape(b.concat(pieces, 0), [tiling.span**2, count, x.shape[-1]])
+def _spread(x: Tensor, tiling: Tiling, kind: str, low: tuple[int, int] = (0, 0)) -> Tensor:
+    """`[span * span, tiles, channels]`"""
+    b, (side, batch, rows, columns) = x.builder, tiling
+    places = b.build(WinogradSpreadOp, x, kind=kind, side=side, low=low, tiles=(rows, columns))
+    return b.reshape(places, [tiling.span**2, batch * rows * columns, x.shape[-1]])
 
 
 def _transformed_output(
     b: Builder, product: Tensor, chain: Sequence[GraphOp], tiling: Tiling
 ) -> Tensor:
-    """The result and its epilogue, over whole tiles. Each place in a tile is a store of its own."""
-    (side, batch, rows, columns), span, filters = tiling, tiling.span, product.shape[-1]
-    transform = TRANSFORMS[side].outputs
-    stacked = b.reshape(product, [span**2 * batch, rows, columns, filters])
-    pieces = b.split(stacked, [batch] * span**2, 0)
-    halfway = [transform(pieces[j::span]) for j in range(span)]
-    places = [place for line in zip(*halfway, strict=True) for place in transform(line)]
-    places = [b.cast(place, chain[0].spec.dtype) for place in places]
+    """The result and its epilogue, over whole tiles."""
+    side, batch, rows, columns = tiling
+    places = b.reshape(product, [tiling.span**2, batch, rows, columns, product.shape[-1]])
+    y = b.cast(b.build(WinogradCollectOp, places, side=side), chain[0].spec.dtype)
     for before, op in pairwise(chain):
         operands = [
-            places if value is before.results[0] else _by_place(b.tensor(value), tiling)
+            y if value is before.results[0] else _padded_to(b.tensor(value), y.shape)
             for value in op.operands
         ]
-        places = [b.build(type(op), *each, **op.options) for each in zip(*operands, strict=True)]
-    joined = b.reshape(b.concat(places, 0), [side, side, batch, rows, columns, filters])
-    in_order = b.transpose(joined, [2, 3, 0, 4, 1, 5])
-    return b.reshape(in_order, [batch, rows * side, columns * side, filters])
+        y = b.build(type(op), *operands, **op.options)
+    return y
 
 
-def _by_place(x: Tensor, tiling: Tiling) -> list[Tensor]:
-    """What an operand of the epilogue holds for each place in a tile."""
-    side = tiling.side
-    if set(x.shape[:-1]) <= {1}:
-        return [x] * side**2
-    rows = [_rows(x, tiling, i, 0, tiling.columns * side) for i in range(side)]
-    return [piece for row in rows for piece in _columns(row, tiling, side)]
-
-
-def _rows(x: Tensor, tiling: Tiling, start: int, left: int, width: int) -> Tensor:
-    """Row `start` of each tile, with zeros for rows outside `x`.
-
-    Each row gets `left` zeros in front, and as many behind as make it `width` long.
-    """
-    b, side, (batch, height, columns, channels) = x.builder, tiling.side, x.shape
-    indices = range(start, start + tiling.rows * side, side)
-    inside = [i for i in indices if 0 <= i < expr.fixed(height)]
-    if not inside:
-        return b.constant(0, x.dtype, (batch, tiling.rows, width, channels))
-    shape = (batch, len(inside), columns, channels)
-    picked = b.slice(x, [0, inside[0], 0, 0], shape, [1, side, 1, 1])
-    above = indices.index(inside[0])
-    low, high = (
-        [0, above, left, 0],
-        [0, tiling.rows - above - len(inside), width - left - columns, 0],
-    )
-    return b.pad(picked, low, high) if any(low + high) else picked
-
-
-def _columns(x: Tensor, tiling: Tiling, count: int) -> list[Tensor]:
-    """The first `count` columns of each tile."""
-    shape, steps = replaced(x.shape, 2, tiling.columns), [1, 1, tiling.side, 1]
-    return [x.builder.slice(x, [0, 0, start, 0], shape, steps) for start in range(count)]
+def _padded_to(x: Tensor, shape: Shape) -> Tensor:
+    if set(x.shape[:-1]) <= {1} or x.shape == shape:
+        return x
+    return x.builder.pad(x, [0] * x.rank, [a - b for a, b in zip(shape, x.shape, strict=True)])
 
 
 def _before_padding(x: Tensor) -> tuple[Tensor, int, int]:
@@ -219,7 +174,7 @@ def _before_padding(x: Tensor) -> tuple[Tensor, int, int]:
 
 
 def _kernel(b: Builder, build: Callable[[], Tensor]) -> Tensor:
-    """Put the operations that `build` adds into one group. Fusion would not find so large a one."""
+    """Put the operations that `build` adds into one group. Fusion would misjudge its cost."""
     first = len(b.created)
     result = build().value
     ops = [op for op in b.created[first:] if not isinstance(op, ConstantOp)]

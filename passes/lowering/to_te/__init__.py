@@ -24,6 +24,7 @@ from ...schedule.cpu.tiling import MAX_PEELED_COPIES
 from ..constraints import record_constraints
 from ..destinations import copy_stage, separate_results
 from .serial_stages import serial_stages
+from .tiled_stages import tiled_chains, tiled_stage
 
 # How many operations at the end of a kernel become store maps. Each concat multiplies the stores,
 # and each reshape can double the length of an index.
@@ -60,10 +61,17 @@ class _KernelLowering:
         self.sources: dict[SSAValue, Source] = dict(zip(op.block.args, arguments, strict=True))
         self.computed: dict[SSAValue, Source] = {}
         """The values that a stage has, and so can store."""
-        self.serial_outputs: dict[SSAValue, list[te.Output]] = {}
+        self.outputs: dict[SSAValue, list[te.Output]] = {}
+        """The values that are whole only in memory, with the stores that make them."""
+        chains = tiled_chains(op.block)
         for inner in op.block.ops:
             if isinstance(inner, graph.SerialOp) and inner.spec.size != 0:
                 self._add_serial(inner, op)
+                continue
+            if chain := chains.get(inner):
+                if inner is chain[-1]:
+                    stage, self.outputs[inner.results[0]] = tiled_stage(chain, self.sources)
+                    self.kernel.stages.append(stage)
                 continue
             for result in inner.results:
                 if result not in self.computed:  # One stage has all the states of a merge.
@@ -74,10 +82,8 @@ class _KernelLowering:
                     ):
                         self.sources[value] = self.computed[value] = source
         for number, value in enumerate(op.terminator.operands):
-            if value in self.serial_outputs:
-                self.kernel.outputs += [
-                    o._replace(number=number) for o in self.serial_outputs[value]
-                ]
+            if value in self.outputs:
+                self.kernel.outputs += [o._replace(number=number) for o in self.outputs[value]]
             else:
                 self._store(value, number)
 
@@ -89,7 +95,7 @@ class _KernelLowering:
             )
         stages, outputs = serial_stages(op, [self.sources[operand] for operand in op.operands])
         self.kernel.stages += stages
-        self.serial_outputs[result] = outputs
+        self.outputs[result] = outputs
 
     def _stage(self, op: Operation, result: OpResult) -> te.Stage:
         spec = spec_of(result)

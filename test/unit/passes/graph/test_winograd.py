@@ -10,6 +10,7 @@ import braze
 from braze.dialects.core import program
 from braze.dialects.core.verification.verify import verify_module
 from braze.dialects.graph import ConvGradientOp, ConvOp
+from braze.passes.graph.ungroup import ungroup
 from braze.passes.graph.winograd import Winograd
 
 
@@ -93,6 +94,18 @@ def test_three_kernels_with_the_epilogue_in_the_last(max_tile):
     model = braze.compile(module, pipeline=pipeline, cache=False)
     assert model.stats.kernels == 3
     assert_close(model.run(inputs)[0], expected)
+
+
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_kernels_for_tiles_that_stick_out(is_grouped):
+    """Outside their groups, fusion may put the transforms where only their elements serve."""
+    module, inputs = layer(1, (2, 5, 3, 3), 2, [1, 0], [2, 1])
+    (expected,) = braze.evaluate(module, inputs)
+    always(max_tile=2).run(module)
+    if not is_grouped:
+        ungroup(module, lambda op: True)
+    braze.Pipeline("fuse-ops", "outline-kernels", "lower-to-te").run(module, verify=True)
+    assert_close(braze.evaluate(module, inputs)[0], expected)
 
 
 def test_a_limit_on_fusion_keeps_convolutions_direct():

@@ -6,11 +6,10 @@ F(m, 3) gives m outputs of a window of 3 from m + 2 inputs, with m + 2 multiplic
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from ....dialects.graph import Tensor
-
-Line: TypeAlias = Sequence[Tensor]
+Line: TypeAlias = Sequence[Any]
+"""Terms or arrays."""
 
 
 class Transforms(NamedTuple):
@@ -36,7 +35,6 @@ def _gradients_of_2(g: Line) -> Line:
 
 
 def _inputs_of_4(d: Line) -> Line:
-    # No result takes more than four operations, so that `--inline-stages` keeps it in registers.
     even, odd = d[4] - d[2], d[3] - d[1]
     doubled = odd * 2
     return (
