@@ -17,7 +17,7 @@ from lit_files import ROOT, first_words, lit_files, run_lines
 
 from braze.dialects.core.text.parser import BrazeParser
 from braze.passes.registry import pass_names
-from braze.tools.opt import command
+from braze.tools.opt import command, main
 
 
 def untested_passes():
@@ -72,7 +72,7 @@ def expected_errors():
             for words in map(first_words, run_lines(path)):
                 if words and "--verify-diagnostics" in words:
                     with redirect_stdout(io.StringIO()):
-                        command.main(words)
+                        main(words)
     arguments = (each for call in compare.call_args_list for each in call.args)
     return errors + [each for each in arguments if isinstance(each, Exception)]
 

@@ -18,7 +18,6 @@ from ...dialects.core.verification.verify import verify_module
 from ...driver.arguments import check_shapes
 from ...driver.atomic import atomic_write
 from ...driver.code import CODE_FORMS, code_text
-from ...driver.garbage import gc_paused
 from ...driver.pipeline import Pipeline, warn_of_skipped
 from ...driver.sources import MODEL_SUFFIXES, load_module, load_text, read_text
 from ...driver.targets import NATIVE_TARGETS, check_target_name, choose_target, ensure_target
@@ -26,7 +25,7 @@ from ...errors import BrazeError
 from ...passes.pipelines import LEVELS
 from ...passes.rewriting.reporting import Diagnostic, show
 from .. import cli
-from ..ending import exit_status, report
+from ..ending import report
 from .diagnostics import EXPECTATION, mismatches
 from .flags import Step, parse_command_line
 from .help import describe_passes
@@ -37,12 +36,7 @@ from .runner import Runner
 _SEPARATOR = "// -----"
 
 
-def main(words: Sequence[str] | None = None) -> int:
-    with gc_paused():
-        return exit_status(lambda: _run(sys.argv[1:] if words is None else words))
-
-
-def _run(words: Sequence[str]) -> int:
+def run(words: Sequence[str]) -> int:
     settings, steps = parse_command_line(words)
     if settings.version:
         return cli.main(["--version"])
