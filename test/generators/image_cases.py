@@ -199,8 +199,10 @@ def grid_sample(r):
 
 @family(12)
 def roi_align(r):
-    corners = uniform(r, -4, 16, (5, 2))
-    rois = np.hstack([corners, corners + uniform(r, 0, r.choice([10, 200]), (5, 2))])
+    # A region far larger than its image takes a step for every half pixel, so that image is small.
+    space, reach = r.choice([((9, 11), 10), ((3, 4), 200)])
+    corners = uniform(r, -4, 1.5 * space[1], (5, 2))
+    rois = np.hstack([corners, corners + uniform(r, 0, reach, (5, 2))])
     attributes = {
         "mode": r.choice(["avg", "max"]),
         "coordinate_transformation_mode": r.choice(["half_pixel", "output_half_pixel"]),
@@ -209,7 +211,7 @@ def roi_align(r):
         "output_height": r.randint(1, 3),
         "output_width": r.randint(1, 3),
     }
-    return Case("RoiAlign", [(2, 3, 9, 11), rois, np.array(ints(r, 0, 1, 5))], attributes)
+    return Case("RoiAlign", [(2, 3, *space), rois, np.array(ints(r, 0, 1, 5))], attributes)
 
 
 @family(4)

@@ -20,11 +20,6 @@ def path():
     return Path(try_to_load_from_cache(*MODEL) or hf_hub_download(*MODEL))
 
 
-@pytest.fixture(scope="module")
-def direct_results(path):
-    return braze.compile(path, shapes={"input_ids": SHAPE}).run(tokens(*SHAPE))
-
-
 def tokens(batch, length):
     ids = np.random.default_rng(0).integers(1000, 20000, (batch, length))
     mask = np.ones_like(ids)
@@ -45,13 +40,15 @@ def test_braze_run_agrees_with_onnxruntime(path, tmp_path):
         assert_agree([outputs["last_hidden_state"]], run_onnxruntime(path, inputs))
 
 
-@pytest.mark.parametrize("level", ["graph", "te", "loop"])
-def test_text_of_each_level_gives_the_same_bits(level, path, direct_results, tmp_path):
-    text = tmp_path / f"{level}.mlir"
-    shape = f"input_ids={'x'.join(map(str, SHAPE))}"
-    run_tool("opt-tool", f"--compile-to={level}", "--shape", shape, path, "-o", text)
-    results = braze.compile(text).run(tokens(*SHAPE))
-    assert [each.tobytes() for each in results] == [each.tobytes() for each in direct_results]
+def test_going_through_the_text_of_each_level_gives_the_same_bits(path, tmp_path):
+    source, shape = path, f"input_ids={'x'.join(map(str, SHAPE))}"
+    for level in ("graph", "te", "loop"):
+        text = tmp_path / f"{level}.mlir"
+        run_tool("opt-tool", f"--compile-to={level}", "--shape", shape, source, "-o", text)
+        source = text
+    (direct,) = braze.compile(path, shapes={"input_ids": SHAPE}).run(tokens(*SHAPE))
+    (resumed,) = braze.compile(source).run(tokens(*SHAPE))
+    assert resumed.tobytes() == direct.tobytes()
 
 
 def test_open_sizes_fold_into_types(path):
