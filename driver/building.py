@@ -6,11 +6,12 @@ target makes code. `@init` then runs, and the result is stored in the cache.
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 from ..dialects.core.types.files import watching_reads, will_read
 from ..runtime.cpu.program import Program
-from ..runtime.cpu.runner import initialized
+from ..runtime.cpu.runner import loading_runtime
 from ..runtime.cpu.sharing import with_shared_weights
 from .cache.entry import CacheEntry
 from .cache.notices import collecting_notices
@@ -40,11 +41,11 @@ def build_program(
     with watching_reads() as stamps, collecting_notices() as notices:
         if request.filename is not None:
             will_read(request.filename)
-        program = _compile_both(request, native) if native else _compile(request)
+        program = _compile_both(request, native) if native else _compile(request, threads, cache)
     if isinstance(program, Program):
         if not program.processor.runs_here:
             return program
-        program = with_shared_weights(initialized(program, threads))
+        program = with_shared_weights(program)
         if program.nbytes >= _LARGE_MODEL_BYTES:
             release_freed_memory()
     if entry:
@@ -68,16 +69,19 @@ def _compile_both(request: Request, native: str) -> Compiled:
         return portable.with_native(plan_launches(lower(replace(request, target=native))))
 
 
-def _compile(request: Request) -> Compiled:
+def _compile(request: Request, threads: int, cache: bool) -> Compiled:
     from ..backends.cpu import compile_program
     from ..dialects.targets.target import target_of
+    from .cache.kernels import kernel_cache
     from .lowering import lower
     from .targets import SIMULATORS
 
     with gc_paused():
-        module = lower(request)
+        with loading_runtime(threads) if request.target in (None, "cpu") else nullcontext():
+            module = lower(request)
         if not target_of(module).is_gpu:
-            return compile_program(module)
+            with kernel_cache(cache) as kernels:
+                return compile_program(module, cache=kernels, init_threads=threads)
         from ..backends.ptx.planning import plan_launches
 
         return plan_launches(module, is_simulated=request.target in SIMULATORS)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import accumulate
-from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 
 from ...dialects import loop
 from ...dialects.core import program
@@ -15,102 +14,155 @@ from ...dialects.core.locations import error_at
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.open_sizes import data_sizes
 from ...dialects.core.types.literal import Literal
+from ...dialects.loop.control import Counting
 from ...dialects.targets.rows import find_instruction
 from ...dialects.targets.target import Target, has_target, target_of
 from ...runtime.cpu import jit
 from ...runtime.cpu.processors import Processor, host_processor
-from ...runtime.cpu.program import Program, Weights
-from ...runtime.cpu.storage import lasting_block, round_up
+from ...runtime.cpu.program import Program
+from ...runtime.cpu.runner import initialized
 from ..llvm.builder import Machine, Unit
 from ..llvm.emitter import Emitter
 from ..llvm.probe import check_instructions
 from ..signatures import signature_of
-from . import avx2
+from . import avx2, weights
 from .convention import KernelEmitter, Tables
 from .entry import EntryEmitter
 from .host import host_target
+from .objects import Function, ObjectCache, Objects
 
-
-class _Emitted(NamedTuple):
-    text: str
-    processor: Processor
-    tables: Tables
-    main: EntryEmitter
-    init: EntryEmitter | None
+_MAIN, _INIT = "braze_main", "braze_init"
 
 
 def llvm_text(module: ModuleOp) -> str:
     """LLVM IR for the module's target, or for this processor if it has none."""
-    return _emit(module).text
+    return _ModuleEmitter(module).text()
 
 
 def assembly(module: ModuleOp) -> str:
-    emitted = _emit(module)
-    return jit.assembly_text(emitted.text, emitted.processor)
-
-
-def compile_program(
-    module: ModuleOp, on_progress: Callable[[int, int], None] = lambda done, total: None
-) -> Program:
-    """`on_progress` is told on this thread how many parts are done, and how many there are."""
-    on_progress(0, 1)
-    planned, text = program_and_text(module)
-    code = jit.object_code(text, planned.processor)
-    on_progress(1, 1)
-    return replace(planned, object_code=code)
+    text = (emitter := _ModuleEmitter(module)).text()
+    return jit.assembly_text(text, emitter.processor)
 
 
 def program_and_text(module: ModuleOp) -> tuple[Program, str]:
     """The program without its object code, and the LLVM text to make that from."""
-    text, processor, tables, main, init = _emit(module)
-    own = {key: n for key, n in init.statics.items() if key not in main.statics} if init else {}
-    planned = Program(
-        processor,
-        b"",
-        signature_of(program.main_function(module)),
-        main.entry(_weights(main.statics, tables)),
-        init and init.entry(_weights(own, tables)),
-        list(tables.symbols),
-        list(tables.messages),
-    )
-    return planned, text
+    text = (emitter := _ModuleEmitter(module)).text()
+    return emitter.program(), text
 
 
-def _weights(statics: Mapping[Literal | str, int], tables: Tables) -> Weights:
-    """The constants are copied, so the model does not depend on what happens to its source."""
-    constants = {key: key.size * key.dtype.itemsize for key in statics if isinstance(key, Literal)}
-    sizes = constants | {key: tables.global_bytes[key] for key in statics if isinstance(key, str)}
-    starts = [0, *accumulate(map(round_up, sizes.values()))]
-    memory = lasting_block(starts[-1])
-    for (literal, nbytes), start in zip(constants.items(), starts, strict=False):
-        literal.copy_into(memory[start : start + nbytes])
-    offsets = {statics[key]: start for key, start in zip(sizes, starts, strict=False)}
-    return Weights(memory, starts[len(constants)], offsets)
+def compile_program(
+    module: ModuleOp,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    *,
+    cache: ObjectCache | None = None,
+    init_threads: int | None = None,
+) -> Program:
+    """Emit each function on this thread, while others compile those before it.
+
+    on_progress: is told on this thread how many functions are done, and how many there are.
+    init_threads: if this processor can run `@init`, do that at once, which saves a copy of the
+        weights.
+    """
+    emitter, emitted = _ModuleEmitter(module), 0
+    with Objects(cache) as objects:
+
+        def report() -> None:
+            on_progress(emitted - objects.pending, emitter.total)
+
+        report()
+        for function in emitter.functions():
+            objects.start(function)
+            objects.collect()
+            emitted += 1
+            report()
+        runs_init = init_threads is not None and emitter.processor.runs_here
+        lent = weights.worth_lending(emitter.only_for_init()) if runs_init else {}
+        planned = emitter.program(lent)
+        objects.wait(report)
+    main = replace(planned.main, objects=objects.of(_MAIN))
+    init = planned.init and replace(planned.init, objects=objects.of(_INIT))
+    compiled = replace(planned, main=main, init=init)
+    if not (runs_init and init_threads):
+        return compiled
+    with weights.lent(lent) as parts:
+        return initialized(compiled, init_threads, parts)
 
 
-def _emit(module: ModuleOp) -> _Emitted:
-    target = target_of(module) if has_target(module) else host_target()
-    processor = Processor.named(target.arch, target.cpu, target.features)
-    unit, tables = Unit(_machine(target, processor), _attributes(target)), Tables()
-    tables.data_sizes = data_sizes(program.main_function(module))
-    for op in module.ops:
-        if isinstance(op, loop.FunctionOp | loop.KernelOp):
-            tables.work.define(op)
-    for op in module.ops:
-        if isinstance(op, loop.FunctionOp):
-            Emitter(unit).emit_function(op)
-        elif isinstance(op, loop.KernelOp):
-            tables.kernels[op.symbol_name] = KernelEmitter(unit, tables, op)
-    main = EntryEmitter(unit, tables, program.main_function(module), "braze_main")
-    init = None
-    if function := program.init_function(module):
-        init = EntryEmitter(unit, tables, function, "braze_init")
-        if function.body.block.args or expr.symbols(*init.alloc_ends, *init.private_ends):
-            raise error_at(function, "@init runs before any input or open size is known")
-    check_instructions(unit, target, lambda row: jit.target_names(processor.using([row.feature])))
-    needed = processor.using(find_instruction(name).feature for name in unit.instructions)
-    text = f'target triple = "{jit.triple(target.arch)}"\n\n{unit}'
-    return _Emitted(text, needed, tables, main, init)
+class _ModuleEmitter:
+    """Emits a module, with a unit for each function."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._module = module
+        self._target = target = target_of(module) if has_target(module) else host_target()
+        self._named = Processor.named(target.arch, target.cpu, target.features)
+        self._unit = Unit(_machine(target, self._named), _attributes(target))
+        self._tables = Tables(data_sizes=data_sizes(program.main_function(module)))
+        self._functions = [op for op in module.ops if isinstance(op, loop.FunctionOp)]
+        self._kernels = [op for op in module.ops if isinstance(op, loop.KernelOp)]
+        for op in (*self._functions, *self._kernels):
+            self._tables.work.define(op)
+        self._entries: dict[str, EntryEmitter] = {}
+        self._features: set[str | None] = set()
+        has_init = program.init_function(module) is not None
+        self.total = len(self._functions) + len(self._kernels) + 1 + has_init
+
+    @property
+    def processor(self) -> Processor:
+        """With the features that the functions so far need."""
+        return self._named.using(self._features)
+
+    def text(self) -> str:
+        for function in self.functions():
+            self._unit.include(function.unit)
+        return f'target triple = "{jit.triple(self._target.arch)}"\n\n{self._unit}'
+
+    def functions(self) -> Iterator[Function]:
+        """Each comes after those that it calls."""
+        tables = self._tables
+        for op in self._functions:
+            Emitter(unit := self._unit.part()).emit_function(op)
+            yield self._checked(unit.name_for(op.symbol_name), unit)
+        for op in self._kernels:
+            tables.kernels[op.symbol_name] = KernelEmitter(unit := self._unit.part(), tables, op)
+            yield self._checked(unit.name_for(op.symbol_name), unit)
+        yield self._entry(program.main_function(self._module), _MAIN)
+        if function := program.init_function(self._module):
+            emitted, init = self._entry(function, _INIT), self._entries[_INIT]
+            if function.body.block.args or expr.symbols(*init.alloc_ends, *init.private_ends):
+                raise error_at(function, "@init runs before any input or open size is known")
+            yield emitted
+
+    def only_for_init(self) -> dict[Literal | str, int]:
+        main, init = self._entries[_MAIN], self._entries.get(_INIT)
+        return (
+            {key: n for key, n in init.statics.items() if key not in main.statics} if init else {}
+        )
+
+    def program(self, lent: Mapping[Literal, int] = {}) -> Program:
+        """Without its object code, and without the constants that will be lent to `@init`."""
+        main, init, tables = self._entries[_MAIN], self._entries.get(_INIT), self._tables
+        own = {key: number for key, number in self.only_for_init().items() if key not in lent}
+        return Program(
+            self.processor,
+            signature_of(program.main_function(self._module)),
+            main.entry(weights.copied(main.statics, tables.global_bytes)),
+            init and init.entry(weights.copied(own, tables.global_bytes)),
+            list(tables.symbols),
+            list(tables.messages),
+        )
+
+    def _entry(self, op: FuncOp, symbol: str) -> Function:
+        """One without loops is a list of calls. Optimising it takes ten times as long, in vain."""
+        self._entries[symbol] = EntryEmitter(unit := self._unit.part(), self._tables, op, symbol)
+        has_loops = any(isinstance(inner, Counting | loop.WhileOp) for inner in op.walk())
+        return self._checked(symbol, unit, is_optimized=has_loops)
+
+    def _checked(self, name: str, unit: Unit, is_optimized: bool = True) -> Function:
+        using = self._named.using
+        check_instructions(unit, self._target, lambda row: jit.target_names(using([row.feature])))
+        features = {find_instruction(each).feature for each in unit.instructions}
+        self._features |= features
+        return Function(name, unit, using(features), is_optimized)
 
 
 def _machine(target: Target, processor: Processor) -> Machine:

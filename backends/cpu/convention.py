@@ -56,18 +56,17 @@ class CpuEmitter(PollingEmitter):
         """The memory that a `loop.alloc` here is a part of."""
         raise NotImplementedError
 
-    def symbol(self, name: str) -> Value:
-        sizes = self.read(PTR, FRAME, Frame.SIZES)
-        return self.read(I64, sizes, numbered(self.tables.symbols, name))
+    def error_number(self, message: str) -> Value:
+        """What `Frame.ERROR` holds for a message."""
+        raise NotImplementedError
 
     def require(self, holds: Value, message: str) -> None:
         self.code.choose(holds, lambda: None, lambda: self.fail(message), likely=True)
 
     def fail(self, message: str) -> None:
         # The greatest number wins, so that the error does not depend on the threads' timing.
-        number = numbered(self.tables.messages, message) + 1
         flag = self.code.offset(FRAME, "i64", Frame.ERROR)
-        self.code.do(f"atomicrmw umax {flag}, i64 {number} monotonic")
+        self.code.do(f"atomicrmw umax {flag}, {self.error_number(message)} monotonic")
 
     def emit_other(self, op: Operation) -> None:
         if not isinstance(op, loop.AllocOp):
@@ -86,9 +85,10 @@ class CpuEmitter(PollingEmitter):
 
 class KernelEmitter(CpuEmitter):
     """A kernel is a function. It takes its buffers, its thread's private area, the entry point's
-    arguments, the thread's budget if it polls, its indices, and any sizes that come from the data.
+    arguments, the thread's budget if it polls, its indices, its open sizes and its errors' numbers.
 
-    Those sizes are passed by value, because another thread may be a step ahead and have new ones.
+    So its text has no number that depends on the rest of the module. And where sizes come from the
+    data, another thread may be a step ahead and have new ones.
     """
 
     def __init__(self, unit: Unit, tables: Tables, op: loop.KernelOp) -> None:
@@ -96,7 +96,8 @@ class KernelEmitter(CpuEmitter):
         self.name = unit.name_for(op.symbol_name)
         self.is_parallel = op.is_parallel
         self.thread_slacks = op.thread_slacks
-        self.data_sizes: dict[str, Value] = {}
+        self.sizes: dict[str, Value] = {}
+        self.errors: dict[str, Value] = {}
         self.budget = [LEFT] if self.is_long(op.block) else []
         buffers = [Value(PTR, f"%buffer{argument.index}") for argument in op.buffers]
         self.buffers.update(zip(op.buffers, buffers, strict=True))
@@ -109,13 +110,16 @@ class KernelEmitter(CpuEmitter):
             self.code.choose(is_first, lambda: self.emit_block(op.block))
         # Buffers that are only read may overlap, which `noalias` allows.
         distinct = [f"ptr noalias {buffer.text}" for buffer in (*buffers, _PRIVATE)]
-        parameters = [*distinct, *CONTEXT, *self.budget, *indices, *self.data_sizes.values()]
+        parameters = [*distinct, *CONTEXT, *self.budget, *indices]
+        parameters += [*self.sizes.values(), *self.errors.values()]
         self.code.define(self.name, parameters, "internal void", "void")
 
     def symbol(self, name: str) -> Value:
-        if name not in self.tables.data_sizes:
-            return super().symbol(name)
-        return self.data_sizes.setdefault(name, Value(I64, f"%size{len(self.data_sizes)}"))
+        return self.sizes.setdefault(name, Value(I64, f"%size{len(self.sizes)}"))
+
+    def error_number(self, message: str) -> Value:
+        numbered(self.tables.messages, message)  # Numbers follow the order of the kernels.
+        return self.errors.setdefault(message, Value(I64, f"%error{len(self.errors)}"))
 
     def scratch(self) -> Value:
         return _PRIVATE

@@ -62,8 +62,10 @@ class EntryEmitter(CpuEmitter):
         return tuple({end: None for kernel in self._called for end in kernel.alloc_ends})
 
     def entry(self, weights: Weights) -> Entry:
+        """Without its object code."""
         return Entry(
             self._symbol,
+            objects=(),
             is_parallel=any(kernel.is_parallel for kernel in self._called),
             calls=len(self._called),
             arena_ends=tuple(self.alloc_ends),
@@ -76,9 +78,13 @@ class EntryEmitter(CpuEmitter):
         return self.read(PTR, FRAME, Frame.ARENA)
 
     def symbol(self, name: str) -> Value:
-        if name not in self._data_sizes:
-            return super().symbol(name)
-        return self.code.emit(I64, f"load i64, {self._data_sizes[name]}")
+        if name in self._data_sizes:
+            return self.code.emit(I64, f"load i64, {self._data_sizes[name]}")
+        sizes = self.read(PTR, FRAME, Frame.SIZES)
+        return self.read(I64, sizes, numbered(self.tables.symbols, name))
+
+    def error_number(self, message: str) -> Value:
+        return constant(I64, numbered(self.tables.messages, message) + 1)
 
     def emit_other(self, op: Operation) -> None:
         code = self.code
@@ -100,7 +106,8 @@ class EntryEmitter(CpuEmitter):
                 private = code.offset(self.read(PTR, FRAME, Frame.PRIVATE), "i8", offset)
                 buffers = [self.buffers[buffer] for buffer in op.buffers]
                 arguments = [*buffers, private, FRAME, THREAD, self._threads(), *kernel.budget]
-                arguments += [*self._registers(op.indices), *map(self.symbol, kernel.data_sizes)]
+                arguments += [*self._registers(op.indices), *map(self.symbol, kernel.sizes)]
+                arguments += map(self.error_number, kernel.errors)
                 code.do(f"call void @{kernel.name}({listed(arguments)})")
             case loop.BarrierOp():
                 self._barrier()

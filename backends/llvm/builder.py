@@ -70,6 +70,16 @@ class Unit:
             self._names[symbol] = f"braze.{plain}.{len(self._names)}"
         return self._names[symbol]
 
+    def part(self) -> Unit:
+        """An empty unit whose names agree with this one's."""
+        part = Unit(self.machine, self.attributes)
+        part._names = self._names
+        return part
+
+    def include(self, part: Unit) -> None:
+        self.definitions |= part.definitions
+        self.declarations |= part.declarations
+
     def __str__(self) -> str:
         parts = [*self.definitions.values(), "\n".join(self.declarations.values())]
         return "\n\n".join([*filter(None, parts), f"attributes #0 = {{ {self.attributes} }}\n"])

@@ -22,7 +22,7 @@ from ...runtime.cpu.processors import host_processor
 from ..request import Request
 from ..saved import Compiled, load_program, opened, save_program
 from .compiler import ROOT, compiler_state
-from .folder import ENTRY_SUFFIX, cache_folder, evict, mark_used, size_limit
+from .folder import ENTRY_SUFFIX, cache_folder, evict, is_trusted, mark_used, size_limit
 from .notices import repeat_notices
 
 
@@ -67,8 +67,7 @@ class CacheEntry:
 
     def load(self, threads: int) -> Compiled | None:
         with suppress(BrazeError, OSError):
-            # An entry is code. In a shared folder, another user could have put it there.
-            if self._path.stat().st_uid not in (os.getuid(), 0):
+            if not is_trusted(self._path.stat()):
                 return None
             with opened(str(self._path), threads) as reader:
                 origin = reader.header["origin"]

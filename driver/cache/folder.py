@@ -16,6 +16,8 @@ ENTRY_SUFFIX = ".entry.braze"
 
 # Room for a handful of models of BERT-base's size.
 _DEFAULT_MEGABYTES = 4000
+# One part in so many is for single kernels. That is some thousands, which are listed in no time.
+_KERNELS_SHARE = 100
 # No write takes this long, so an older partial file has lost its writer.
 _ABANDONED_SECONDS = 3600
 
@@ -32,11 +34,25 @@ def cache_folder() -> Path | None:
 
 
 def size_limit() -> int:
-    """In bytes."""
+    """The bytes for whole models."""
+    return _total_limit() - kernels_limit()
+
+
+def kernels_limit() -> int:
+    """The bytes for single kernels."""
+    return _total_limit() // _KERNELS_SHARE
+
+
+def _total_limit() -> int:
     text = os.environ.get("BRAZE_CACHE_MEGABYTES") or str(_DEFAULT_MEGABYTES)
     if not text.isdecimal():
         raise BrazeError(f"BRAZE_CACHE_MEGABYTES must be a whole number, not {text!r}")
     return int(text) * 10**6
+
+
+def is_trusted(status: os.stat_result) -> bool:
+    """An entry is code. In a shared folder, another user could have put it there."""
+    return status.st_uid in (os.getuid(), 0)
 
 
 def mark_used(entry: Path) -> None:

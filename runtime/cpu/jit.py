@@ -11,18 +11,21 @@ import llvmlite.binding as llvm
 from ...dialects.core.features import CPUS
 from ...errors import BrazeError
 from ..llvm_startup import TargetNames, initialize_llvm
+from .machines import emit_object, target_machine
 from .processors import Processor, host_processor
 
 # A linker takes 150 KB, and keeps 9 KB of each library that is gone. It goes with its last library.
 _LIBRARIES_PER_LINKER = 16
 
+# LLVM's default for its code generator.
+_LEVEL = 2
+
 _library_numbers = count()
 
 
-def object_code(text: str, processor: Processor) -> bytes:
-    machine = _target_machine(processor)
-    with _prepare(text, machine) as module:
-        return machine.emit_object(module)
+def object_code(text: str, processor: Processor, is_optimized: bool = True) -> bytes:
+    """Threads may call it at once. No IR pass runs: O1 is half as slow again, and gains nothing."""
+    return emit_object(text, target_names(processor), _LEVEL if is_optimized else 0)
 
 
 def linked_object_code(
@@ -50,6 +53,7 @@ def assembly_text(text: str, processor: Processor) -> str:
         return machine.emit_assembly(module)
 
 
+@cache
 def triple(arch: str) -> str:
     """The architecture, with this process's operating system."""
     return f"{arch}-{llvm.get_process_triple().partition('-')[2]}"
@@ -64,10 +68,13 @@ def target_names(processor: Processor) -> TargetNames:
 
 
 def load(
-    code: bytes, exports: Iterable[str], imports: Mapping[str, int] = {}
+    objects: Iterable[bytes], exports: Iterable[str], imports: Mapping[str, int] = {}
 ) -> llvm.ResourceTracker:
-    """Link object code. The result gives each export's address, and frees the code when it goes."""
-    library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    """Link object files. The result has each export's address, and frees the code when it goes."""
+    library = llvm.JITLibraryBuilder()
+    for code in objects:
+        library.add_object_img(code)
+    library.add_current_process()
     for name in exports:
         library.export_symbol(name)
     for name, address in imports.items():
@@ -83,7 +90,7 @@ def load_for_good(
     text: str, exports: Iterable[str], imports: Mapping[str, int] = {}
 ) -> llvm.ResourceTracker:
     """Compile and link a part of the runtime. Threads may still be in it when Python exits."""
-    library = load(object_code(text, host_processor().using()), exports, imports)
+    library = load([object_code(text, host_processor().using())], exports, imports)
     library.detach()
     return library
 
@@ -91,7 +98,6 @@ def load_for_good(
 def _prepare(
     text: str, machine: llvm.TargetMachine, context: llvm.ContextRef | None = None
 ) -> llvm.ModuleRef:
-    """No IR pass runs: O1 takes half as long again to compile, and no kernel gains from it."""
     # A context of its own, because a context never frees its constants and types.
     module = llvm.parse_assembly(text, context or llvm.create_context())
     module.triple = machine.triple
@@ -102,11 +108,7 @@ def _prepare(
 
 @cache
 def _target_machine(processor: Processor) -> llvm.TargetMachine:
-    initialize_llvm()
-    names = target_names(processor)
-    return llvm.Target.from_triple(names.triple).create_target_machine(
-        cpu=names.cpu, features=names.features, opt=2, reloc="pic", codemodel="small"
-    )
+    return target_machine(target_names(processor), _LEVEL)
 
 
 @lru_cache(maxsize=1)

@@ -76,6 +76,8 @@ class Entry:
     """`@main` or `@init`, with all that it calls."""
 
     symbol: str
+    objects: Sequence[bytes]
+    """Position-independent object files, which define the symbol and need each other."""
     is_parallel: bool
     calls: int
     arena_ends: Sequence[Size]
@@ -90,7 +92,6 @@ class Entry:
 @dataclass(frozen=True)
 class Program:
     processor: Processor
-    object_code: bytes
     signature: Signature
     main: Entry
     init: Entry | None
@@ -100,4 +101,4 @@ class Program:
     @property
     def nbytes(self) -> int:
         """Of its code and weights."""
-        return len(self.object_code) + self.main.weights.filled
+        return sum(map(len, self.main.objects)) + self.main.weights.filled

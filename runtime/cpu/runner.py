@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import threading
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -32,13 +34,34 @@ from .storage import ALIGNMENT, RECYCLED_BYTES, Recycler, address
 _PLANS_KEPT = 4096
 
 
-def initialized(program: Program, threads: int) -> Program:
-    """Run `@init`, which writes the program's globals in place, and give the program without it."""
+def initialized(program: Program, threads: int, lent: Sequence[Weights] = ()) -> Program:
+    """Run `@init`, which writes the program's globals in place, and give the program without it.
+
+    `lent` are any constants of `@init` that the program does not hold.
+    """
     if program.init is None:
         return program
-    Runner(program, program.init, threads).run({})
+    Runner(program, program.init, threads, lent=lent).run({})
     weights = replace(program.main.weights, filled=program.main.weights.memory.size)
     return replace(program, main=replace(program.main, weights=weights), init=None)
+
+
+@contextmanager
+def loading_runtime(threads: int) -> Iterator[None]:
+    """Meanwhile another thread compiles the runtime's own code, which a process needs once."""
+
+    def load() -> None:
+        with suppress(BrazeError):  # The first run will say so.
+            launcher()
+            if threads > 1:
+                pool()
+
+    loader = threading.Thread(target=load, name="braze-runtime")
+    with ExitStack() as stack:
+        with suppress(RuntimeError):  # The process may have no more threads.
+            loader.start()
+            stack.callback(loader.join)
+        yield
 
 
 _Shapes = tuple[tuple[int, ...] | None, ...]
@@ -72,7 +95,12 @@ class Runner:
     """Links and runs an entry point. Any number of Python threads may call it at once."""
 
     def __init__(
-        self, program: Program, entry: Entry, threads: int, outputs: Sequence[Spec] = ()
+        self,
+        program: Program,
+        entry: Entry,
+        threads: int,
+        outputs: Sequence[Spec] = (),
+        lent: Sequence[Weights] = (),
     ) -> None:
         """`outputs` are the buffers to make for a call, if not the signature's."""
         program.processor.check_runs_here()
@@ -81,13 +109,13 @@ class Runner:
         self.threads = min(threads, MAX_THREADS) if entry.is_parallel else 1
         self._names = [port.name for port in self.signature.inputs]
         self._entry = entry
-        self._library = jit.load(program.object_code, [entry.symbol])
+        self._library = jit.load(entry.objects, [entry.symbol])
         self._symbols = program.symbols
         self._needed = expr.symbols(*entry.arena_ends, *entry.private_ends).union(
             program.symbols if is_main else ()
         )
         self._messages = program.messages
-        self._weights = entry.weights, program.main.weights
+        self._weights = entry.weights, program.main.weights, *lent
         self._static_table = _address_table(self._weights)
         self.output_specs = outputs or [spec for _, spec in self.signature.outputs]
         self._recyclers = [Recycler() for _ in self.output_specs]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
+from itertools import accumulate, pairwise
 from typing import IO, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from ...errors import BrazeError
 from ..cpu.processors import Processor
 from ..cpu.program import Entry, Program, Weights
-from ..cpu.storage import lasting_block
+from ..cpu.storage import Block, lasting_block
 from .container import FileReader, write_file
 from .header import (
     DATA_SIZES,
@@ -24,7 +25,9 @@ from .header import (
     sizes_data,
 )
 
-_FEATURES = ("cpu", DATA_SIZES, STATE)
+_OBJECTS = "objects"
+"""The feature of a file whose entries each have their own code. Older ones share one object."""
+_FEATURES = ("cpu", _OBJECTS, DATA_SIZES, STATE)
 
 
 def write_program(file: IO[bytes], program: Program, notes: Mapping[str, Any] = {}) -> None:
@@ -32,7 +35,7 @@ def write_program(file: IO[bytes], program: Program, notes: Mapping[str, Any] = 
     arch, cpu, extensions = program.processor
     entries = {"main": program.main} | ({"init": program.init} if program.init else {})
     header = {
-        "requires": ["cpu", *features(program.signature)],
+        "requires": ["cpu", _OBJECTS, *features(program.signature)],
         "target": {
             "arch": arch,
             "cpu": cpu,
@@ -44,8 +47,9 @@ def write_program(file: IO[bytes], program: Program, notes: Mapping[str, Any] = 
         "messages": program.messages,
         "entries": {name: _entry_data(entry) for name, entry in entries.items()},
     }
-    sections = {"code": np.frombuffer(program.object_code, np.uint8)}
+    sections: dict[str, Block] = {}
     for name, entry in entries.items():
+        sections[f"{name}.code"] = np.frombuffer(b"".join(entry.objects), np.uint8)
         sections[f"{name}.weights"] = entry.weights.memory[: entry.weights.filled]
     write_file(file, {**notes, **header}, sections)
 
@@ -61,7 +65,6 @@ def read_program(reader: FileReader) -> Program:
     processor.check_runs_here()
     return Program(
         processor,
-        reader.read("code").tobytes(),
         read_signature(header),
         _entry(reader, "main"),
         _entry(reader, "init") if "init" in header["entries"] else None,
@@ -73,6 +76,7 @@ def read_program(reader: FileReader) -> Program:
 def _entry_data(entry: Entry) -> dict[str, Any]:
     return {
         "symbol": entry.symbol,
+        "objects": list(map(len, entry.objects)),
         "parallel": entry.is_parallel,
         "thread_margins": sizes_data(entry.thread_slacks),
         "calls": entry.calls,
@@ -92,6 +96,7 @@ def _entry(reader: FileReader, name: str) -> Entry:
         reader.read_into(section, memory := lasting_block(data["weights_size"]))
     return Entry(
         data["symbol"],
+        _objects(reader, name),
         data["parallel"],
         data["calls"],
         read_sizes(data["arena_ends"]),
@@ -99,3 +104,10 @@ def _entry(reader: FileReader, name: str) -> Entry:
         Weights(memory, reader.size_of(section), dict(data["statics"])),
         read_sizes(data.get("thread_margins", [0])),
     )
+
+
+def _objects(reader: FileReader, name: str) -> tuple[bytes, ...]:
+    if _OBJECTS not in reader.header["requires"]:
+        return (reader.read("code").tobytes(),)
+    code, sizes = reader.read(f"{name}.code"), reader.header["entries"][name]["objects"]
+    return tuple(code[start:end].tobytes() for start, end in pairwise([0, *accumulate(sizes)]))

@@ -63,7 +63,8 @@ def make_library(name: str, module: ModuleOp, threads: int) -> Library:
     processor, signature = program.processor, program.signature
     if program.init and processor.runs_here:
         init_code = jit.linked_object_code([model_text], processor, [program.init.symbol])
-        program = initialized(replace(program, object_code=init_code), threads)
+        init = replace(program.init, objects=[init_code])
+        program = initialized(replace(program, init=init), threads)
     unit = Unit(_SCALAR, baseline_attributes(processor))
     preamble = weights.preamble(program)
     define_arithmetic(unit)

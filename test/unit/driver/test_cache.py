@@ -59,7 +59,7 @@ def folder(tmp_path, monkeypatch):
 def compiled(monkeypatch):
     """The requests that the cache did not answer."""
     requests, compile_ = [], building._compile
-    monkeypatch.setattr(building, "_compile", lambda r: requests.append(r) or compile_(r))
+    monkeypatch.setattr(building, "_compile", lambda *r: requests.append(r[0]) or compile_(*r))
     return requests
 
 
@@ -67,6 +67,10 @@ def compiled(monkeypatch):
 def negate(tmp_path):
     (tmp_path / "negate.mlir").write_text(NEGATE)
     return tmp_path / "negate.mlir"
+
+
+def entries(folder):
+    return [path for path in folder.iterdir() if path.name != "kernels"]
 
 
 def pipeline_with(source):
@@ -93,7 +97,7 @@ def test_a_changed_model_replaces_its_entry_even_with_the_old_time(tmp_path, fol
     before, function = source.stat(), write_layer(source, seed=1)
     os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert_computes(braze.compile(source), function)
-    assert len(os.listdir(folder)) == 1
+    assert len(entries(folder)) == 1
     source.unlink()
     with pytest.raises(braze.BrazeError, match="cannot read"):
         braze.compile(source)
@@ -117,8 +121,8 @@ def test_a_changed_or_relinked_weights_file_is_noticed(tmp_path, compiled, name)
 
 
 def test_a_source_that_changes_during_compilation_is_compiled_again(negate, monkeypatch):
-    def compile_and_edit(request):
-        program = compile_(request)
+    def compile_and_edit(*arguments):
+        program = compile_(*arguments)
         negate.write_text(NEGATE.replace("graph.neg", "graph.abs"))
         return program
 
@@ -130,12 +134,13 @@ def test_a_source_that_changes_during_compilation_is_compiled_again(negate, monk
 
 
 def test_what_is_not_cached(negate, folder, monkeypatch):
-    braze.compile(braze.parse(negate))
     braze.compile(negate, target="reference")
     braze.compile(negate, cache=False)
+    assert not folder.exists()
+    braze.compile(braze.parse(negate))
     monkeypatch.setattr(compiler, "IMPORTED_AT", 0)  # Braze was edited while it ran.
     braze.compile(negate)
-    assert not folder.exists()
+    assert not entries(folder)
 
 
 def test_an_edited_plugin_is_never_stale(negate, compiled):
@@ -204,13 +209,13 @@ def test_two_processes_at_once_then_a_hit_then_an_edited_compiler(negate, folder
         with (copy / edited).open("a") as file:
             file.write("\n")
         assert in_new_python(RUN_NEGATE, negate, **where) == MISS
-    assert len(os.listdir(folder)) == 1
+    assert len(entries(folder)) == 1
 
 
 def test_a_damaged_entry_is_replaced(tmp_path, folder, compiled):
     function = write_layer(source := tmp_path / "m.onnx")
     braze.compile(source)
-    (entry,) = folder.iterdir()
+    (entry,) = entries(folder)
     good = entry.read_bytes()
     for damaged in (b"", good[:-1], good[:70_000] + bytes(100) + good[70_100:]):
         entry.write_bytes(damaged)
@@ -239,13 +244,13 @@ def test_a_full_disk_leaves_nothing(negate, folder):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))"
     code = f"\n    import sys; sys.dont_write_bytecode = True; {limit}{RUN_NEGATE}"
     assert in_new_python(code, negate) == MISS
-    assert os.listdir(folder) == []
+    assert not any(path.is_file() for path in folder.rglob("*"))
 
 
 def test_the_entries_used_longest_ago_go_first(negate, folder, monkeypatch, compiled):
     monkeypatch.setenv("BRAZE_CACHE_MEGABYTES", "1")
     braze.compile(negate)
-    (used,) = folder.iterdir()
+    (used,) = entries(folder)
     os.utime(used, (1, 1))
     names = ["old.entry.braze", "new.entry.braze", "mine.braze", ".braze-0.partial"]
     for age, name in enumerate(names, 2):
@@ -270,7 +275,7 @@ def test_the_settings(negate, tmp_path, monkeypatch):
         braze.compile(negate)
     monkeypatch.delenv("BRAZE_CACHE_MEGABYTES")
     braze.compile(negate)
-    assert len(os.listdir(usual)) == 1 and usual.stat().st_mode & 0o077 == 0
+    assert len(entries(usual)) == 1 and usual.stat().st_mode & 0o077 == 0
 
 
 def test_a_hit_repeats_the_warning_about_a_stale_tuning_log(negate, tmp_path, compiled, caplog):

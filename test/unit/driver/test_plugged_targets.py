@@ -202,7 +202,7 @@ def test_text_that_does_not_name_the_hosts_special_features_is_still_for_it(monk
 @needs_avx2
 def test_the_cache_follows_an_instruction_and_a_target(tmp_path, monkeypatch):
     compiled, compile_anew = [], building._compile
-    monkeypatch.setattr(building, "_compile", lambda r: compiled.append(r) or compile_anew(r))
+    monkeypatch.setattr(building, "_compile", lambda *r: compiled.append(r) or compile_anew(*r))
     (source := tmp_path / "dot.mlir").write_text(contraction_text("vpmaddwd", SIZES, DOTS))
     inputs, expected = case("vpmaddwd", SIZES)
 

@@ -76,7 +76,7 @@ def test_a_faulty_converter_is_named_with_its_node(node, converter, message):
 
 def test_the_cache_follows_the_plugin(tmp_path, monkeypatch):
     compiled, compile_anew = [], building._compile
-    monkeypatch.setattr(building, "_compile", lambda r: compiled.append(r) or compile_anew(r))
+    monkeypatch.setattr(building, "_compile", lambda *r: compiled.append(r) or compile_anew(*r))
     model, plugin = tmp_path / "model.onnxtxt", tmp_path / "plugin.py"
     model.write_text(model_text("mine.Scale(x)"))
 

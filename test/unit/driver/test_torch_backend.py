@@ -164,7 +164,7 @@ def test_frozen_parameters_are_constants_of_each_module(compiled):
 
 def test_the_disk_cache_knows_graphs_and_frozen_values(monkeypatch):
     built, compile_, x = [], building._compile, random(2, 4)
-    monkeypatch.setattr(building, "_compile", lambda it: built.append(it) or compile_(it))
+    monkeypatch.setattr(building, "_compile", lambda *it: built.append(it) or compile_(*it))
     module = nn.Linear(4, 100)
     with torch.no_grad():
         for factor, count in ((1, 1), (1, 1), (2, 2)):

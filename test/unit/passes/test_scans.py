@@ -100,7 +100,7 @@ def test_code_and_scratch_do_not_grow_with_the_steps():
     assert [op.name for op in long.walk()] == [op.name for op in short.walk()]
     short, long = compile_program(short), compile_program(long)
     assert long.main.arena_ends == short.main.arena_ends
-    assert len(long.object_code) <= len(short.object_code) + 64  # a longer immediate, padded
+    assert long.nbytes <= short.nbytes + 64  # a longer immediate, padded
 
 
 def test_an_index_out_of_range_fails_only_if_a_step_runs():

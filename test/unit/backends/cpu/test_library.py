@@ -38,7 +38,7 @@ def test_a_size_is_exact_or_overflows(size):
     code.write(sizes.of(size), table)
     sizes.check("overflow")
     code.finish(Status.OK)
-    library = jit.load(jit.object_code(str(unit), host_processor()), ["evaluate"])
+    library = jit.load([jit.object_code(str(unit), host_processor())], ["evaluate"])
     evaluate = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(library["evaluate"])
     for a, b in itertools.product([*range(10), 2**32, 2**63 - 1], repeat=2):
         words, expected = (ctypes.c_int64 * 2)(a, b), expr.evaluate(size, {"a": a, "b": b})
@@ -48,7 +48,7 @@ def test_a_size_is_exact_or_overflows(size):
 
 def test_the_checksum_is_zlibs():
     define_crc32(unit := Unit(_SCALAR, "nounwind"))
-    library = jit.load(jit.object_code(str(unit), host_processor()), ["checksum"])
+    library = jit.load([jit.object_code(str(unit), host_processor())], ["checksum"])
     crc32 = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)(library["checksum"])
     words = np.random.default_rng(0).integers(0, 2**64, 2**14, np.uint64)
     for count in (0, 2, 8, words.size):
