@@ -24,6 +24,10 @@ T = TypeVar("T", bound=Hashable)
 class Option(Data[T], ABC):
     """An attribute that an operation writes without the attribute's name, as in `axis = 1`."""
 
+    def __post_init__(self) -> None:
+        """xDSL's own checks are of the class, and take longer than making an operation."""
+        self.verify()
+
     @classmethod
     @abstractmethod
     def parse_bare(cls, parser: AttrParser) -> T: ...

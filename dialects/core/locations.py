@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import cast
+from typing import TypeVar, cast
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -27,9 +27,11 @@ from xdsl.ir import Operation
 
 from ...errors import BrazeError
 
+T = TypeVar("T")
+
 # A longer fused location is nested in the next one. Copying it would make n merges cost n squared.
 _MOST_COPIED = 32
-_NO_METADATA = NoneAttr()
+_NONE = NoneAttr()
 
 _names_given: ContextVar[list[str] | None] = ContextVar("names_given", default=None)
 
@@ -37,7 +39,7 @@ _names_given: ContextVar[list[str] | None] = ContextVar("names_given", default=N
 def named(name: str) -> LocationAttr:
     if (names := _names_given.get()) is not None:
         names.append(name)
-    return NameLoc(StringAttr(name), NoneAttr())
+    return _unverified(NameLoc, desc=_unverified(StringAttr, data=name), location=_NONE)
 
 
 @contextmanager
@@ -87,14 +89,17 @@ def flattened(location: LocationAttr) -> LocationAttr:
 
 
 def _fused(parts: tuple[LocationAttr, ...]) -> LocationAttr:
-    """xDSL's constructor would verify each part again, which is most of the cost of a merge."""
     if len(parts) == 1:
         return parts[0]
-    array, location = object.__new__(ArrayAttr), object.__new__(FusedLoc)
-    object.__setattr__(array, "data", parts)
-    object.__setattr__(location, "locations", array)
-    object.__setattr__(location, "metadata", _NO_METADATA)
-    return location
+    return _unverified(FusedLoc, locations=_unverified(ArrayAttr, data=parts), metadata=_NONE)
+
+
+def _unverified(kind: type[T], **fields: object) -> T:
+    """xDSL's constructors verify each part again, which takes ten times as long."""
+    made = object.__new__(kind)
+    for name, value in fields.items():
+        object.__setattr__(made, name, value)
+    return made
 
 
 def _parts(location: LocationAttr) -> tuple[LocationAttr, ...]:

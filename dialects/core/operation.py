@@ -7,21 +7,22 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, ClassVar, Self
 
-from xdsl.dialects.builtin import UNKNOWN_LOC
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.irdl import BaseAttr, IRDLOperation
+from xdsl.irdl import BaseAttr
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from .attributes import Option
 from .highlighting import Highlighted
+from .linking import LinkedOperation, walk
 
 
-def require(condition: object, message: str) -> None:
-    """State a verifier rule."""
+def require(condition: object, message: str, *values: object) -> None:
+    """State a verifier rule. `values` fill the message's `{}`, and are printed only if it fails."""
     if not condition:
-        raise VerifyException(message)
+        raise VerifyException(message.format(*values) if values else message)
 
 
 class _OpClass(ABCMeta):
@@ -31,7 +32,7 @@ class _OpClass(ABCMeta):
     __subclasscheck__ = type.__subclasscheck__
 
 
-class Op(IRDLOperation, ABC, metaclass=_OpClass):
+class Op(LinkedOperation, ABC, metaclass=_OpClass):
     """An operation written `%r = name %a, %b, option = value : result types`.
 
     Its properties are `Option` attributes. A property called `value` or `symbol` is written
@@ -53,11 +54,7 @@ class Op(IRDLOperation, ABC, metaclass=_OpClass):
         kinds = option_kinds(cls)
         properties = {name: kinds[name](data) for name, data in options.items() if data is not None}
         return cls.create(
-            operands=operands,
-            result_types=types,
-            regions=regions,
-            properties=properties,
-            location=UNKNOWN_LOC,
+            operands=operands, result_types=types, regions=regions, properties=properties
         )
 
     def __post_init__(self) -> None:
@@ -244,8 +241,8 @@ def used_values(op: Operation) -> Sequence[SSAValue]:
     """The operands, and then the outside values that its regions use directly."""
     if not op.regions:
         return op.operands
-    inner = (value for each in op.walk() if each is not op for value in each.operands)
-    outside = (value for value in dict.fromkeys(inner) if not op.is_ancestor(value.owner))
+    inner = dict.fromkeys([value for each in walk(op)[1:] for value in each.operands])
+    outside = (value for value in inner if not op.is_ancestor(value.owner))
     return (*op.operands, *outside)
 
 
@@ -265,6 +262,11 @@ def parse_block(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Re
     """Parse a region that has a block even if it is empty."""
     region = parser.parse_region(arguments or None)
     return region if region.blocks else Region(Block())
+
+
+@cache
+def is_pure(kind: type[Operation]) -> bool:
+    return kind.has_trait(Pure)
 
 
 @cache

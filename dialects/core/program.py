@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation, Region
 from ...errors import BrazeError
 from ..graph import FusionOp
 from .attributes import Ints, SizeAttr, Sizes
+from .linking import operations
 from .operation import Definition
 from .sizes import expr
 from .sizes.expr import Shape, Size
@@ -86,10 +87,11 @@ def ensure_init_function(module: ModuleOp) -> FuncOp:
 def statements(op: Operation) -> list[Operation]:
     """A function's operations in order, and those in its control flow, but not in its fusions."""
     found: list[Operation] = []
-    for inner in (inner for region in op.regions for block in region.blocks for inner in block.ops):
-        found.append(inner)
-        if inner.regions and not isinstance(inner, FusionOp):
-            found += statements(inner)
+    for block in [block for region in op.regions for block in region.blocks]:
+        for inner in operations(block):
+            found.append(inner)
+            if inner.regions and not isinstance(inner, FusionOp):
+                found += statements(inner)
     return found
 
 

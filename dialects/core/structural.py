@@ -8,7 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, SSAValue
+
+from .operation import Op
+from .types.values import spec_of
 
 
 def operation_key(op: Operation) -> Hashable:
@@ -25,11 +29,17 @@ def _operation_key(op: Operation, numbers: dict[SSAValue, int]) -> Hashable:
     return (
         op.name,
         tuple([numbers.get(operand, operand) for operand in op.operands]),
-        tuple(op.result_types),
+        tuple([_type_key(op, result) for result in op.results]),
         frozenset(op.properties.items()),
         frozenset(op.attributes.items()),
-        tuple(tuple(_block_key(block, numbers) for block in each.blocks) for each in op.regions),
+        *[tuple([_block_key(block, numbers) for block in each.blocks]) for each in op.regions],
     )
+
+
+def _type_key(op: Operation, result: SSAValue) -> Hashable:
+    """A tensor's description hashes far quicker than its type."""
+    type_ = result.type
+    return spec_of(type_) if type(type_) is TensorType and isinstance(op, Op) else type_
 
 
 def _block_key(block: Block, numbers: dict[SSAValue, int]) -> Hashable:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.traits import Pure
 
 from ...errors import BrazeError
-from ..core.operation import Op, require
+from ..core.operation import Op, option_kinds, require
 from ..core.sizes import expr
 from ..core.sizes.expr import Expr, Shape
 from ..core.types.literal import Array
@@ -57,9 +57,12 @@ class GraphOp(Op, ABC):
     def of(cls, *operands: SSAValue, **options: Any) -> Self:
         """Create the operation with its result types inferred."""
         specs = _listed(cls.infer(*map(spec_of, operands), **options))
-        stored = cls.get_irdl_definition().properties.keys()
-        properties = {name: value for name, value in options.items() if name in stored}
-        return cls.make(operands, [tensor_type(spec) for spec in specs], **properties)
+        kinds, properties = option_kinds(cls), dict[str, Attribute]()
+        for name, data in options.items():
+            if data is not None and name in kinds:
+                properties[name] = kinds[name](data)
+        types = list(map(tensor_type, specs))
+        return cls.create(operands=operands, result_types=types, properties=properties)
 
     @property
     def spec(self) -> Spec:
@@ -141,7 +144,7 @@ def broadcast_index(shape: Shape, index: Shape) -> Shape:
 
 
 def check_axis(axis: int, spec: Spec) -> None:
-    require(0 <= axis < spec.rank, f"{spec} has no axis {axis}")
+    require(0 <= axis < spec.rank, "{} has no axis {}", spec, axis)
 
 
 def replaced(values: Sequence[Any], position: int, *new: Any) -> tuple[Any, ...]:

@@ -11,7 +11,7 @@ from numbers import Number
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
-from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
@@ -116,15 +116,15 @@ class Tensor:
 
     @property
     def shape(self) -> Shape:
-        return self.spec.shape
+        return spec_of(self.value).shape
 
     @property
     def dtype(self) -> DType:
-        return self.spec.dtype
+        return spec_of(self.value).dtype
 
     @property
     def rank(self) -> int:
-        return self.spec.rank
+        return len(spec_of(self.value).shape)
 
     ndim = rank
 
@@ -255,8 +255,7 @@ class Builder:
 
     def __init__(self, place: Block | Operation, location: LocationAttr | None = None) -> None:
         self.place = place
-        inherited = place.location if isinstance(place, Operation) else UnknownLoc()
-        self.location = location or inherited
+        self.location = location or (UNKNOWN_LOC if isinstance(place, Block) else place.location)
         self.created: list[Operation] = []
         self._bodies: dict[Block | Operation, Builder] = {}
         """For a place where a loop is being built, the builder of its body."""

@@ -99,7 +99,7 @@ class LayerNormOp(Composite):
         check_axis(axis, x)
         for each in (scale, bias):
             fits = each.dtype is x.dtype and broadcast_shapes([x.shape, each.shape]) == x.shape
-            require(fits, f"{each} cannot scale or shift {x}")
+            require(fits, "{} cannot scale or shift {}", each, x)
         return x
 
     def numpy(self, x: Array, scale: Array, bias: Array, axis: int, epsilon: float) -> Array:
@@ -164,7 +164,7 @@ class _ArgExtremeOp(Composite, ABC):
     @classmethod
     def infer(cls, x: Spec, axis: int, keepdims: bool, last: bool | None = None) -> Spec:
         check_axis(axis, x)
-        require(x.shape[axis] != 0, f"axis {axis} of {x} has nothing to choose from")
+        require(x.shape[axis] != 0, "axis {} of {} has nothing to choose from", axis, x)
         return Spec(replaced(x.shape, axis, *[1] * keepdims), DType.I64)
 
     def numpy(self, x: Array, axis: int, keepdims: bool, last: bool = False) -> Array:
@@ -255,4 +255,4 @@ def _log_softmax(x: Array, axis: int) -> Array:
 
 
 def _check_float(x: Spec) -> None:
-    require(x.dtype.is_float, f"expected float operands, not {x.dtype}")
+    require(x.dtype.is_float, "expected float operands, not {}", x.dtype)

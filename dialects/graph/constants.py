@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -49,11 +50,11 @@ class ConstantOp(ShapedOp):
     @classmethod
     def infer(cls, value: Literal, shape: Shape) -> Spec:
         spec = Spec(shape, value.dtype)
-        require(value.size in (1, spec.size), f"{value.size} elements do not make a {spec}")
+        require(value.size in (1, spec.size), "{} elements do not make a {}", value.size, spec)
         return spec
 
     def numpy(self, value: Literal, shape: tuple[int, ...]) -> Array:
-        if self.is_splat:
+        if self.is_splat and math.prod(shape) != 1:
             return np.broadcast_to(value.array.reshape(()), shape)
         return value.array.reshape(shape)
 
@@ -72,7 +73,7 @@ class SizesOp(ShapedOp, Primitive):
     @classmethod
     def infer(cls, value: Shape, shape: Shape) -> Spec:
         spec = Spec(shape, DType.I64)
-        require(value and len(value) == spec.size, f"{len(value)} sizes do not make a {spec}")
+        require(value and len(value) == spec.size, "{} sizes do not make a {}", len(value), spec)
         require(not expr.variables(*value), "a size is made of numbers and symbols, such as @rows")
         return spec
 

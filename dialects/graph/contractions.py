@@ -52,7 +52,7 @@ class MatMulOp(Primitive):
     def infer(cls, a: Spec, b: Spec, widen: bool | None = None, right_range: Limits = None) -> Spec:
         dtype = product_dtype(a, b, widen, right_range)
         fits = min(a.rank, b.rank) >= 2 and a.shape[-1] == b.shape[-2]
-        require(fits, f"cannot multiply {a} by {b}")
+        require(fits, "cannot multiply {} by {}", a, b)
         return Spec(
             (*broadcast_shapes([a.shape[:-2], b.shape[:-2]]), a.shape[-2], b.shape[-1]), dtype
         )
@@ -111,12 +111,12 @@ class ScaledMatMulOp(Primitive):
             _check_narrow(each)
         _check_range(b, right_range)
         fits = a.rank >= 2 and b.rank == 2 and a.shape[-1] == b.shape[0]
-        require(fits and isinstance(b.shape[0], int), f"cannot multiply {a} by {b}")
+        require(fits and isinstance(b.shape[0], int), "cannot multiply {} by {}", a, b)
         blocks = scale.shape[0] if scale.rank == 2 and scale.shape[1] == b.shape[1] else 0
         divides = isinstance(blocks, int) and blocks and b.shape[0] and b.shape[0] % blocks == 0
-        require(divides, f"{scale} is no scale for whole blocks of {b}")
+        require(divides, "{} is no scale for whole blocks of {}", scale, b)
         for each, shape in ((zero, scale.shape), (left_scale, (*a.shape[:-1], blocks))):
-            require(not each or each.shape == shape, f"{each} must have the shape {list(shape)}")
+            require(not each or each.shape == shape, "{} must have the shape {}", each, list(shape))
         return Spec((*a.shape[:-1], b.shape[1]), DType.F32)
 
     def numpy(
@@ -185,7 +185,7 @@ def product_dtype(a: Spec, b: Spec, widen: bool | None, right_range: Limits = No
 
 def _check_narrow(x: Spec) -> None:
     is_narrow = x.dtype.bits in (8, 16) or x.dtype in (DType.F32, DType.I32)
-    require(is_narrow, f"{x.dtype} cannot be widened to f32 or i32")
+    require(is_narrow, "{} cannot be widened to f32 or i32", x.dtype)
 
 
 def _check_range(right: Spec, limits: Limits) -> None:

@@ -41,6 +41,7 @@ FOLD_LIMIT = INLINE_ELEMENTS
 _MAX_FACTORS = 256
 
 MOVEMENT = (ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SplitOp, ConcatOp, PadOp)
+_KNOWN = (ConstantOp, SizesOp, IotaOp)
 
 
 class _Undecided(Exception):
@@ -49,13 +50,14 @@ class _Undecided(Exception):
 
 def known_value(value: SSAValue) -> Array | None:
     """The elements of a small constant, iota or `graph.sizes`; objects if one is an open size."""
-    op, spec = value.owner, spec_of(value)
-    if not isinstance(op, ConstantOp | SizesOp | IotaOp) or not _is_small(spec):
+    if not isinstance(op := value.owner, _KNOWN) or not _is_small(spec := spec_of(value)):
         return None
+    shape = tuple(map(expr.fixed, spec.shape))
+    if isinstance(op, ConstantOp):
+        literal = op.value.data
+        return None if isinstance(literal.source, FileSpan) else op.numpy(literal, shape)
     if isinstance(op, SizesOp) and expr.symbols(*op.value.data):
-        return np.array(op.value.data, object).reshape([expr.fixed(size) for size in spec.shape])
-    if isinstance(op, ConstantOp) and isinstance(op.value.data.source, FileSpan):
-        return None
+        return np.array(op.value.data, object).reshape(shape)
     return op.evaluate([], {})[0]
 
 
@@ -69,7 +71,10 @@ def splat_value(value: SSAValue) -> Array | None:
 
 def fold(op: Operation, builder: Builder) -> list[Tensor] | None:
     """Build constants that equal the results of `op`, or return `None` and build nothing."""
-    if not isinstance(op, GraphOp) or isinstance(op, ConstantOp | IotaOp | StopFusionOp):
+    for operand in op.operands:
+        if not isinstance(operand.owner, _KNOWN):
+            return None
+    if not isinstance(op, GraphOp) or isinstance(op, (ConstantOp, IotaOp, StopFusionOp)):
         return None
     if isinstance(op, DequantizeOp):  # `--fold-quantization` wants the integers, however few
         return None

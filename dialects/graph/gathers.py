@@ -72,7 +72,9 @@ class GatherElementsOp(GatheringOp):
         require(x.rank == indices.rank, f"the indices must have {x.rank} axes")
         for have, want in zip(replaced(x.shape, axis), replaced(indices.shape, axis), strict=True):
             spare = have - want
-            require(isinstance(spare, int) and spare >= 0, f"the indices {indices} may exceed {x}")
+            require(
+                isinstance(spare, int) and spare >= 0, "the indices {} may exceed {}", indices, x
+            )
         return Spec(indices.shape, x.dtype)
 
     def numpy(self, x: Array, indices: Array, axis: int, in_bounds: bool = False) -> Array:
@@ -102,5 +104,7 @@ def _position(index: Term, size: Size, in_bounds: bool) -> Term:
 
 def _check(x: Spec, indices: Spec, axis: int) -> None:
     check_axis(axis, x)
-    require(indices.dtype in (DType.I32, DType.I64), f"indices are i32 or i64, not {indices.dtype}")
-    require(x.shape[axis] != 0 or indices.size == 0, f"axis {axis} of {x} has nothing to gather")
+    require(
+        indices.dtype in (DType.I32, DType.I64), "indices are i32 or i64, not {}", indices.dtype
+    )
+    require(x.shape[axis] != 0 or indices.size == 0, "axis {} of {} has nothing to gather", axis, x)

@@ -44,7 +44,7 @@ class ReshapeOp(ShapedOp, Primitive):
     @classmethod
     def infer(cls, x: Spec, shape: Shape) -> Spec:
         _check_sizes(shape)
-        require(expr.product(shape) == x.size, f"cannot reshape {x} to {list(shape)}")
+        require(expr.product(shape) == x.size, "cannot reshape {} to {}", x, list(shape))
         return Spec(shape, x.dtype)
 
     def numpy(self, x: Array, shape: tuple[int, ...]) -> Array:
@@ -133,7 +133,7 @@ class SliceOp(ShapedOp, Primitive):
         require(0 not in steps, "a step cannot be 0")
         _check_sizes((*starts, *shape))
         slacks = slice_slacks(x.shape, starts, steps, shape)
-        require(not any(isinstance(m, int) and m < 0 for m in slacks), f"the slice leaves {x}")
+        require(not any(isinstance(m, int) and m < 0 for m in slacks), "the slice leaves {}", x)
         return Spec(shape, x.dtype)
 
     def numpy(self, x: Array, starts: Any, steps: tuple[int, ...], shape: Any) -> Array:
@@ -182,7 +182,7 @@ class ViewOp(ShapedOp, Primitive):
         require(len(strides) == len(shape), f"expected {len(shape)} strides")
         _check_sizes((offset, *strides, *shape))
         slacks = view_slacks(x.shape, offset, strides, shape)
-        require(not any(isinstance(m, int) and m < 0 for m in slacks), f"the view leaves {x}")
+        require(not any(isinstance(m, int) and m < 0 for m in slacks), "the view leaves {}", x)
         return Spec(shape, x.dtype)
 
     def numpy(self, x: Array, offset: int, strides: Any, shape: Any) -> Array:
@@ -263,7 +263,7 @@ class ConcatOp(Primitive):
         for spec in specs:
             check_axis(axis, spec)
             fits = replaced(spec.shape, axis) == replaced(first.shape, axis)
-            require(fits and spec.dtype is first.dtype, f"cannot join {first} and {spec}")
+            require(fits and spec.dtype is first.dtype, "cannot join {} and {}", first, spec)
         size = expr.total([spec.shape[axis] for spec in specs])
         return Spec(replaced(first.shape, axis, size), first.dtype)
 
@@ -304,7 +304,7 @@ class PadOp(Primitive):
 
     @classmethod
     def infer(cls, x: Spec, fill: Spec, low: Shape, high: Shape) -> Spec:
-        require(fill == Spec((), x.dtype), f"the fill must be one {x.dtype}")
+        require(fill == Spec((), x.dtype), "the fill must be one {}", x.dtype)
         require(len(low) == len(high) == x.rank, f"expected {x.rank} axes")
         _check_sizes((*low, *high))
         return Spec(tuple(map(expr.total, zip(low, x.shape, high, strict=True))), x.dtype)

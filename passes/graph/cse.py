@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
-from xdsl.traits import Pure
 
+from ...dialects.core.linking import operations
+from ...dialects.core.operation import is_pure
 from ...dialects.core.structural import operation_key
 from ...dialects.graph import ElementwiseOp
 from ..rewriting.base import Pass
@@ -46,9 +47,10 @@ def merge_equal_operations(scope: Operation) -> None:
 
 def _merge_in_block(block: Block) -> None:
     seen: dict[Hashable, Operation] = {}
-    for op in block.ops:
-        merge_equal_operations(op)
-        if op.has_trait(Pure) and (first := seen.setdefault(_key(op), op)) is not op:
+    for op in operations(block):
+        if op.regions:
+            merge_equal_operations(op)
+        if is_pure(type(op)) and (first := seen.setdefault(_key(op), op)) is not op:
             if op.regions:
                 merge_locations(first, op)
             replace(op, first.results)

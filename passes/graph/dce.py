@@ -16,6 +16,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.traits import Pure
 
 from ...dialects.core import program
+from ...dialects.core.linking import operations, walk
 from ...dialects.core.operation import used_values
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.open_sizes import data_sizes, defined_sizes, own_sizes
@@ -68,7 +69,7 @@ class Dce(Pass):
             _sweep(each, read)
         if init and all(block.first_op is block.last_op for block in init.body.blocks):
             erase(init)
-        called = {op.callee for op in module.walk() if isinstance(op, CallOp)}
+        called = {op.callee for op in walk(module) if isinstance(op, CallOp)}
         for name, kernel in program.definitions(module).items():
             if isinstance(kernel, TensorKernel) and name not in called:
                 erase(kernel)
@@ -84,7 +85,7 @@ class _Read(NamedTuple):
 
 def _sweep(scope: Operation, read: _Read) -> None:
     """Backwards, so that every user of an operation has been judged before it is."""
-    ops = [op for region in scope.regions for block in region.blocks for op in block.ops]
+    ops = [op for region in scope.regions for block in region.blocks for op in operations(block)]
     for op in reversed(ops):
         if _is_dead(op, read):
             erase(op)
@@ -93,7 +94,7 @@ def _sweep(scope: Operation, read: _Read) -> None:
             read.globals.add(op.symbol.data)
         elif isinstance(op, AnyLoop):
             op = _sweep_loop(op, read)
-        else:
+        elif op.regions:
             if isinstance(op, IfOp):
                 op = drop_from(op, (), set(range(len(op.results))) - _used_results(op, read))
             elif isinstance(op, FusionOp):

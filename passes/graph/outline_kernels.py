@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import count
 
-from xdsl.dialects.builtin import ModuleOp, UnknownLoc
+from xdsl.dialects.builtin import LocationAttr, ModuleOp, UnknownLoc
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...dialects.core import program
+from ...dialects.core.linking import operations
+from ...dialects.core.locations import fused
 from ...dialects.core.sizes.expr import Shape
 from ...dialects.core.structural import block_key
 from ...dialects.core.types.values import spec_of
@@ -31,7 +34,6 @@ from ...dialects.graph.folding import splat_value
 from ..rewriting.base import Pass
 from ..rewriting.kernels import needs_kernel
 from ..rewriting.patterns import op
-from ..rewriting.provenance import merge_locations
 from ..rewriting.rules import dependencies, erase_if_unused, replace, rewrite, rule
 from .decompose import decompose
 from .share_slices import share_slices
@@ -80,6 +82,7 @@ class OutlineKernels(Pass):
         for each in _operations_of_functions(module):
             if isinstance(each, ConstantOp) and each.is_splat:
                 _store_splat(each, kernels)
+        kernels.merge_locations()
 
 
 def _cannot_share_a_kernel(inner: Operation) -> bool:
@@ -107,6 +110,8 @@ class _Kernels:
         taken.update(function.sym_name.data for function in program.functions(module))
         self.free_names = (name for number in count() if (name := f"k{number}") not in taken)
         self.by_key = {block_key(k.block): k for k in module.ops if isinstance(k, KernelOp)}
+        self.twins: dict[KernelOp, list[list[LocationAttr]]] = defaultdict(list)
+        """For each further group that a kernel stands for, its location and its operations'."""
 
     def call(self, b: Builder, body: Block, arguments: list[SSAValue]) -> list[Tensor]:
         """Call the kernel that has this body, and define it if it is the first."""
@@ -117,21 +122,24 @@ class _Kernels:
             self.module.body.block.insert_op_before(kernel, self.first_function)
             self.by_key[key] = kernel
         else:
-            twin = KernelOp.define(kernel.symbol_name, body, kernel.output_types)
-            twin.location = b.location
-            merge_locations(kernel, twin)
+            self.twins[kernel].append([b.location, *[each.location for each in operations(body)]])
         return b.insert(CallOp.make(arguments, kernel.output_types, symbol=kernel.symbol_name))
+
+    def merge_locations(self) -> None:
+        for kernel, twins in self.twins.items():
+            for each, *locations in zip([kernel, *operations(kernel.block)], *twins, strict=True):
+                each.location = fused(each.location, *locations)
 
 
 class _Group:
     """One `graph.fusion`, while it is being turned into a kernel and a call."""
 
     def __init__(self, fusion: FusionOp) -> None:
-        self.fusion = fusion
+        self.fusion, self.block = fusion, fusion.block
         self.builder = Builder(fusion)
         self.viewed: dict[SSAValue, SSAValue] = {}
         """For each reshape in the group, the value at the start of its chain of reshapes."""
-        for inner in list(fusion.block.ops):
+        for inner in operations(fusion.block):
             if isinstance(inner, ConstantOp):
                 inner.detach()
                 Builder(fusion, inner.location).insert(inner)
@@ -144,7 +152,7 @@ class _Group:
         return self.viewed.get(value, value)
 
     def is_computed(self, value: SSAValue) -> bool:
-        return isinstance(value.owner, Operation) and value.owner.parent is self.fusion.block
+        return value.owner.parent is self.block
 
     def outline(self, kernels: _Kernels) -> None:
         yielded = list(self.fusion.terminator.operands)
@@ -165,7 +173,7 @@ class _Group:
 
     def body(self, outputs: list[SSAValue]) -> tuple[Block, list[SSAValue]]:
         """A copy of what `outputs` depend on, and the values to pass for its arguments."""
-        live = dependencies(self.fusion.block.ops, outputs)
+        live = dependencies(operations(self.block), outputs)
         needed = [inner for inner in live if not isinstance(inner, ReshapeOp)]
         inputs = self.inputs_of(needed)
         block = Block(arg_types=[value.type for value in inputs.values()])
@@ -214,8 +222,8 @@ class _Group:
 def _fuse_alone(lone: Operation) -> None:
     fusion = FusionOp.make([], lone.result_types, [Region(Block())])
     Builder(lone).insert(fusion)
-    for result, fused in zip(lone.results, fusion.results, strict=True):
-        result.replace_all_uses_with(fused)
+    for result, outer in zip(lone.results, fusion.results, strict=True):
+        result.replace_all_uses_with(outer)
     lone.detach()
     fusion.block.add_ops([lone, YieldOp.make(lone.results)])
 

@@ -17,17 +17,19 @@ class Weights:
         self._verdicts: dict[object, bool] = {}
 
     def __contains__(self, value: SSAValue) -> bool:
+        if (verdict := self._verdicts.get(value.owner)) is not None:
+            return verdict
         verdicts, pending = self._verdicts, [value.owner]
         while pending:
             op = pending[-1]
             if op in verdicts:
                 pending.pop()
-            elif not isinstance(op, Operation) or not is_fixed(op):
+            elif not isinstance(op, GraphOp):
                 verdicts[op] = False
             elif unknown := [each.owner for each in op.operands if each.owner not in verdicts]:
                 pending += unknown
             else:
-                verdicts[op] = all(verdicts[each.owner] for each in op.operands)
+                verdicts[op] = all([verdicts[each.owner] for each in op.operands]) and is_fixed(op)
         return verdicts[value.owner]
 
 

@@ -16,6 +16,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, TypeAlias, TypeVar
 
@@ -65,6 +66,10 @@ class Pattern(ABC):
     def counts_uses(self) -> bool:
         return False
 
+    def may_match(self, kind: type) -> bool:
+        """Whether it could match a value whose owner is of this class."""
+        return True
+
     def _capture(self, value: Any, found: Captures) -> Iterator[Captures]:
         if self.name is None:
             yield found
@@ -85,6 +90,9 @@ class _Anything(Pattern):
 @dataclass(frozen=True)
 class _Constant(Pattern):
     wanted: float | Callable[[Any], object] | None
+
+    def may_match(self, kind: type) -> bool:
+        return issubclass(kind, (ConstantOp, scalar.ConstantOp, loop.BroadcastOp))
 
     def matches(self, value: Any, view: View, found: Captures) -> Iterator[Captures]:
         if view.is_constant(value) and self._accepts(view.number(value)):
@@ -116,6 +124,22 @@ class OpPattern(Pattern):
 
     def counts_uses(self) -> bool:
         return self.single_use or any(operand.counts_uses() for operand in self.operands)
+
+    def may_match(self, kind: type) -> bool:
+        return issubclass(kind, self.kinds)
+
+    def may_match_with(self, kind: type, owners: Sequence[type]) -> bool:
+        """As `may_match`, given also the classes of the operands' owners."""
+        is_commutative = issubclass(kind, _FUNCTIONS) and kind.FUNCTION.commutative
+        return self.may_match(kind) and any(
+            all(each.may_match(owner) for each, owner in zip(self.operands, order, strict=False))
+            for order in (owners, owners[::-1])[: 1 + is_commutative]
+        )
+
+    @cached_property
+    def takes_any(self) -> bool:
+        """Whether it asks for nothing but the kind, and captures nothing."""
+        return not (self.name or self.operands or self.options or self.single_use)
 
     def matches(self, value: Any, view: View, found: Captures) -> Iterator[Captures]:
         if (kind := view.kind(value)) is None or not issubclass(kind, self.kinds):

@@ -42,7 +42,9 @@ class Rule:
         self, builder: object, root: object, capture: Callable[[str], Any], location: LocationAttr
     ) -> object:
         """What the function makes of one match."""
-        arguments = {name: root if name == "root" else capture(name) for name in self._parameters}
+        arguments = {}
+        for name in self._parameters:
+            arguments[name] = root if name == "root" else capture(name)
         try:
             return self.build(builder, **arguments)
         except Exception as error:

@@ -8,12 +8,12 @@ from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult, SSAValue
-from xdsl.traits import IsTerminator, MemoryEffectKind, Pure, SymbolOpInterface, get_effects
+from xdsl.traits import IsTerminator, MemoryEffectKind, SymbolOpInterface, get_effects
 
 from ...dialects import loop, te
+from ...dialects.core.linking import walk
 from ...dialects.core.locations import fused
-from ...dialects.core.operation import Op, used_values
-from ...dialects.core.sizes.open_sizes import defined_sizes
+from ...dialects.core.operation import Op, is_pure, used_values
 from ...dialects.core.types.values import is_buffer, tile_shape
 from ...dialects.core.verification.placement import blame
 from ...dialects.graph import Builder, Tensor
@@ -66,7 +66,7 @@ def rewrite(scope: Operation | te.Kernel, rules: Sequence[Rule]) -> None:
     if not isinstance(scope, Operation):
         raise BrazeError(f"rewrite needs a module, an operation or a te Kernel, not {scope!r}")
     _Driver(scope, rules).run()
-    for op in [op for op in scope.walk() if isinstance(op, te.KernelOp)] if on_terms else ():
+    for op in [op for op in walk(scope) if isinstance(op, te.KernelOp)] if on_terms else ():
         if rewrite_kernel(kernel := op.read(), on_terms):
             with blame(op):
                 check_kernel(kernel)
@@ -95,9 +95,11 @@ def erase(op: Operation) -> None:
 
 def is_unused(op: Operation) -> bool:
     """One that defines a size may be needed for that alone, which only `--dce` can tell."""
-    is_read = any(result.first_use for result in op.results)
-    if is_read or isinstance(op, Op):
-        return not is_read and op.has_trait(Pure) and not defined_sizes(op)
+    for result in op.results:
+        if result.first_use:
+            return False
+    if isinstance(op, Op):
+        return is_pure(type(op)) and not op.defined_sizes
     # Another dialect may say in other ways that an operation changes nothing.
     effects = (
         None if op.has_trait(IsTerminator) or op.has_trait(SymbolOpInterface) else get_effects(op)
@@ -114,7 +116,7 @@ def erase_if_unused(ops: Iterable[Operation], heirs: Sequence[Operation] = ()) -
     while pending:
         op = pending.pop()
         if op.parent is not None and is_unused(op):
-            operands = [operand for inner in op.walk() for operand in inner.operands]
+            operands = [operand for inner in walk(op) for operand in inner.operands]
             erase(op)
             erased.append(op)
             released += operands
@@ -139,12 +141,14 @@ class _Driver:
 
     def __init__(self, scope: Operation, rules: Sequence[Rule]) -> None:
         self.rules = rules
-        self.rules_by_kind: dict[type[Operation], list[Rule]] = {}
+        self.roots = tuple(kind for each in rules for kind in each.pattern.kinds)
+        self.candidates: dict[tuple[type, ...], list[Rule]] = {}
+        """The rules that may fit, by the classes of an operation and of its operands' owners."""
         self.pattern_depth = max((each.pattern.depth() for each in rules), default=0)
-        self.sweep = list(scope.walk())
+        self.sweep = walk(scope)
         self.ahead = set(self.sweep)
         self.revisits: dict[Operation, None] = {}
-        self.rewrites_left = REWRITES_PER_OPERAND * sum(1 + len(op.operands) for op in self.sweep)
+        self.rewrites_left = REWRITES_PER_OPERAND * sum([1 + len(op.operands) for op in self.sweep])
 
     def run(self) -> None:
         for op in self.sweep:
@@ -154,13 +158,15 @@ class _Driver:
                 self.visit(self.revisits.popitem()[0])
 
     def visit(self, op: Operation) -> None:
-        if op.parent is None or not op.results:
+        if op.parent is None or not isinstance(op, self.roots) or not op.results:
             return
-        if (kind := type(op)) not in self.rules_by_kind:
-            self.rules_by_kind[kind] = [r for r in self.rules if issubclass(kind, r.pattern.kinds)]
-        if not self.rules_by_kind[kind] or isinstance(op.parent_op(), te.ComputeOp):
+        key = (type(op), *[type(operand.owner) for operand in op.operands])
+        if (rules := self.candidates.get(key)) is None:
+            rules = [each for each in self.rules if each.pattern.may_match_with(key[0], key[1:])]
+            self.candidates[key] = rules
+        if not rules or isinstance(op.parent.parent and op.parent.parent.parent, te.ComputeOp):
             return
-        for each in self.rules_by_kind[kind]:
+        for each in rules:
             if outcome := _try(each, op):
                 self.rewrites_left -= 1
                 if self.rewrites_left < 0:
@@ -188,8 +194,10 @@ class _Driver:
 
 def _try(by: Rule, root: Operation) -> tuple[list[SSAValue], list[Operation]] | None:
     """The values that replace `root`'s results, and the new operations, which precede it."""
-    for captures in by.pattern.matches(root.results[0], BlockView(root.parent), {}):
-        b = loop.Builder(root) if root.dialect_name() in ("scalar", "loop") else Builder(root)
+    pattern, value = by.pattern, root.results[0]
+    matches = [{}] if pattern.takes_any else pattern.matches(value, BlockView(root.parent), {})
+    for captures in matches:
+        b = loop.Builder(root) if root.name.startswith(("scalar.", "loop.")) else Builder(root)
         replacement = by.call(b, root, partial(_capture, b, captures), root.location)
         if replacement is not None:
             return _checked(by, root, replacement, b), b.created

@@ -64,9 +64,8 @@ class BlockView:
 
     def operands(self, value: OpResult) -> Sequence[SSAValue]:
         """Without those that stand for variables in index expressions."""
-        operands = tuple(value.op.operands)
-        is_indexed = isinstance(op := value.op, Indexed)
-        return operands[: len(operands) - len(op.indices)] if is_indexed else operands
+        operands = (op := value.op).operands
+        return operands[: len(operands) - len(op.indices)] if isinstance(op, Indexed) else operands
 
     def options(self, value: OpResult) -> Mapping[str, Any]:
         if isinstance(op := value.op, graph.GraphOp):

@@ -31,7 +31,7 @@ from contextvars import ContextVar
 from functools import lru_cache
 from hashlib import blake2b
 from numbers import Number
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -100,31 +100,19 @@ class Expr:
         self.text = _polynomial_text(self.terms, str)
 
     def __add__(self, other: Size) -> Size:
-        return total((self, other)) if _is_number(other) else NotImplemented
+        return _sum(self, other, 1) if _is_number(other) else NotImplemented
 
     def __sub__(self, other: Size) -> Size:
-        return total((self, -other)) if _is_number(other) else NotImplemented
+        return _sum(self, other, -1) if _is_number(other) else NotImplemented
 
     def __rsub__(self, other: Size) -> Size:
-        return total((other, -self))
+        return _sum(other, self, -1)
 
     def __neg__(self) -> Size:
         return self * -1
 
     def __mul__(self, other: Size) -> Size:
-        if not isinstance(other, Expr):
-            if not _is_number(other):
-                return NotImplemented
-            factor = _whole(other)
-            if factor == 1:
-                return self
-            return polynomial({m: c * factor for m, c in self.terms.items()})
-        result: dict[Monomial, int] = {}
-        for left, a in self.terms.items():
-            for right, b in other.terms.items():
-                monomial = tuple(sorted(left + right))
-                result[monomial] = result.get(monomial, 0) + a * b
-        return polynomial(result)
+        return _product(self, other) if _is_number(other) else NotImplemented
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -280,7 +268,8 @@ def variables(*values: Size) -> frozenset[str]:
 
 
 def symbols(*values: Size) -> frozenset[str]:
-    return frozenset().union(*[v.symbols for v in values if isinstance(v, Expr)])
+    found = [v.symbols for v in values if isinstance(v, Expr)]
+    return found[0] if len(found) == 1 else frozenset().union(*found)
 
 
 def total(values: Iterable[Size]) -> Size:
@@ -292,10 +281,25 @@ def total(values: Iterable[Size]) -> Size:
 
 
 def product(values: Iterable[Size]) -> Size:
-    result: Size = 1
-    for value in values:
-        result = result * value
-    return result
+    return math.prod(cast("Iterable[int]", values))
+
+
+@_remembered
+def _sum(a: Size, b: Size, sign: int) -> Size:
+    return total((a, b * sign))
+
+
+@_remembered
+def _product(a: Expr, b: Size) -> Size:
+    if not isinstance(b, Expr):
+        factor = _whole(b)
+        return a if factor == 1 else polynomial({m: c * factor for m, c in a.terms.items()})
+    result: dict[Monomial, int] = {}
+    for left, x in a.terms.items():
+        for right, y in b.terms.items():
+            monomial = tuple(sorted(left + right))
+            result[monomial] = result.get(monomial, 0) + x * y
+    return polynomial(result)
 
 
 @_remembered

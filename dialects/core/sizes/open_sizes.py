@@ -11,6 +11,7 @@ from typing import Any
 from xdsl.ir import Operation, SSAValue
 
 from ..attributes import Option, Sizes
+from ..linking import walk
 from ..operation import Op
 from ..types.values import is_buffer, spec_of
 from .expr import Expr
@@ -23,12 +24,12 @@ def defined_sizes(op: Operation) -> tuple[str, ...]:
 
 def data_sizes(scope: Operation) -> tuple[str, ...]:
     """The names of all sizes that operations in `scope` define, in order."""
-    return tuple(dict.fromkeys(name for op in scope.walk() for name in defined_sizes(op)))
+    return tuple(dict.fromkeys(name for op in walk(scope) for name in defined_sizes(op)))
 
 
 def mentioned_sizes(op: Operation) -> set[str]:
     """The symbols in an operation and in those inside it."""
-    return set().union(*map(own_sizes, op.walk())) if op.regions else own_sizes(op)
+    return set().union(*map(own_sizes, walk(op))) if op.regions else own_sizes(op)
 
 
 def own_sizes(op: Operation) -> set[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class DType(Enum):
     BF16 = "bf16"
     F32 = "f32"
     F64 = "f64"
+
+    __hash__ = object.__hash__  # `Enum` hashes in Python, and every `Spec` holds one of these.
 
     def __str__(self) -> str:
         return self.value
@@ -83,6 +85,7 @@ class DType(Enum):
         return 0, (1 << self.bits) - 1
 
     @staticmethod
+    @cache  # numpy works out a type's name each time
     def of(dtype: np.dtype[Any]) -> DType:
         if dtype.name not in _BY_NUMPY_NAME:
             raise BrazeError(f"the element type {dtype} is not supported")

@@ -12,9 +12,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from typing import Any
 
 from xdsl.dialects import builtin
-from xdsl.ir import Attribute, Data, OpResult, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, Data, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -77,12 +78,13 @@ def tile_type(spec: Spec) -> Attribute:
 
 def spec_of(value: SSAValue | Attribute) -> Spec:
     """Describe a value or a type of any level. A scalar's shape is `()`."""
-    type_ = value.type if type(value) is OpResult or isinstance(value, SSAValue) else value
     # Passes ask this all the time and hashing an xDSL type is slow, so the type keeps the answer.
-    notes = vars(type_)
-    if "_spec" not in notes:
-        notes["_spec"] = _describe(type_)
-    return notes["_spec"]
+    type_: Any = getattr(value, "_type", value)
+    try:
+        return type_._spec
+    except AttributeError:
+        object.__setattr__(type_, "_spec", spec := _describe(type_))
+        return spec
 
 
 def tile_shape(value: SSAValue) -> tuple[int, int]:
@@ -106,6 +108,8 @@ def is_tile(value: SSAValue) -> bool:
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     """numpy's broadcasting. An open size only matches itself and 1."""
+    if shapes.count(shapes[0]) == len(shapes):
+        return tuple(shapes[0])
     result: list[Size] = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):

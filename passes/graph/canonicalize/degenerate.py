@@ -26,8 +26,10 @@ from ...rewriting.rules import rule
 
 @rule(op(GraphOp))
 def empty_results(b: Builder, root: GraphOp) -> list[Tensor] | None:
+    if isinstance(root, ConstantOp) or 0 not in root.spec.shape:
+        return None
     specs = [spec_of(result) for result in root.results]
-    if isinstance(root, ConstantOp) or not all(0 in spec.shape for spec in specs):
+    if not all(0 in spec.shape for spec in specs):
         return None
     return [b.constant(0, spec.dtype, spec.shape) for spec in specs]
 

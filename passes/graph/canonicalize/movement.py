@@ -93,19 +93,25 @@ def merge_broadcasts(b: Builder, x: Tensor, y: Tensor) -> Tensor:
 @rule(op((ElementwiseOp, CastOp)))
 def broadcast_last(b: Builder, root: GraphOp) -> Tensor | None:
     """Compute first and broadcast afterwards, on fewer elements. Often no broadcast is left."""
-    operands = [_unrepeated(b, root, value) for value in root.operands]
-    if all(new.value is old for new, old in zip(operands, root.operands, strict=True)):
+    if not any([_is_repeated(root, value) for value in root.operands]):
         return None
+    operands = [_unrepeated(b, root, value) for value in root.operands]
     return b.broadcast(b.build(type(root), *operands, **root.options), root.spec.shape)
 
 
+def _is_repeated(user: GraphOp, value: SSAValue) -> bool:
+    if isinstance(source := value.owner, ConstantOp):
+        return bool(source.spec.shape) and source.is_splat
+    return isinstance(source, BroadcastOp) and source.parent is user.parent
+
+
 def _unrepeated(b: Builder, user: GraphOp, value: SSAValue) -> Tensor:
-    source = value.owner
-    if isinstance(source, BroadcastOp) and source.parent is user.parent:
-        return b.tensor(source.input)
-    if isinstance(source, ConstantOp) and source.is_splat and source.spec.shape:
+    if not _is_repeated(user, value):
+        return b.tensor(value)
+    if isinstance(source := value.owner, ConstantOp):
         return b.constant(source.value.data)
-    return b.tensor(value)
+    assert isinstance(source, BroadcastOp)
+    return b.tensor(source.input)
 
 
 @rule(op("slice", "x"))
