@@ -29,7 +29,7 @@ integration: .venv/has-integration
 conformance: .venv/has-runtime
 	$(BIN)/python test/support/conformance.py $(ARGS)
 
-# The manual's pages on the dialects, the passes and ONNX's operators.
+# The manual's pages on the dialects, the passes, the primitives and ONNX's operators.
 reference: .venv/has-runtime
 	$(BIN)/python -m braze.tools.reference docs/reference
 
