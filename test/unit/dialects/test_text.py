@@ -117,7 +117,8 @@ def test_nesting_is_limited_before_it_overflows_the_stack():
 
 def test_a_long_chain_needs_no_recursion():
     chain = [f"%{n + 1} = graph.neg %{n} : tensor<f32>" for n in range(3000)]
-    read("\n".join(["func.func @main(%0: tensor<f32>) {", *chain, "func.return }"]))
+    module = read("\n".join(["func.func @main(%0: tensor<f32>) {", *chain, "func.return }"]))
+    assert sum(op.name == "graph.neg" for op in module.walk()) == 3000
 
 
 def test_the_verifier_finds_a_use_before_its_definition():

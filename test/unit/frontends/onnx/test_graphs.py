@@ -22,7 +22,8 @@ def test_nodes_in_any_order():
 
 def test_a_long_chain_in_reverse_order():
     nodes = [f"v{i + 1} = Neg(v{i})" for i in reversed(range(2000))]
-    import_model(graph("\n".join(nodes), inputs="float[2] v0", outputs="v2000"))
+    module = import_model(graph("\n".join(nodes), inputs="float[2] v0", outputs="v2000"))
+    assert sum(op.name == "graph.neg" for op in module.walk()) == 2000
 
 
 def test_an_input_with_an_initializer_is_a_constant():
