@@ -16,3 +16,15 @@ def private_cache(tmp_path_factory):
         patch.setenv("BRAZE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("BRAZE_CACHE_MEGABYTES", raising=False)
         yield
+
+
+@pytest.fixture
+def plugged_rows():
+    """The instructions and targets of the tests' plug-in, for one test."""
+    from support.instructions import ROWS, forgetting_plugins
+
+    from braze.extend import load_plugin
+
+    with forgetting_plugins():
+        load_plugin(ROWS)
+        yield

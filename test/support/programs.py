@@ -52,3 +52,8 @@ def kernel_module(kernel):
     module = returning(block, [source.name for source in kernel.arguments], call.results)
     add_kernel(module, kernel)
     return module
+
+
+def assert_close(results, expected):
+    for result, wanted in zip(results, expected, strict=True):
+        np.testing.assert_allclose(result, wanted, rtol=1e-4, atol=1e-4, strict=True)

@@ -6,20 +6,14 @@ import subprocess
 import numpy as np
 import pytest
 from support.c_programs import ARM, Server, Toolchain
-from support.instructions import ROWS, case, contraction_text, forgetting_plugins
+from support.instructions import case, contraction_text
 
-from braze.extend import load_plugin
-
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs qemu's processors")
+pytestmark = [
+    pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs qemu's processors"),
+    pytest.mark.usefixtures("plugged_rows"),
+]
 
 SIZES = (3, 9, 39)
-
-
-@pytest.fixture(autouse=True)
-def rows():
-    with forgetting_plugins():
-        load_plugin(ROWS)
-        yield
 
 
 def served(name, loops, toolchain, folder):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from fuzzing.guards import guarded_model
 from fuzzing.primitives import WEIGHTS, _attempt, _call
-from support.instructions import EXPANDING, ROWS, case, contraction, forgetting_plugins
+from support.instructions import EXPANDING, case, contraction
 from support.lit_files import ROOT
 from support.loop_programs import HOST, RUNNABLE, assert_same, one_kernel, run
 
@@ -19,6 +19,8 @@ from braze.dialects.targets.target import set_target
 from braze.driver.targets import choose_target
 from braze.extend import load_plugin
 from braze.passes.schedule import kernel_pass
+
+pytestmark = pytest.mark.usefixtures("plugged_rows")
 
 needs_avx2 = pytest.mark.skipif(not HOST.has("avx2"), reason="the instructions are AVX2's")
 
@@ -35,13 +37,6 @@ LAYOUTS = [
     ("vpmaddwd", "i lanes 2; j lanes 4; k lanes 2"),
     ("vpsadbw", "j lanes 4; i; k lanes 8"),
 ]
-
-
-@pytest.fixture(autouse=True)
-def rows():
-    with forgetting_plugins():
-        load_plugin(ROWS)
-        yield
 
 
 def assert_right(run, name, *all_sizes):

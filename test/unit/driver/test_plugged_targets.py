@@ -11,7 +11,6 @@ from support.instructions import (
     case,
     contraction,
     contraction_text,
-    forgetting_plugins,
 )
 from support.loop_programs import HOST
 
@@ -23,23 +22,18 @@ from braze.dialects.targets.rows import BUILT_IN
 from braze.dialects.targets.target import NAMED_TARGETS, set_target, target_of
 from braze.driver import building
 from braze.driver.targets import choose_target
-from braze.extend import add_target, instruction, load_plugin
+from braze.extend import add_target, instruction
 from braze.passes.schedule import kernel_pass
 from braze.runtime.cpu import processors
 from braze.runtime.cpu.processors import Processor, described
 from braze.tools import cli
 
+pytestmark = pytest.mark.usefixtures("plugged_rows")
+
 needs_avx2 = pytest.mark.skipif(not HOST.has("avx2"), reason="the instructions are AVX2's")
 
 SIZES, DOTS = (1, 2, 32), "i; j; k lanes 32"
 PAIRS = {"llvm": "llvm.x86.avx2.pmadd.wd(a, b)", "lanes": 8, "depth": 2, "feature": "avx2"}
-
-
-@pytest.fixture(autouse=True)
-def rows():
-    with forgetting_plugins():
-        load_plugin(ROWS)
-        yield
 
 
 def product(a, b):

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from generators.random_scans import RandomScans
-from support.programs import module_of
+from support.programs import assert_close, module_of
 
 import braze
 from braze.backends.cpu import compile_program
@@ -18,11 +18,6 @@ from braze.dialects.graph import scan
 
 # Without these, dead, unchanged and constant values reach the lowering.
 UNSIMPLIFIED = braze.Pipeline.default(fuse=False).remove("dce").remove("hoist-invariants")
-
-
-def assert_close(results, expected):
-    for result, wanted in zip(results, expected, strict=True):
-        np.testing.assert_allclose(result, wanted, rtol=1e-4, atol=1e-4, strict=True)
 
 
 def lowered(module, pipeline=None):

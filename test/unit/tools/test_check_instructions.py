@@ -3,21 +3,16 @@
 import re
 
 import pytest
-from support.instructions import ROWS, contraction_text, forgetting_plugins
+from support.instructions import contraction_text
 from support.loop_programs import HOST
 
-from braze.extend import instruction, load_plugin
+from braze.extend import instruction
+
+pytestmark = pytest.mark.usefixtures("plugged_rows")
 
 needs_avx2 = pytest.mark.skipif(not HOST.has("avx2"), reason="the instructions are AVX2's")
 
 SMALL, DOTS = (1, 1, 32), "i; j; k lanes 32"
-
-
-@pytest.fixture(autouse=True)
-def rows():
-    with forgetting_plugins():
-        load_plugin(ROWS)
-        yield
 
 
 def define(operands, total, llvm, lanes, depth):

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from support.gpu_target import TARGET
-from support.programs import module_of
+from support.programs import assert_close, module_of
 
 import braze
 from benchmarks.workloads import graphs
@@ -24,11 +24,6 @@ def normal(*shape, dtype=np.float32):
 def inputs_of(model):
     shapes = {each.name: each.type.tensor_type.shape.dim for each in model.graph.input}
     return {name: normal(*[size.dim_value for size in shape]) for name, shape in shapes.items()}
-
-
-def assert_close(got, want):
-    for actual, expected in zip(got, want, strict=True):
-        np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4, strict=True)
 
 
 def check(source, inputs):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from generators.random_graphs import random_module
+from support.programs import assert_close
 from xdsl.ir import Block, Region
 
 import braze
@@ -10,11 +11,6 @@ from braze.dialects import graph
 from braze.dialects.core import program
 from braze.dialects.core.text import parse_module
 from braze.dialects.targets.target import NAMED_TARGETS, set_target
-
-
-def assert_same(got, want):
-    for actual, expected in zip(got, want, strict=True):
-        np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4, strict=True)
 
 
 def fuse_everything(module):
@@ -43,7 +39,7 @@ def test_each_pass_keeps_the_results(seed):
 
     def check(ran, module):
         if ran.name in ("inline-stages", "align-axes", "hoist-packing", "place-barriers"):
-            assert_same(braze.evaluate(module, inputs), want)
+            assert_close(braze.evaluate(module, inputs), want)
 
     pipeline.run(module, verify=True, after_each=check)
 
@@ -53,7 +49,7 @@ def test_any_hand_written_group_runs_natively(seed):
     module, inputs = random_module(seed, operations=16, open_sizes=seed % 3 == 0)
     want = braze.evaluate(module, inputs)
     fuse_everything(module)
-    assert_same(braze.compile(module, threads=2, cache=False).run(inputs), want)
+    assert_close(braze.compile(module, threads=2, cache=False).run(inputs), want)
 
 
 @pytest.mark.parametrize("sizes", [(0, 5), (5, 0), (0, 0), (9, 3)])
@@ -70,7 +66,7 @@ def test_an_empty_piece_of_a_concat_is_never_read(sizes):
     braze.Pipeline.default().run(module)
     pieces = [np.random.default_rng(0).random((3, size), np.float32) for size in sizes]
     # The loop evaluator refuses any read outside a buffer.
-    assert_same(braze.evaluate(module, dict(zip("ab", pieces, strict=True))), [np.hstack(pieces)])
+    assert_close(braze.evaluate(module, dict(zip("ab", pieces, strict=True))), [np.hstack(pieces)])
 
 
 def test_a_concat_of_concats_is_written_whole():
@@ -86,7 +82,7 @@ def test_a_concat_of_concats_is_written_whole():
     x, y = np.split(np.random.default_rng(0).standard_normal(120000, np.float32), [40000])
     fuse_everything(module)
     got = braze.compile(module, cache=False).run({"x": x, "y": y})
-    assert_same(got, [np.concatenate([-x, abs(x), -y])])
+    assert_close(got, [np.concatenate([-x, abs(x), -y])])
 
 
 @pytest.mark.parametrize("widths", [[40] * 20, [40, 3, 17, 0] * 6])
@@ -107,7 +103,7 @@ def test_a_wide_concat_copies_its_pieces_without_guards(widths):
     pieces = [rng.random((300, width), np.float32) for width in widths]
     model = braze.compile(module, cache=False)
     assert model.stats.kernels == 2
-    assert_same(model.run(dict(zip(names, pieces, strict=True))), [-np.hstack(pieces)])
+    assert_close(model.run(dict(zip(names, pieces, strict=True))), [-np.hstack(pieces)])
 
 
 @pytest.mark.parametrize("seed", range(4))
