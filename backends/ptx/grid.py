@@ -38,7 +38,7 @@ def emit_grid_op(
 
 
 def _barrier(code: Builder, counter: Value, arrivals: Value, thread: Value) -> None:
-    """One thread speaks for its block. Its release and acquire cover what the others did."""
+    """One thread arrives and waits for its block. Its release and acquire cover the others too."""
     sync = partial(code.call, "llvm.nvvm.barrier.cta.sync.aligned.all", [constant(I32, 0)])
 
     def poll() -> tuple[Value, list[Value]]:

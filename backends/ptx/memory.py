@@ -115,7 +115,7 @@ def copy_async(op: loop.CopyAsyncOp, at: Indices, target: Place, source: Place) 
 def _start_copy(
     at: Indices, to: Value, source: Place, origin: Size, nbytes: int, holds: Value | None
 ) -> None:
-    """In inline PTX. LLVM would count each row's address up by itself, blind to displacements."""
+    """In inline PTX, so that rows share an address register and differ by a displacement."""
     code, moved = at.code, expr.terms_of(origin).get((), 0)
     moved = moved if abs(moved) * source.dtype.itemsize < _MAX_DISPLACEMENT else 0
     pointer = in_space(code, source.address(at, origin - moved), _GLOBAL_SPACE)

@@ -99,7 +99,8 @@ def multiply_async(
     transposed = panels[isinstance(left, Tile) :] if row.operands[0].is_half else []
     tail = "".join(f", {int(bool(each))}" for each in transposed)
     sums = _in_hardware_order(total)
-    if is_fresh := all(each.number == 0 for each in sums):  # The first step can ignore them.
+    # Sums that start at 0 need no values, as the first step can overwrite them.
+    if is_fresh := all(each.number == 0 for each in sums):
         sums = [poison(each.type) for each in sums]
     # The fence names the registers, so that nothing which writes them can move below it.
     held = list(dict.fromkeys(w for a, _ in steps for w in a)) if isinstance(left, Tile) else []

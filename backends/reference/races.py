@@ -161,7 +161,7 @@ def _line(touch: Touch, found: Footprint, element: int, stamp: int) -> str:
     action, what = "writes" if touch.writes else "reads", "its operand"
     if isinstance(op, loop.ParallelOp):
         who = "some iteration" if stamp == UNTOUCHED else f"iteration {found.iteration(stamp)}"
-    if stamp == UNTOUCHED:  # It takes other data to get there.
+    if stamp == UNTOUCHED:  # Only other indices in the data would reach the element.
         action = "may write" if touch.writes else "may read"
     if isinstance(touch.buffer, BlockArgument) and found.accesses:
         kernel = touch.buffer.block.parent_op()

@@ -122,7 +122,7 @@ class Binder:
             def current_stream(gpu: int) -> int:
                 return torch.cuda.current_stream(gpu).cuda_stream
 
-            # That takes microseconds. Triton and Inductor use this shorter way too.
+            # The public call takes microseconds. Triton and Inductor use this private one too.
             self._torch_stream = getattr(torch._C, "_cuda_getCurrentRawStream", current_stream)
 
 

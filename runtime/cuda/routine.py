@@ -46,7 +46,7 @@ class LoadedRoutine:
     ) -> None:
         self.workspace = Workspace(device)
         self.layouts = Layouts(routine, plan.signature.data_sizes)
-        # A graph pays for itself only when it runs again.
+        # `@init` runs once, so a CUDA graph of it would cost more than it saves.
         graph = device.graph if routine is plan.main else None
         self.start = prepare(routine.steps, kernels, Replays(graph).run if graph else launch_each)
         self._device, self._transfers = device, device.transfers()

@@ -70,7 +70,7 @@ def _watch(step: Step, flags: Mapping[Register, Register]) -> None:
                 reader(condition, "pred")(threads), flag(threads, a), flag(threads, b)
             )
             return chosen | flag(threads, condition)
-        if instruction.name == "wgmma":  # It need not read its accumulators.
+        if instruction.name == "wgmma":  # A predicate says whether it reads its accumulators.
             accumulators, *others, keeps = instruction.operands[:4]
             kept = reduce(np.logical_or, [flag(threads, each) for each in elements(accumulators)])
             flagged = [flag(threads, each) for each in registers([*others, keeps])]

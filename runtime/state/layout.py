@@ -16,14 +16,14 @@ from ...dialects.core.types.spec import Port
 from ...dialects.core.types.state import Kind, State, misfits, next_sizes
 from ..signature import Signature
 
-# Growing any sooner would cost more than the memory that it saves.
+# A smaller buffer would save little memory, and have to grow more often.
 LEAST_CAPACITY = 64
 # Rows along the last axis are whole cache lines of f32, so that vector loads stay aligned.
 _LAST_AXIS_UNIT = 16
 
 
 class Room(NamedTuple):
-    """A room must hold the state before and after a call."""
+    """A state's size before and after a call. Its buffer must hold both."""
 
     before: Size
     after: Size

@@ -64,7 +64,7 @@ class Recording:
         start = time.perf_counter()
         Pipeline(each).run(self.module)
         seconds, known = time.perf_counter() - start, self._lister.names
-        for op in self.module.walk():  # A plug-in's pass need not sign its barriers.
+        for op in self.module.walk():  # A plug-in's pass may leave `by` out of a new stop_fusion.
             if isinstance(op, graph.StopFusionOp) and not op.by and op.result not in known:
                 op.by = Word(each.name)
         return seconds

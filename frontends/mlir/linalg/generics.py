@@ -222,7 +222,7 @@ class GenericImporter:
         self.body = self._new_body()
 
     def _with_unit_loops(self, index: Shape) -> Shape:
-        """A 0 walks the out's loop of one step at its place, so that the operand keeps its axes."""
+        """An index of 0 becomes the out's loop of one step there, so the operand keeps its axes."""
         outs = self.maps[-1][len(self.maps[-1]) - len(index) :]
         if len(outs) != len(index):
             return index

@@ -280,7 +280,7 @@ class _Importer:
         return b.reshape(x, kept)
 
     def _inserted(self, x: Tensor, part: Tensor, starts: Sequence[Size | Tensor]) -> Tensor:
-        """Padding and joining are spelled as inserts into a blank tensor. Only they can fuse."""
+        """An insert into a blank tensor becomes a pad or a concat, as an update cannot fuse."""
         b, low = self.b, [at for at in starts if not isinstance(at, Tensor)]
         high = [whole - at - n for whole, at, n in zip(x.shape, low, part.shape, strict=False)]
         if len(low) < x.rank or not all(map(expr.is_nonnegative, (*low, *high))):

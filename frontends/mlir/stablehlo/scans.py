@@ -36,7 +36,7 @@ _Ends = tuple[int, int]
 """A linear function of the step, by its values in the first step and in the last."""
 
 _LINEAR = {"graph.add": operator.add, "graph.sub": operator.sub, "graph.mul": operator.mul}
-# These are linear if the same operand is the lesser at both ends.
+# These are linear in the step if the same operand is the lesser in the first step and the last.
 _ORDERED = {"graph.lt": operator.lt, "graph.min": min, "graph.max": max}
 
 

@@ -173,7 +173,7 @@ class _Writer:
             type_ = tile_type(Spec((rows, 1), dtype))
             at = self.grid.mailbox(flow, tag) + inside
             (value,) = b.build(loop.ReceiveOp, [self.meeting, number], [type_], offset=at)
-            # Groups that are left over read what is not their block's, so that must hold something.
+            # Idle groups of threads read other blocks' parts, so both halves must be written.
             for half in [tag % 2] if flow.is_mailed else [0, 1]:
                 b.store(self.copies[self.flows.index(flow)], half * padded + element, value)
         b.build(loop.SyncOp)

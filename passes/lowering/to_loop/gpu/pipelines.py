@@ -98,7 +98,7 @@ class PipelinedNest(BlockNest):
             ]
 
         self.staging.overlapping.update(overlapping)
-        b.build(loop.SyncOp)  # The slots may still be read, from the last time round.
+        b.build(loop.SyncOp)  # The previous run of this loop may still be reading the slots.
         b.repeat(0, ahead, lambda step: fill(step, step), name="ahead", extent=ahead)
         # The slots are counted along, since a remainder would take a division in each step.
         slots, most = [b.constant(n, DType.I32) for n in (0, ahead)], self._bounds().range(count)[1]
