@@ -36,9 +36,14 @@ _NONE = NoneAttr()
 _names_given: ContextVar[list[str] | None] = ContextVar("names_given", default=None)
 
 
-def named(name: str) -> LocationAttr:
+def note_name(name: str) -> None:
+    """Tell `collecting_names` of a node."""
     if (names := _names_given.get()) is not None:
         names.append(name)
+
+
+def named(name: str) -> LocationAttr:
+    note_name(name)
     return _unverified(NameLoc, desc=_unverified(StringAttr, data=name), location=_NONE)
 
 

@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, Region
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.core import program
+from ...dialects.core.linking import operations, walk
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.capacity import capacity_name
 from ...dialects.core.sizes.expr import Shape, Size
@@ -73,20 +74,22 @@ class ImportBuilder(RoundingBuilder):
 
     def _erase_unused(self) -> None:
         """Folding leaves the shape arithmetic unused, and abandoned regions still use values."""
-        kept = set(self.block.walk())
+        kept = {inner for op in operations(self.block) for inner in walk(op)}
         for value in (*self.block.args, *[value for op in kept for value in values_of(op)]):
             for user in {use.operation for use in value.uses} - kept:
                 user.drop_all_references()
         for op in reversed(self.created):
-            is_used = defined_sizes(op) or any(result.first_use for result in op.results)
+            is_used = defined_sizes(op) or any([result.first_use for result in op.results])
             if op in kept and op.parent and op.results and not is_used:
-                op.parent.erase_op(op)
+                op.detach()
+                op.drop_all_references()
 
     def insert(self, op: Operation) -> list[Tensor]:
         results = super().insert(op)
         for result in results:
             check_spec(result.spec)
-        self._definers.update(dict.fromkeys(defined_sizes(op), op))
+        for name in defined_sizes(op):
+            self._definers[name] = op
         return fold(op, self) or results
 
     def new_size(self) -> Size:
@@ -178,7 +181,10 @@ class ImportBuilder(RoundingBuilder):
         return x if is_whole else super().slice(x, starts, shape, steps)
 
     def apply(self, function: str, *operands: Operand) -> Tensor:
-        shape = self.broadcast_shape(*[each.shape for each in operands if isinstance(each, Tensor)])
+        shapes = [each.shape for each in operands if isinstance(each, Tensor)]
+        if not expr.symbols(*[size for shape in shapes for size in shape]):
+            return super().apply(function, *operands)
+        shape = self.broadcast_shape(*shapes)
         conformed = [
             self.conform_broadcast(each, shape) if isinstance(each, Tensor) else each
             for each in operands

@@ -15,7 +15,7 @@ does the moving of inputs and weights, which are widened only where they are com
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -59,17 +59,13 @@ class RoundingBuilder(Builder):
 
     _operator: _Operator | None = None
 
-    @contextmanager
-    def rounding_once(self) -> Iterator[None]:
+    def rounding_once(self) -> AbstractContextManager[None]:
         """Build one operator, or a part of the one that is being built."""
-        with self._within(self._operator or _Operator(self.place)):
-            yield
+        return self._within(self._operator or _Operator(self.place))
 
-    @contextmanager
-    def rounding_each_step(self) -> Iterator[None]:
+    def rounding_each_step(self) -> AbstractContextManager[None]:
         """Leave the operator for a while, as for the nodes of its subgraph."""
-        with self._within(None):
-            yield
+        return self._within(None)
 
     def rounded(self, x: Tensor) -> Tensor:
         """`x`, which later steps now read as it is, because the operator's meaning rounds it."""
@@ -92,8 +88,8 @@ class RoundingBuilder(Builder):
         operator = self._operator
         if operator is None or operator.place is not self.place:
             return results
-        operator.made.update(each.value for each in results)
-        if not any(each.dtype.is_half for each in (*operands, *results)):
+        operator.made.update([each.value for each in results])
+        if not any([each.dtype.is_half for each in (*operands, *results)]):
             return results
         sources = [operator.unrounded.get(each.value) for each in operands]
 

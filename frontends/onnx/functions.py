@@ -53,6 +53,8 @@ def as_called(
 
     It gets the caller's attributes, and lacks the inputs and attributes that the caller left out.
     """
+    if None not in inputs and not any([each.ref_attr_name for each in node.attribute[:]]):
+        return node
     names = ["" if value is None else name for name, value in zip(node.input, inputs, strict=True)]
     if names == list(node.input) and not any(each.ref_attr_name for each in node.attribute):
         return node

@@ -27,7 +27,6 @@ from ...dialects.graph import Tensor
 from ...errors import BrazeError
 from ..common.assumptions import Assumptions
 from ..common.needs import ValuesNeeded
-from . import operators as operators  # importing them fills the table
 from .builder import NodeBuilder
 from .ports import SEED, declared_outputs, input_ports, takes_seed
 from .reader import read_model

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
@@ -27,12 +28,22 @@ class Node(NamedTuple):
     opset: int
     subgraphs: dict[str, Graph]
     """By the name of their attribute."""
+    inputs: list[str]
+    outputs: list[str]
+    """The proto's, which is slow to ask."""
 
     @property
     def reads(self) -> list[str]:
         """Its inputs, and the outer values that its subgraphs use."""
-        captured = [name for graph in self.subgraphs.values() for name in graph.captured]
-        return [name for name in self.proto.input if name] + captured
+        names = list(filter(None, self.inputs))
+        for graph in self.subgraphs.values():
+            names += graph.captured
+        return names
+
+    @property
+    def inner_graphs(self) -> list[Graph]:
+        called = [self.meaning.body] if isinstance(self.meaning, Function) else []
+        return [*self.subgraphs.values(), *called]
 
 
 class Graph(NamedTuple):
@@ -52,15 +63,14 @@ class Function(NamedTuple):
     body: Graph
 
 
-def ordered_graph(proto: GraphProto, nodes: Sequence[Node], visible: Container[str]) -> Graph:
-    """`visible` holds the names that it defines, and those of the graphs around it."""
-    order = _order(nodes, _producers(proto, nodes))
-    _check_defined(proto, nodes, visible)
-    own = defined_names(proto)
-    used = [name for node in nodes for name in node.reads] + [info.name for info in proto.output]
-    captured = [name for name in dict.fromkeys(used) if name not in own]
-    inner = [graph for node in nodes for graph in node.subgraphs.values()]
-    inner += [node.meaning.body for node in nodes if isinstance(node.meaning, Function)]
+def ordered_graph(proto: GraphProto, nodes: Sequence[Node], visible: ChainMap[str, None]) -> Graph:
+    """`visible` holds the names that it defines, and then those of the graphs around it."""
+    reads, own = [node.reads for node in nodes], visible.maps[0]
+    order = _order(nodes, reads, _producers(proto, nodes))
+    used = [name for names in reads for name in names] + [info.name for info in proto.output]
+    if captured := [name for name in dict.fromkeys(used) if name not in own]:
+        _check_defined(proto, nodes, visible)
+    inner = [graph for node in nodes for graph in node.inner_graphs]
     size = len(nodes) + sum(graph.size for graph in inner)
     depth = max((graph.depth + 1 for graph in inner), default=0)
     return Graph(proto, [nodes[index] for index in order], captured, size, depth)
@@ -72,7 +82,7 @@ def initializers(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto
 
 
 def defined_names(graph: GraphProto) -> set[str]:
-    outputs = [name for node in graph.node for name in node.output]
+    outputs = [name for node in graph.node for name in node.output[:]]
     return {*[info.name for info in graph.input], *initializers(graph), *outputs}
 
 
@@ -83,7 +93,7 @@ def node_name(node: NodeProto) -> str:
 def own_subgraphs(node: NodeProto) -> dict[str, GraphProto]:
     return {
         each.name: each.g
-        for each in node.attribute
+        for each in node.attribute[:]
         if each.type == AttributeProto.GRAPH and not each.ref_attr_name
     }
 
@@ -95,7 +105,7 @@ def _producers(graph: GraphProto, nodes: Sequence[Node]) -> dict[str, int]:
         raise BrazeError("two inputs have the same name")
     producers: dict[str, int] = {}
     for index, node in enumerate(nodes):
-        for name in filter(None, node.proto.output):
+        for name in filter(None, node.outputs):
             if name in producers or name in given:
                 raise BrazeError(f"the node {node.name!r} defines {name!r} a second time")
             producers[name] = index
@@ -104,19 +114,21 @@ def _producers(graph: GraphProto, nodes: Sequence[Node]) -> dict[str, int]:
 
 def _check_defined(graph: GraphProto, nodes: Sequence[Node], defined: Container[str]) -> None:
     for node in nodes:
-        if missing := [name for name in node.proto.input if name and name not in defined]:
+        if missing := [name for name in node.inputs if name and name not in defined]:
             raise BrazeError(f"the node {node.name!r} reads {missing[0]!r}, which nothing defines")
     if missing := [info.name for info in graph.output if info.name not in defined]:
         raise BrazeError(f"nothing defines the output {missing[0]!r}")
 
 
-def _order(nodes: Sequence[Node], producers: dict[str, int]) -> list[int]:
+def _order(nodes: Sequence[Node], reads: list[list[str]], producers: dict[str, int]) -> list[int]:
+    if all(producers.get(name, -1) < index for index, names in enumerate(reads) for name in names):
+        return list(range(len(nodes)))
     done: dict[int, None] = {}
     entered: set[int] = set()
     stack = list(reversed(range(len(nodes))))
     while stack:
         index = stack[-1]
-        sources = [producers[name] for name in nodes[index].reads if name in producers]
+        sources = [producers[name] for name in reads[index] if name in producers]
         if not (waiting := [source for source in sources if source not in done]):
             done[stack.pop()] = None
         elif index in entered:

@@ -23,9 +23,14 @@ from . import contrib
 from .limits import MAX_NESTING, MAX_NODES
 from .nodes import Function, Graph, Node, defined_names, node_name, ordered_graph, own_subgraphs
 from .plugged import Plugged, plugged
-from .table import NEWEST_OPSET, OPERATORS, Definition, definition, qualified
+from .table import NEWEST_OPSET, Definition, converters_of, definition, qualified
 
 _TOO_DEEP = f"subgraphs and functions are nested more than {MAX_NESTING} deep"
+_TOO_MANY_CALLED = f"with its functions expanded, the model has over {MAX_NODES:,} nodes"
+
+
+class _TooLarge(BrazeError):
+    """It is about the whole model, so it names no call."""
 
 
 def checked_graph(model: ModelProto) -> Graph:
@@ -38,8 +43,6 @@ def checked_graph(model: ModelProto) -> Graph:
         raise BrazeError(f"unsupported operator{'s' * (len(unsupported) > 1)}: {listed}")
     if graph.depth > MAX_NESTING:
         raise BrazeError(_TOO_DEEP)
-    if graph.size > MAX_NODES:
-        raise BrazeError(f"with its functions expanded, the model has over {MAX_NODES:,} nodes")
     return graph
 
 
@@ -63,28 +66,38 @@ class _Resolver:
         self._protos = {(_domain(f.domain), f.name, f.overload): f for f in functions}
         self._functions: dict[tuple[str, str, str], Function | None] = {}
         """`None` while its body is being resolved."""
+        self._written = 0
+        """The nodes so far, with those of each function once."""
 
     def graph(
         self, proto: GraphProto, opsets: Mapping[str, int], outer: ChainMap[str, None], depth: int
     ) -> Graph:
         if depth > MAX_NESTING:
             raise BrazeError(_TOO_DEEP)
+        self._written += (size := len(proto.node))
+        if self._written > MAX_NODES:
+            raise _TooLarge(f"the model has over {MAX_NODES:,} nodes")
         _check_text(proto)
         visible = outer.new_child(dict.fromkeys(defined_names(proto)))
-        nodes = [
-            Node(
-                node_name(node),
-                node,
-                self._meaning(node, opsets, depth),
-                opsets.get(_domain(node.domain), 0),
-                {
-                    name: self.graph(inner, opsets, visible, depth + 1)
-                    for name, inner in own_subgraphs(node).items()
-                },
-            )
-            for node in proto.node
-        ]
+        nodes: list[Node] = []
+        for each in proto.node:
+            nodes.append(node := self._node(each, opsets, visible, depth))
+            for inner in node.inner_graphs:
+                if (size := size + inner.size) > MAX_NODES:
+                    raise _TooLarge(_TOO_MANY_CALLED)
         return ordered_graph(proto, nodes, visible)
+
+    def _node(
+        self, proto: NodeProto, opsets: Mapping[str, int], visible: ChainMap[str, None], depth: int
+    ) -> Node:
+        name, outputs = node_name(proto), proto.output[:]
+        attributes = [each.name for each in proto.attribute[:]]
+        _check_strings([name, proto.op_type, proto.domain, *outputs, *attributes])
+        meaning, opset = self._meaning(proto, opsets, depth), opsets.get(_domain(proto.domain), 0)
+        subgraphs: dict[str, Graph] = {}
+        for attribute, inner in own_subgraphs(proto).items() if attributes else ():
+            subgraphs[attribute] = self.graph(inner, opsets, visible, depth + 1)
+        return Node(name, proto, meaning, opset, subgraphs, proto.input[:], outputs)
 
     def function(self, proto: FunctionProto, depth: int) -> Function:
         _check_strings([*proto.input, *proto.output])
@@ -106,7 +119,7 @@ class _Resolver:
             return found
         if (key := (domain, kind, node.overload)) in self._protos:
             return self._local_function(key, node, depth)
-        is_known = label in OPERATORS or (domain, kind) in ONNX_OPERATORS
+        is_known = bool(converters_of(label)) or (domain, kind) in ONNX_OPERATORS
         if opset is None and (not domain or is_known):
             raise BrazeError(f"the model does not say which opset {_of(domain)}it uses")
         label += f" of opset {opset}" if is_known else ""
@@ -119,7 +132,7 @@ class _Resolver:
             try:
                 self._functions[key] = self.function(self._protos[key], depth + 1)
             except BrazeError as error:
-                if depth:
+                if depth or isinstance(error, _TooLarge):
                     raise
                 raise BrazeError(f"in the call {node_name(call)!r}: {error}") from None
             self.unsupported.update(dict.fromkeys(list(self.unsupported)[known:], node_name(call)))
@@ -156,9 +169,6 @@ def _check_text(graph: GraphProto) -> None:
     for info in (*graph.input, *graph.output):
         texts += [dim.dim_param for dim in info.type.tensor_type.shape.dim]
     texts += [entry.value for tensor in stored for entry in tensor.external_data]
-    for node in graph.node:
-        texts += [node.name, node.op_type, node.domain, *node.output]
-        texts += [each.name for each in node.attribute]
     _check_strings(texts)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from onnx import AttributeProto, TensorProto, ValueInfoProto
 
-from ...dialects.core.locations import LocatedError, named
+from ...dialects.core.locations import LocatedError, named, note_name
 from ...dialects.core.types.dtypes import DType
 from ...dialects.graph import Tensor
 from ...errors import BrazeError
@@ -20,6 +20,7 @@ from .functions import as_called, standard_body
 from .narrow_integers import converted_widened, needs_widening, stored_value
 from .nodes import Function, Graph, Node, initializers
 from .plugged import Plugged
+from .repeats import Repeats
 from .resolver import checked_function
 from .table import Definition, Subgraph
 from .tensors import dtype_of
@@ -54,15 +55,27 @@ class Scope:
         self.initializers = initializers(graph.proto)
 
     def run(self) -> list[Value]:
+        repeats = Repeats()
         for node in self.graph.nodes:
-            inputs = [self._value(name) if name else None for name in node.proto.input]
-            subgraphs = self._subgraphs(node)
-            with self._at(node.name, node.proto.op_type):
-                results = self._convert(node, inputs, subgraphs)
-                if missing := [name for name in node.proto.output[len(results) :] if name]:
-                    raise Refusal(f"it does not give the output {missing[0]!r}")
-            self.values.update(zip(node.proto.output, results, strict=False))
+            inputs = [self._value(name) if name else None for name in node.inputs]
+            # In a function, the attributes depend on the call.
+            key = None if self.call else repeats.key(node, inputs)
+            if key and (results := repeats.results.get(key)):
+                note_name(node.name)
+            else:
+                results = self._results(node, inputs)
+                if key:
+                    repeats.remember(key, results)
+            self.values.update(zip(node.outputs, results, strict=False))
         return [self._output(info) for info in self.graph.proto.output]
+
+    def _results(self, node: Node, inputs: Sequence[Value | None]) -> Sequence[Value]:
+        subgraphs = self._subgraphs(node) if node.subgraphs or self.call else {}
+        with self._at(node.name, node.proto.op_type):
+            results = self._convert(node, inputs, subgraphs)
+            if missing := [name for name in node.outputs[len(results) :] if name]:
+                raise Refusal(f"it does not give the output {missing[0]!r}")
+        return results
 
     def _convert(
         self, node: Node, inputs: Sequence[Value | None], subgraphs: Mapping[str, Subgraph]

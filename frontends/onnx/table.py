@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from onnx import AttributeProto, GraphProto, NodeProto, defs, helper
@@ -25,6 +27,30 @@ ConverterT = TypeVar("ConverterT", bound=Converter)
 
 OPERATORS: dict[str, dict[int, Converter]] = defaultdict(dict)
 """By qualified name, each operator's converters, by the first opset that they are right for."""
+
+# The modules in `operators/`. The most common come first, since most models need only those.
+_FAMILIES = (
+    "constants", "reshaping", "arithmetic", "activations", "layers", "indexing", "reductions",
+    "lookups", "padding", "images", "serial", "selection", "recurrent", "quantized", "attention",
+    "control", "einsum", "random", "microsoft", "classical", "trees", "signals", "ngrams",
+    "determinant", "experts", "experimental",
+)  # fmt: skip
+_importing = threading.Lock()
+
+
+def converters_of(name: str) -> dict[int, Converter]:
+    """By qualified name. Families are imported until one has the operator."""
+    with _importing:
+        for family in _FAMILIES:
+            if name in OPERATORS:
+                break
+            import_module(f".operators.{family}", __package__)
+    return OPERATORS.get(name, {})
+
+
+def all_operators() -> list[str]:
+    converters_of("")
+    return list(OPERATORS)
 
 
 def qualified(domain: str, name: str) -> str:
@@ -90,8 +116,8 @@ class Definition(NamedTuple):
             raise Refusal(f"it cannot have {len(inputs)} inputs")
         if len(node.output) < schema.min_output or self._output_count(node) > schema.max_output:
             raise Refusal(f"it cannot have {len(node.output)} outputs")
+        formals = _formal_inputs(schema)
         for position, value in enumerate(inputs):
-            formals = _formal_inputs(schema.domain, schema.name, schema.since_version)
             name, is_optional, kinds = formals[min(position, len(formals) - 1)]
             if value is None and not is_optional:
                 raise Refusal(f"the input {name} is missing")
@@ -100,25 +126,24 @@ class Definition(NamedTuple):
 
     def _output_count(self, node: NodeProto) -> int:
         """A last output with no name is not asked for, unless it is one of a list, as in Split."""
-        names, variadic = list(node.output), defs.OpSchema.FormalParameterOption.Variadic
+        names, variadic = node.output[:], defs.OpSchema.FormalParameterOption.Variadic
         while names and not names[-1] and self.schema.outputs[-1].option != variadic:
             names.pop()
         return len(names)
 
     def attributes(self, node: NodeProto) -> dict[str, AttributeProto]:
         """The node's own attributes, checked, and the opset's defaults."""
-        formals = self.schema.attributes
-        given = {attribute.name: attribute for attribute in node.attribute}
-        if unknown := sorted(given.keys() - formals.keys()):
-            raise Refusal(f"it has no attribute {unknown[0]!r} in the model's opset")
+        formals = _formal_attributes(self.schema)
+        given = {attribute.name: attribute for attribute in node.attribute[:]}
+        if unknown := given.keys() - formals.keys():
+            raise Refusal(f"it has no attribute {min(unknown)!r} in the model's opset")
         attributes: dict[str, AttributeProto] = {}
-        for name, formal in formals.items():
-            attribute = given.get(name, formal.default_value)
-            kind: Any = formal.type  # an enum, but onnx's stubs leave out its name and value
-            if attribute.type == kind.value:
+        for name, (kind, default, is_required) in formals.items():
+            if (attribute := given.get(name, default)).type == kind:
                 attributes[name] = attribute
-            elif name in given or formal.required:
-                raise Refusal(f"it needs an attribute {name!r} of type {kind.name.lower()}")
+            elif name in given or is_required:
+                kind_name = AttributeProto.AttributeType.Name(kind).lower()
+                raise Refusal(f"it needs an attribute {name!r} of type {kind_name}")
         return attributes
 
 
@@ -128,12 +153,17 @@ def _plain(attribute: AttributeProto) -> Any:
 
 
 @cache
-def _formal_inputs(domain: str, name: str, version: int) -> list[tuple[str, bool, set[str]]]:
+def _formal_attributes(schema: defs.OpSchema) -> dict[str, tuple[int, AttributeProto, bool]]:
+    """Each attribute's type, its default, and whether it is required."""
+    formals: dict[str, Any] = schema.attributes  # onnx's stubs leave out the value of a type
+    return {name: (f.type.value, f.default_value, f.required) for name, f in formals.items()}
+
+
+@cache
+def _formal_inputs(schema: defs.OpSchema) -> list[tuple[str, bool, set[str]]]:
     """Each input's name, whether it may be left out, and the kinds of value that it takes."""
-    schema = _schema(name, version, domain)
-    formals = schema.inputs if schema else []
     optional = defs.OpSchema.FormalParameterOption.Optional
-    return [(each.name, each.option == optional, _kinds(each.types)) for each in formals]
+    return [(each.name, each.option == optional, _kinds(each.types)) for each in schema.inputs]
 
 
 def _kinds(types: set[str]) -> set[str]:
@@ -156,7 +186,7 @@ def definition(name: str, opset: int, domain: str = "") -> Definition | None:
         oldest = _schema(name, OLDEST_OPSET, domain)
         if oldest is None or oldest.since_version != version:
             return None
-    converters = OPERATORS.get(qualified(domain, name), {})
+    converters = converters_of(qualified(domain, name))
     if suitable := [since for since in converters if since <= version]:
         return Definition(schema, converters[max(suitable)])
     return Definition(schema, None) if body_versions(schema) else None

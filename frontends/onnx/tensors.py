@@ -62,9 +62,10 @@ def literal_of(tensor: TensorProto, model_path: Path | None) -> Literal:
     offset, length = entries.get("offset", "0"), count * dtype.itemsize
     if not offset.isdecimal() or entries.get("length", str(length)) != str(length):
         raise misfit
-    if path.stat().st_size < int(offset) + length:
+    span = FileSpan.as_it_is_now(path, int(offset), count)
+    if span.stamp and span.stamp.size < int(offset) + length:
         raise Refusal(f"{path} is truncated: the data ends at byte {int(offset) + length}")
-    literal = Literal(dtype, FileSpan.as_it_is_now(str(path), int(offset), count))
+    literal = Literal(dtype, span)
     if count > INLINE_ELEMENTS:
         return literal
     return Literal.of(np.array(literal.array) if count else [], dtype)
@@ -113,13 +114,13 @@ def embed_data(message: Message, model_path: Path) -> None:
             message.ClearField("external_data")
 
 
-def _data_file(location: str, model_path: Path | None) -> Path:
+def _data_file(location: str, model_path: Path | None) -> str:
     """The file that external data names; no name means the model's own."""
     if model_path is None:
         raise Refusal("the data is in another file; pass the model's path, or load the data")
-    model_file = model_path.resolve()
     if not location:
-        return model_file
+        return os.path.realpath(model_path)
+    model_file = model_path.resolve()
     named = model_path.parent / location
     will_read(str(named))
     if not os.path.isfile(named):
@@ -134,4 +135,4 @@ def _data_file(location: str, model_path: Path | None) -> Path:
             raise Refusal(f"{named} is a Git LFS pointer; fetch the data with `git lfs pull`")
     except OSError as error:
         raise Refusal(f"cannot read {named}: {error.strerror}") from None
-    return path
+    return str(path)

@@ -14,7 +14,7 @@ import os
 import struct
 from collections.abc import Iterator
 from mmap import mmap
-from typing import NamedTuple
+from typing import TypeAlias
 
 from google.protobuf.message import DecodeError, Message
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
@@ -48,11 +48,8 @@ _MARK = os.urandom(16)
 _SPAN = struct.Struct("<QQ")
 
 
-class _Field(NamedTuple):
-    tag: int
-    start: int
-    content: int
-    end: int
+_Steps: TypeAlias = set[tuple[type, int]]
+"""Messages, each with the number of one of its fields."""
 
 
 def without_weights(data: mmap) -> ModelProto:
@@ -60,8 +57,9 @@ def without_weights(data: mmap) -> ModelProto:
 
     Its offset and length are those of the bytes in `data`.
     """
-    model = ModelProto.FromString(_marked(data, 0, len(data), ModelProto, depth=0))
-    for tensor in _tensors(model):
+    taken: _Steps = set()
+    model = ModelProto.FromString(_marked(data, 0, len(data), ModelProto, taken, depth=0))
+    for tensor in _tensors(model, taken):
         if (marker := tensor.raw_data).startswith(_MARK):
             tensor.ClearField("raw_data")
             if tensor.data_location != TensorProto.EXTERNAL:  # If it is, ONNX ignores `raw_data`.
@@ -69,33 +67,34 @@ def without_weights(data: mmap) -> ModelProto:
     return model
 
 
-def _marked(data: mmap, start: int, end: int, message: type, depth: int) -> bytes:
+def _marked(data: mmap, start: int, end: int, message: type, taken: _Steps, depth: int) -> bytes:
+    """The message with markers in it. The steps of `_ROUTES` that lead to one join `taken`."""
     if message is bytes:
         return _MARK + _SPAN.pack(start, end - start)
     if depth > _MAX_DEPTH:
         raise DecodeError(f"its messages are nested more than {_MAX_DEPTH} deep")
     pieces: list[bytes] = []
-    for field in _fields(data, start, end):
-        if message is AttributeProto and field.tag >> 3 in _LISTS:
+    for tag, field_start, content, field_end in _fields(data, start, end):
+        if message is AttributeProto and tag >> 3 in _LISTS:
             break
-        is_large = field.end - field.content > _LARGE_BYTES
-        if is_large and (holds := _ROUTES[message].get(field.tag >> 3)):
-            inner = _marked(data, field.content, field.end, holds, depth + 1)
-            header = _encode_varint(field.tag) + _encode_varint(len(inner))
-            pieces += [data[start : field.start], header, inner]
-            start = field.end
+        if field_end - content > _LARGE_BYTES and (holds := _ROUTES[message].get(tag >> 3)):
+            if _MARK in (inner := _marked(data, content, field_end, holds, taken, depth + 1)):
+                taken.add((message, tag >> 3))
+            header = _encode_varint(tag) + _encode_varint(len(inner))
+            pieces += [data[start:field_start], header, inner]
+            start = field_end
     return b"".join([*pieces, data[start:end]])
 
 
-def _tensors(message: Message) -> Iterator[TensorProto]:
-    """The tensors inside a message, found by following `_ROUTES`."""
+def _tensors(message: Message, steps: _Steps) -> Iterator[TensorProto]:
+    """The tensors inside a message that these steps lead to."""
     if isinstance(message, TensorProto):
         yield message
         return
     for field, value in message.ListFields():
-        if field.number in _ROUTES[type(message)]:
+        if (type(message), field.number) in steps:
             for part in [value] if isinstance(value, Message) else value:
-                yield from _tensors(part)
+                yield from _tensors(part, steps)
 
 
 def _refer(tensor: TensorProto, offset: int, length: int) -> None:
@@ -105,8 +104,11 @@ def _refer(tensor: TensorProto, offset: int, length: int) -> None:
     tensor.external_data.add(key="length", value=str(length))
 
 
-def _fields(data: mmap, start: int, end: int) -> Iterator[_Field]:
-    """A message's own fields. ONNX uses no protobuf groups, so fields inside one are skipped."""
+def _fields(data: mmap, start: int, end: int) -> Iterator[tuple[int, int, int, int]]:
+    """A message's own fields: the tag, and where the field starts, its content starts, and it ends.
+
+    ONNX uses no protobuf groups, so fields inside one are skipped.
+    """
     open_groups = 0
     while start < end:
         tag, content = _decode_varint(data, start, end)
@@ -124,12 +126,14 @@ def _fields(data: mmap, start: int, end: int) -> Iterator[_Field]:
         if stop > end:
             raise DecodeError(f"the field at byte {start} is cut short")
         if not open_groups:
-            yield _Field(tag, start, content, stop)
+            yield tag, start, content, stop
         start = stop
 
 
 def _decode_varint(data: mmap, start: int, end: int) -> tuple[int, int]:
     """The number, and where it ends. 64 bits take at most ten bytes."""
+    if start < end and (number := data[start]) < 0x80:
+        return number, start + 1
     number = 0
     for count, byte in enumerate(data[start : min(start + 10, end)]):
         number |= (byte & 0x7F) << 7 * count

@@ -7,6 +7,8 @@ from models.oracle import assert_agree, model_from_text, random_inputs, run_onnx
 
 import braze
 from braze.dialects.core.locations import describe
+from braze.frontends.onnx import resolver
+from braze.frontends.onnx.table import Definition
 
 
 def with_functions(body, *functions, opset=20):
@@ -116,7 +118,7 @@ def chain(length, calls):
         (with_functions("y = my.Leaky(x, x)", LEAKY), "cannot have 2 inputs"),
         (with_functions("y = my.Leaky()", LEAKY), "the input X is missing"),
         (with_functions("t, y = my.Leaky(x)", LEAKY), "does not give the output 'y'"),
-        (chain(40, calls=2), "over 500,000 nodes"),
+        (chain(40, calls=2), "^with its functions expanded, the model has over 500,000 nodes"),
         (chain(2000, calls=1), "nested more than 48 deep"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -124,6 +126,34 @@ def chain(length, calls):
 def test_refusal(model, message):
     with pytest.raises(braze.BrazeError, match=message):
         braze.parse(model)
+
+
+def test_a_plainly_large_graph_is_refused_before_any_node_is_read(monkeypatch):
+    model = with_functions("y = Relu(x)", LEAKY)
+    model.graph.node.extend([model.graph.node[0]] * 100)
+    monkeypatch.setattr(resolver, "MAX_NODES", 100)
+    monkeypatch.delattr(resolver._Resolver, "_node")
+    with pytest.raises(braze.BrazeError, match=r"^the model has over 100 nodes"):
+        braze.parse(model)
+
+
+def test_repeated_shape_arithmetic_is_converted_once(monkeypatch):
+    layer = """s{0} = Shape(x{0})  at{0} = Constant<value_ints = [0]>()  n{0} = Gather(s{0}, at{0})
+        rest{0} = Constant<value_ints = [{2}, -1]>()  to{0} = Concat<axis = 0>(n{0}, rest{0})
+        r{0} = Reshape(x{0}, to{0})  t{0} = Transpose<perm = [0, 2, 1]>(r{0})
+        x{1} = Reshape(t{0}, s{0})"""
+    rows = [2, 6] * 5
+    layers = " ".join(layer.format(n, n + 1, size) for n, size in enumerate(rows))
+    converted, convert = [], Definition.convert
+    monkeypatch.setattr(
+        Definition, "convert", lambda *each: converted.append(each[2].op_type) or convert(*each)
+    )
+    model = with_functions(f"x0 = Identity(x) {layers} y = Identity(x{len(rows)})", LEAKY)
+    expected = x = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    for size in rows:
+        expected = expected.reshape(2, size, -1).transpose(0, 2, 1).reshape(x.shape)
+    np.testing.assert_array_equal(braze.evaluate(model, {"x": x})[0], expected)
+    assert [converted.count(kind) for kind in ("Shape", "Gather", "Concat")] == [1, 1, 2]
 
 
 def test_the_deepest_nesting_that_is_allowed():
