@@ -28,6 +28,16 @@ def exact_power(x: Tensor, exponent: int) -> Tensor:
     return power
 
 
+def integer_power(base: Tensor, exponent: Tensor) -> Tensor:
+    """By squaring. A negative power is rounded towards 0, which leaves only those of 1 and -1."""
+    b = base.builder
+    power, square = b.constant(1, base.dtype), base
+    for bit in range(base.dtype.bits):
+        power = b.select(b.ne(b.shr(exponent, bit) & 1, 0), power * square, power)
+        square = square * square
+    return b.select((exponent < 0) & b.ne(abs(base), 1), 0, power)
+
+
 def number(b: Builder, size: Size, dtype: DType = DType.I64) -> Tensor:
     """A size as a scalar."""
     return b.cast(b.sizes([size], ()), dtype)

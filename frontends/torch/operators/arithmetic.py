@@ -7,7 +7,7 @@ from functools import partial
 
 from ....dialects.core.types.dtypes import DType
 from ....dialects.graph import Tensor
-from ...common.arithmetic import exact_power, sign
+from ...common.arithmetic import exact_power, integer_power, sign
 from ..builder import AtenBuilder, Value
 from ..table import operator
 
@@ -161,21 +161,10 @@ def pow_(b: AtenBuilder, x: Value, y: Value) -> Tensor:
     if number in (2, 3) or (number > 0 and not b.dtype.is_float):
         return exact_power(base, int(number))
     if not b.dtype.is_float:
-        return _integer_power(b, base, exponent)
+        return base | ~exponent if b.dtype is DType.BOOL else integer_power(base, exponent)
     if abs(number) == 0.5 and b.dtype is not DType.F16:
         return b.sqrt(base) if number > 0 else 1 / b.sqrt(base)
     return base**exponent
-
-
-def _integer_power(b: AtenBuilder, base: Tensor, exponent: Tensor) -> Tensor:
-    """By squaring. A negative power is rounded towards 0, which leaves only those of 1 and -1."""
-    if b.dtype is DType.BOOL:
-        return base | ~exponent
-    power, square = b.constant(1, b.dtype), base
-    for bit in range(b.dtype.bits):
-        power = b.select(b.ne(b.shr(exponent, bit) & 1, 0), power * square, power)
-        square = square * square
-    return b.select((exponent < 0) & b.ne(abs(base), 1), 0, power)
 
 
 @operator("reciprocal")

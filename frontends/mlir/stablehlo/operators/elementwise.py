@@ -11,7 +11,7 @@ from .....dialects.graph.composites import widened
 from .....dialects.graph.folding import splat_value
 from .....dialects.scalar.functions import identity
 from ....common import transcendental
-from ....common.arithmetic import sign
+from ....common.arithmetic import integer_power, sign
 from ....common.bits import bits_of, integer_type, reinterpreted
 from ..builder import HloBuilder, converts
 from ..program import Op
@@ -77,13 +77,7 @@ def divide(b: HloBuilder, op: Op, x: Tensor, y: Tensor) -> Tensor:
 
 @converts("power", elementwise=True)
 def power(b: HloBuilder, op: Op, x: Tensor, y: Tensor) -> Tensor:
-    if x.dtype.is_float:
-        return x**y
-    result, square = b.constant(1, x.dtype), x
-    for bit in range(x.dtype.bits):
-        result = b.select(b.ne(b.shr(y, bit) & 1, 0), result * square, result)
-        square = square * square
-    return b.select((y < 0) & b.ne(b.abs(x), 1), 0, result)
+    return x**y if x.dtype.is_float else integer_power(x, y)
 
 
 @converts("shift_right_logical", "shift_right_arithmetic", elementwise=True)
