@@ -23,7 +23,7 @@ class Work:
 
     def __init__(self) -> None:
         self._callees: dict[str, Block] = {}
-        self._known: dict[Block, float] = {}
+        self._known: dict[Block | Operation, float] = {}
 
     def define(self, callee: Definition) -> None:
         self._callees[callee.symbol_name] = callee.block
@@ -34,6 +34,11 @@ class Work:
         return self._known[block]
 
     def of(self, op: Operation) -> float:
+        if op not in self._known:
+            self._known[op] = self._counted(op)
+        return self._known[op]
+
+    def _counted(self, op: Operation) -> float:
         match op:
             case Counting():
                 steps = most_steps(op.start.data, op.stop.data)

@@ -180,7 +180,7 @@ class Emitter:
         moved = [*op.tiles, *op.results]
         rows, lanes = tile_shape(moved[0]) if moved else (1, 1)
         buffer, element = self.buffers[op.buffer], memory_element(dtype)
-        starts = [indices.at_row(n).address(buffer, element, op.offset.data) for n in range(rows)]
+        starts = indices.row_addresses(buffer, element, op.offset.data, rows)
         active = None if op.active_lanes is None else indices.scalar(op.active_lanes)
         transfer = memory.Transfer(self.code, dtype, lanes, starts, active)
         operands = [self.tiles[tile] for tile in op.tiles]

@@ -8,8 +8,9 @@ adds a constant. Terms with `lane` become vectors, which are constants where pos
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
+from operator import attrgetter
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from .values import I64, Type, Value, constant, constant_vector
 
 # Below this, a remainder plus a lane's own part fits in i32.
 _SMALL = 1 << 30
+
+_DEPTH = attrgetter("depth")
 
 Terms = Mapping[Monomial, int]
 
@@ -57,12 +60,23 @@ class Indices:
         return self._sum(expr.terms_of(value))
 
     def address(self, pointer: Value, element: str, offset: Size) -> Value:
+        return self._displaced(pointer, element, offset, [self])[0]
+
+    def row_addresses(self, pointer: Value, element: str, offset: Size, rows: int) -> list[Value]:
+        return self._displaced(pointer, element, offset, map(self.at_row, range(rows)))
+
+    def _displaced(
+        self, pointer: Value, element: str, offset: Size, rows: Iterable[Indices]
+    ) -> list[Value]:
         """Rows share the part that does not depend on `row`, and differ by a displacement."""
+
+        def moved(start: Value, by: Value) -> Value:
+            return start if by.number == 0 else self.code.offset(start, element, by)
+
         per_row, shared = _partition(expr.terms_of(offset), "row")
-        displacement = shared.pop((), 0)
-        for part in (self._sum(shared), self._sum({**per_row, (): displacement})):
-            pointer = pointer if part.number == 0 else self.code.offset(pointer, element, part)
-        return pointer
+        per_row[()] = shared.pop((), 0)
+        base = moved(pointer, self._sum(shared))
+        return [moved(base, row._sum(per_row)) for row in rows]
 
     def register(self, value: Size, type_: Type, first_lane: int) -> Value:
         """A register of values, for `lane` from `first_lane` on. Sums and products may wrap."""
@@ -124,30 +138,37 @@ class Indices:
         return code.binary("add", divide_both("floordiv"), carry)
 
     def _sum(self, terms: Terms) -> Value:
+        atoms = self._atoms
         parts = [
-            self._fold("mul", [*[self._atoms[a] for a in monomial], constant(I64, coefficient)])
+            self._fold("mul", [atoms[atom] for atom in monomial], coefficient)
             for monomial, coefficient in terms.items()
         ]
-        return self._fold("add", parts)
+        return self._fold("add", parts, 0)
 
-    def _fold(self, opcode: str, values: list[Value]) -> Value:
-        """Add or multiply scalars: those from outer loops first, and all constants as one."""
-        neutral = number = int(opcode == "mul")
+    def _fold(self, opcode: str, values: list[Value], number: float) -> Value:
+        """Add or multiply scalars and a number: those of outer loops first, constants as one."""
+        is_product, rest = opcode == "mul", list[Value]()
         for value in values:
-            if value.number is not None:
-                number = number * value.number if opcode == "mul" else number + value.number
-        rest = sorted((value for value in values if value.number is None), key=lambda v: v.depth)
-        if not rest or (opcode == "mul" and number == 0):
+            if value.number is None:
+                rest.append(value)
+            else:
+                number = number * value.number if is_product else number + value.number
+        if not rest or (is_product and number == 0):
             return constant(I64, number)
-        rest += [constant(I64, number)] * (number != neutral)
-        return reduce(lambda a, b: self._binary(opcode, a, b), rest)
+        rest.sort(key=_DEPTH)
+        if number != int(is_product):
+            rest.append(constant(I64, number))
+        result = rest[0]
+        for value in rest[1:]:
+            result = self._binary(opcode, result, value)
+        return result
 
     def _atom(self, atom: Atom) -> Value:
         if not atom.args:
             return self.symbol(atom.name) if atom.kind == "symbol" else self.variables[atom.name]
-        if not atom.is_long:
+        if self.bounds and not atom.is_long:  # Its bounds may hold only here.
             return self._applied(atom)
-        # Many operations may use the same long size, so its value is computed only once.
+        # Many operations may use the same size, so its value is computed only once.
         leaves = [self.symbol(name) for name in sorted(atom.symbols)]
         leaves += [self.variables[name] for name in sorted(atom.variables)]
         key = " ".join([atom, *[leaf.text for leaf in leaves]])

@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from ...dialects.core.types.dtypes import DType
 
 _FLOAT_BITS = {"float": 32, "double": 64}
+# A model asks for the same few hundred offsets and shuffles again and again.
+_CONSTANTS_KEPT = 4096
 
 
 class Type(NamedTuple):
@@ -47,7 +50,9 @@ class Value(NamedTuple):
     """What every element is, if that is a constant."""
 
     def __str__(self) -> str:
-        return f"{self.type} {self.text}"
+        # Most of the emitter's text goes through here, so this spells out the type itself.
+        (element, lanes), text, _, _ = self
+        return f"<{lanes} x {element}> {text}" if lanes else f"{element} {text}"
 
 
 def register_element(dtype: DType) -> str:
@@ -61,9 +66,17 @@ def memory_element(dtype: DType) -> str:
 
 def constant(type_: Type, number: float) -> Value:
     """The number in every element."""
+    # Floats are not remembered, as 0.0 and -0.0 are equal.
+    return (_integer_constant if type(number) is int else _constant)(type_, number)
+
+
+def _constant(type_: Type, number: float) -> Value:
     element = type_.element
     number = number if element in _FLOAT_BITS else _wrap(int(number), element)
     return splat_constant(Value(Type(element), _text(element, number), 0, number), type_)
+
+
+_integer_constant = lru_cache(_CONSTANTS_KEPT)(_constant)
 
 
 def splat_constant(scalar: Value, type_: Type) -> Value:
@@ -72,6 +85,11 @@ def splat_constant(scalar: Value, type_: Type) -> Value:
 
 def constant_vector(element: str, numbers: Sequence[int | None]) -> Value:
     """`None` leaves an element undefined."""
+    return _constant_vector(element, tuple(numbers))
+
+
+@lru_cache(_CONSTANTS_KEPT)
+def _constant_vector(element: str, numbers: tuple[int | None, ...]) -> Value:
     texts = ("poison" if number is None else _text(element, number) for number in numbers)
     listed = ", ".join(f"{element} {text}" for text in texts)
     return Value(Type(element, len(numbers)), f"<{listed}>")
