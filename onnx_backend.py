@@ -13,7 +13,7 @@ from onnx.backend import base
 
 from .driver import api
 from .driver.interface import Model
-from .errors import BrazeError
+from .errors import BrazeError, OpenSizeError
 from .frontends.common.needs import ValuesNeeded
 from .runtime.arrays import host_array
 
@@ -44,7 +44,8 @@ class Backend(base.Backend):
         try:
             api.parse(model, shapes=kwargs.get("shapes"))
         except BrazeError as error:
-            return isinstance(error, ValuesNeeded) and cls.supports_device(device)
+            can_wait = isinstance(error, ValuesNeeded | OpenSizeError)
+            return can_wait and cls.supports_device(device)
         return cls.supports_device(device)
 
     @classmethod

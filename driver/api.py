@@ -42,6 +42,7 @@ def compile(
     precision: str = "f32",
     weights: str | None = None,
     state: Mapping[str, str] | None = None,
+    typical: Mapping[str, int | tuple[int, int]] | None = None,
 ) -> Model:
     """Compile a model, or IR at any level, to native code.
 
@@ -55,11 +56,12 @@ def compile(
     threads: at most the cores that this process may use; by default, as its CPU quota allows.
     fuse, max_depth: whether to fuse, and the most operations in a group (by default 256).
     pipeline: the passes to run instead of `Pipeline.default(...)`.
-    cache: whether to keep the compiled model in the user's cache folder, if the source is a file.
+    cache: whether to keep the compiled model in the user's cache folder.
     tuning: a log from `braze tune`, whose schedules replace the default ones.
     precision: with "bf16", matmuls and convolutions may round their operands. Sums stay f32.
     weights: "int8", "int4" or "bf16", to store the weights so. By default, as the model has them.
     state: for each input that is state, the output that feeds it. Call `model.session()` then.
+    typical: the usual value, or (low, high), of open sizes by name. Any other value still runs.
     """
     check_flag("cache", cache)
     threads = choose_threads(threads)
@@ -75,6 +77,7 @@ def compile(
         precision=precision,
         weights=weights,
         state=state,
+        typical=typical,
     )
     return model_with_variants(request, partial(_build, threads=threads, cache=cache))
 

@@ -85,6 +85,20 @@ def check_shapes(shapes: object) -> dict[str, tuple[int, ...]]:
     return checked
 
 
+def check_typical(typical: object) -> tuple[tuple[str, tuple[int, int]], ...]:
+    """Each open size with its lowest and highest typical value."""
+    if not isinstance(typical, Mapping | None):
+        raise BrazeError('typical must map open sizes to values, as in {"batch": 1, "n": (8, 512)}')
+    checked: dict[str, tuple[int, int]] = {}
+    for name, value in (typical or {}).items():
+        ends = value if isinstance(value, tuple | list) else (value, value)
+        if not isinstance(name, str) or len(ends) != 2 or not all(map(_is_size, ends)):
+            form = "an integer of at least 0, or a pair (low, high)"
+            raise BrazeError(f"the typical size of {name!r} must be {form}, not {value!r}")
+        checked[name.removeprefix("@")] = int(ends[0]), int(ends[1])
+    return tuple(sorted(checked.items()))
+
+
 def check_outputs(outputs: object) -> tuple[str, ...]:
     if outputs is None:
         return ()

@@ -36,12 +36,19 @@ class Function:
             out = named.pop("out")
             outputs = self.run(named, out)
         else:
-            outputs = self._run(named) if len(named) == len(names) else self.run(named)
+            try:
+                outputs = self._run(named)
+            except BrazeError as error:
+                outputs = self._run_otherwise(named, None, error)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def _run(self, inputs: Mapping[str, Any], /) -> list[NDArray[Any]]:
-        """For as many inputs as there are names. A model has a shorter way for those."""
+        """A model has a shorter way than `run`."""
         return self.run(inputs)
+
+    def _run_otherwise(self, inputs: Mapping[str, Any], out: Any, error: BrazeError) -> list[Any]:
+        """For a call that `_run` has refused."""
+        raise error
 
 
 def has_bfloat16(outputs: Sequence[Port]) -> bool:

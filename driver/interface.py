@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 Run: TypeAlias = Callable[[Mapping[str, Any]], list[NDArray[Any]]]
 Recipe: TypeAlias = tuple[Callable[..., "Model"], tuple[Any, ...]]
 """A function and its arguments, which make the model again in any process."""
+FindVariant: TypeAlias = Callable[[Signature, Mapping[str, Any], BrazeError], "Model | None"]
+"""From a model's signature, a call and its refusal to another model that takes the call, if any."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Model(Function):
         self._stats = stats
         self._recipe = recipe
         self._save = save
-        self._other_run: Callable[[], Run] | None = None
+        self._other_run: FindVariant | None = None
         self._profile: Callable[..., Rows] | None = None
 
     @property
@@ -100,15 +102,17 @@ class Model(Function):
             if out is None:
                 return self._run(inputs)
             return run_into(self._run_with_offer, self._signature.outputs, inputs, out)
-        except BrazeError as error:  # Looking at the names only now keeps the usual call short.
-            has_extra = isinstance(inputs, Mapping) and inputs.keys() > set(self._names)
-            if not (has_extra and self._other_run):
-                raise
-            try:
-                run = self._other_run()
-            except BrazeError as reason:
-                raise BrazeError(f"{error}; {reason}") from None
-        return run(inputs) if out is None else run_into(declining(run), self.outputs, inputs, out)
+        except BrazeError as error:  # Looking at the inputs only now keeps the usual call short.
+            return self._run_otherwise(inputs, out, error)
+
+    def _run_otherwise(self, inputs: Mapping[str, Any], out: Any, error: BrazeError) -> list[Any]:
+        other = self._other_run and self._other_run(self._signature, inputs, error)
+        if other is None:
+            raise error
+        try:
+            return other.run(inputs, out)
+        except BrazeError as own:
+            raise own from None
 
     def profile(
         self,
@@ -164,12 +168,9 @@ def refuse_without_session(_: Mapping[str, Any]) -> NoReturn:
     raise BrazeError("the model has state, so it runs in a session: call model.session() first")
 
 
-def accept_extra_inputs(model: Model, find_run: Callable[[], Run]) -> None:
-    """Send calls that give more inputs than the model lists to the function from `find_run`.
-
-    `find_run` is pickled with the model, and raises if such calls are impossible.
-    """
-    model._other_run = find_run
+def allow_variants(model: Model, find: FindVariant) -> None:
+    """`find` is pickled with the model."""
+    model._other_run = find
 
 
 def allow_profile(model: Model, profile: Callable[..., Rows]) -> None:

@@ -15,30 +15,44 @@ from ..passes.pipelines import GRAPH
 from .garbage import gc_paused
 from .module import Module
 from .pipeline import Pipeline, warn_of_skipped
+from .progress import Progress
 from .request import Request
 from .sources import load_module
 from .targets import check_target_name, choose_target, ensure_target
 
 
 def lower(
-    request: Request, after_each: Callable[[ModulePass, ModuleOp], None] | None = None
+    request: Request,
+    after_each: Callable[[ModulePass, ModuleOp], None] | None = None,
+    module: ModuleOp | None = None,
+    progress: Progress | None = None,
 ) -> ModuleOp:
-    """Read the source, and run the passes that it has not been through."""
+    """Read the source, unless `module` is it, and run the passes that it has not been through."""
     with gc_paused():
-        module, passes = starting_point(request)
-        passes.run(module, after_each=after_each)
+        module, passes = starting_point(request, module)
+        passes.run(module, after_each=_reporting(passes, progress) if progress else after_each)
     if request.target != "reference" and (level := program.level_of(module)) != "loop":
         raise BrazeError(f"the pipeline stops at the {level} level; native code needs loop")
     return module
 
 
-def starting_point(request: Request) -> tuple[ModuleOp, Pipeline]:
+def _reporting(passes: Pipeline, progress: Progress) -> Callable[..., None]:
+    steps = iter([(name, done, len(passes)) for done, name in enumerate(passes.names)])
+
+    def advance(*_: object) -> None:
+        progress.step = next(steps, progress.step)
+
+    advance()
+    return advance
+
+
+def starting_point(request: Request, module: ModuleOp | None = None) -> tuple[ModuleOp, Pipeline]:
     """The source as a module with its target, and the passes that it has not been through."""
     if request.target is not None:
         check_target_name(request.target)
     passes = request.passes()
-    module = Module.of(load_module(request.source, request.shapes, request.outputs))
-    first = _state_passes(request, module)
+    module = Module.of(module or load_module(request.source, request.shapes, request.outputs))
+    first = [*_typical_passes(request), *_state_passes(request, module)]
     if request.target == "reference":
         return module, Pipeline(*first, *_for_reference(request, passes, module))
     if request.target is not None:
@@ -49,6 +63,14 @@ def starting_point(request: Request) -> tuple[ModuleOp, Pipeline]:
         raise BrazeError("a tuning log has no effect here: every kernel has a schedule already")
     warn_of_skipped(passes.names, remaining.names)
     return module, Pipeline(*first, *remaining) if first else remaining
+
+
+def _typical_passes(request: Request) -> list[ModulePass]:
+    if not request.typical:
+        return []
+    from ..passes.graph.typical_sizes import TypicalSizes
+
+    return [TypicalSizes.of(dict(request.typical))]
 
 
 def _state_passes(request: Request, module: ModuleOp) -> list[ModulePass]:

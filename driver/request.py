@@ -16,6 +16,7 @@ from .arguments import (
     check_path,
     check_shapes,
     check_state,
+    check_typical,
     is_text,
 )
 from .plugins import load_installed_plugins
@@ -41,6 +42,7 @@ class Request:
     precision: str = "f32"
     weights: str | None = None
     state: tuple[tuple[str, str], ...] = ()
+    typical: tuple[tuple[str, tuple[int, int]], ...] = ()
 
     @staticmethod
     def checked(
@@ -56,6 +58,7 @@ class Request:
         precision: str = "f32",
         weights: str | None = None,
         state: object = None,
+        typical: object = None,
     ) -> Request:
         load_installed_plugins()
         check_flag("fuse", fuse)
@@ -63,7 +66,7 @@ class Request:
         depth = None if max_depth is None else check_count("max_depth", max_depth)
         log = None if tuning is None else check_path(tuning)
         sizes, names = check_shapes(shapes), check_outputs(outputs)
-        keywords = log, precision, weights, check_state(state)
+        keywords = log, precision, weights, check_state(state), check_typical(typical)
         return Request(source, sizes, names, target, fuse, depth, pipeline, *keywords)
 
     @staticmethod

@@ -81,6 +81,14 @@ def onnx_source(source: Source) -> Path | ModelProto | None:
     return source if _is_model_proto(source) else None
 
 
+def torch_source(source: Source) -> Path | ExportedProgram | None:
+    """The source, if it is from `torch.export`."""
+    if isinstance(source, str | os.PathLike):
+        path = Path(os.fsdecode(source))
+        return path if path.suffix.lower() == ".pt2" and "\n" not in str(path) else None
+    return source if _is_exported_program(source) else None
+
+
 def load_text(text: str, filename: str, shapes: Shapes, unregistered: bool = False) -> ModuleOp:
     """Braze's own IR, StableHLO or linalg. For `unregistered`, see `parse_module`."""
     with quoting(text, filename):

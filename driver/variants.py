@@ -1,42 +1,41 @@
-"""ONNX models that are compiled again at a call.
+"""Models that are compiled again at a call.
 
-A model whose shapes depend on an input's value, as in `Reshape(x, shape)`, cannot be compiled until
-that value comes. Each call then looks up a variant by the bytes of those inputs, and compiles one
-if there is none. A call that overrides an initializer, or the seed of random numbers, gets a
-variant in the same way.
+Each such compilation is a variant, and the most recently used are kept. A call gets its own if:
+
+- a shape depends on an input's value, as in `Reshape(x, shape)`. The key is that input's bytes.
+- it overrides an initializer, or the seed of random numbers. The key is the inputs' names.
+- the model cannot be compiled with open sizes, or the call's sizes break what the open code
+  assumes. The key is the inputs' shapes.
 """
 
 from __future__ import annotations
 
-import os
-import sys
 import threading
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Mapping
-from copy import deepcopy
 from dataclasses import replace
-from functools import cached_property, partial
-from pathlib import Path
+from functools import cached_property
 from types import NoneType
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from numpy.typing import NDArray
 
-from ..dialects.core.types.files import Stamp, stamp_of, watching_reads
-from ..errors import BrazeError
+from ..dialects.core.sizes import expr
+from ..dialects.core.sizes.requirements import guards_division
+from ..dialects.core.types.files import watching_reads
+from ..errors import BrazeError, OpenSizeError
 from ..runtime.cuda.arrays import Borrowed, as_input
 from ..runtime.destinations import Offer
 from ..runtime.float_environment import default_float_environment
 from ..runtime.signature import Signature, as_array
 from .garbage import gc_paused
-from .interface import Model, Recipe, Run, Stats, accept_extra_inputs, allow_profile
+from .interface import Model, Recipe, Stats, allow_profile, allow_variants
 from .request import Request
-
-if TYPE_CHECKING:
-    from ..frontends.onnx import OnnxModel
+from .rereading import Importable, Reread, SourceChanged, kept, reader
+from .rereading import read_unchanged as _read_unchanged  # noqa: F401 - pickles name it here.
 
 Build: TypeAlias = Callable[[Request], Model]
-Reread: TypeAlias = Callable[[], "OnnxModel"]
 
 # Each variant has its own code, and may have its own packed weights. Most callers need a few.
 MAX_VARIANTS = 16
@@ -45,12 +44,19 @@ MAX_VARIANTS = 16
 def model_with_variants(request: Request, build: Build) -> Model:
     try:
         with watching_reads() as stamps:
-            reread = _reader(request, stamps)
+            reread = reader(request, stamps)
             model = build(request)
+    except OpenSizeError as error:
+        source = None if request.state else kept(request)
+        if source is None or not _has_open_size(Signature(source.inputs(request.shapes), [])):
+            raise
+        variants = _Variants(lambda: source, request, build, obstacle=error.obstacle)
+        variants.warn(error.obstacle)
+        return variants.as_model()
     except BrazeError as error:
         from ..frontends.common.needs import ValuesNeeded
 
-        if not isinstance(error, ValuesNeeded):
+        if not isinstance(error, ValuesNeeded) or (source := kept(request)) is None:
             raise
         if request.state:
             name = min(error.names)
@@ -58,24 +64,37 @@ def model_with_variants(request: Request, build: Build) -> Model:
                 f"state needs a model that can be compiled before its call, but a shape depends on"
                 f" the value of the input {name!r}; make it an initializer"
             ) from None
-        return _Variants(error.model, request, build, error.names).as_model()
+        return _fresh_variants(source, request, build, error.names)
     if reread and not model.state:
-        accept_extra_inputs(model, _Overrides(reread, request, build))
+        allow_variants(model, _Overrides(reread, request, build))
     return model
 
 
 class _Overrides:
-    """Handles calls that override initializers. It reads the model again at the first such call."""
+    """Finds variants for the calls that a compiled model refuses, by reading its source again."""
 
     def __init__(self, reread: Reread, request: Request, build: Build) -> None:
         self._reread, self._request, self._build = reread, replace(request, source=""), build
 
-    def __call__(self) -> Run:
-        return self._variants.run
+    def __call__(
+        self, signature: Signature, inputs: Mapping[str, Any], error: BrazeError
+    ) -> Model | None:
+        if isinstance(inputs, Mapping) and inputs.keys() > {name for name, _ in signature.inputs}:
+            try:
+                return self._variants.variant(inputs)
+            except SourceChanged as reason:
+                raise BrazeError(
+                    f"{error}; no initializer can be overridden, as {reason}"
+                ) from None
+        try:
+            objection = _objection(signature, signature.arrays(inputs, self._variants.convert))
+            return self._variants.variant(inputs, objection) if objection else None
+        except BrazeError:  # The call is wrong for the source too.
+            return None
 
     @cached_property
     def _variants(self) -> _Variants:
-        return _Variants(self._reread(), self._request, self._build)
+        return _Variants(self._reread, self._request, self._build)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._request.pipeline is not None:  # Its passes may not pickle, and the model must.
@@ -83,71 +102,98 @@ class _Overrides:
         return _Overrides, (self._reread, self._request, self._build)
 
 
-def _fresh_variants(*arguments: Any) -> Model:
-    return _Variants(*arguments).as_model()
+def _fresh_variants(source: Importable, *arguments: Any) -> Model:
+    return _Variants(lambda: source, *arguments).as_model()
 
 
 class _Variants:
-    """The compiled forms of one model, of which the most recently used are kept."""
+    """The compiled forms of one model."""
 
     def __init__(
-        self, source: OnnxModel, request: Request, build: Build, deciding: Collection[str] = ()
+        self,
+        source: Reread,
+        request: Request,
+        build: Build,
+        deciding: Collection[str] = (),
+        obstacle: str | None = None,
     ) -> None:
-        from .targets import names_gpu
-
-        source.read_weights()
-        self._source, self._request, self._build = source, request, build
-        self._is_for_gpu = names_gpu(request.target)
+        self._source, self._request, self._build = source, replace(request, source=""), build
         self._deciding = frozenset(deciding)
         """The inputs whose values decide a shape. Compiling with some may show that more do."""
+        self._obstacle = obstacle
+        """Why no variant can have open sizes."""
+        self._has_warned = False
         self._signatures: dict[frozenset[str], Signature] = {}
-        self._models: OrderedDict[Hashable, Model] = OrderedDict()
+        self._models: OrderedDict[Hashable, Model | str] = OrderedDict()
+        """A variant, or why there is none, so that repeating a wrong call costs little."""
         self._latest: Model | None = None
         self._lock = threading.Lock()
         self._compiling = threading.Lock()
         """Apart from `_lock`, so that a call whose variant exists never waits for the compiler."""
 
+    @cached_property
+    def _is_for_gpu(self) -> bool:
+        from .targets import names_gpu
+
+        return self._request.target is not None and names_gpu(self._request.target)
+
+    @property
+    def convert(self) -> Callable[[Any, Any], Any]:
+        return as_input if self._is_for_gpu else as_array
+
     def as_model(self) -> Model:
         from .gpu import with_gpu_variants
         from .targets import SIMULATORS
 
-        shapes = self._request.shapes
-        signature = Signature(self._source.inputs(shapes), self._source.outputs(shapes))
-        parts = signature, self.run, self._stats, self._recipe, self._refuse_to_save
+        shapes, source = self._request.shapes, self._source()
+        signature = Signature(source.inputs(shapes), source.outputs(shapes))
+        parts = signature, self._run, self._stats, self._recipe, self._refuse_to_save
         model = Model(*parts, run_with_offer=self._run_with_offer)
         if not self._is_for_gpu:
             allow_profile(model, self._profile)
             return model
-        is_simulated = self._request.target in SIMULATORS
-        return with_gpu_variants(model, is_simulated, lambda x: self._variant(self._checked(x)))
+        return with_gpu_variants(model, self._request.target in SIMULATORS, self.variant)
 
-    def run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
+    def variant(self, inputs: Mapping[str, Any], objection: str | None = None) -> Model:
+        """`objection` is why the code for open sizes cannot take this call, if that is known."""
         arrays = self._checked(inputs)
-        return self._variant(arrays).run(inputs if self._is_for_gpu else arrays)
+        if not (objection or self._obstacle):
+            try:
+                model = self._compiled(arrays, is_exact=False)
+            except OpenSizeError as error:
+                self._obstacle = error.obstacle
+            else:
+                if not (objection := _objection(model._signature, list(arrays.values()))):
+                    return model
+        model = self._compiled(arrays, is_exact=True)
+        self.warn(objection or self._obstacle)
+        return model
+
+    def warn(self, reason: str | None) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            which = "that the code for open sizes refuses"
+            which = "of a call, since the sizes cannot stay open" if self._obstacle else which
+            warnings.warn(f"Braze compiles again for each shape {which}: {reason}", stacklevel=2)
+
+    def _run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
+        return self.variant(inputs).run(inputs)
 
     def _run_with_offer(self, inputs: Mapping[str, Any], offer: Offer) -> list[NDArray[Any]]:
-        arrays = self._checked(inputs)
-        return self._variant(arrays)._run_with_offer(inputs if self._is_for_gpu else arrays, offer)
+        return self.variant(inputs)._run_with_offer(inputs, offer)
 
     def _profile(self, inputs: Any, _: object, seconds: float) -> Any:
         if inputs is None:
-            raise BrazeError("a shape depends on the value of an input, so a profile needs inputs")
-        arrays = self._checked(inputs)
-        return self._variant(arrays).profile(arrays, seconds=seconds)
-
-    def _variant(self, arrays: Mapping[str, Any]) -> Model:
-        if (model := self._find(arrays)) is None:
-            with self._compiling:
-                model = self._find(arrays) or self._compile(arrays)
-        self._latest = model
-        return model
+            raise BrazeError(f"{self._why_deferred()}, so a profile needs inputs")
+        return self.variant(inputs).profile(inputs, seconds=seconds)
 
     def _checked(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         names = frozenset(inputs if isinstance(inputs, Mapping) else ())
         signature = self._signatures.get(names)
-        signature = signature or Signature(self._source.inputs(self._request.shapes, names), [])
-        arrays, _ = signature.bind_as(inputs, as_input if self._is_for_gpu else as_array)
-        self._signatures[names] = signature
+        signature = signature or Signature(self._source().inputs(self._request.shapes, names), [])
+        if not signature.inputs or names == {name for name, _ in signature.inputs}:
+            self._signatures[names] = signature
+        arrays, _ = signature.bind_as(inputs, self.convert)
         return {port.name: array for port, array in zip(signature.inputs, arrays, strict=True)}
 
     def _values(self, arrays: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
@@ -156,80 +202,87 @@ class _Variants:
             raise BrazeError(f"input {on_device[0]!r} decides a shape, so it cannot be on the GPU")
         return values
 
-    def _key(self, arrays: Mapping[str, NDArray[Any]]) -> Hashable:
+    def _key(self, arrays: Mapping[str, Any], is_exact: bool) -> Hashable:
         values = [(name, x.shape, x.tobytes()) for name, x in self._values(arrays).items()]
-        return *arrays, *values
+        return *arrays, *values, *[x.shape for x in arrays.values() if is_exact]
 
-    def _find(self, arrays: Mapping[str, NDArray[Any]]) -> Model | None:
-        key = self._key(arrays)
+    def _compiled(self, arrays: Mapping[str, Any], is_exact: bool) -> Model:
+        if (found := self._find(self._key(arrays, is_exact))) is None:
+            with self._compiling:
+                found = self._find(self._key(arrays, is_exact)) or self._compile(arrays, is_exact)
+        if isinstance(found, str):
+            raise BrazeError(found)
+        self._latest = found
+        return found
+
+    def _find(self, key: Hashable) -> Model | str | None:
         with self._lock:
             if key in self._models:
                 self._models.move_to_end(key)
             return self._models.get(key)
 
-    def _compile(self, arrays: Mapping[str, NDArray[Any]]) -> Model:
+    def _compile(self, arrays: Mapping[str, Any], is_exact: bool) -> Model | str:
+        from ..dialects.core import program
         from ..frontends.common.needs import ValuesNeeded
 
-        module = None
-        while module is None:
+        shapes = {name: x.shape for name, x in arrays.items()} if is_exact else self._request.shapes
+        source, found = self._source(), None
+        while found is None:
             try:
                 with gc_paused(), default_float_environment():
-                    module = self._source.module(self._request.shapes, arrays, self._values(arrays))
+                    module = source.module(shapes, arrays, self._values(arrays))
             except ValuesNeeded as need:
                 self._deciding = self._deciding.union(need.names)
-        model = self._build(replace(self._request, source=module, shapes={}, outputs=()))
+            except BrazeError as error:
+                if not is_exact:
+                    raise
+                found = error.args[0]
+            else:
+                ports, _ = program.signature(program.main_function(module))
+                still_open = expr.symbols(*[size for _, spec in ports for size in spec.shape])
+                typical = tuple(each for each in self._request.typical if each[0] in still_open)
+                fresh = {"source": module, "shapes": {}, "outputs": (), "typical": typical}
+                found = self._build(replace(self._request, **fresh))
         with self._lock:
-            self._models[self._key(arrays)] = model
+            self._models[self._key(arrays, is_exact)] = found
             if len(self._models) > MAX_VARIANTS:
                 self._models.popitem(last=False)
-        return model
+        return found
 
     def _stats(self) -> Stats:
         return self._latest.stats if self._latest else Stats(0, 0)
 
     def _recipe(self) -> Recipe:
-        request = replace(self._request, source="")
-        return _fresh_variants, (self._source, request, self._build, self._deciding)
+        known = self._deciding, self._obstacle
+        return _fresh_variants, (self._source(), self._request, self._build, *known)
+
+    def _why_deferred(self) -> str:
+        if not self._deciding:
+            return f"it is compiled for each call's shapes ({self._obstacle})"
+        names = " and ".join(map(repr, sorted(self._deciding)))
+        return f"a shape depends on the value of the input {names}"
 
     def _refuse_to_save(self, _: str) -> NoReturn:
-        names = " and ".join(map(repr, sorted(self._deciding)))
-        raise BrazeError(
-            f"the model cannot be saved: a shape depends on the value of the input {names};"
-            " make it an initializer"
-        )
+        advice = "make it an initializer" if self._deciding else "give the inputs' shapes"
+        raise BrazeError(f"the model cannot be saved: {self._why_deferred()}; {advice}")
 
 
-def _reader(request: Request, stamps: Mapping[str, Stamp | None]) -> Reread | None:
-    """A function that reads the model again, or `None` if no call can override anything.
+def _has_open_size(signature: Signature) -> bool:
+    return any(expr.symbols(*spec.shape) for _, spec in signature.inputs)
 
-    A file is not opened to find that out, because a model from the cache must not import onnx.
-    Compiling fills `stamps` later, with the versions of the files that it reads.
+
+def _objection(signature: Signature, arrays: list[Any]) -> str | None:
+    """Why code of this signature refuses these sizes, if its source may well take them.
+
+    An importer may have taken an open size to equal a number. A call can then stretch only a 1.
     """
-    if request.filename is not None:
-        path = os.path.abspath(request.filename)
-        is_onnx = path.lower().endswith((".onnx", ".onnxtxt"))
-        return partial(_read_unchanged, path, stamp_of(path), stamps) if is_onnx else None
-    onnx, source = sys.modules.get("onnx"), request.source
-    if onnx is None or not isinstance(source, onnx.ModelProto):
-        return None
-    from ..frontends.onnx import OnnxModel
-    from ..frontends.onnx.ports import has_optional_inputs
-
-    proto: Any = source
-    return partial(OnnxModel, deepcopy(proto)) if has_optional_inputs(proto) else None
-
-
-def _read_unchanged(
-    path: str, stamp: Stamp | None, stamps: Mapping[str, Stamp | None] = {}
-) -> OnnxModel:
-    """Read a model again, unless it or its external data has changed since it was compiled."""
-    from ..frontends.onnx import OnnxModel
-
-    changed = [path]
-    if stamp_of(path) == stamp:
-        with watching_reads() as found:
-            (model := OnnxModel(Path(path))).read_weights()
-        changed = [name for name in found if stamps.get(name, found[name]) != found[name]]
-        if not changed:
-            return model
-    raise BrazeError(f"no initializer can be overridden, as {changed[0]} has changed")
+    pairs = zip(signature.inputs, arrays, strict=True)
+    axes = [axis for port, x in pairs for axis in zip(port.spec.shape, x.shape, strict=True)]
+    if any(size != extent == 1 for size, extent in axes) or _has_open_size(signature):
+        try:
+            signature.check_sizes(arrays)
+        except BrazeError as error:
+            sizes, divisors = signature.solve(arrays), filter(guards_division, signature.slacks)
+            is_mistake = any(expr.evaluate(slack, sizes) < 0 for slack in divisors)
+            return None if is_mistake else str(error)
+    return None

@@ -64,9 +64,7 @@ class Signature:
     ) -> tuple[list[ArrayT], dict[str, int]]:
         """The same for another kind of array. `convert` checks each one's type and rank."""
         arrays = self.arrays(inputs, convert)
-        sizes = self._solve(arrays)
-        self._check_sizes(arrays, sizes)
-        return arrays, sizes
+        return arrays, self.check_sizes(arrays)
 
     def arrays(
         self, inputs: Mapping[str, Any], convert: Callable[[Port, Any], ArrayT]
@@ -92,7 +90,7 @@ class Signature:
             return
         raise BrazeError(f"{problem}; the model takes {_quoted(names) or 'no inputs'}")
 
-    def _solve(self, arrays: Sequence[_Shaped]) -> dict[str, int]:
+    def solve(self, arrays: Sequence[_Shaped]) -> dict[str, int]:
         axes = [
             (size, extent)
             for port, array in zip(self.inputs, arrays, strict=True)
@@ -122,7 +120,9 @@ class Signature:
                 text += f"; {expr.symbol(name)} comes from input {ports[0]!r}"
         return text
 
-    def _check_sizes(self, arrays: Sequence[_Shaped], sizes: Mapping[str, int]) -> None:
+    def check_sizes(self, arrays: Sequence[_Shaped]) -> dict[str, int]:
+        """Gives each open size's value."""
+        sizes = self.solve(arrays)
         check_bound(expr.symbols(*self.slacks), sizes)
         for port, array in zip(self.inputs, arrays, strict=True):
             shape = port.spec.shape
@@ -138,6 +138,7 @@ class Signature:
             if math.prod(extents) * spec.dtype.itemsize > sys.maxsize:
                 where = self.where(shape, sizes)
                 raise BrazeError(f"output {name!r} is too large to allocate{where}")
+        return sizes
 
     def where(self, values: Sequence[Size], sizes: Mapping[str, int]) -> str:
         """The end of a message: each open size in `values`, and the input that gave it."""

@@ -13,9 +13,16 @@ def pytest_collection_finish():
 def private_cache(tmp_path_factory):
     """No test may fill the user's cache, or find anything in it."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("BRAZE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("BRAZE_CACHE_DIR", str(folder := tmp_path_factory.mktemp("cache")))
         patch.delenv("BRAZE_CACHE_MEGABYTES", raising=False)
-        yield
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(private_cache):
+    """A test that patches the compiler must not get a model that an earlier one made."""
+    for entry in private_cache.glob("*.entry.braze"):
+        entry.unlink()
 
 
 @pytest.fixture

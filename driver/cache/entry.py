@@ -61,6 +61,7 @@ class CacheEntry:
             request.precision,
             request.weights,
             request.state,
+            request.typical,
         )
         name = _digest(places, options, keywords, behaviour, host)
         return CacheEntry(folder / f"{name}{ENTRY_SUFFIX}", limit)

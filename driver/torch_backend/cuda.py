@@ -23,7 +23,6 @@ from ...runtime.cuda.driver import cuda_device
 from ...runtime.cuda.plan import LaunchPlan
 from ...runtime.cuda.runner import Runner
 from ..building import build_program
-from ..cache.digest import digest_of
 from ..gpu import native_target
 from ..targets import SIMULATORS, names_gpu
 from .launching import Launcher, Run
@@ -45,8 +44,7 @@ def cuda_launcher_of(module: ModuleOp, device: torch.device, options: Options) -
     if target == "cuda" and options.request.tuning is None:
         target = native_target() or target
     request = replace(options.request, source=module, target=target)
-    digest = digest_of(module) if options.cache else None
-    plan = build_program(request, options.threads, options.cache, digest=digest)
+    plan = build_program(request, options.threads, options.cache)
     assert isinstance(plan, LaunchPlan)
     return _WithDataSizes(plan) if plan.signature.data_sizes else _ByAddresses(plan)
 

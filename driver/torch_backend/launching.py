@@ -22,7 +22,6 @@ from ...runtime.cpu.storage import RECYCLED_BYTES, Recycler
 from ...runtime.formulas import formulas
 from ...runtime.signature import Signature
 from ..building import build_program
-from ..cache.digest import digest_of
 from ..interface import Model
 from ..lowering import lower
 from ..model import program_model, reference_model
@@ -69,8 +68,7 @@ def cpu_launcher_of(module: ModuleOp, options: Options) -> Launcher:
     request = replace(options.request, source=module)
     if request.target == "reference":
         return _ByArrays(reference_model(lower(request)))
-    digest = digest_of(module) if options.cache else None
-    program = build_program(request, options.threads, options.cache, digest=digest)
+    program = build_program(request, options.threads, options.cache)
     if isinstance(program, Program) and not program.signature.data_sizes:
         return _ByAddresses(program, options.threads)
     return _ByArrays(program_model(program, options.threads))

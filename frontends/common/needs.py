@@ -1,13 +1,13 @@
-"""How an importer says that it cannot go on without the values of some inputs."""
+"""How an importer says that it cannot go on without the values or the shapes of inputs."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from xdsl.dialects.builtin import LocationAttr
 
-from ...dialects.core.locations import LocatedError
+from ...dialects.core.locations import LocatedError, describe
+from ...errors import OpenSizeError
 
 
 class ValuesNeeded(LocatedError):
@@ -16,9 +16,14 @@ class ValuesNeeded(LocatedError):
     `braze.compile` and `braze.evaluate` then wait for a call. To anything else it is an error.
     """
 
-    model: Any
-    """The front end's model, to import again once they are known."""
-
     def __init__(self, location: LocationAttr, reason: str, names: Sequence[str]) -> None:
         super().__init__(location, reason)
         self.names = names
+
+
+class ShapesNeeded(LocatedError, OpenSizeError):
+    """An `OpenSizeError` at a node."""
+
+    @property
+    def obstacle(self) -> str:
+        return ": ".join(filter(None, [describe(self.location), self.reason]))

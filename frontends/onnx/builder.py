@@ -20,7 +20,7 @@ from ...dialects.core.types.spec import Port, Spec
 from ...dialects.core.types.values import broadcast_shapes
 from ...dialects.graph import Builder, CastOp, ConcatOp, ElementwiseOp, GraphOp, Tensor
 from ...dialects.graph.folding import FOLD_LIMIT, known_value
-from ...errors import BrazeError
+from ...errors import BrazeError, OpenSizeError
 from ..common.assumptions import Assumptions
 from ..common.builder import ImportBuilder, checked_axis
 from ..common.failures import Refusal
@@ -111,8 +111,8 @@ class NodeBuilder(ImportBuilder):
         if not isinstance(values, Tensor) or not self.is_from_data(values):
             return self._known_list(values)
         _check_list(values)
-        if not isinstance(count := values.spec.size, int) or count > FOLD_LIMIT:
-            raise Refusal(f"expected a short list of a fixed length, not {values.spec}")
+        if expr.fixed(values.spec.size) > FOLD_LIMIT:
+            raise Refusal(f"expected a short list, not {values.spec}")
         scalars = [self.cast(x, DType.I64) for x in self._elements(values, {})]
         return [x if (known := known_value(x.value)) is None else known.item() for x in scalars]
 
@@ -127,7 +127,7 @@ class NodeBuilder(ImportBuilder):
     def int_list(self, values: Integers) -> list[int]:
         sizes = self._known_list(values)
         if expr.symbols(*sizes):
-            raise Refusal(f"expected fixed numbers, not {sizes}; give the inputs' shapes")
+            raise OpenSizeError(f"expected fixed numbers, not {sizes}")
         return [size for size in sizes if isinstance(size, int)]
 
     def extents(self, values: Integers) -> list[Size]:

@@ -17,6 +17,7 @@ from ...dialects.core.types.literal import Array
 from ...dialects.core.types.values import spec_of
 from ...dialects.graph import CastOp, ElementwiseOp, GatherOp, GraphOp
 from ...dialects.graph.folding import FOLD_LIMIT, MOVEMENT, has_open_option, known_value
+from ...errors import OpenSizeError
 from ..common.failures import Refusal
 from .limits import MAX_BOUND_ELEMENTS, MAX_COMPUTED_ELEMENTS
 
@@ -81,10 +82,7 @@ def computed(value: SSAValue, ops: Sequence[Operation]) -> Array:
     plain = [op for op in ops if isinstance(op, GraphOp) and not has_open_option(op)]
     specs = [spec_of(result) for op in ops for result in op.results]
     if len(plain) < len(ops) or any(expr.symbols(*spec.shape) for spec in specs):
-        raise Refusal(
-            "a shape depends on a value that cannot be worked out while compiling;"
-            " if it comes from open sizes, give the inputs' shapes"
-        )
+        raise OpenSizeError("a shape depends on a value that cannot be worked out while compiling")
     if sum(expr.fixed(spec.size) for spec in specs) > MAX_COMPUTED_ELEMENTS:
         raise Refusal(f"a shape depends on more than {MAX_COMPUTED_ELEMENTS:,} elements")
     arrays: dict[SSAValue, Array] = {}

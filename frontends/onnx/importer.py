@@ -26,7 +26,6 @@ from ...dialects.core.types.spec import Port, Spec
 from ...dialects.graph import Tensor
 from ...errors import BrazeError
 from ..common.assumptions import Assumptions
-from ..common.needs import ValuesNeeded
 from .builder import NodeBuilder
 from .ports import SEED, declared_outputs, input_ports, takes_seed
 from .reader import read_model
@@ -40,13 +39,7 @@ _Shapes = Mapping[str, Sequence[int]]
 
 def import_model(source: Path | ModelProto, shapes: _Shapes | None = None) -> ModuleOp:
     """Import a model, or a `.onnx` or `.onnxtxt` file. `shapes` fixes inputs' open sizes."""
-    model = OnnxModel(source)
-    try:
-        return model.module(shapes or {})
-    except ValuesNeeded as need:
-        # The import goes on at a later call, when the caller may have changed its proto.
-        need.model = OnnxModel(deepcopy(source)) if isinstance(source, ModelProto) else model
-        raise
+    return OnnxModel(source).module(shapes or {})
 
 
 class OnnxModel:

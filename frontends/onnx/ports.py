@@ -31,6 +31,12 @@ def has_optional_inputs(model: ModelProto) -> bool:
     return any(info.name in stored for info in model.graph.input) or takes_seed(model)
 
 
+def has_open_inputs(model: ModelProto, given: Collection[str]) -> bool:
+    """Whether an input whose shape is not `given` has a size that is not a number."""
+    others = [info for info in model.graph.input if info.name not in given]
+    return any(dim.dim_value <= 0 for info in others for dim in info.type.tensor_type.shape.dim)
+
+
 def takes_seed(model: ModelProto) -> bool:
     is_taken = any(info.name == SEED.name for info in model.graph.input)
     return not is_taken and any(_draws(each.node) for each in (model.graph, *model.functions))

@@ -12,9 +12,9 @@ from onnx import AttributeProto, TensorProto, ValueInfoProto
 from ...dialects.core.locations import LocatedError, named, note_name
 from ...dialects.core.types.dtypes import DType
 from ...dialects.graph import Tensor
-from ...errors import BrazeError
+from ...errors import BrazeError, OpenSizeError
 from ..common.failures import Refusal, ShapeError
-from ..common.needs import ValuesNeeded
+from ..common.needs import ShapesNeeded, ValuesNeeded
 from .builder import NodeBuilder
 from .functions import as_called, standard_body
 from .narrow_integers import converted_widened, needs_widening, stored_value
@@ -173,12 +173,14 @@ class Scope:
         try:
             yield
         except BrazeError as error:
-            found_at = error.location if isinstance(error, _LocatedRefusal) else self.b.location
-            if found_at is not location:
+            is_final = isinstance(error, _LocatedRefusal | ShapesNeeded)
+            if (error.location if is_final else self.b.location) is not location:
                 raise  # it already names a node of a subgraph
-            reason = error.reason if isinstance(error, LocatedError) else error
+            reason = error.reason if isinstance(error, LocatedError) else error.args[0]
             if isinstance(error, ValuesNeeded):
                 raise ValuesNeeded(location, f"{kind}: {reason}", error.names) from None
+            if isinstance(error, OpenSizeError):
+                raise ShapesNeeded(location, f"{kind}: {reason}") from None
             located = _LocatedRefusal if isinstance(error, Refusal) else ShapeError
             raise located(location, f"{kind}: {reason}") from None
 

@@ -159,7 +159,7 @@ class _PartImporter:
         try:
             yield
         except BrazeError as error:
-            reason = error.reason if isinstance(error, LocatedError) else str(error)
+            reason = error.reason if isinstance(error, LocatedError) else error.args[0]
             self.reasons |= dict.fromkeys(nodes, reason)
 
     def _constant(self, tensor: torch.Tensor) -> Tensor | Complex:

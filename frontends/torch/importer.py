@@ -19,12 +19,14 @@ from xdsl.dialects.func import FuncOp
 from ...dialects.core import state
 from ...dialects.core.locations import LocatedError, named
 from ...dialects.core.program import new_module
-from ...dialects.core.sizes.expr import Expr
+from ...dialects.core.sizes.expr import Expr, symbol
 from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.literal import Literal
+from ...dialects.core.types.spec import Port, Spec
 from ...dialects.graph import Tensor
-from ...errors import BrazeError
+from ...errors import BrazeError, OpenSizeError
 from ..common.assumptions import Assumptions
+from ..common.needs import ShapesNeeded
 from .blocks import Block, outlined, plain_block, statements
 from .builder import AtenBuilder
 from .control import OTHER_CONTROL_FLOW
@@ -42,8 +44,9 @@ from .nodes import NodeImporter, is_control_flow
 from .pairs import Complex
 from .reader import read_program
 from .refusals import Refusals, place_of
+from .sizes import Symbols
 from .table import name_of
-from .tensors import array_of, check_on_cpu
+from .tensors import array_of, check_on_cpu, dtype_of
 
 _NUMBER_TYPES = {bool: DType.BOOL, int: DType.I64, Expr: DType.I64, float: DType.F64}
 
@@ -56,6 +59,8 @@ def import_program(
         return _import(source, shapes or {}, owns_weights=False)
     try:
         return _import(read_program(source), shapes or {}, owns_weights=True)
+    except OpenSizeError as error:
+        raise ShapesNeeded(named(str(source)), error.obstacle) from None
     except BrazeError as error:
         raise LocatedError(named(str(source)), str(error)) from None
 
@@ -103,7 +108,7 @@ class _ProgramImporter:
         outputs = [self._output(value) for value in returned if value is not None]
         if not (outputs or written):
             raise BrazeError("the program has no outputs")
-        names = [*self._output_names(len(outputs)), *(f"{name}.next" for name in written)]
+        names = [*_output_names(self.program, len(outputs)), *(f"{x}.next" for x in written)]
         outputs += [self._written(name, result) for name, result in written.items()]
         main = self.b.finish(outputs, names)
         if written:
@@ -205,11 +210,30 @@ class _ProgramImporter:
             raise BrazeError(f"an output must be a tensor or a number, not {result!r}")
         return self.b.operand(value, _NUMBER_TYPES[type(value)])
 
-    def _output_names(self, count: int) -> list[str]:
-        """The keys, if the program returns a dictionary of tensors."""
-        structure: Any = self.program.call_spec.out_spec
-        keys = structure.context if isinstance(structure.context, list) else []
-        is_flat = len(keys) == structure.num_leaves == count
-        if is_flat and all(isinstance(key, str) for key in keys):
-            return keys
-        return [f"output{number}" for number in range(count)]
+
+def declared_outputs(program: ExportedProgram, symbols: Symbols) -> list[Port]:
+    """For a program that is not imported yet. A shape with no expression is the symbol `...`."""
+    results: Any = program.graph.output_node().args[0]
+    specs: list[Spec] = []
+    for result, spec in zip(results, program.graph_signature.output_specs, strict=True):
+        if spec.kind is not OutputKind.USER_OUTPUT or result is None:
+            continue
+        example = result.meta["val"] if isinstance(result, Node) else result
+        if not isinstance(example, torch.Tensor):
+            specs.append(Spec((), _NUMBER_TYPES.get(type(example), DType.I64)))
+            continue
+        try:
+            specs.append(symbols.spec(example))
+        except BrazeError:
+            specs.append(Spec((symbol("..."),), dtype_of(example.dtype)))
+    return list(map(Port, _output_names(program, len(specs)), specs))
+
+
+def _output_names(program: ExportedProgram, count: int) -> list[str]:
+    """The keys, if the program returns a dictionary of tensors."""
+    structure: Any = program.call_spec.out_spec
+    keys = structure.context if isinstance(structure.context, list) else []
+    is_flat = len(keys) == structure.num_leaves == count
+    if is_flat and all(isinstance(key, str) for key in keys):
+        return keys
+    return [f"output{number}" for number in range(count)]

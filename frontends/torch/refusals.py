@@ -7,7 +7,7 @@ from collections import defaultdict
 from torch.fx import Node
 
 from ...dialects.core.locations import LocatedError
-from ...errors import BrazeError
+from ...errors import BrazeError, OpenSizeError
 
 
 class Refusals:
@@ -15,9 +15,12 @@ class Refusals:
 
     def __init__(self) -> None:
         self._places: dict[str, list[str]] = defaultdict(list)
+        self._shapes_suffice = True
 
     def add(self, what: str, error: BrazeError | str, place: str) -> None:
-        reason = error.reason if isinstance(error, LocatedError) else error
+        self._shapes_suffice &= isinstance(error, OpenSizeError)
+        reason = error.args[0] if isinstance(error, BrazeError) else error
+        reason = error.reason if isinstance(error, LocatedError) else reason
         self._places[f"{what}: {reason}"].append(place)
 
     def check(self) -> None:
@@ -25,6 +28,8 @@ class Refusals:
             f"{reason} (at {first}{f' and {len(others)} more' if others else ''})"
             for reason, (first, *others) in self._places.items()
         ]
+        if lines and self._shapes_suffice:
+            raise OpenSizeError("; ".join(lines))
         if lines:
             raise BrazeError("\n  ".join(["cannot import the PyTorch program:", *lines]))
 

@@ -13,7 +13,7 @@ import torch
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.spec import Spec
-from ...errors import BrazeError
+from ...errors import BrazeError, OpenSizeError
 from .tensors import check_plain, dtype_of
 
 # By the name of sympy's or PyTorch's class. A condition becomes a slack: a size that is at least
@@ -58,7 +58,7 @@ class Condition:
 
     def __bool__(self) -> bool:
         if not isinstance(self.slack, int):
-            raise BrazeError("an option depends on open sizes; give the inputs' shapes")
+            raise OpenSizeError("an option depends on open sizes")
         return self.slack >= 0
 
 
@@ -108,5 +108,5 @@ class Symbols:
             formula.exp.is_Integer and formula.exp > 0
         )
         if type(formula).__name__ not in FUNCTIONS or not is_polynomial:
-            raise BrazeError(f"the size {formula} is not supported; give the inputs' shapes")
+            raise OpenSizeError(f"the size {formula} is not supported")
         return FUNCTIONS[type(formula).__name__](*map(self._translate, formula.args))

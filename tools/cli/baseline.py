@@ -6,8 +6,6 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from rich.console import Console
-
 from ...dialects.core.types.literal import Array
 from ...driver.interface import Model
 from ...driver.measuring.compare import Side, describe_outputs, warm_up
@@ -27,9 +25,8 @@ def bench_against(
     as_json: bool,
 ) -> None:
     """The user's request comes first, and the baseline's second."""
-    with Console(stderr=True).status("Compiling"):
-        warm_up(requests, threads)
-        yours, baseline = [Side(request, threads) for request in requests]
+    warm_up(requests, threads)
+    yours, baseline = [Side(request, threads) for request in requests]
     inputs = inputs_for(baseline.model)
     outputs = yours.differences(baseline, inputs)
     with time_bar("Timing", seconds) as show:

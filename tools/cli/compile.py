@@ -34,13 +34,13 @@ def add_flags(parser: ArgumentParser) -> None:
 def execute(settings: Namespace) -> None:
     request = native_request(settings, dict(settings.shape), "braze compile")
     threads, output = choose_threads(settings.threads), check_path(settings.output)
-    with Console(stderr=True).status("Compiling"):
-        if settings.emit == "c-library":
+    if settings.emit == "c-library":
+        with Console(stderr=True).status("Compiling"):
             return _emit_library(settings, request, threads)
-        if settings.name is not None:
-            raise BrazeError("--name has no effect without --emit=c-library")
-        spare_source(settings.model, output)
-        save_program(output, build_program(request, threads, cache=False))
+    if settings.name is not None:
+        raise BrazeError("--name has no effect without --emit=c-library")
+    spare_source(settings.model, output)
+    save_program(output, build_program(request, threads, cache=False))
 
 
 def _emit_library(settings: Namespace, request: Request, threads: int) -> None:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from argparse import Namespace
+import re
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
-
-from rich.console import Console
 
 from ...dialects.core.extensions import INSTRUCTIONS, ONNX_OPERATORS, OPERATIONS, TARGETS
 from ...driver import api
@@ -34,6 +33,7 @@ _COMPILING_FLAGS = (
     "--precision",
     "--weights",
     "--state",
+    "--typical",
 )
 _TARGETS_HELP = (
     "cpu, a processor such as x86-64-v3 or aarch64, cuda, cuda-sim or reference;"
@@ -55,6 +55,13 @@ def add_model_flags(parser: ArgumentParser) -> None:
         action="append",
         metavar="INPUT=OUTPUT",
         help="an input that this output feeds in the next call; a * in both matches the same text",
+    )
+    add(
+        "--typical",
+        action="append",
+        type=_parse_typical,
+        metavar="SIZE=N",
+        help="the usual value of an open size, or LOW..HIGH; any other value still runs",
     )
     add("--pass-pipeline", metavar="TEXT", help="the passes to run instead of the default ones")
     add_edit_flags(parser)
@@ -80,13 +87,9 @@ def open_model(settings: Namespace, shapes: Shapes) -> Model:
     adds_passes = settings.pass_pipeline is not None or settings.edits
     adds = adds_passes or OPERATIONS or ONNX_OPERATORS or INSTRUCTIONS or TARGETS
     is_patched = settings.load_plugin and not adds
-    with Console(stderr=True).status("Compiling"):
-        return api.compile(
-            settings.model,
-            **_options(settings, shapes),
-            threads=settings.threads,
-            cache=not settings.no_cache and not is_patched,
-        )
+    cache = not settings.no_cache and not is_patched
+    options = _options(settings, shapes)
+    return api.compile(settings.model, **options, threads=settings.threads, cache=cache)
 
 
 def native_request(settings: Namespace, shapes: Shapes, purpose: str) -> Request:
@@ -125,6 +128,7 @@ def _options(settings: Namespace, shapes: Shapes) -> dict[str, Any]:
         "precision": settings.precision,
         "weights": settings.weights,
         "state": _state(settings.state or ()),
+        "typical": dict(settings.typical or ()),
         "pipeline": None,
     }
     if settings.pass_pipeline is not None:
@@ -136,6 +140,12 @@ def _options(settings: Namespace, shapes: Shapes) -> dict[str, Any]:
     passes = Request.checked(settings.model, **dict[str, Any](options, tuning=None)).passes()
     defaults = {"fuse": True, "max_depth": None, "precision": "f32", "weights": None}
     return options | defaults | {"pipeline": edited(passes, settings.edits)}
+
+
+def _parse_typical(text: str) -> tuple[str, tuple[int, int]]:
+    if not (match := re.fullmatch(r"(.+)=([0-9]+)(?:\.\.([0-9]+))?", text, re.DOTALL)):
+        raise ArgumentTypeError(f"expected SIZE=N or SIZE=LOW..HIGH, not {text!r}")
+    return match[1], (int(match[2]), int(match[3] or match[2]))
 
 
 def _state(pairs: Sequence[str]) -> dict[str, str]:

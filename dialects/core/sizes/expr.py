@@ -35,7 +35,7 @@ from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from ....errors import BrazeError
+from ....errors import BrazeError, OpenSizeError
 
 T = TypeVar("T")
 
@@ -499,7 +499,7 @@ def hinting(sizes: Mapping[str, int]) -> Generator[None]:
 def fixed(value: Size) -> int:
     """A size that the caller knows to be a number."""
     if isinstance(value, Expr):
-        raise BrazeError(f"expected a fixed size, not {value}; give the inputs' shapes")
+        raise OpenSizeError(f"expected a fixed size, not {value}")
     return value
 
 

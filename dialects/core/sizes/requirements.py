@@ -34,6 +34,12 @@ def condition(slack: Size) -> str:
     return f"{slack} >= 0" if left - right == slack else f"{left} <= {right}"
 
 
+def guards_division(slack: Size) -> bool:
+    """Whether it says that a size is not 0, as an importer requires of a divisor."""
+    atom = expr.as_atom(slack + 1)
+    return atom is not None and atom.kind == "max" and expr.total(atom.args) == 0
+
+
 def _sides(difference: Size) -> tuple[Size, Size]:
     """Write `a - b` as two sides to compare: the open sizes on the left, a number on the right."""
     terms = dict(expr.terms_of(difference))

@@ -118,7 +118,9 @@ class LiteralAttr(Option[Literal]):
     def print_bare(self, printer: Printer) -> None:
         literal = self.data
         printer.print_string(f"{literal.dtype} ")
-        if isinstance(literal.source, FileSpan):
+        if take := getattr(printer, "take_literal", None):
+            take(literal)
+        elif isinstance(literal.source, FileSpan):
             _print_span(printer, literal.source, literal.dtype)
         elif (limit := getattr(printer, "elide_above", None)) is not None and literal.size > max(
             limit, 1

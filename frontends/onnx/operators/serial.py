@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ....dialects.core.sizes import expr
 from ....dialects.graph import Tensor
 from ....dialects.graph.base import replaced
 from ....dialects.graph.composites import positions
@@ -39,9 +40,8 @@ def scatter_nd(
 
     Limits: the last axis of the indices has a fixed size.
     """
-    depth = indices.shape[-1] if indices.rank else None
-    if not isinstance(depth, int) or depth > x.rank:
-        raise BrazeError(f"the last axis of {indices.spec} must be a fixed size up to {x.rank}")
+    if not indices.rank or (depth := expr.fixed(indices.shape[-1])) > x.rank:
+        raise BrazeError(f"the last axis of {indices.spec} must have a size up to {x.rank}")
     outer = indices.shape[:-1]
     updates = shaped(b, "updates", updates, (*outer, *x.shape[depth:]))
     if depth == 0:  # Every update is of the whole tensor.

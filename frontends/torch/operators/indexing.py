@@ -9,7 +9,7 @@ from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Size
 from ....dialects.graph import Tensor, UpdateSliceOp
 from ....dialects.graph.base import replaced
-from ....errors import BrazeError
+from ....errors import OpenSizeError
 from ...common.serial import merged_index
 from ..builder import AtenBuilder
 from ..table import operator
@@ -20,7 +20,7 @@ def slice_(
     b: AtenBuilder, x: Tensor, dim: int, start: Size | None, end: Size | None, step: Size
 ) -> Tensor:
     if not isinstance(step, int):
-        raise BrazeError("a step must be a fixed number; give the inputs' shapes")
+        raise OpenSizeError("a step must be a fixed number")
     axis = b.axis(dim, x)
     return _run(b, x, axis, _clamped(b, start or 0, x.shape[axis]), b.shape[axis], step)
 

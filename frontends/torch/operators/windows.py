@@ -9,7 +9,7 @@ from typing import TypeAlias
 from ....dialects.core.sizes import expr
 from ....dialects.graph import Tensor
 from ....dialects.graph.composites import widened
-from ....errors import BrazeError
+from ....errors import OpenSizeError
 from ...common.images import layers, sampling, transposed
 from ...common.images.layers import Window
 from ..builder import AtenBuilder
@@ -62,7 +62,7 @@ def convolution(
 
 def fixed_window(weights: Tensor) -> list[int]:
     if expr.symbols(*weights.shape[2:]):
-        raise BrazeError("a window must have a fixed size; give the inputs' shapes")
+        raise OpenSizeError("a window must have a fixed size")
     return [expr.fixed(size) for size in weights.shape[2:]]
 
 

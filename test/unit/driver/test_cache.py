@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from models.oracle import model_from_text
 from support.layer_files import assert_computes, write_layer
 from support.processes import in_new_python, output_of, start_python
 
@@ -131,6 +133,27 @@ def test_a_source_that_changes_during_compilation_is_compiled_again(negate, monk
         patch.setattr(building, "_compile", compile_and_edit)
         braze.compile(negate)
     assert braze.compile(negate)([1, 2]).tolist() == [1, 2]
+
+
+def test_a_source_in_memory_is_known_by_its_ir_and_every_weight(compiled):
+    text = "g (float[300] x) => (float[300] y) { y = Add(x, w) }"
+    x, w = np.zeros(300, np.float32), np.arange(300, dtype=np.float32)
+    edited = np.where(w == 150, 0, w)
+    for weights, compilations in (w, 1), (w.copy(), 1), (edited, 2), (w, 2):
+        np.testing.assert_array_equal(braze.compile(model_from_text(text, w=weights))(x), weights)
+        assert len(compiled) == compilations
+    assert braze.compile(model_from_text(text.replace("Add", "Sub"), w=w))(x)[1] == -1
+    for _ in range(2):
+        assert braze.compile(NEGATE)([1, 2]).tolist() == [-1, -2]
+    assert len(compiled) == 4
+
+
+def test_a_parsed_module_never_gets_the_weights_of_a_later_file(tmp_path):
+    text, path = "g (float[40000] x) => (float[40000] y) { y = Add(x, w) }", tmp_path / "m.onnx"
+    for first in (0, 1):
+        w = np.arange(first, first + 40000, dtype=np.float32)
+        onnx.save(model_from_text(text, w=w), path)
+        np.testing.assert_array_equal(braze.compile(braze.parse(path))(w * 0), w)
 
 
 def test_what_is_not_cached(negate, folder, monkeypatch):

@@ -1,5 +1,6 @@
 """Models that are compiled at the call: for an input's value, or with an initializer overridden."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ import braze
 from braze import BrazeError
 from braze.driver import api
 from braze.driver.variants import MAX_VARIANTS
+from braze.frontends.onnx import OnnxModel
 from braze.tools import cli, opt
 
 X = np.arange(12, dtype=np.float32)
@@ -162,3 +164,87 @@ def test_variants_share_their_packed_weights(monkeypatch):
     ]:
         np.testing.assert_array_equal(each(x, shape), x.reshape(shape) @ w * sign)
     assert blocks[0] is blocks[1] is not blocks[2]
+
+
+BROADCAST = "g (float[a,4] x, float[b,4] offset) => (float[c,4] y) { y = Add(x, offset) }"
+SQUEEZE = """g (float[batch,4,frames] x) => (y) <int64[1] last = {2}, int64[1] one = {1}> {
+    shape = Shape(x)  frames = Gather(shape, last)  single = Equal(frames, one)
+    y = If(single) <then_branch = drop () => (a) { a = Squeeze(x, last) },
+                    else_branch = keep () => (b) { b = Neg(x) }> }"""
+
+
+def rows(count, *others):
+    return np.arange(count * 4 * np.prod(others, dtype=int), dtype="f").reshape(count, 4, *others)
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+def test_a_call_that_breaks_an_assumption_is_compiled_for(is_file, tmp_path, builds, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(source := model_from_text(BROADCAST), "m.onnx")
+    model = braze.compile("m.onnx" if is_file else source)
+    source.Clear()
+    monkeypatch.chdir("/")
+    with pytest.warns(match=r"compiles again .*'offset' must have the shape \[@a, 4\]") as caught:
+        for a, b in (3, 1), (3, 3), (1, 2), (3, 1), (5, 5):
+            np.testing.assert_array_equal(model(rows(a), rows(b)), rows(a) + rows(b))
+    assert len(caught) == 1
+    assert len(builds) == 3
+    out = np.empty((3, 4), "f")
+    assert model.run({"x": rows(3), "offset": rows(1)}, out=out)[0] is out
+    np.testing.assert_array_equal(out, rows(3) + rows(1))
+
+
+def test_an_open_size_that_was_taken_for_a_number_still_stretches():
+    text = "g (float[a,4] x) => (float[3,4] y) { y = Add(x, w) }"
+    model = braze.compile(model_from_text(text, w=rows(3)), target="reference")
+    model = pickle.loads(pickle.dumps(model))
+    with pytest.warns(match="compiles again"):
+        np.testing.assert_array_equal(model(rows(1)), rows(1) + rows(3))
+
+
+def test_a_call_that_is_wrong_for_the_source_is_imported_once(monkeypatch):
+    model, imports = braze.compile(model_from_text(BROADCAST), target="reference"), []
+    module = OnnxModel.module
+    monkeypatch.setattr(OnnxModel, "module", lambda *a: imports.append(a) or module(*a))
+    for _ in range(3):
+        with pytest.raises(BrazeError, match=r"'offset' must have the shape \[@a, 4\], not"):
+            model(rows(3), rows(2))
+        with pytest.raises(BrazeError, match="must have the type float32"):
+            model(rows(3), rows(1).astype("d"))
+    assert len(imports) == 1
+
+
+def test_a_model_that_needs_fixed_sizes_is_compiled_for_each_shape(builds, tmp_path):
+    with pytest.warns(match="y: If: its branches give tensors of different ranks") as caught:
+        model = braze.compile(model_from_text(SQUEEZE), target="reference")
+        for count in (*range(1, MAX_VARIANTS + 2), 2, 1):
+            x = rows(2, count)
+            np.testing.assert_array_equal(model(x), x[..., 0] if count == 1 else -x)
+    assert len(caught) == 1
+    assert len(builds) == MAX_VARIANTS + 2
+    assert str(model.inputs[0].spec) == "f32[@batch, 4, @frames]"
+    with pytest.raises(BrazeError, match=r"must have the shape \[@batch, 4, @frames\]"):
+        model(np.ones((2, 3, 1), "f"))
+    with pytest.raises(BrazeError, match=r"cannot be saved: .*If: .*give the inputs' shapes"):
+        model.save(tmp_path / "m.braze")
+    with pytest.raises(BrazeError, match=r"y: error: If: .*; give the inputs' shapes"):
+        braze.parse(model_from_text(SQUEEZE))
+
+
+def test_a_value_and_then_shapes_may_both_be_needed():
+    text = """g (float[n] x, int64[2] shape) => (float[m] y) <int64 two = {2}> {
+        flat = Constant<value=int64[1] {-1}>()  r = Reshape(x, shape)  f = Reshape(r, flat)
+        pieces = SplitToSequence(x, two)  y = ConcatFromSequence<axis=0>(pieces) }"""
+    with pytest.warns(match="the number of pieces depends on @n"):
+        model = braze.compile(model_from_text(text), target="reference")
+        for count in (4, 6):
+            np.testing.assert_array_equal(model(X[:count], [2, -1]), X[:count])
+
+
+def test_typical_sizes_restrict_nothing():
+    model = braze.compile(model_from_text(BROADCAST), typical={"a": (1, 4)})
+    np.testing.assert_array_equal(model(rows(700), rows(700)), 2 * rows(700))
+    with pytest.raises(BrazeError, match="typical size is given for 'batch', but the open sizes"):
+        braze.compile(model_from_text(BROADCAST), typical={"batch": 1})
+    with pytest.raises(BrazeError, match="the typical size of 'a' must be an integer"):
+        braze.compile(model_from_text(BROADCAST), typical={"a": 1.5})

@@ -10,6 +10,7 @@ from onnx import ValueInfoProto
 
 from .....dialects.graph import Tensor
 from .....dialects.graph.folding import known_value
+from .....errors import OpenSizeError
 from ....common.control import Outcome, as_condition, branch, repeat
 from ....common.failures import Refusal, ShapeError
 from ...builder import NodeBuilder
@@ -34,9 +35,9 @@ def choose_branch(
         if results is not None:
             return results
         if is_from_data(condition.value, b.block):
-            raise Refusal(
+            raise OpenSizeError(
                 "its branches give tensors of different ranks or types, and the condition is not"
-                " known while compiling; if it comes from open sizes, give the inputs' shapes"
+                " known while compiling"
             )
     return (then_branch if b.number(condition) else else_branch).inline([])
 

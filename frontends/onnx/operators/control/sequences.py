@@ -12,9 +12,8 @@ from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import Tensor
 from .....dialects.graph.base import replaced
 from .....dialects.graph.folding import known_value
-from .....errors import BrazeError
+from .....errors import BrazeError, OpenSizeError
 from ....common.builder import checked_axis
-from ....common.failures import Refusal
 from ....common.movement import stacked
 from ...builder import NodeBuilder
 from ...limits import MAX_SEQUENCE_LENGTH
@@ -131,7 +130,7 @@ def _place(b: NodeBuilder, position: Tensor, length: int, last: int) -> int:
 
 def _even_pieces(total: Size, piece: Size) -> list[Size]:
     if not isinstance(total, int) or not isinstance(piece, int):
-        raise Refusal(f"the number of pieces depends on {total}; give the inputs' shapes")
+        raise OpenSizeError(f"the number of pieces depends on {total}")
     if piece < 1:
         raise BrazeError(f"a piece cannot have the size {piece}")
     _check_length(-(-total // piece))

@@ -13,7 +13,7 @@ from .....dialects.core.types.dtypes import DType
 from .....dialects.graph import Tensor
 from .....dialects.graph.base import replaced
 from .....dialects.graph.composites import mean, widened
-from .....errors import BrazeError
+from .....errors import BrazeError, OpenSizeError
 from ....common.arithmetic import number
 from ....common.images import layers, sampling, transposed
 from ....common.images.layers import Window
@@ -102,8 +102,10 @@ def col2im(
 
 
 def _check_weights(w: Tensor) -> None:
-    if w.rank < 3 or expr.symbols(*w.shape):
-        raise BrazeError(f"the weights need three or more axes of fixed sizes, not {w.spec}")
+    if w.rank < 3:
+        raise BrazeError(f"the weights need three or more axes, not {w.spec}")
+    if expr.symbols(*w.shape):
+        raise OpenSizeError(f"the weights need fixed sizes, not {w.spec}")
 
 
 @operator("MaxPool")

@@ -48,9 +48,9 @@ def rotary_embedding(
 
 
 def _rotated_width(cos: Tensor) -> int:
-    if cos.rank != 2 or not isinstance(cos.shape[1], int) or cos.shape[1] < 1:
-        raise BrazeError(f"cos_cache must be a matrix of a fixed width, not {cos.spec}")
-    return 2 * cos.shape[1]
+    if cos.rank != 2 or expr.fixed(cos.shape[1]) < 1:
+        raise BrazeError(f"cos_cache must be a matrix with columns, not {cos.spec}")
+    return 2 * expr.fixed(cos.shape[1])
 
 
 def _rotated(

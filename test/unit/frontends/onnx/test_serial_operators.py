@@ -80,7 +80,7 @@ def test_each_part_of_an_index_is_checked_against_its_own_axis():
         ("float[1] x", "y, z = TopK(x, two)", "cannot take 2 of 1"),
         ("float[4,2] x, float[2,3] u", "y = ScatterElements(x, ids, u)", "do not fit"),
         ("float[4,3] x, float[2,1] u", "y = ScatterElements(x, ids, u)", "updates must have"),
-        ("float[4] x, float[2,3] u", "y = ScatterND(x, pairs, u)", "a fixed size up to 1"),
+        ("float[4] x, float[2,3] u", "y = ScatterND(x, pairs, u)", "a size up to 1"),
         ("float[4] x, float[3] u", 'y = ScatterND<reduction="or">(x, rows, u)', "'or' is not"),
     ],
 )
