@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import os
 import sys
 import time
@@ -16,8 +17,10 @@ ENTRY_SUFFIX = ".entry.braze"
 
 # Room for a handful of models of BERT-base's size.
 _DEFAULT_MEGABYTES = 4000
-# One part in so many is for single kernels. That is some thousands, which are listed in no time.
+# One part in so many is for single kernels.
 _KERNELS_SHARE = 100
+# Each new entry has the folder listed, which must stay short beside a small compilation.
+_MOST_ENTRIES = 2000
 # No write takes this long, so an older partial file has lost its writer.
 _ABANDONED_SECONDS = 3600
 
@@ -62,19 +65,17 @@ def mark_used(entry: Path) -> None:
 
 def evict(folder: Path, limit: int) -> None:
     """Delete the entries that were used longest ago, until the rest fit."""
-    for path, status in _listing(folder, PARTIAL_FILES):
-        if time.time() - status.st_mtime > _ABANDONED_SECONDS:
-            path.unlink(missing_ok=True)
-    entries = _listing(folder, f"*{ENTRY_SUFFIX}")
-    for path, status in sorted(entries, key=lambda entry: -entry[1].st_mtime_ns):
-        limit -= status.st_size
-        if limit < 0:
-            path.unlink(missing_ok=True)
-
-
-def _listing(folder: Path, pattern: str) -> list[tuple[Path, os.stat_result]]:
-    found: list[tuple[Path, os.stat_result]] = []
-    for path in folder.glob(pattern):
+    with os.scandir(folder) as listing:
+        files = {each.name: each for each in listing}
+    for name in fnmatch.filter(files, PARTIAL_FILES):
         with suppress(FileNotFoundError):  # Another process may be evicting too.
-            found.append((path, path.stat()))
-    return found
+            if time.time() - files[name].stat().st_mtime > _ABANDONED_SECONDS:
+                os.unlink(files[name])
+    entries: list[tuple[int, int, str]] = []
+    for name in fnmatch.filter(files, f"*{ENTRY_SUFFIX}"):
+        with suppress(FileNotFoundError):
+            entries.append((-files[name].stat().st_mtime_ns, files[name].stat().st_size, name))
+    for place, (_, size, name) in enumerate(sorted(entries)):
+        limit -= size
+        if limit < 0 or place >= _MOST_ENTRIES:
+            (folder / name).unlink(missing_ok=True)

@@ -160,7 +160,7 @@ def test_what_is_not_cached(negate, folder, monkeypatch):
     braze.compile(negate, target="reference")
     braze.compile(negate, cache=False)
     assert not folder.exists()
-    braze.compile(braze.parse(negate))
+    braze.compile(braze.parse(negate), pipeline=braze.Pipeline.default())
     monkeypatch.setattr(compiler, "IMPORTED_AT", 0)  # Braze was edited while it ran.
     braze.compile(negate)
     assert not entries(folder)
