@@ -22,9 +22,11 @@ from .core.sizes.expr import (
     variable,
     variables,
 )
+from .core.sizes.likely import is_typical, likely_sizes, longest, value_at
 
 __all__ = [
     "Bounds", "Expr", "Shape", "Size", "as_variable", "ceildiv", "fixed", "flatten", "hint",
-    "is_nonnegative", "known_divisor", "maximum", "minimum", "product", "substitute", "symbol",
-    "symbols", "total", "unflatten", "variable", "variables",
+    "is_nonnegative", "is_typical", "known_divisor", "likely_sizes", "longest", "maximum",
+    "minimum", "product", "substitute", "symbol", "symbols", "total", "unflatten", "value_at",
+    "variable", "variables",
 ]  # fmt: skip

@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def
 
-from ..core.attributes import Int, Ints, Word
+from ..core.attributes import Int, Ints, Sizes, Word
 from ..core.operation import require
-from ..core.sizes import expr
 from ..core.sizes.expr import Shape, Size
 from ..core.types.dtypes import DType
 from ..core.types.literal import Array
@@ -68,14 +67,14 @@ class WinogradSpreadOp(TiledOp):
     kind = prop_def(Word)
     side = prop_def(Int)
     low = prop_def(Ints)
-    tiles = prop_def(Ints)
+    tiles = prop_def(Sizes)
     result = result_def()
 
     @classmethod
     def infer(cls, x: Spec, kind: str, side: int, low: Shape, tiles: Shape) -> Spec:
         require(kind in ("inputs", "gradients"), f"expected inputs or gradients, not {kind}")
         require(x.rank == 4 and len(low) == len(tiles) == 2, "expected images with two axes")
-        require(min(map(expr.fixed, (*low, *tiles))) >= 0, "a size is negative")
+        require(all(n >= 0 for n in (*low, *tiles) if isinstance(n, int)), "a size is negative")
         return Spec((_span(side) ** 2, x.shape[0], *tiles, x.shape[3]), DType.F32)
 
     def numpy(self, x: Array, kind: str, side: int, low: Any, tiles: Any) -> Array:

@@ -71,7 +71,7 @@ def _check_nesting(body: Sequence[Loop | Stage], around: Path) -> None:
                     not outer or (around[-1].parallel and len(body) == 1)
                 ),
                 f"a parallel loop further out already shares {loop.axis}": all(
-                    each.axis != loop.axis for each in outer
+                    each.axis != loop.axis or loop.kind == "by" for each in outer
                 ),
                 "a parallel loop cannot be unrolled": loop.unroll == 1,
             }

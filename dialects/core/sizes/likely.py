@@ -22,6 +22,8 @@ Ranges: TypeAlias = Mapping[str, tuple[int, int]]
 # Without a typical size: a batch is often 1, and a sequence some hundreds.
 LIKELY_EXTENTS = (1, 16, expr.OPEN_SIZE_HINT, 512)
 _USUAL = LIKELY_EXTENTS.index(expr.OPEN_SIZE_HINT)
+# An image or a signal may be this long, which caches and threads should be ready for.
+LONG_EXTENT = 4096
 
 _typical = ContextVar[Ranges]("typical")
 
@@ -57,6 +59,14 @@ def likely_sizes(names: Iterable[str]) -> list[dict[str, int]]:
     steps = range(len(LIKELY_EXTENTS) if extents else 1)
     alike = [{name: each[step] for name, each in extents.items()} for step in steps]
     return alike + [alike[_USUAL] | {name: alike[0][name]} for name in extents if len(extents) > 1]
+
+
+def longest(size: Size) -> int:
+    """The most that a size is likely to be, with one open size long and the others at their least."""
+    extents = {name: likely_extents(name) for name in expr.symbols(size)}
+    least, typical = {name: each[0] for name, each in extents.items()}, _typical.get({})
+    ends = {name: each[-1] if name in typical else LONG_EXTENT for name, each in extents.items()}
+    return max([expr.hint(size), *(value_at(size, least | {name: ends[name]}) for name in ends)])
 
 
 def value_at(size: Size, sizes: Mapping[str, int]) -> int:

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ....dialects.core import program
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.expr import Shape
+from ....dialects.core.sizes.likely import is_typical
 from ....dialects.core.types.dtypes import DType
 from ....dialects.core.types.spec import Spec
 from ....dialects.core.types.values import spec_of
@@ -80,13 +81,13 @@ class Winograd(Pass):
 
     def _best_tiling(self, w: Spec, shape: Shape, is_stored: bool) -> Tiling | None:
         channels, filters = map(expr.hint, w.shape[2:])
-        images = shape[0] if isinstance(shape[0], int) else 1  # the worst case, if it is open
+        images = expr.hint(shape[0]) if is_typical(shape[0]) else 1  # It often is.
 
         def multiplying(matmuls: int, rows: int) -> int:
             return matmuls * (rows + self.weight_cost) * channels * filters
 
         def cost(tiling: Tiling) -> int:
-            matmuls, rows = tiling.span**2, images * tiling.rows * tiling.columns
+            matmuls, rows = tiling.span**2, images * expr.hint(tiling.rows * tiling.columns)
             transformed = matmuls * rows * (channels + filters)
             decoding = self.decode_cost * matmuls * channels * filters * (not is_stored)
             return multiplying(matmuls, rows) + self.transform_cost * transformed + decoding
@@ -102,6 +103,6 @@ class Winograd(Pass):
 def _is_plain(op: ConvOp | ConvGradientOp, w: Spec, y: Spec) -> bool:
     x = spec_of(op.input)
     is_dense = op.strides.data == op.dilations.data == (1, 1) and op.groups.data == 1
-    is_sized = not expr.symbols(*x.shape[1:], *w.shape) and 0 not in (*x.shape, *y.shape)
+    is_sized = not expr.symbols(x.shape[-1], *w.shape) and 0 not in (*x.shape, *y.shape)
     is_f32 = y.dtype is DType.F32 or y.dtype.is_half
     return is_dense and is_sized and w.shape[:2] == (WINDOW, WINDOW) and is_f32

@@ -54,12 +54,12 @@ class Tiling(NamedTuple):
 
     side: int
     batch: Size
-    rows: int
-    columns: int
+    rows: Size
+    columns: Size
 
     @classmethod
     def of(cls, shape: Shape, side: int) -> Tiling:
-        return cls(side, shape[0], *(expr.fixed(expr.ceildiv(n, side)) for n in shape[1:3]))
+        return cls(side, shape[0], *(expr.ceildiv(n, side) for n in shape[1:3]))
 
     @property
     def span(self) -> int:
@@ -167,7 +167,7 @@ def _before_padding(x: Tensor) -> tuple[Tensor, int, int]:
     pad = x.value.owner
     if isinstance(pad, PadOp) and splat_value(pad.fill) == 0:
         inner, (_, top, left, _) = x.builder.tensor(pad.input), pad.low.data
-        is_fixed = not expr.symbols(top, left, *inner.shape[1:])
+        is_fixed = not expr.symbols(top, left)
         if is_fixed and (inner.shape[0], inner.shape[3]) == (x.shape[0], x.shape[3]):
             return inner, expr.fixed(top), expr.fixed(left)
     return x, 0, 0

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
 from ....dialects.core.sizes import expr
-from ....dialects.core.sizes.expr import Size
+from ....dialects.core.sizes.expr import Shape, Size
 from ....dialects.te import Loop
 from ....dialects.te.kernel import placements
 from ....dialects.te.legality import extent_of
@@ -82,6 +83,18 @@ def trips_of(loop: Loop, block: Span | None) -> Size:
     """How often a loop's body runs, at most. Its threads each take a step at once."""
     steps = [steps_in(loop, block)] if block else [run.length for run in runs_of(loop, None)]
     return expr.ceildiv(expr.total(steps), loop.threads)
+
+
+def task_counts(loops: Sequence[Loop], blocks: Mapping[str, Span]) -> Shape:
+    """The iterations of each of some nested loops. One may walk the blocks of another."""
+    counts, outer = list[Size](), dict[str, Loop]()
+    for loop in loops:
+        if block := outer.get(loop.axis):
+            counts.append(expr.ceildiv(expr.minimum(block.step, extent_of(loop)), step_of(loop)))
+        else:
+            counts.append(trips_of(loop, blocks.get(loop.axis)))
+        outer[loop.axis] = loop
+    return tuple(counts)
 
 
 def _runs_in(loop: Loop, segment: tuple[Size, Size]) -> list[Run]:

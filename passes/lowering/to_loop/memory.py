@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -15,6 +16,7 @@ from ....dialects.core.sizes.expr import Atom, Size
 from ....dialects.core.sizes.expr_syntax import slot_names
 from ....dialects.core.types.dtypes import DType
 from ....dialects.core.types.values import spec_of
+from ....dialects.loop import ROW
 from ....dialects.loop.builder import Builder, TileShape, Value
 from .tile import Tile
 
@@ -22,6 +24,13 @@ from .tile import Tile
 MAX_SHUFFLED_SPAN = 4
 # No instruction of a GPU moves more elements than this.
 MAX_RUN = 16
+
+
+class _Transposed(NamedTuple):
+    start: Size
+    """Where each lane begins, with `row` for the lane's number."""
+    active: Size | None
+    """How many rows are not repeats of the last, if the tile overhangs."""
 
 
 class TileAccess:
@@ -59,7 +68,9 @@ class TileAccess:
                 wide = self._read(base + first, (rows, span))
                 picks = [pick - first for pick in picks] + [0] * (lanes - len(picks))
                 return self.builder.shuffle(wide, picks)
-        if not tiles and self.is_filled == 1 and (start := self._transposed_start()) is not None:
+        across = self._transposed() if not tiles and self.is_filled == 1 else None
+        if across and across.active is None and not (active and self.tile.slacks):
+            start = self._at_active_lane(across.start, ROW)
             return self.builder.transpose(self.builder.load(self.buffer, start, (lanes, rows)))
         offsets = self._offsets(along, tiles)
         offsets = self.builder.broadcast(offsets, (max(rows, offsets.shape[0]), offsets.shape[1]))
@@ -82,8 +93,12 @@ class TileAccess:
             if self.tile.active is None:
                 value = self.builder.shuffle(value, np.argsort(picks).tolist())
                 return self._write(base + min(picks), value)
-        if not tiles and (start := self._transposed_start()) is not None:
-            self.builder.store(self.buffer, start, self.builder.transpose(value))
+        if not tiles and (across := self._transposed()):
+            lane = ROW
+            if self.tile.active is not None:  # The idle lanes go first, and are written over.
+                lane, value = lanes - 1 - ROW, self.builder.shuffle(value, range(lanes)[::-1])
+            start = self._at_active_lane(across.start, lane)
+            self.builder.store(self.buffer, start, self.builder.transpose(value), across.active)
         else:
             offsets = self.builder.broadcast(self._offsets(along, tiles), (rows, lanes))
             self.builder.scatter(
@@ -121,13 +136,26 @@ class TileAccess:
         offsets = expr.evaluate(self.tile.place(along), {}, {"lane": lanes})
         return np.broadcast_to(offsets, lanes.shape).tolist()
 
-    def _transposed_start(self) -> Size | None:
-        """Where each lane begins, as a row of the transposed tile, if the rows are consecutive."""
-        rest, down = _separate(self.offset, set(self.tile.rows))
-        if self.tile.active is not None or len(self.tile.rows) != 1 or not self.tile.lanes:
+    def _transposed(self) -> _Transposed | None:
+        """The access of the transposed tile, if the rows are consecutive in memory."""
+        tile = self.tile
+        if len(tile.rows) != 1 or not tile.lanes:
             return None
-        is_consecutive = expr.as_variable(down) in self.tile.rows
-        return self.tile.place(rest, transposed=True) if is_consecutive else None
+        row = expr.variable(*tile.rows)
+        rest, down = _separate(self.offset, set(tile.rows))
+        if down == row:
+            return _Transposed(tile.place(rest, transposed=True), None)
+        if (clamp := expr.as_atom(down)) and clamp.kind == "min":
+            for index, last in (clamp.args, clamp.args[::-1]):
+                if expr.variables(index - row, last).isdisjoint(tile.rows | tile.lanes):
+                    start = tile.place(rest + index - row, transposed=True)
+                    return _Transposed(start, last + 1 - (index - row))
+        return None
+
+    def _at_active_lane(self, start: Size, lane: Size) -> Size:
+        """A transposed row stands for this lane, or for the last active one if that is idle."""
+        active = self.tile.active
+        return expr.substitute(start, {"row": expr.minimum(lane, active - 1)} if active else {})
 
     def _offsets(self, value: Size, tiles: dict[str, Value], dtype: DType | None = None) -> Value:
         """An expression as a tile, where some of its variables are tiles themselves."""

@@ -16,7 +16,7 @@ from ....dialects.te.kernel import uniform_loops
 from ....dialects.te.legality import is_whole_tile
 from ....dialects.te.parallel_legality import encloses_parallel
 from ....dialects.te.skipping import common_slacks, greatest
-from .iteration import Run, Span, first_step, runs_of, step_of, trips_of
+from .iteration import Run, Span, first_step, runs_of, step_of, task_counts
 from .joining import Joined, join_reductions
 from .phases import Phases
 from .stages import Stages, Total
@@ -64,7 +64,7 @@ class Nest:
         loops = [outermost]
         while isinstance(inner := next(iter(loops[-1].body)), Loop) and inner.parallel:
             loops.append(inner)
-        counts = tuple(trips_of(each, self.blocks.get(each.axis)) for each in loops)
+        counts = task_counts(loops, self.blocks)
 
         def body(task: Size) -> None:
             digits = unflatten(task, counts)

@@ -8,6 +8,7 @@ shape that fits the registers is costed, with its tails, its packing and its sto
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import product
 
@@ -116,19 +117,23 @@ def _best_tile(
         line = max(CACHE_LINE_BYTES * 8 // context.s.target.vector_bits, 1)
         shapes = [shape for shape in shapes if shape[1] % line == 0] or shapes
     rows, across = min(shapes, key=lambda shape: _step_cost(height, vectors, *shape, context))
-    depth = expr.hint(expr.product(stage.reduced.values()))
-    cost = depth / step.depth * _step_cost(height, vectors, rows, across, context)
     is_streamed = all(
         a.consecutive_axis([*stage.reduced]) for a in loads_of([other], stage.bounds())
     )
-    if not is_streamed or (is_constant(other, context) and not is_constant(panel, context)):
-        cost *= UNPACKED_PENALTY
-    if not is_constant(panel, context) and not is_direct(panel, stage, axis):
-        cost += depth * vectors * (1 + TRANSPOSE_COST)
-    store = stores_of(nest.head, context.s.kernel)[0]
-    cost += height * vectors * store.cost({axis: width}, (), width)
-    batches = math.prod(size for name, size in extents.items() if name not in (axis, row_axis))
-    return Tiling({axis: across * width}, {row_axis: rows} if row_axis else {}, cost * batches)
+    waits = not is_streamed or (is_constant(other, context) and not is_constant(panel, context))
+    is_transposed = not is_constant(panel, context) and not is_direct(panel, stage, axis)
+    store_cost = stores_of(nest.head, context.s.kernel)[0].cost({axis: width}, (), width)
+
+    def cost(case: Mapping[str, int]) -> float:
+        height, vectors = case.get(row_axis or "", 1), math.ceil(case[axis] / width)
+        depth = math.prod(case.get(name, expr.hint(n)) for name, n in stage.reduced.items())
+        steps = depth / step.depth * _step_cost(height, vectors, rows, across, context)
+        packing = depth * vectors * (1 + TRANSPOSE_COST) * is_transposed
+        each = steps * (UNPACKED_PENALTY if waits else 1) + packing + height * vectors * store_cost
+        return each * math.prod(case[name] for name in extents if name not in (axis, row_axis))
+
+    costs = list(map(cost, context.cases(stage)))
+    return Tiling({axis: across * width}, {row_axis: rows} if row_axis else {}, costs)
 
 
 def _step_cost(height: int, vectors: int, rows: int, across: int, context: Context) -> float:

@@ -7,7 +7,7 @@ runs across the lanes, as in a transpose, the tile becomes a square that is tran
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ....dialects import expr
 from ....dialects.scalar import terms
@@ -39,24 +39,27 @@ def choose_lanes(
     """The cheapest tile over `axes`. Its cost is that of the whole stage."""
     extents, width = context.extents(axes), context.width(stage)
     arithmetic = terms.cost([*stage.values, *stage.merge_terms()])
-    elements = math.prod(context.extents(stage.all_axes).values())
-    best = Tiling(cost=elements * (arithmetic + len(accesses)))
+    cases = context.cases(stage)
+    best = Tiling(costs=[_cost(case, {}, arithmetic + len(accesses), 1) for case in cases])
     for lanes in _candidates(axes, extents, width, _vectors(stage.values, context)):
         others = [axis for axis in extents if axis not in lanes and extents[axis] >= width // 2]
         costs = [
             access.cost(lanes, others if len(lanes) == 1 else (), width) for access in accesses
         ]
-        run = max(math.prod(extents[axis] for axis in lanes), 1)
-        each_run = math.ceil(run / width) * (arithmetic + sum(costs)) + MASK_COST * bool(
-            run % width
-        )
-        tiling = Tiling(lanes, cost=elements / run * each_run)
+        tiling = Tiling(lanes, {}, [_cost(c, lanes, arithmetic + sum(costs), width) for c in cases])
         transposed = [a for a, cost in zip(accesses, costs, strict=True) if cost == TRANSPOSE_COST]
         if transposed and len(lanes) == 1 and (rows := transposed[0].consecutive_axis(others)):
-            tiling = Tiling(dict.fromkeys(lanes, width), {rows: width}, tiling.cost)
+            tiling = Tiling(dict.fromkeys(lanes, width), {rows: width}, tiling.costs)
         if tiling.cost < best.cost:
             best = tiling
     return best
+
+
+def _cost(extents: Mapping[str, int], lanes: Iterable[str], each: float, width: int) -> float:
+    """Of all the elements, if each vector costs so much."""
+    run = max(math.prod(extents[axis] for axis in lanes), 1)
+    each_run = math.ceil(run / width) * each + MASK_COST * bool(run % width)
+    return math.prod(extents.values()) / run * each_run
 
 
 def _candidates(

@@ -123,21 +123,30 @@ class PanelLoops:
         else:
             # Each block fetches or packs every panel again, which few rows do not pay for.
             cached = max(cached, self.lanes * (ROWS_FOR_A_PACK if repacks else ROWS_FOR_A_FETCH))
-        if cached < rows:
-            blocks, inner = self._cut(inner, cached)
-            return [*outer[:-1], *blocks, outer[-1]], inner
         panels = math.prod(math.ceil(self.extents[loop.axis] / loop.step) for loop in outer)
-        is_open = not isinstance(extent_of(inner[-1]), int)
-        if is_open and len(inner) == 1 and not repacks and panels >= ENOUGH_PANELS_TO_PACK:
-            # The rows may be far more than the hint says, and then too many for the cache.
-            step = inner[0].step
-            blocks, _ = self.context.s.split(inner[0], math.ceil(cached / step) * step)
-            return [*outer[:-1], blocks, outer[-1]], inner
-        shares = math.ceil(ENOUGH_PANELS / max(panels, 1))
-        if repacks:
+        is_open, shares = _is_open(inner), math.ceil(ENOUGH_PANELS / max(panels, 1))
+        if repacks or (is_open and panels >= ENOUGH_PANELS_TO_PACK):
             shares = max(round(ENOUGH_PANELS_TO_PACK / max(panels, 1)), 1)
-        blocks, inner = self._cut(inner, max(math.ceil(rows / shares), 2 * least if repacks else 1))
-        return outer + blocks, inner
+        # An open number of images is often 1, so the threads must be able to share one.
+        few = rows if _is_open(inner[-1:]) else _fixed_rows(inner)
+        parts: list[Loop] = []
+        if few <= cached and (shares > 1 or not is_open):
+            parts, inner = self._cut(
+                inner, max(math.ceil(few / shares), 2 * least if repacks else 1)
+            )
+        blocks = self._cached_blocks(parts, inner, cached) if is_open or cached < rows else []
+        parts, inner = ([loop for loop in each if loop not in blocks] for each in (parts, inner))
+        return [*outer[:-1], *blocks, outer[-1], *parts], inner
+
+    def _cached_blocks(self, parts: list[Loop], inner: list[Loop], rows: int) -> list[Loop]:
+        """Loops over blocks of so many rows. An open axis is always cut, as it may be long."""
+        uncut = [loop for loop in inner if all(each.axis != loop.axis for each in parts)]
+        blocks, within = self._cut(parts + uncut, rows)
+        for position, loop in enumerate(within):
+            if _is_open([loop]) and all(each.axis != loop.axis for each in blocks):
+                steps = math.ceil(rows / max(_fixed_rows(within[position:]), 1) / loop.step)
+                blocks.append(self.context.s.split(loop, steps * loop.step)[0])
+        return blocks
 
     def _cut(self, loops: list[Loop], rows: int) -> tuple[list[Loop], list[Loop]]:
         """Loops over even blocks of about so many rows, and the loops within a block."""
@@ -151,3 +160,11 @@ class PanelLoops:
                 return [*loops[:position], blocks], loops[position:]
             rows //= max(extent, 1)
         return [], loops
+
+
+def _is_open(loops: list[Loop]) -> bool:
+    return bool(expr.symbols(*map(extent_of, loops)))
+
+
+def _fixed_rows(loops: list[Loop]) -> int:
+    return math.prod(size for size in map(extent_of, loops) if isinstance(size, int))

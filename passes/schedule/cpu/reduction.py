@@ -25,12 +25,12 @@ def plan_reduction(nest: Nest, context: Context) -> Plan:
     heaviest = max(nest.reductions, key=work)
     accesses = loads_of(heaviest.values, heaviest.bounds())
     kept = choose_lanes(heaviest, nest.axes, accesses, context)
-    results = math.prod(context.extents(nest.axes).values())
+    results = [math.prod(case.get(a, 1) for a in nest.axes) for case in context.cases(heaviest)]
     along = _along(heaviest, context)
-    along_cost = along.cost + results * _fold_cost(heaviest, along)
-    is_along = along_cost < kept.cost
-    if is_along:
-        kept = Tiling(cost=along_cost)
+    fold = _fold_cost(heaviest, along)
+    folded = Tiling(costs=[cost + n * fold for cost, n in zip(along.costs, results, strict=True)])
+    if is_along := folded.cost < kept.cost:
+        kept = folded
     lanes = along.lanes if is_along else kept.lanes
     order = in_memory_order(nest.axes, stores_of(nest.head, context.s.kernel)[0])
     if not kept.rows:

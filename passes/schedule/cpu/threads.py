@@ -30,7 +30,8 @@ def share_among_threads(
     Work of an open size stays in the schedule, and each call decides whether it is worth threads.
     """
     costs, work = CostModel(s.target), expr.hint(scalar_work)
-    may_pay = costs.is_worth_threads(work, lanes) or _has_long_open_steps(s, work / lanes)
+    longest = expr.longest(scalar_work)
+    may_pay = costs.is_worth_threads(longest, lanes) or _has_long_open_steps(s, work / lanes)
     if may_pay and (loops := _tasks(s, work / lanes, depth)):
         is_open = not isinstance(scalar_work, int)
         is_long = is_open or costs.is_worth_balancing(work, lanes)
@@ -56,12 +57,15 @@ def _tasks(s: Schedule, work: float, depth: float) -> list[Loop]:
         if not isinstance(loop, Loop) or not _is_kept_by_all(loop):
             break
         extent = extent_of(loop)
-        trips = max(math.ceil(expr.hint(extent) / loop.step), 1)
+        blocks = [each.step for each in chosen if each.axis == loop.axis]
+        trips = max(math.ceil(min([expr.hint(extent), *blocks]) / loop.step), 1)
         is_last = len(chosen) + 1 == depth or not any(isinstance(n, Loop) for n in loop.body)
         is_idle = trips == 1 and isinstance(extent, int) and is_last
-        if is_idle or any(each.axis == loop.axis for each in chosen):
-            break
         work /= trips
+        # A block of an open axis may be all there is, so its parts are shared too.
+        is_part = loop.kind == "by" and not isinstance(extent, int) and work >= MIN_TASK_WORK
+        if is_idle or (blocks and not is_part):
+            break
         if work < MIN_TASK_WORK:
             steps = max(math.ceil(MIN_TASK_WORK / work), tasks * trips // MAX_TASKS)
             return [*chosen, s.split(loop, loop.step * steps)[0]]

@@ -7,6 +7,8 @@ loop is peeled where the guard changes: with a pad of 1, `i < 10` runs as 0, the
 
 from __future__ import annotations
 
+import math
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -22,6 +24,8 @@ from ....passes.schedule import Schedule
 # Each peeled range is a copy of the loop's body.
 MAX_PEELED_COPIES = 16
 MAX_PEELED_TERMS = 400
+# What any call of a kernel takes, in vector instructions. A smaller difference does not show.
+CALL_COST = 500
 
 
 @dataclass
@@ -42,6 +46,19 @@ class Context:
             if self.blocks.get(axis) != 1
         }
 
+    def cases(self, stage: Stage) -> list[dict[str, int]]:
+        """The extents of a stage's axes at each of the likely sizes. A fixed stage has one case."""
+        extents = self.extents(stage.all_axes)
+        open_axes = {axis: n for axis in extents if not isinstance(n := stage.all_axes[axis], int)}
+        return [
+            extents
+            | {
+                axis: min(expr.value_at(size, sizes), self.blocks.get(axis, sys.maxsize))
+                for axis, size in open_axes.items()
+            }
+            for sizes in expr.likely_sizes(expr.symbols(*open_axes.values()))
+        ]
+
     def width(self, stage: Stage) -> int:
         """The elements in a vector register."""
         bits = max(32, *[value.dtype.bits for value in stage.values])
@@ -60,8 +77,15 @@ class Tiling:
 
     lanes: dict[str, int] = field(default_factory=dict)
     rows: dict[str, int] = field(default_factory=dict)
-    cost: float = field(default=0, compare=False)
-    """Roughly the vector instructions for the whole nest."""
+    costs: Sequence[float] = field(default=(), compare=False)
+    """Roughly the vector instructions for the whole nest, in each of `Context.cases`."""
+
+    @property
+    def cost(self) -> float:
+        """The geometric mean, so that a short call counts as much as a long one."""
+        if len(self.costs) == 1:
+            return self.costs[0]
+        return math.exp(sum(math.log(each + CALL_COST) for each in self.costs) / len(self.costs))
 
     def apply(self, stage: Stage, axes: Iterable[str], context: Context) -> list[Loop]:
         """Make the tile. Returns the stage's loops over `axes`, with those of the tile last."""

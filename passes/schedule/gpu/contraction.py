@@ -24,7 +24,6 @@ from functools import reduce
 from typing import NamedTuple
 
 from ....dialects import expr
-from ....dialects.core.sizes import likely
 from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Term
 from ....dialects.targets import GPU_VECTOR_BYTES, GPU_WORD_BYTES, QUAD
@@ -112,7 +111,7 @@ def _tiling(product: Product, context: Context) -> Tiling:
     batch = [size for axis, size in stage.axes.items() if axis not in product.sides]
     # Parts of an open size would need memory for a long call that gains nothing by them.
     can_split = not expr.symbols(m, n, k, *batch)
-    m, n = (size if likely.is_typical(size) else max(expr.hint(size), OPEN_ROWS) for size in (m, n))
+    m, n = (size if expr.is_typical(size) else max(expr.hint(size), OPEN_ROWS) for size in (m, n))
     extents = map(expr.hint, (m, k, n, expr.product(batch)))
     tiling = context.costs.contraction_tiling(product.operand_type, *extents, can_split=can_split)
     widest = max(operand.dtype.itemsize for operand in product.operands)
