@@ -62,7 +62,7 @@ def likely_sizes(names: Iterable[str]) -> list[dict[str, int]]:
 
 
 def longest(size: Size) -> int:
-    """The most that a size is likely to be, with one open size long and the others at their least."""
+    """The most that a size is likely to be: one open size is long, and the others are short."""
     extents = {name: likely_extents(name) for name in expr.symbols(size)}
     least, typical = {name: each[0] for name, each in extents.items()}, _typical.get({})
     ends = {name: each[-1] if name in typical else LONG_EXTENT for name, each in extents.items()}

@@ -285,8 +285,12 @@ class Stages:
         access = TileAccess(self.builder, tile, self._buffers[load.source], offset)
         if producer := self._producers.get(load.source):
             access.has_gaps = any(each.pad for each in self.storage.paths[producer])
-        for index, size in zip(load.index, load.source.shape, strict=True):
-            if expr.symbols(size) and _is_clamped(index, load):
+        for axis, size in enumerate(load.source.shape):
+            if not expr.symbols(size) or not _is_clamped(load, axis):
+                continue
+            # A tile's place may bring in a size with a `max`, which clamps nothing.
+            written = [each for each in reader.loads() if each.source is load.source]
+            if not written or any(_is_clamped(each, axis) for each in written):
                 access.is_filled *= expr.minimum(size, 1)
         return access.load(computed)
 
@@ -305,7 +309,8 @@ class Stages:
         return self._buffer_offset(stage, tuple(at))
 
 
-def _is_clamped(index: Size, load: Load) -> bool:
-    """Whether it comes from the data or is clamped, and so is 0 even along an empty axis."""
+def _is_clamped(load: Load, axis: int) -> bool:
+    """Whether an index comes from the data or is clamped, and so is 0 even along an empty axis."""
+    index = load.index[axis]
     from_data = expr.variables(index).intersection(slot_names(len(load.operands)))
     return bool(from_data) or any(atom.kind == "max" for atom in expr.atoms_of(index))
