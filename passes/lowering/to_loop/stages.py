@@ -194,7 +194,7 @@ class Stages:
 
     def _flattened(self, stage: Stage, load: Load) -> Load:
         """The digits of a merged axis join up again only before a tile's variables go into them."""
-        is_clamped = any(_is_clamped(index, load) for index in load.index)
+        is_clamped = any(_is_clamped(load, axis) for axis in range(len(load.index)))
         if is_clamped or load.source in self._producers:
             return load
         if load.source not in self._flat:
