@@ -14,9 +14,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import chain, count
 from numbers import Integral
+from operator import attrgetter
 from types import UnionType
 from typing import Any, Self, TypeVar
-from weakref import WeakValueDictionary
+from weakref import ref
 
 from xdsl.utils.exceptions import VerifyException
 
@@ -98,7 +99,8 @@ class Term(Operators):
     operands: tuple[Term, ...]
 
     def with_operands(self, operands: Sequence[Term]) -> Self:
-        return _intern(type(self), self.data, self.dtype, tuple(operands))
+        given = tuple(operands)
+        return self if given == self.operands else _intern(type(self), self.data, self.dtype, given)
 
     def cast(self, dtype: DType | str) -> Term:
         return cast(self, DType(dtype))
@@ -302,20 +304,26 @@ def select(condition: Term, chosen: Term | float, other: Term | float) -> Term:
 
 
 def in_order(
-    roots: Iterable[Term], operands: Callable[[Term], Sequence[Term]] = lambda term: term.operands
+    roots: Iterable[Term], operands: Callable[[Term], Sequence[Term]] = attrgetter("operands")
 ) -> list[Term]:
     """Every term under `roots` once, each after its operands."""
     ordered: list[Term] = []
     seen: set[Term] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        term, ready = stack.pop()
-        if ready:
-            ordered.append(term)
-        elif term not in seen:
-            seen.add(term)
-            stack.append((term, True))
-            stack += [(operand, False) for operand in reversed(operands(term))]
+    path: list[Term] = []
+    pending = [iter(roots)]  # The roots, and then the operands of each term of the path.
+    while pending:
+        for term in pending[-1]:
+            if term not in seen:
+                seen.add(term)
+                if inner := operands(term):
+                    path.append(term)
+                    pending.append(iter(inner))
+                    break
+                ordered.append(term)
+        else:
+            pending.pop()
+            if path:
+                ordered.append(path.pop())
     return ordered
 
 
@@ -424,8 +432,12 @@ def show(term: Term, depth: int = 4, typed: bool = True) -> str:
 def reindex(roots: Sequence[Term], bindings: Mapping[str, Size], bounds: Bounds) -> list[Term]:
     """Substitute for variables and simplify. Branches that `bounds` rules out are not visited."""
 
+    known: dict[Size, Size] = {}
+
     def moved(value: Size) -> Size:
-        return bounds.simplify(expr.substitute(value, bindings))
+        if (new := known.get(value)) is None:
+            new = known[value] = bounds.simplify(expr.substitute(value, bindings))
+        return new
 
     def decided(term: Term) -> bool | None:
         if not isinstance(term, Guard):
@@ -441,7 +453,7 @@ def reindex(roots: Sequence[Term], bindings: Mapping[str, Size], bounds: Bounds)
 
     done: dict[Term, Term] = {}
     for term in in_order(roots, needed):
-        operands = tuple(done[operand] for operand in needed(term))
+        operands = tuple([done[operand] for operand in needed(term)])
         if len(operands) < len(term.operands):
             done[term] = operands[0]
         elif isinstance(term, Load):
@@ -488,14 +500,27 @@ def _own_cost(term: Term) -> int:
     return int(isinstance(term, Cast | Checked))
 
 
-_TERMS: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+class _Entry(ref[Any]):
+    __slots__ = ("key",)
+    key: Hashable
+
+
+# As a `WeakValueDictionary`, whose methods would take most of the time of making a term.
+_TERMS: dict[Hashable, _Entry] = {}
+
+
+def _forget(entry: _Entry, table: dict[Hashable, _Entry] = _TERMS) -> None:
+    if table.get(entry.key) is entry:
+        table.pop(entry.key, None)
 
 
 def _intern(kind: type[T], data: Hashable, dtype: DType, operands: tuple[Term, ...] = ()) -> T:
     # A term keeps its operands alive, so their ids stay theirs for as long as the entry lives.
     key = (kind, data, dtype, *map(id, operands))
-    term = _TERMS.get(key)
-    if term is None:
-        term = _TERMS[key] = kind()
+    if (entry := _TERMS.get(key)) is None or (term := entry()) is None:
+        term = kind()
         term.data, term.dtype, term.operands = data, dtype, operands
+        entry = _Entry(term, _forget)
+        entry.key = key
+        _TERMS[key] = entry
     return term

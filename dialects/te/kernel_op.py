@@ -61,7 +61,7 @@ class KernelOp(TensorKernel):
         return reread(self.peek()) if self._draft else read_kernel(self)
 
     def peek(self) -> Kernel:
-        """As `read`, but quicker, for a caller that changes nothing."""
+        """As `read`, but quicker, for a caller that changes nothing, or replaces the operation."""
         if not (draft := self._draft):
             return read_kernel(self)
         draft.name, draft.location = self.symbol_name, self.location

@@ -34,7 +34,7 @@ def unscheduled_kernels(module: ModuleOp) -> list[te.KernelOp]:
 
 def transform_kernels(module: ModuleOp, transform: Callable[[te.Kernel], None]) -> None:
     for op in unscheduled_kernels(module):
-        kernel = op.read()
+        kernel = op.peek()
         transform(kernel)
         replace_kernel(op, [kernel])
 

@@ -20,9 +20,11 @@ from ...dialects.core.structural import block_key
 from ...dialects.scalar import terms
 from ...dialects.scalar.terms import Load, Source, Term
 from ...dialects.targets.target import target_of
+from ...dialects.te.convert import reread
 from ...dialects.te.definition import numbered_axes
 from ...dialects.te.kernel import Path, common_loops, placements, without_stages
 from ..rewriting.base import Pass
+from ..rewriting.in_place import in_place
 from ..rewriting.kernels import (
     Names,
     add_kernel,
@@ -33,11 +35,16 @@ from ..rewriting.kernels import (
     replace_kernel,
     storage_of,
 )
+from ..rewriting.rules import erase_if_unused
 from ..te.align_axes import align_axes
 from .bit_fields import BitFields
 from .default import schedule_kernel
+from .packed_origins import composed, is_elementwise
 from .packed_tables import index_in, is_only_gathered, strides_of
 from .primitives import Schedule
+
+Origins = tuple[te.KernelOp | None, ...]
+"""For each argument of a packing, the elementwise kernel in `@init` that makes it, if one does."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +57,10 @@ class HoistPacking(Pass):
 
     The last panel is padded, so that all have the same shape. Integers with a range of 4 or 2 bits
     are stored two or four to a byte, and unpacked at each load. A stage that decodes weights into
-    more bytes stays. So does a copy to a GPU's shared memory. A gather from weights that are packed
-    reads the packed copy, so that only one is kept. On a CPU, weights that are inputs of the model
-    are packed before a scan of 8 steps or more that reads them.
+    more bytes stays. So does a copy to a GPU's shared memory. Elementwise work on the weights, such
+    as a transpose, joins the packing. A gather from weights that are packed reads the packed copy,
+    so that only one is kept. On a CPU, weights that are inputs of the model are packed before a
+    scan of 8 steps or more that reads them.
     """
 
     name = "hoist-packing"
@@ -93,15 +101,14 @@ def _hoist(op: te.KernelOp, known: set[int], calls: list[graph.CallOp], init: _I
     read |= {s for _, path in placements(kernel.schedule) for p in path for s, _ in p.prefetches}
     packed = [source for pack in packs.values() for source in pack.packed.values()]
     kernel.arguments = [source for source in arguments if source in read] + packed
-    callees = [init.add_kernel(pack.kernel) for pack in packs.values()]
     for call in calls:
         values: dict[Source, SSAValue] = dict(zip(arguments, call.operands, strict=True))
-        for pack, callee in zip(packs.values(), callees, strict=True):
+        for pack in packs.values():
             operands = [values[source] for source in pack.takes]
             if not all(map(is_known, operands)):
-                results = _before_scan(callee, operands, call)
+                results = _before_scan(init.kernel_for(pack.kernel), operands, call)
             else:
-                results = init.compute(callee, operands, call)
+                results = init.compute(pack.kernel, operands, call)
                 if pack.strides:
                     init.packed.setdefault(_identity(operands[0]), (pack, results[0]))
             values.update(zip(pack.packed.values(), results, strict=True))
@@ -245,6 +252,7 @@ class _Init:
         self.module = module
         self.names = Names(module)
         self.kernels: dict[object, te.Kernel] = {}
+        self.made: dict[tuple[te.Kernel, Origins | None], te.Kernel] = {}
         self.globals: dict[tuple[object, ...], list[graph.SetGlobalOp]] = {}
         self.copies: dict[SSAValue, SSAValue] = {}
         self.packed: dict[Hashable, tuple[_Pack, SSAValue]] = {}
@@ -252,25 +260,40 @@ class _Init:
         init = program.init_function(module)
         setters = [op for op in init.walk() if isinstance(op, graph.SetGlobalOp)] if init else []
         self.setters = {op.symbol.data: op for op in setters}
+        # An update in place might overwrite what an origin reads before the packing has run.
+        has_updates = init and any(map(in_place, program.statements(init)))
+        kernels = [op for op in module.ops if isinstance(op, te.KernelOp) and not has_updates]
+        self.elementwise = {op.symbol_name: op for op in kernels if is_elementwise(op.peek())}
 
-    def add_kernel(self, kernel: te.Kernel) -> te.Kernel:
-        align_axes(kernel)
-        key = (block_key(te.KernelOp.of(kernel).block), tuple(kernel.results))
-        if key not in self.kernels:
-            kernel.name = self.names.fresh("pack")
-            schedule_kernel(Schedule(kernel, target_of(self.module)))
-            add_kernel(self.module, kernel)
-            self.kernels[key] = kernel
-        return self.kernels[key]
+    def kernel_for(self, packing: te.Kernel, origins: Origins | None = None) -> te.Kernel:
+        """The module's kernel that does this, after the work of `origins` if it is for `@init`."""
+        if (packing, origins) not in self.made:
+            read = [op and op.read() for op in origins or ()]
+            kernel = reread(composed(packing, read) if any(read) else packing)
+            align_axes(kernel)
+            runs_once = origins is not None
+            key = (block_key(te.KernelOp.of(kernel).block), tuple(kernel.results), runs_once)
+            if key not in self.kernels:
+                kernel.name = self.names.fresh("pack")
+                schedule_kernel(Schedule(kernel, target_of(self.module), runs_once=runs_once))
+                add_kernel(self.module, kernel)
+                self.kernels[key] = kernel
+            self.made[packing, origins] = self.kernels[key]
+        return self.made[packing, origins]
 
     def compute(
-        self, kernel: te.Kernel, operands: list[SSAValue], user: Operation
+        self, packing: te.Kernel, operands: list[SSAValue], user: Operation
     ) -> list[SSAValue]:
-        """Call `kernel` in `@init`, and return its results as globals read before `user`."""
+        """Pack in `@init`, and return the results as globals read before `user`."""
+        is_direct = not any(load.operands for load in packing.stages[0].loads())
+        makers = [self._maker(value) if is_direct else None for value in operands]
+        kernel = self.kernel_for(packing, tuple(m and self.elementwise[m.callee] for m in makers))
         key = (kernel, *operands)
         if key not in self.globals:
-            place = self._place(operands)
-            call = call_before(place, kernel, [self._copy(value) for value in operands])
+            place, given = self._place(operands), list[SSAValue]()
+            for value, maker in zip(operands, makers, strict=True):
+                given += maker.operands if maker else [self._copy(value)]
+            call = call_before(place, kernel, given)
             call.location = user.location
             self.globals[key] = [
                 graph.SetGlobalOp.make([result], symbol=self.names.fresh("packed"))
@@ -290,7 +313,20 @@ class _Init:
             main = program.main_function(self.module)
             read = {op.symbol.data for op in main.walk() if isinstance(op, graph.GlobalOp)}
             for name in self.setters.keys() - read:
+                maker = self.setters[name].input.owner
                 Rewriter.erase_op(self.setters[name])
+                erase_if_unused([maker] if isinstance(maker, Operation) else [])
+            sites = call_sites(self.module)
+            for op in {op for _, origins in self.made for op in origins or ()}:
+                if op and not sites[op.symbol_name]:
+                    Rewriter.erase_op(op)
+
+    def _maker(self, value: SSAValue) -> graph.CallOp | None:
+        """The call that makes a global, if its kernel is elementwise."""
+        if not isinstance(op := storage_of(value).owner, graph.GlobalOp):
+            return None
+        call = storage_of(self.setters[op.symbol.data].input).owner
+        return call if isinstance(call, graph.CallOp) and call.callee in self.elementwise else None
 
     def _place(self, operands: Sequence[SSAValue]) -> Operation:
         """A global is packed as soon as it is made, so that the next one can reuse its memory."""

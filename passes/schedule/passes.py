@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from copy import copy
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import VerifyException
@@ -19,7 +18,7 @@ from ..rewriting.functions import Function, pass_of, require_name
 from ..rewriting.kernels import call_sites, constant_arguments, replace_kernel, weight_bytes
 from ..rewriting.user_errors import defined_at, is_misuse, misuse
 from .primitives import Schedule
-from .primitives.nest import NoContraction, ScheduleError
+from .primitives.nest import NoContraction, ScheduleError, fields_of
 
 
 def kernel_pass(name: str, *, scheduled: bool = False) -> Callable[[Function], type[Pass]]:
@@ -34,8 +33,14 @@ def kernel_pass(name: str, *, scheduled: bool = False) -> Callable[[Function], t
 
     def define(function: Function) -> type[Pass]:
         def run(self: Pass, module: ModuleOp) -> None:
-            for op, s in _kernels(module, scheduled):
-                who, before = f"{name}, in @{op.symbol_name}", _Snapshot(s.kernel)
+            # Braze's own passes change a kernel only through primitives, which say so.
+            is_own = str(getattr(function, "__module__", "")).startswith("braze.")
+            read = te.KernelOp.peek if is_own and scheduled else te.KernelOp.read
+            for op, s in _kernels(module, scheduled, read):
+                who, before = (
+                    f"{name}, in @{op.symbol_name}",
+                    None if is_own else _Snapshot(s.kernel),
+                )
                 try:
                     function(s, **vars(self))
                 except NoContraction:
@@ -47,7 +52,8 @@ def kernel_pass(name: str, *, scheduled: bool = False) -> Callable[[Function], t
                         raise misuse(error, op.location, f"{op.name}: {who}") from None
                     raise
                 try:
-                    _keep_changes(op, s, before, is_checked=bool(defined_at(function)))
+                    if _is_changed(op, s, before) if before else s.is_changed:
+                        replace_kernel(op, [s.kernel])
                 except VerifyException as error:
                     raise error_at(op, f"{who}: {error}{defined_at(function)}") from None
 
@@ -74,31 +80,35 @@ class _Snapshot:
 def _fields(part: object) -> dict[str, object]:
     # A rule that makes a stage needless takes it out of these.
     follow_stages = ("schedule", "body", "prefetches")
-    kept = {name: value for name, value in vars(part).items() if name not in follow_stages}
-    return {name: copy(v) if isinstance(v, list | dict) else v for name, v in kept.items()}
+    return {name: value for name, value in fields_of(part).items() if name not in follow_stages}
 
 
-def _keep_changes(op: te.KernelOp, s: Schedule, before: _Snapshot, is_checked: bool) -> None:
+def _is_changed(op: te.KernelOp, s: Schedule, before: _Snapshot) -> bool:
+    """It also checks what a plug-in has left."""
     require(isinstance(s.kernel, te.Kernel), "s.kernel must be a Kernel")
     if not s.is_changed:
         require(not before.has_new_loops(), "only a primitive, such as s.parallel, changes a loop")
         if not before.has_new_stages(s.kernel):
-            return
+            return False
         if not op.is_scheduled:
             s.kernel.schedule = None
-    if is_checked:
-        check_kernel(s.kernel)
-    replace_kernel(op, [s.kernel])
+    check_kernel(s.kernel)
+    return True
 
 
-def _kernels(module: ModuleOp, scheduled: bool) -> Iterator[tuple[te.KernelOp, Schedule]]:
-    target, sites = target_of(module), call_sites(module)
+def _kernels(
+    module: ModuleOp, scheduled: bool, read: Callable[[te.KernelOp], te.Kernel]
+) -> Iterator[tuple[te.KernelOp, Schedule]]:
+    target, sites, precision = target_of(module), call_sites(module), program.precision_of(module)
+    main = program.main_function(module) if sites else None
+    init = program.init_function(module)
     blocks = {call.parent for calls in sites.values() for call in calls}
-    read = {block: weight_bytes(block) for block in blocks if block}
+    weights = {block: weight_bytes(block) for block in blocks if block}
     for op in list(module.ops):
         if isinstance(op, te.KernelOp) and op.is_scheduled == scheduled:
-            kernel, calls = op.read(), sites[op.symbol_name]
-            known = constant_arguments(calls, program.main_function(module)) if calls else ()
+            kernel, calls = read(op), sites[op.symbol_name]
+            known = constant_arguments(calls, main) if main else ()
             constants = [kernel.arguments[position] for position in known]
-            weights = max((read[call.parent] for call in calls if call.parent), default=0)
-            yield op, Schedule(kernel, target, constants, program.precision_of(module), weights)
+            most = max((weights[call.parent] for call in calls if call.parent), default=0)
+            runs_once = bool(calls) and all(call.parent_op() is init for call in calls)
+            yield op, Schedule(kernel, target, constants, precision, most, runs_once)

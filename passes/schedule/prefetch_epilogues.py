@@ -51,6 +51,7 @@ def _prefetch(s: Schedule, nest: Nest) -> None:
         if not is_tile or not expr.variables(access.offset) <= known:
             continue
         lines = range(0, lanes.step, CACHE_LINE_BYTES // load.dtype.itemsize)
-        for row, line in product(range(rows.step), lines):
-            offset = expr.substitute(access.offset, {rows.axis: expr.variable(rows.axis) + row})
-            s.prefetch(Operand(head, load), rows, offset=offset + line)
+        with s.together():
+            for row, line in product(range(rows.step), lines):
+                offset = expr.substitute(access.offset, {rows.axis: expr.variable(rows.axis) + row})
+                s.prefetch(Operand(head, load), rows, offset=offset + line)

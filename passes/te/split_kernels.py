@@ -43,9 +43,8 @@ class SplitKernels(Pass):
     def run(self, module: ModuleOp) -> None:
         sites, names, costs = call_sites(module), Names(module), CostModel.of(module)
         for op in unscheduled_kernels(module):
-            if len(op.peek().stages) == 1:
+            if len((kernel := op.peek()).stages) == 1:
                 continue
-            kernel = op.read()
             if blocked_axis(kernel):  # Its buffers hold one block, however long the slices are.
                 continue
             groups = _keep_writers_together(kernel, _partition(find_nests(kernel), costs))

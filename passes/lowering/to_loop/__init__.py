@@ -85,7 +85,8 @@ def _variants(kernel: str, calls: list[graph.CallOp], names: Names) -> dict[Vari
 def _lowered(op: te.KernelOp, variant: Variant, name: str, module: ModuleOp, names: Names) -> Nest:
     if not op.is_scheduled:
         raise error_at(op, "the kernel has no schedule; run --schedule first")
-    kernel, new_name = op.read(), partial(names.fresh, f"{name}_")
+    kernel = op.peek() if variant == Variant() else op.read()
+    new_name = partial(names.fresh, f"{name}_")
     if has_target(module):
         check_target(kernel, target_of(module))
     kernel.name, is_for_block = name, uses_threads(kernel)

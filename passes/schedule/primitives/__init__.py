@@ -14,7 +14,7 @@ class Schedule(LoopNest):
     the steps of a long scan. `s.precision` is the module's: "f32", or else the type
     to which instructions may round. `s.weight_bytes` is the size of all the weights that the
     function or loop around the kernel's calls reads, which tells whether they stay in cache.
-    `print(s)` shows the schedule's text.
+    `s.runs_once` says that only `@init` calls it. `print(s)` shows the schedule's text.
     """
 
     split = loops.split

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from functools import wraps
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
@@ -80,9 +79,11 @@ class LoopNest(Highlighted):
         constants: Collection[Source] = (),
         precision: str = "f32",
         weight_bytes: int = 0,
+        runs_once: bool = False,
     ) -> None:
         self.precision = precision
         self.weight_bytes = weight_bytes
+        self.runs_once = runs_once
         self.kernel = kernel
         self.target = target
         self.constants = frozenset(constants)
@@ -262,7 +263,7 @@ class LoopNest(Highlighted):
 
     def _snapshot(self) -> Callable[[], None]:
         parts = [self.kernel, *self.kernel.stages, *loops_in(self.body())]
-        saved = [{name: _copied(value) for name, value in vars(part).items()} for part in parts]
+        saved = list(map(fields_of, parts))
         successors = dict(self._successors)
 
         def restore() -> None:
@@ -333,8 +334,9 @@ def stages_in(node: Node) -> list[Stage]:
     return [stage for stage, _ in placements([node])]
 
 
-def _copied(value: object) -> object:
-    return copy(value) if isinstance(value, list | dict) else value
+def fields_of(part: object) -> dict[str, Any]:
+    """As they are now: its lists and dictionaries are copied."""
+    return {name: v.copy() if type(v) in (list, dict) else v for name, v in vars(part).items()}
 
 
 def _describe(value: object) -> str:
