@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.utils.exceptions import VerifyException
 
 from ..core.highlighting import Highlighted
@@ -33,7 +33,7 @@ class Stage:
     results: list[Source]
     combiner: Combiner | None = None
     reduced: dict[str, Size] = field(default_factory=dict)
-    location: LocationAttr = field(default_factory=UnknownLoc)
+    location: LocationAttr = UNKNOWN_LOC
     instruction: str | None = None
     """The name of the one that the schedule takes each step of the reduction with."""
 
@@ -154,7 +154,7 @@ class Loop:
     balanced: bool = False
     peel: Shape = ()
     prefetches: list[tuple[Source, Size]] = field(default_factory=list)
-    location: LocationAttr = field(default_factory=UnknownLoc)
+    location: LocationAttr = UNKNOWN_LOC
     threads: int = 1
     shared: bool = False
     pad: int = 0
@@ -253,7 +253,7 @@ class Kernel(Highlighted):
     stages: list[Stage]
     outputs: list[Output]
     schedule: list[Loop | Stage] | None = None
-    location: LocationAttr = field(default_factory=UnknownLoc)
+    location: LocationAttr = UNKNOWN_LOC
 
     def __repr__(self) -> str:
         """A line for each stage and output, and then the loops."""
@@ -269,11 +269,13 @@ class Kernel(Highlighted):
 
     def copy(self) -> Kernel:
         """With stages and loops of its own."""
-        stages = {stage: replace(stage) for stage in self.stages}
+        stages = {stage: Stage(**vars(stage)) for stage in self.stages}
 
         def copied(body: Sequence[Loop | Stage]) -> list[Loop | Stage]:
             return [
-                stages[node] if isinstance(node, Stage) else replace(node, body=copied(node.body))
+                stages[node]
+                if isinstance(node, Stage)
+                else Loop(**vars(node) | {"body": copied(node.body)})
                 for node in body
             ]
 

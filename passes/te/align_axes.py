@@ -128,26 +128,23 @@ class _Aligner:
         folded = {outer: 0, inner: expr.variable(outer) * run + expr.variable(inner)}
         return all(expr.substitute(offset, folded) == offset for offset in self._offsets(stage))
 
-    def _offsets(self, stage: Stage) -> list[Size]:
+    def _offsets(self, stage: Stage) -> Iterator[Size]:
         """Every use of the stage's axes; those that address memory as flat offsets."""
         bounds = stage.bounds()
-        found = [
-            bounds.flatten(term.index, term.source.shape) if isinstance(term, Load) else term.data
-            for term in terms.in_order(stage.values)
-            if isinstance(term, Load | terms.Index | terms.Guard)
-        ]
+        for term in terms.in_order(stage.values):
+            if isinstance(term, Load):
+                yield bounds.flatten(term.index, term.source.shape)
+            elif isinstance(term, terms.Index | terms.Guard):
+                yield term.data
         for output in self.kernel.outputs_of(stage):
             shape, box = self.kernel.results[output.number].shape, self.boxes.get(output.number)
-            found.append(
-                box.offset(output, shape, bounds) if box else bounds.flatten(output.at, shape)
-            )
-        return found
+            yield box.offset(output, shape, bounds) if box else bounds.flatten(output.at, shape)
 
     def _splits_for_own_indices(self, stage: Stage) -> Iterator[tuple[str, Size]]:
         of_stages = [
             i for load in stage.loads() if load.source in self.producers for i in load.index
         ]
-        for offset in self._offsets(stage) + of_stages:
+        for offset in chain(self._offsets(stage), of_stages):
             for atom in expr.atoms_of(offset):
                 name = expr.as_variable(atom.args[0]) if atom.kind in ("floordiv", "mod") else None
                 if name in stage.all_axes and _divides(atom.args[1], stage.all_axes[name]):

@@ -169,7 +169,8 @@ def flatten(index: Sequence[Size], shape: Shape) -> Size:
 
 @lru_cache(maxsize=1 << 14)
 def _flattened(index: Shape, shape: Shape) -> Size:
-    return expr.total([i * stride for i, stride in zip(index, expr.strides(shape), strict=True)])
+    pairs = zip(index, expr.strides(shape), strict=True)
+    return expr.weighted_total([(i, n) if isinstance(n, int) else (i * n, 1) for i, n in pairs])
 
 
 def unflatten(offset: Size, shape: Shape) -> Shape:

@@ -89,15 +89,18 @@ Monomial: TypeAlias = tuple[Atom, ...]
 class Expr:
     """A polynomial that is not a constant. Start from `symbol` or `variable`."""
 
-    __slots__ = ("has_long", "symbols", "terms", "text", "variables")
+    __slots__ = ("_hash", "_text", "has_long", "symbols", "terms", "variables")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
         self.terms = dict(sorted(terms.items(), key=_term_order)) if len(terms) > 1 else terms
-        atoms = [atom for monomial in terms for atom in monomial]
-        self.variables: frozenset[str] = frozenset().union(*[a.variables for a in atoms])
-        self.symbols: frozenset[str] = frozenset().union(*[a.symbols for a in atoms])
-        self.has_long = any(atom.has_long for atom in atoms)
-        self.text = _polynomial_text(self.terms, str)
+        self.variables, self.symbols, self.has_long = _contents(tuple(self.terms))
+        self._hash, self._text = hash(tuple(self.terms.items())), ""
+
+    @property
+    def text(self) -> str:
+        """With long atoms as their hashes. Most expressions are never asked for it."""
+        self._text = self._text or _polynomial_text(self.terms, str)
+        return self._text
 
     def __add__(self, other: Size) -> Size:
         return _sum(self, other, 1) if _is_number(other) else NotImplemented
@@ -130,10 +133,10 @@ class Expr:
         return mod(other, self)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self.text == other.text
+        return isinstance(other, Expr) and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return hash(self.text)
+        return self._hash
 
     def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
         """Rebuild the other fields from the terms, since older pickles lack some of them."""
@@ -222,6 +225,17 @@ def _polynomial(terms: frozenset[tuple[Monomial, int]]) -> Size:
     return Expr(kept) if any(kept) else kept.get((), 0)
 
 
+@_remembered
+def _contents(monomials: tuple[Monomial, ...]) -> tuple[frozenset[str], frozenset[str], bool]:
+    """The variables, the symbols, and whether there is a long atom."""
+    atoms = [atom for monomial in monomials for atom in monomial]
+    return (
+        frozenset[str]().union(*[atom.variables for atom in atoms]),
+        frozenset[str]().union(*[atom.symbols for atom in atoms]),
+        any(atom.has_long for atom in atoms),
+    )
+
+
 def terms_of(value: Size) -> Mapping[Monomial, int]:
     """The coefficient of each monomial; the constant's monomial is `()`."""
     if isinstance(value, Expr):
@@ -273,11 +287,19 @@ def symbols(*values: Size) -> frozenset[str]:
 
 
 def total(values: Iterable[Size]) -> Size:
-    result: dict[Monomial, int] = {}
-    for value in values:
-        for monomial, coefficient in terms_of(value).items():
-            result[monomial] = result.get(monomial, 0) + coefficient
-    return polynomial(result)
+    return weighted_total([(value, 1) for value in values])
+
+
+def weighted_total(pairs: Iterable[tuple[Size, int]]) -> Size:
+    """The sum of each value times its number, with no expression made on the way."""
+    result: dict[Monomial, int] = {(): 0}
+    for value, factor in pairs:
+        if isinstance(value, Expr):
+            for monomial, coefficient in value.terms.items():
+                result[monomial] = result.get(monomial, 0) + coefficient * factor
+        else:
+            result[()] += (value if type(value) is int else _whole(value)) * factor
+    return polynomial(result) if len(result) > 1 else result[()]
 
 
 def product(values: Iterable[Size]) -> Size:
@@ -286,7 +308,7 @@ def product(values: Iterable[Size]) -> Size:
 
 @_remembered
 def _sum(a: Size, b: Size, sign: int) -> Size:
-    return total((a, b * sign))
+    return weighted_total(((a, 1), (b, sign)))
 
 
 @_remembered
@@ -397,7 +419,7 @@ def rebuild(value: Size, replace: Callable[[Atom], Size]) -> Size:
         return value
     if atom := as_atom(value):
         return replace(atom)
-    return total([product(map(replace, m)) * c for m, c in value.terms.items()])
+    return weighted_total([(product(map(replace, m)), c) for m, c in value.terms.items()])
 
 
 def substitute(value: Size, bindings: Mapping[str, Size], *, of_symbols: bool = False) -> Size:

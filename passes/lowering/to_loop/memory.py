@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -132,9 +132,8 @@ class TileAccess:
         if expr.symbols(along) or not expr.variables(along) <= self.tile.lanes.keys():
             return None
         active = self.tile.active
-        lanes = np.arange(active if isinstance(active, int) else self.tile.shape[1])
-        offsets = expr.evaluate(self.tile.place(along), {}, {"lane": lanes})
-        return np.broadcast_to(offsets, lanes.shape).tolist()
+        lanes = active if isinstance(active, int) else self.tile.shape[1]
+        return list(_in_each_lane(self.tile.place(along), lanes))
 
     def _transposed(self) -> _Transposed | None:
         """The access of the transposed tile, if the rows are consecutive in memory."""
@@ -192,6 +191,12 @@ class TileAccess:
 
     def _write(self, base: Size, value: Value) -> None:
         self.builder.store(self.buffer, self.tile.place(base), value, self.tile.active)
+
+
+@lru_cache(maxsize=256)
+def _in_each_lane(value: Size, lanes: int) -> tuple[int, ...]:
+    values = expr.evaluate(value, {}, {"lane": np.arange(lanes)})
+    return tuple(np.broadcast_to(values, (lanes,)).tolist())
 
 
 def _separate(value: Size, names: set[str]) -> tuple[Size, Size]:

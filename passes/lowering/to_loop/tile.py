@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 
 from ....dialects.core.sizes import expr
 from ....dialects.core.sizes.bounds import Bounds, unflatten
@@ -63,11 +64,17 @@ class Tile:
 
     def place(self, value: Size, *, transposed: bool = False) -> Size:
         """An expression in terms of `row` and `lane`, as loop operations take it."""
-        row, lane = (LANE, ROW) if transposed else (ROW, LANE)
+        return expr.substitute(value, self._digits(LANE, ROW) if transposed else self._upright)
+
+    @cached_property
+    def _upright(self) -> dict[str, Size]:
+        return self._digits(ROW, LANE)
+
+    def _digits(self, row: Size, lane: Size) -> dict[str, Size]:
         bindings: dict[str, Size] = {}
         for position, sizes in ((row, self.rows), (lane, self.lanes)):
             bindings.update(zip(sizes, unflatten(position, tuple(sizes.values())), strict=True))
-        return expr.substitute(value, bindings)
+        return bindings
 
     def run_start(self, offset: Size, width: int) -> Size | None:
         """Where each run of `width` lanes starts, if all are consecutive. `row` counts the runs."""

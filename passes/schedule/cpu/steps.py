@@ -43,7 +43,7 @@ class Step(NamedTuple):
             spare = vectors + 1  # for the stored weights, and a mask to decode them
         if row and self.unpacks:
             spare += vectors + 1  # for the bytes, and the mask
-        fewer = replace(target, registers=target.registers - spare)
+        fewer = replace(target, registers=target.registers - spare) if spare else target
         is_whole = not row or rows % row.rows == 0
         return is_whole and fewer.fits_tile(rows, vectors)
 
