@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ....dialects import loop
 from ....dialects.core.sizes import expr
+from ....dialects.core.sizes.bounds import Bounds
 from ....dialects.core.sizes.expr import Size
 from ....dialects.core.types.dtypes import DType
 from ....dialects.loop.builder import Builder, Value, Values
@@ -21,7 +22,13 @@ class Elements:
         self.builder, self.tile, self.read = builder, tile, read
 
     def write(self, roots: Sequence[Term]) -> Values:
-        roots = terms.reindex(roots, self.tile.at, self.tile.bounds)
+        at = dict(self.tile.at)
+        # The counters' ranges do not show that tiles stay within a segment of an open length.
+        for axis, (low, high) in self.tile.open_segments.items():
+            within = Bounds({axis: high - low})
+            roots = terms.reindex(roots, {axis: expr.variable(axis) + low}, within)
+            at[axis] -= low
+        roots = terms.reindex(roots, at, self.tile.bounds)
         return self.builder.compute(roots, other=self._write_term)
 
     def has_axes_of(self, term: Term) -> bool:

@@ -64,8 +64,11 @@ class TileAccess:
             if picks == list(range(first, first + len(picks))):
                 return self._read(base + first, (rows, lanes), active=active)
             is_dense = span <= MAX_SHUFFLED_SPAN * lanes and not self.has_gaps
-            if is_dense and not isinstance(active, expr.Expr):
-                wide = self._read(base + first, (rows, span))
+            stride = picks[1] - first
+            is_even = stride > 0 and picks == [first + n * stride for n in range(lanes)]
+            if is_dense and (is_even or not isinstance(active, expr.Expr)):
+                reach = (active - 1) * stride + 1 if isinstance(active, expr.Expr) else None
+                wide = self._read(base + first, (rows, span), active=reach)
                 picks = [pick - first for pick in picks] + [0] * (lanes - len(picks))
                 return self.builder.shuffle(wide, picks)
         across = self._transposed() if not tiles and self.is_filled == 1 else None

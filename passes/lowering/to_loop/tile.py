@@ -37,11 +37,16 @@ class Tile:
         """A term counts toward the reduction where all of these are at least 0."""
         self.has_runs = False
         """Whether its lanes are interleaved with other threads'."""
+        self.open_segments: dict[str, tuple[Size, Size]] = {}
+        """The ranges of an open length that peeled axes are in."""
         extents = dict(counters)
         walking = [loop for loop in path if loop.kind != "by" and loop.axis in stage.all_axes]
         for loop in [loop for loop in walking if loop in spans]:
             span, name = spans[loop], f"{loop.kind}_{loop.axis}"
             index = self.at[loop.axis] = span.start
+            low, high = span.segment
+            if expr.symbols(high - low) and span.segment != (0, stage.all_axes[loop.axis]):
+                self.open_segments[loop.axis] = span.segment
             if span.size == 1:
                 continue
             (self.rows if loop.kind == "rows" else self.lanes)[name] = extents[name] = span.size
