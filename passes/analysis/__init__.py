@@ -1,6 +1,14 @@
 """Facts about IR that several passes need. Nothing here changes it."""
 
-from .accesses import TRANSPOSE_COST, Access, copy_lanes, in_memory_order, loads_of, stores_of
+from .accesses import (
+    TRANSPOSE_COST,
+    Access,
+    copy_lanes,
+    in_memory_order,
+    is_window,
+    loads_of,
+    stores_of,
+)
 from .cost import CostModel
 from .cost.gpu_tiles import Tiling
 from .nests import (
@@ -31,6 +39,7 @@ __all__ = [
     "in_memory_order",
     "independent_axes",
     "is_guarded",
+    "is_window",
     "loads_of",
     "open_work",
     "shared_axes",

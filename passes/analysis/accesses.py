@@ -103,6 +103,12 @@ def copy_lanes(value: Term, axis: str, stage: Stage) -> int:
     return lanes
 
 
+def is_window(index: Size, reader: Stage) -> bool:
+    """Whether an index moves with a kept axis and a reduced one, as `i + k` does."""
+    axes = expr.variables(index)
+    return not (axes.isdisjoint(reader.axes) or axes.isdisjoint(reader.reduced))
+
+
 def in_memory_order(axes: Iterable[str], access: Access) -> list[str]:
     """The axes from the longest stride to the shortest."""
     return sorted(axes, key=lambda axis: -abs(access.stride(axis) or math.inf))

@@ -23,6 +23,7 @@ from ..analysis.cost import CHEAP
 from ..analysis.nests import factors
 from ..rewriting.base import Pass
 from ..rewriting.kernels import transform_kernels
+from .padding import lay_out_padding, would_guard_a_tile
 from .sinks import add_sinks, given_sink, remove_needless_sinks
 
 # Bounds on the copies of a stage and on the length of an index keep the code linear in the graph.
@@ -60,6 +61,8 @@ def inline_stages(kernel: Kernel, stores_halos: bool = True) -> None:
     kernel.stages = _Inliner(kernel, sinks, stores_halos).kept
     if not fixed:
         remove_needless_sinks(kernel, sinks)
+    if stores_halos:
+        lay_out_padding(kernel)
 
 
 class _Use(NamedTuple):
@@ -82,7 +85,7 @@ class _Inliner:
     """Decides from the outputs backward, when all of a stage's uses are known; builds forward."""
 
     def __init__(self, kernel: Kernel, sinks: list[Stage], stores_halos: bool) -> None:
-        self.stores_halos = stores_halos
+        self.stores_halos, self.producers = stores_halos, kernel.producers()
         self.uses: dict[Source, dict[_Use, None]] = defaultdict(dict)
         self.bounds: dict[Stage, Bounds] = {}
         self.costs = _costs(kernel)
@@ -102,7 +105,9 @@ class _Inliner:
                 (self.copies[step],) = self._resolve([self.copies[step]], step[1].reader)
 
     def _decide(self, stage: Stage, uses: list[_Use]) -> None:
-        is_halo = self.stores_halos and any(_would_guard_a_tile(stage, use) for use in uses)
+        is_halo = self.stores_halos and any(
+            would_guard_a_tile(stage, *use, self.producers) for use in uses
+        )
         if stage.combiner and _can_restate(stage, uses):
             for use in reversed(uses):
                 self._restate(stage, use)
@@ -200,17 +205,6 @@ def _should_inline(stage: Stage, uses: list[_Use], cost: int, is_halo: bool) -> 
     if cost == 0 or sum(_evaluations(stage, use) for use in uses) <= expr.hint(stage.size):
         return True
     return cost <= CHEAP and not any(factors(use.reader) for use in uses)
-
-
-def _would_guard_a_tile(stage: Stage, use: _Use) -> bool:
-    """Padding under a convolution's window cannot be peeled away, so it is stored as a halo."""
-    is_window = any(len(expr.variables(index)) > 1 for index in use.at)
-    has_guard = any(isinstance(term, terms.Guard) for term in terms.in_order(stage.values))
-    return is_window and has_guard and len(use.axes) < _moving_axes(use.reader)
-
-
-def _moving_axes(stage: Stage) -> int:
-    return sum(size != 1 for size in stage.all_axes.values())
 
 
 def _evaluations(stage: Stage, use: _Use) -> int:

@@ -22,6 +22,7 @@ from ....passes.analysis import (
     Nest,
     factors,
     in_memory_order,
+    is_window,
     loads_of,
     stores_of,
     work,
@@ -59,7 +60,7 @@ def plan_contraction(nest: Nest, context: Context) -> Plan | None:
         tilings += [
             _best_tile(nest, stage, (panel, other), axis, row_axis, context)
             for axis, row_axis in product(lane_axes, row_axes)
-            if row_axis or not _packs_integers(panel, context)
+            if row_axis or not (_packs_integers(panel, context) or _slides(panel, stage, axis))
         ]
     best = min(tilings, key=lambda tiling: tiling.cost, default=None)
     if best is None:
@@ -78,6 +79,15 @@ def _packs_integers(panel: Term, context: Context) -> bool:
     """
     is_narrow = any(load.dtype.bits < panel.dtype.bits for load in terms.loads([panel]))
     return panel.dtype.is_integer and is_narrow and not is_constant(panel, context)
+
+
+def _slides(panel: Term, stage: Stage, axis: str) -> bool:
+    """Whether it is read through a window along the lanes, as in a depthwise convolution.
+
+    A panel would repeat each element for every place in the window, and serve a single row.
+    """
+    indices = [index for load in terms.loads([panel]) for index in load.index]
+    return any(axis in expr.variables(index) and is_window(index, stage) for index in indices)
 
 
 def _row_axes(axes: list[str], stage: Stage, operand: Term) -> list[str]:

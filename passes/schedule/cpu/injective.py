@@ -13,7 +13,15 @@ from ....dialects import expr
 from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Term
 from ....dialects.te import Stage
-from ....passes.analysis import TRANSPOSE_COST, Access, Nest, in_memory_order, loads_of, stores_of
+from ....passes.analysis import (
+    TRANSPOSE_COST,
+    Access,
+    Nest,
+    in_memory_order,
+    is_window,
+    loads_of,
+    stores_of,
+)
 from .tiling import Context, Plan, Tiling, arrange
 
 # An instruction's result is ready after about four cycles, so that many vectors are interleaved.
@@ -42,6 +50,8 @@ def choose_lanes(
     cases = context.cases(stage)
     best = Tiling(costs=[_cost(case, {}, arithmetic + len(accesses), 1) for case in cases])
     for lanes in _candidates(axes, extents, width, _vectors(stage.values, context)):
+        if len(lanes) > 1 and list(lanes)[-1] in _broken_axes(stage):
+            continue
         others = [axis for axis in extents if axis not in lanes and extents[axis] >= width // 2]
         costs = [
             access.cost(lanes, others if len(lanes) == 1 else (), width) for access in accesses
@@ -60,6 +70,13 @@ def _cost(extents: Mapping[str, int], lanes: Iterable[str], each: float, width: 
     run = max(math.prod(extents[axis] for axis in lanes), 1)
     each_run = math.ceil(run / width) * each + MASK_COST * bool(run % width)
     return math.prod(extents.values()) / run * each_run
+
+
+def _broken_axes(stage: Stage) -> set[str]:
+    """Those at whose ends a vector cannot run on: they are peeled, or read through a window."""
+    guards = [term.data for term in terms.in_order(stage.values) if isinstance(term, terms.Guard)]
+    windows = [i for load in stage.loads() for i in load.index if is_window(i, stage)]
+    return set(expr.variables(*guards, *windows)) & stage.axes.keys()
 
 
 def _candidates(

@@ -70,10 +70,15 @@ def _rows(
     vectors = math.ceil(math.prod(lanes.values()) / context.width(stage))
     rows = min(MAX_ROWS, context.s.target.registers // 2 // vectors)
     vectors_read = [a for a in accesses if a.varies_along(lanes)]
+    # Where the lanes are results, a broadcast is worth sharing too: it changes with every term.
+    is_across = lanes.keys() <= stage.axes.keys()
+    shareable = [
+        a for a in accesses if a in vectors_read or (is_across and a.varies_along(stage.reduced))
+    ]
     for axis in reversed([axis for axis in order if axis in extents and axis not in lanes]):
         # If the data gives each row's address, several rows need a gather, and one only a load.
         if any(axis in a.scattered and a.scattered.isdisjoint(lanes) for a in vectors_read):
             continue
-        if rows > 1 and any(a.stride(axis) == 0 for a in vectors_read):
+        if rows > 1 and any(a.stride(axis) == 0 for a in shareable):
             return {axis: rows}
     return {}

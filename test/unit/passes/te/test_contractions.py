@@ -93,3 +93,34 @@ def test_a_half_operand_that_is_read_once_is_widened_where_it_lies():
       }""")
     braze.Pipeline.default().up_to("te").run(module)
     assert str(module).count("te.compute") == 1
+
+
+@pytest.mark.parametrize(
+    ("length", "stride", "lengths"), [(37, 1, [37]), (7, 1, [7]), ("@n", 2, [1, 2, 31, 70, 131])]
+)
+def test_depthwise_convolution_with_the_channels_first(length, stride, lengths):
+    def tensor(form, size):
+        if isinstance(size, int):
+            return f"tensor<{form.replace('?', str(size))}xf32>"
+        return f"tensor<{form}xf32, #braze.sizes<[{size}]>>"
+
+    padded, steps = (length + 4, length) if stride == 1 else ("@n + 4", "((@n + 1) floordiv 2)")
+    x, y = tensor("2x19x?", length), tensor("2x19x?", steps)
+    text = f"""
+        func.func @main(%x: {x}, %w: tensor<5x1x19xf32>) -> {y} {{
+          %zero = graph.constant f32 0.0 : tensor<f32>
+          %t = graph.transpose %x, perm = [0, 2, 1] : {tensor("2x?x19", length)}
+          %p = graph.pad %t, %zero, low = [0, 2, 0], high = [0, 2, 0] : {tensor("2x?x19", padded)}
+          %c = graph.conv %p, %w, strides = [{stride}], dilations = [1], groups = 19
+              : {tensor("2x?x19", steps)}
+          %y = graph.transpose %c, perm = [0, 2, 1] : {y}
+          func.return %y : {y}
+        }}"""
+    model, rng = braze.compile(parse_module(text), threads=2, cache=False), np.random.default_rng(0)
+    w = rng.standard_normal((5, 1, 19), np.float32)
+    for n in lengths:
+        data = rng.standard_normal((2, 19, n), np.float32)
+        wide = np.pad(data, [(0, 0), (0, 0), (2, 2)])
+        windows = np.lib.stride_tricks.sliding_window_view(wide, 5, axis=2)[:, :, ::stride]
+        want = np.einsum("bcik,kc->bci", windows, w[:, 0])
+        np.testing.assert_allclose(model(data, w), want, rtol=1e-4, atol=1e-5)
