@@ -6,13 +6,14 @@ the passes run, the back end for the target makes code, `@init` runs, and the re
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..dialects.core.types.files import watching_reads, will_read
+from ..runtime.cpu.head_start import Reserve, in_background, load_runtime
 from ..runtime.cpu.program import Program
-from ..runtime.cpu.runner import loading_runtime
 from ..runtime.cpu.sharing import with_shared_weights
 from .cache.entry import CacheEntry
 from .cache.folder import size_limit
@@ -93,18 +94,26 @@ def _compile(
     request: Request, module: ModuleOp | None, progress: Progress, threads: int, cache: bool
 ) -> Compiled:
     from ..backends.cpu import compile_program
+    from ..backends.cpu.weights import constant_bytes
     from ..dialects.targets.target import target_of
     from .cache.kernels import kernel_cache
     from .lowering import lower
     from .targets import SIMULATORS
 
-    with loading_runtime(threads) if request.target in (None, "cpu") else nullcontext():
+    reserve = Reserve()
+    with ExitStack() as meanwhile:
+        if request.target in (None, "cpu"):
+            meanwhile.enter_context(in_background(partial(load_runtime, threads)))
+            if request.weights is None and request.precision == "f32":
+                reserve = Reserve(constant_bytes(module := module or _read(request)))
+                meanwhile.enter_context(reserve.filling())
         module = lower(request, module=module, progress=progress)
     progress.count_kernels(0, 1)
     if not target_of(module).is_gpu:
         with kernel_cache(cache) as kernels:
-            count = progress.count_kernels
-            return compile_program(module, count, cache=kernels, init_threads=threads)
+            return compile_program(
+                module, progress.count_kernels, cache=kernels, init_threads=threads, reserve=reserve
+            )
     from ..backends.ptx.planning import plan_launches
 
     return plan_launches(module, is_simulated=request.target in SIMULATORS)

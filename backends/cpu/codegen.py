@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
@@ -18,6 +20,7 @@ from ...dialects.loop.control import Counting
 from ...dialects.targets.rows import find_instruction
 from ...dialects.targets.target import Target, has_target, target_of
 from ...runtime.cpu import jit
+from ...runtime.cpu.head_start import Reserve
 from ...runtime.cpu.processors import Processor, host_processor
 from ...runtime.cpu.program import Program
 from ...runtime.cpu.runner import initialized
@@ -32,6 +35,8 @@ from .host import host_target
 from .objects import Function, ObjectCache, Objects
 
 _MAIN, _INIT = "braze_main", "braze_init"
+# Optimising a kernel takes 5 to 30 ms. This much work takes about as much longer without it.
+_WORK_WORTH_OPTIMIZING = 2**28
 
 
 def llvm_text(module: ModuleOp) -> str:
@@ -56,12 +61,14 @@ def compile_program(
     *,
     cache: ObjectCache | None = None,
     init_threads: int | None = None,
+    reserve: Reserve | None = None,
 ) -> Program:
     """Emit each function on this thread, while others compile those before it.
 
     on_progress: is told on this thread how many functions are done, and how many there are.
     init_threads: if this processor can run `@init`, do that at once, which saves a copy of the
         weights.
+    reserve: memory for the weights.
     """
     emitter, emitted = _ModuleEmitter(module), 0
     with Objects(cache) as objects:
@@ -77,7 +84,7 @@ def compile_program(
             report()
         runs_init = init_threads is not None and emitter.processor.runs_here
         lent = weights.worth_lending(emitter.only_for_init()) if runs_init else {}
-        planned = emitter.program(lent)
+        planned = emitter.program(lent, reserve)
         objects.wait(report)
     main = replace(planned.main, objects=objects.of(_MAIN))
     init = planned.init and replace(planned.init, objects=objects.of(_INIT))
@@ -122,9 +129,11 @@ class _ModuleEmitter:
         for op in self._functions:
             Emitter(unit := self._unit.part()).emit_function(op)
             yield self._checked(unit.name_for(op.symbol_name), unit)
+        run_once = self._run_once()
         for op in self._kernels:
             tables.kernels[op.symbol_name] = KernelEmitter(unit := self._unit.part(), tables, op)
-            yield self._checked(unit.name_for(op.symbol_name), unit)
+            name = unit.name_for(op.symbol_name)
+            yield self._checked(name, unit, is_optimized=op.symbol_name not in run_once)
         yield self._entry(program.main_function(self._module), _MAIN)
         if function := program.init_function(self._module):
             emitted, init = self._entry(function, _INIT), self._entries[_INIT]
@@ -138,18 +147,28 @@ class _ModuleEmitter:
             {key: n for key, n in init.statics.items() if key not in main.statics} if init else {}
         )
 
-    def program(self, lent: Mapping[Literal, int] = {}) -> Program:
+    def program(self, lent: Mapping[Literal, int] = {}, reserve: Reserve | None = None) -> Program:
         """Without its object code, and without the constants that will be lent to `@init`."""
         main, init, tables = self._entries[_MAIN], self._entries.get(_INIT), self._tables
         own = {key: number for key, number in self.only_for_init().items() if key not in lent}
         return Program(
             self.processor,
             signature_of(program.main_function(self._module)),
-            main.entry(weights.copied(main.statics, tables.global_bytes)),
-            init and init.entry(weights.copied(own, tables.global_bytes)),
+            main.entry(weights.copied(main.statics, tables.global_bytes, reserve)),
+            init and init.entry(weights.copied(own, tables.global_bytes, None)),
             list(tables.symbols),
             list(tables.messages),
         )
+
+    def _run_once(self) -> set[str]:
+        """The kernels of `@init` that would take longer to optimise than they take to run."""
+        init, work = program.init_function(self._module), defaultdict[str, float](float)
+        for op in self._module.ops:
+            for call in op.walk() if isinstance(op, FuncOp) else ():
+                if isinstance(call, loop.CallOp):
+                    is_once = init is not None and call.parent_op() is init
+                    work[call.callee] += self._tables.work.of(call) if is_once else math.inf
+        return {name for name, total in work.items() if total < _WORK_WORTH_OPTIMIZING}
 
     def _entry(self, op: FuncOp, symbol: str) -> Function:
         """One without loops is a list of calls. Optimising it takes ten times as long, in vain."""

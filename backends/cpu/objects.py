@@ -12,16 +12,14 @@ depends on the number of threads or on their timing.
 from __future__ import annotations
 
 import hashlib
-import os
 import re
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from typing import NamedTuple, Protocol
 
 from ...runtime.cpu import jit
-from ...runtime.cpu.affinity import core_count, openmp_binding
+from ...runtime.cpu.affinity import usable_cores, use_every_core
 from ...runtime.cpu.processors import Processor
-from ...runtime.cpu.quota import quota_cores
 from ..llvm.builder import Unit
 
 # What `Unit.name_for` makes.
@@ -62,7 +60,7 @@ class Objects:
         self._code: dict[str, bytes] = {}
         self._running: dict[Future[bytes], str] = {}
         self._started: set[str] = set()
-        self._workers = ThreadPoolExecutor(worker_count(), "braze-llvm", _use_every_core)
+        self._workers = ThreadPoolExecutor(usable_cores(), "braze-llvm", use_every_core)
 
     def __enter__(self) -> Objects:
         return self
@@ -125,13 +123,3 @@ class Objects:
         self._code[key] = code
         if self._cache:
             self._cache.put(key, code)
-
-
-def worker_count() -> int:
-    cores = core_count()
-    return min(quota_cores() or cores, cores)
-
-
-def _use_every_core() -> None:
-    if binding := openmp_binding():
-        os.sched_setaffinity(0, binding.free)

@@ -14,25 +14,35 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import accumulate
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.core.types.file_span import FileSpan
 from ...dialects.core.types.files import mapped
-from ...dialects.core.types.literal import Literal
+from ...dialects.core.types.literal import Literal, LiteralAttr
+from ...runtime.cpu.head_start import Reserve, in_background
 from ...runtime.cpu.program import Weights
 from ...runtime.cpu.storage import lasting_block, round_up
 
 # Copying less costs no more than mapping it.
 _LENT_FROM_BYTES = 2**16
 # `@init` reads some tens of megabytes in this time.
-_SECONDS_BETWEEN_RELEASES = 0.01
+_SECONDS_BETWEEN_RELEASES = 0.02
 
 
-def copied(statics: Mapping[Literal | str, int], global_bytes: Mapping[str, int]) -> Weights:
+def constant_bytes(module: ModuleOp) -> int:
+    """At any level. It foretells the size of the weights, unless a pass narrows them."""
+    values = (op.properties.get("value") for op in module.walk())
+    return sum(map(_nbytes, {value.data for value in values if isinstance(value, LiteralAttr)}))
+
+
+def copied(
+    statics: Mapping[Literal | str, int], global_bytes: Mapping[str, int], reserve: Reserve | None
+) -> Weights:
     """One block, with the constants and then room for the globals."""
     constants = {key: _nbytes(key) for key in statics if isinstance(key, Literal)}
     sizes = constants | {key: global_bytes[key] for key in statics if isinstance(key, str)}
     starts = [0, *accumulate(map(round_up, sizes.values()))]
-    memory = lasting_block(starts[-1])
+    memory = (reserve.take if reserve else lasting_block)(starts[-1])
     for (literal, nbytes), start in zip(constants.items(), starts, strict=False):
         literal.copy_into(memory[start : start + nbytes])
     offsets = {statics[key]: start for key, start in zip(sizes, starts, strict=False)}
@@ -69,23 +79,19 @@ def _releasing_pages(mappings: Collection[mmap.mmap]) -> Iterator[None]:
     """
     is_over = threading.Event()
 
-    def release() -> None:
-        for mapping in mappings:
-            with suppress(OSError):  # The process may have locked its memory.
-                mapping.madvise(mmap.MADV_DONTNEED)
-
     def keep_releasing() -> None:
-        while not is_over.wait(_SECONDS_BETWEEN_RELEASES):
-            release()
+        is_last = False
+        while not is_last:
+            is_last = is_over.wait(_SECONDS_BETWEEN_RELEASES)
+            for mapping in mappings:
+                with suppress(OSError):  # The process may have locked its memory.
+                    mapping.madvise(mmap.MADV_DONTNEED)
 
-    with ExitStack() as stack:
-        stack.callback(release)
-        thread = threading.Thread(target=keep_releasing, name="braze-pages", daemon=True)
-        with suppress(RuntimeError):  # It only saves memory.
-            thread.start()
-            stack.callback(thread.join)
-        stack.callback(is_over.set)
-        yield
+    with in_background(keep_releasing):
+        try:
+            yield
+        finally:
+            is_over.set()
 
 
 def _nbytes(literal: Literal) -> int:

@@ -15,6 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from .quota import quota_cores
+
 
 class Binding(NamedTuple):
     """A thread that has exactly the cores `bound` may use those of `free`."""
@@ -28,6 +30,19 @@ def core_count() -> int:
         return os.cpu_count() or 1
     binding = openmp_binding()
     return len(binding.free if binding else os.sched_getaffinity(0))
+
+
+def usable_cores() -> int:
+    """Within the CPU quota too."""
+    cores = core_count()
+    return min(quota_cores() or cores, cores)
+
+
+def use_every_core() -> None:
+    """For a new thread, which would otherwise share the place of the one that started it."""
+    if binding := openmp_binding():
+        with suppress(OSError):
+            os.sched_setaffinity(0, binding.free)
 
 
 def openmp_binding() -> Binding | None:

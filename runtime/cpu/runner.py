@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-import threading
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -44,24 +42,6 @@ def initialized(program: Program, threads: int, lent: Sequence[Weights] = ()) ->
     Runner(program, program.init, threads, lent=lent).run({})
     weights = replace(program.main.weights, filled=program.main.weights.memory.size)
     return replace(program, main=replace(program.main, weights=weights), init=None)
-
-
-@contextmanager
-def loading_runtime(threads: int) -> Iterator[None]:
-    """Meanwhile another thread compiles the runtime's own code, which a process needs once."""
-
-    def load() -> None:
-        with suppress(BrazeError):  # The first run will say so.
-            launcher()
-            if threads > 1:
-                pool()
-
-    loader = threading.Thread(target=load, name="braze-runtime")
-    with ExitStack() as stack:
-        with suppress(RuntimeError):  # The process may have no more threads.
-            loader.start()
-            stack.callback(loader.join)
-        yield
 
 
 _Shapes = tuple[tuple[int, ...] | None, ...]

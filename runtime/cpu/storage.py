@@ -50,13 +50,25 @@ def lasting_block(nbytes: int) -> Block:
     Weights are streamed, so small pages would miss the TLB all the time. A spare page follows,
     so that a prefetch past the end finds memory.
     """
-    padded = nbytes + mmap.PAGESIZE
     if nbytes < HUGE_FROM or not hasattr(mmap, "MADV_HUGEPAGE"):
-        return new_block(padded)[:nbytes]
+        return new_block(nbytes + mmap.PAGESIZE)[:nbytes]
     with allocating(nbytes):
-        pages = mmap.mmap(-1, round_up(padded, HUGE_PAGE) + HUGE_PAGE, mmap.MAP_PRIVATE)
+        return block_in(huge_pages(nbytes), nbytes)
+
+
+def mapped_bytes(nbytes: int) -> int:
+    """Of the mapping for a block, with its spare page and with room to align it."""
+    return round_up(nbytes + mmap.PAGESIZE, HUGE_PAGE) + HUGE_PAGE
+
+
+def huge_pages(nbytes: int) -> mmap.mmap:
+    pages = mmap.mmap(-1, mapped_bytes(nbytes), mmap.MAP_PRIVATE)
     with suppress(OSError):  # A kernel may be built without them.
         pages.madvise(mmap.MADV_HUGEPAGE)
+    return pages
+
+
+def block_in(pages: mmap.mmap, nbytes: int) -> Block:
     return _aligned(np.frombuffer(pages, np.uint8), HUGE_PAGE, nbytes)
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,8 +14,9 @@ import braze
 from braze.backends.cpu import codegen, compile_program, objects
 from braze.driver.model import program_model
 from braze.driver.saved import saved_bytes
-from braze.runtime.cpu import jit, native
+from braze.runtime.cpu import head_start, jit, native
 from braze.runtime.cpu.processors import host_processor
+from braze.runtime.cpu.storage import mapped_bytes
 
 
 @pytest.fixture
@@ -46,7 +48,7 @@ def test_wrong_text_is_an_error(body, complaint):
 
 def test_the_number_of_threads_changes_no_byte(layer, monkeypatch):
     def saved(count):
-        monkeypatch.setattr(objects, "worker_count", lambda: count)
+        monkeypatch.setattr(objects, "usable_cores", lambda: count)
         return saved_bytes(compile_program(layer[0]))
 
     expected = saved(1)
@@ -102,3 +104,28 @@ def test_weights_that_change_while_init_runs_are_an_error(layer, tmp_path, monke
     monkeypatch.setattr(codegen, "initialized", edit)
     with pytest.raises(braze.BrazeError, match="the file has changed since the model was read"):
         compile_program(layer[0], init_threads=1)
+
+
+def test_only_what_runs_often_or_long_is_optimized(layer, monkeypatch):
+    def plain():
+        functions = codegen._ModuleEmitter(layer[0]).functions()
+        return [
+            re.sub(r"braze.|[.\d]", "", each.name) for each in functions if not each.is_optimized
+        ]
+
+    assert plain() == ["pack", "main", "init"]
+    monkeypatch.setattr(codegen, "_WORK_WORTH_OPTIMIZING", 160 * 120)
+    assert plain() == ["main", "init"]
+
+
+@pytest.mark.parametrize("megabytes", [0, 17, 20, 45, 70])
+def test_a_reserve_gives_zeros_of_any_size_and_keeps_no_more(megabytes, monkeypatch):
+    monkeypatch.setattr(head_start, "usable_cores", lambda: 2)
+    reserve = head_start.Reserve(20 << 20)
+    with reserve.filling():
+        pass
+    block = reserve.take(megabytes << 20)
+    assert block.size == megabytes << 20 and not block.any()
+    assert block.base.size <= mapped_bytes(block.size)
+    block[:] = 1
+    assert not reserve.take(megabytes << 20).any()
