@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ...dialects import loop, scalar
+from ...dialects.core.linking import walk
 from ...dialects.core.types.dtypes import DType
 from ...dialects.loop import Builder, Value
 from ..rewriting.base import Pass
@@ -36,7 +37,7 @@ class ApproximateMath(Pass):
     name = "approximate-math"
 
     def run(self, module: ModuleOp) -> None:
-        for kernel in [op for op in module.ops if any(map(_is_coarse, op.walk()))]:
+        for kernel in [op for op in module.ops if any(map(_is_coarse, walk(op)))]:
             for op in [op for op in kernel.walk() if isinstance(op, scalar.FunctionOp)]:
                 if op.FUNCTION.name in _FORMULAS and op.dtype is DType.F32:
                     b = Builder(op, checked=False)

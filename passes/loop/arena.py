@@ -96,7 +96,7 @@ def _place_slots(requests: Sequence[Request]) -> list[Size]:
 
 
 def _comparable(a: Size, b: Size) -> bool:
-    return expr.is_nonnegative(a - b) or expr.is_nonnegative(b - a)
+    return expr.is_at_most(a, b) or expr.is_at_most(b, a)
 
 
 class _Spans:

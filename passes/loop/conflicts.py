@@ -31,7 +31,9 @@ class Extent(NamedTuple):
     def overlaps(self, other: Extent) -> bool:
         if self.space != other.space:
             return _EVERYTHING in (self, other)
-        return not (_at_most(self.stop, other.start) or _at_most(other.stop, self.start))
+        return not (
+            expr.is_at_most(self.stop, other.start) or expr.is_at_most(other.stop, self.start)
+        )
 
 
 _EVERYTHING = Extent(object())
@@ -101,7 +103,3 @@ def _part(view: loop.ViewOp, parity: int) -> Extent:
     counters = {name: expr.variable(name) * 2 + parity for name in slot_names(len(view.indices))}
     start = expr.substitute(view.offset.data, counters)
     return Extent(view.buffer, start, start + spec_of(view.result).size)
-
-
-def _at_most(a: Size, b: Size) -> bool:
-    return a <= b if isinstance(a, int) and isinstance(b, int) else expr.is_nonnegative(b - a)

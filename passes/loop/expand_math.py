@@ -13,6 +13,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ...dialects import loop, scalar
 from ...dialects.core import program
+from ...dialects.core.linking import walk
 from ...dialects.core.types.dtypes import DType
 from ...dialects.core.types.values import tile_shape
 from ...dialects.loop import Builder, Value
@@ -72,7 +73,7 @@ class ExpandMath(Pass):
         for definition in program.definitions(module).values():
             if not isinstance(definition, loop.KernelOp | loop.FunctionOp):
                 continue
-            ops = [op for op in definition.walk() if isinstance(op, scalar.FunctionOp)]
+            ops = [op for op in walk(definition) if isinstance(op, scalar.FunctionOp)]
             ops = [op for op in ops if op.FUNCTION.name in _FORMULAS and op.dtype.is_float]
             is_long = sum(_registers(op, lanes) for op in ops) > _MAX_REGISTERS_IN_PLACE
             shares = is_long and isinstance(definition, loop.KernelOp)

@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import loop
 from ...dialects.core.attributes import SizeAttr
+from ...dialects.core.linking import walk
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Size
 from ...dialects.core.types.values import spec_of
@@ -44,7 +45,7 @@ class PlanMemory(Pass):
     def run(self, module: ModuleOp) -> None:
         for op in module.ops:
             if isinstance(op, FuncOp | loop.KernelOp) and op.body.blocks:
-                _plan(op.body.block)
+                _plan(op.body.block, walk(op))
 
 
 def cache_lines(alloc: loop.AllocOp) -> Size:
@@ -57,8 +58,8 @@ def smallest_first(allocs: list[loop.AllocOp]) -> list[loop.AllocOp]:
     return sorted(allocs, key=lambda op: (bool(expr.symbols(n := cache_lines(op))), expr.hint(n)))
 
 
-def _plan(block: Block) -> None:
-    allocs = [op for op in block.walk() if isinstance(op, loop.AllocOp)]
+def _plan(block: Block, ops: list[Operation]) -> None:
+    allocs = [op for op in ops if isinstance(op, loop.AllocOp)]
     for space in dict.fromkeys(op.memory_space for op in allocs):
         _plan_space(block, [op for op in allocs if op.memory_space == space])
 

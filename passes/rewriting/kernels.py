@@ -12,6 +12,7 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects import graph, te
 from ...dialects.core import program
+from ...dialects.core.linking import walk
 from ...dialects.core.sizes import expr
 from ...dialects.core.types.values import spec_of, tensor_type
 from ...dialects.targets.target import is_for_gpu
@@ -50,7 +51,7 @@ def add_kernel(module: ModuleOp, kernel: te.Kernel) -> None:
 def call_sites(module: ModuleOp) -> dict[str, list[graph.CallOp]]:
     sites: dict[str, list[graph.CallOp]] = defaultdict(list)
     for function in program.functions(module):
-        for op in function.walk():
+        for op in walk(function):
             if isinstance(op, graph.CallOp):
                 sites[op.callee].append(op)
     return sites
@@ -118,7 +119,7 @@ class Names:
         self._taken = set(program.definitions(module))
         for function in program.functions(module):
             self._taken.update(
-                op.symbol.data for op in function.walk() if isinstance(op, graph.SetGlobalOp)
+                op.symbol.data for op in walk(function) if isinstance(op, graph.SetGlobalOp)
             )
         self._numbers: dict[str, count[int]] = defaultdict(count)
 

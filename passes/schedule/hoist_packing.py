@@ -68,9 +68,10 @@ class HoistPacking(Pass):
 
     def run(self, module: ModuleOp) -> None:
         sites, init = call_sites(module), _Init(module)
+        main = program.main_function(module) if sites else None
         for op in [op for op in module.ops if isinstance(op, te.KernelOp) and op.is_scheduled]:
             calls = sites[op.symbol_name]
-            if calls and (known := constant_arguments(calls, program.main_function(module))):
+            if main and (known := constant_arguments(calls, main)):
                 _hoist(op, known, calls, init)
         _gather_from_copies(module, init)
         init.drop_unread_globals()

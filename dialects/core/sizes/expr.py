@@ -391,11 +391,11 @@ def divisor_slacks(*values: Size) -> list[Size]:
 
 
 def minimum(a: Size, b: Size) -> Size:
-    return a if is_nonnegative(b - a) else b if is_nonnegative(a - b) else _extreme("min", a, b)
+    return a if is_at_most(a, b) else b if is_at_most(b, a) else _extreme("min", a, b)
 
 
 def maximum(a: Size, b: Size) -> Size:
-    return b if is_nonnegative(b - a) else a if is_nonnegative(a - b) else _extreme("max", a, b)
+    return b if is_at_most(a, b) else a if is_at_most(b, a) else _extreme("max", a, b)
 
 
 # For each kind of atom, the function that builds one from its arguments.
@@ -411,6 +411,17 @@ FUNCTIONS: dict[AtomKind, Callable[[Size, Size], Size]] = {
 def is_nonnegative(value: Size) -> bool:
     """True if the form alone shows it, whatever the variables are."""
     return all(c > 0 and all(a.is_nonnegative for a in m) for m, c in terms_of(value).items())
+
+
+def is_at_most(a: Size, b: Size) -> bool:
+    """`is_nonnegative(b - a)`, without making that expression."""
+    if type(a) is int and type(b) is int:
+        return a <= b
+    low, high = terms_of(a), terms_of(b)
+    if any(c > 0 and m not in high for m, c in low.items()):
+        return False
+    gaps = {m: high.get(m, 0) - low.get(m, 0) for m in (*low, *high)}
+    return all(c > 0 and all(atom.is_nonnegative for atom in m) for m, c in gaps.items() if c)
 
 
 def rebuild(value: Size, replace: Callable[[Atom], Size]) -> Size:
@@ -604,6 +615,7 @@ def _mod_atom(value: Size, divisor: Size) -> Size:
     return from_atom(Atom.of("mod", args=(value, divisor)))
 
 
+@_remembered
 def _extreme(kind: AtomKind, a: Size, b: Size) -> Size:
     ordered = sorted((a, b), key=lambda arg: (not isinstance(arg, Expr), _short_text(arg)))
     return from_atom(Atom.of(kind, args=tuple(ordered)))

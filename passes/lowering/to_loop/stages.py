@@ -312,5 +312,7 @@ class Stages:
 def _is_clamped(load: Load, axis: int) -> bool:
     """Whether an index comes from the data or is clamped, and so is 0 even along an empty axis."""
     index = load.index[axis]
+    if not isinstance(index, expr.Expr):
+        return False
     from_data = expr.variables(index).intersection(slot_names(len(load.operands)))
     return bool(from_data) or any(atom.kind == "max" for atom in expr.atoms_of(index))

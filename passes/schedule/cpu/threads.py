@@ -34,7 +34,7 @@ def share_among_threads(
     may_pay = costs.is_worth_threads(longest, lanes) or _has_long_open_steps(s, work / lanes)
     if may_pay and (loops := _tasks(s, work / lanes, depth)):
         is_open = not isinstance(scalar_work, int)
-        is_long = is_open or costs.is_worth_balancing(work, lanes)
+        is_long = is_open or (costs.is_worth_balancing(work, lanes) and not s.runs_once)
         s.parallel(*loops, balanced=is_long, work=scalar_work // lanes if is_open else None)
 
 

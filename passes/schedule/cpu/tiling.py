@@ -24,6 +24,8 @@ from ....passes.schedule import Schedule
 # Each peeled range is a copy of the loop's body.
 MAX_PEELED_COPIES = 16
 MAX_PEELED_TERMS = 400
+# A copy waits for memory, so a test for every so many vectors costs nothing.
+MIN_GUARDED_VECTORS = 4
 # What any call of a kernel takes, in vector instructions. A smaller difference does not show.
 CALL_COST = 500
 
@@ -115,7 +117,8 @@ def arrange(loops: Sequence[Loop], stages: Sequence[Stage], context: Context) ->
         points = _guard_points(loop.axis, stages)
         more = copies * (len(points) + 1)
         # Unpeeled, a clamp along the lanes is a gather. Along another axis it costs little.
-        if more <= MAX_PEELED_COPIES and (loop.kind == "lanes" or more * size <= MAX_PEELED_TERMS):
+        pays = more * size <= MAX_PEELED_TERMS and not _pads_long_rows(loops[-1], stages, context)
+        if more <= MAX_PEELED_COPIES and (loop.kind == "lanes" or pays):
             context.s.peel(loop, *points)
             copies = more
     # Lanes that several nests share in blocks are peeled for all of them, at the blocks' loop.
@@ -125,6 +128,14 @@ def arrange(loops: Sequence[Loop], stages: Sequence[Stage], context: Context) ->
         is_even = all(isinstance(point, int) and point % blocks.step == 0 for point in points)
         if points and is_even and not blocks.peel and copies * len(points) < MAX_PEELED_COPIES:
             context.s.peel(blocks, *points)
+
+
+def _pads_long_rows(lanes: Loop, stages: Sequence[Stage], context: Context) -> bool:
+    """Whether it pads one tensor, and each test of its guards serves several vectors."""
+    stage, *others = stages
+    if others or stage.combiner or len(stage.loads()) > 1 or lanes.kind != "lanes":
+        return False
+    return lanes.step >= MIN_GUARDED_VECTORS * context.width(stage)
 
 
 def _guard_points(axis: str, stages: Sequence[Stage]) -> Shape:

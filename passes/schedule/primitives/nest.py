@@ -109,7 +109,8 @@ class LoopNest(Highlighted):
             require(stage.removeprefix("%") in named, f"the kernel has no stage {stage}: {known}")
             return named[stage.removeprefix("%")]
         stage = stage.stage if isinstance(stage, Contraction) else stage
-        require(isinstance(stage, Stage), f"expected a stage, not {_describe(stage)}")
+        if not isinstance(stage, Stage):
+            raise refusal(f"expected a stage, not {_describe(stage)}")
         require(stage in self._parents, "this stage is no longer in the kernel")
         return stage
 
@@ -227,7 +228,8 @@ class LoopNest(Highlighted):
         return loop
 
     def _loop(self, loop: Loop) -> Loop:
-        require(isinstance(loop, Loop), f"expected a loop, not {_describe(loop)}")
+        if not isinstance(loop, Loop):
+            raise refusal(f"expected a loop, not {_describe(loop)}")
         return self._current(loop)
 
     def _fill(self, loop: Loop | None, nodes: Sequence[Node], at: slice = slice(None)) -> None:
