@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...rewriting.base import Pass
 from ...rewriting.rules import rewrite
-from . import arithmetic, control, degenerate, movement, updates, windows
+from . import arithmetic, control, degenerate, movement, updates, wide, windows
 
 
 @dataclass(frozen=True)
@@ -29,5 +29,5 @@ class Canonicalize(Pass):
     name = "canonicalize"
 
     def run(self, module: ModuleOp) -> None:
-        families = (control, degenerate, movement, updates, windows, arithmetic)
+        families = (control, degenerate, movement, wide, updates, windows, arithmetic)
         rewrite(module, [each for family in families for each in family.RULES])
