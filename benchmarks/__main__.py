@@ -21,8 +21,7 @@ def main() -> int:
         arguments.language_folder,
     )
     if arguments.render:
-        for file in report.FILES:
-            report.publish(report.load(report.DOCS, file), report.DOCS, file)
+        report.publish(report.load(report.DOCS), report.DOCS)
         return 0
 
     parts = report.SECTIONS | {name: (table,) for name, table in report.TABLES.items()}
@@ -40,21 +39,17 @@ def main() -> int:
         parser.error(f"no workload there begins with {' or '.join(prefixes)}")
 
     measured = Results(current_setup(options.threads))
-    kept: dict[str, Results | None] = {}
-    for file, own in report.FILES.items():
-        if not arguments.no_save and any(table in own for table, _, _ in work):
-            is_partial = bool(arguments.prefixes) or any(table not in tables for table in own)
-            kept[file] = results_to_update(file, measured, is_partial)
+    is_partial = bool(arguments.prefixes) or len(tables) < len(report.TABLES)
+    kept = None if arguments.no_save else results_to_update(measured, is_partial)
     has_failed = False
     for table, name, case in work:
         row = table.measure(options, name, case)
         print(f"{table.name} {name}: {summary(row)}", flush=True)
         has_failed |= any(map(is_failure, row.values()))
         measured.record(table.name, name, row)
-        for file, results in kept.items():  # row by row, so that an interruption loses nothing
-            if results and table in report.FILES[file]:
-                results.record(table.name, name, row)
-                report.publish(results, report.DOCS, file)
+        if kept:  # row by row, so that an interruption loses nothing
+            kept.record(table.name, name, row)
+            report.publish(kept, report.DOCS)
     for table in tables:
         show(table, measured)
     return int(has_failed)
@@ -95,15 +90,15 @@ def positive(text: str) -> int:
     return number
 
 
-def results_to_update(file: str, measured: Results, is_partial: bool) -> Results | None:
-    """A file of figures has one setup, so figures from two are never mixed."""
-    stored = report.load(report.DOCS, file)
+def results_to_update(measured: Results, is_partial: bool) -> Results | None:
+    """The figures have one setup, so figures from two are never mixed."""
+    stored = report.load(report.DOCS)
     if stored.setup == measured.setup:
         return stored
     if is_partial and stored.tables:
         print(
-            f"docs/guide/{file} is from another processor, versions or thread count, "
-            "so it stays as it is. To replace it, delete it or run all its tables."
+            f"docs/guide/{report.FIGURES} is from another processor, versions or thread count, "
+            "so it stays as it is. To replace it, delete it or run everything."
         )
         return None
     return Results(measured.setup)

@@ -44,13 +44,7 @@ class Braze:
     options: dict[str, Any] = field(default_factory=dict)
     """Further keywords of `braze.compile`."""
 
-    modules = (
-        "onnx",
-        "braze.driver.building",
-        "braze.driver.lowering",
-        "braze.frontends.onnx",
-        "braze.backends.cpu.codegen",
-    )
+    modules = ("onnx", "braze.driver.api")
 
     def compile(self, path: Path, inputs: Inputs, threads: int) -> Compiled:
         import braze
@@ -59,7 +53,7 @@ class Braze:
         if self.fusion:
             pipeline = braze.Pipeline.default().replace("fuse-ops", f"fuse-ops{{{self.fusion}}}")
         options = {"pipeline": pipeline, "cache": self.cache, **self.options}
-        model = braze.compile(path, shapes=_shapes(inputs), threads=threads, **options)
+        model = braze.compile(path, shapes=_fixed(path, inputs), threads=threads, **options)
         return Compiled(
             model.run,
             lambda: {"kernels": model.stats.kernels, "scratch_bytes": model.stats.scratch_bytes},
@@ -91,7 +85,8 @@ class OpenVino:
 
         core = openvino.Core()
         model = core.read_model(path)
-        model.reshape(_shapes(inputs))
+        if shapes := _fixed(path, inputs):
+            model.reshape(shapes)
         settings: dict[str, Any] = {"INFERENCE_NUM_THREADS": threads}
         if self.held_to_f32:
             settings["INFERENCE_PRECISION_HINT"] = "f32"
@@ -175,6 +170,10 @@ class Tvm:
         built = tvm.compile(module, target, relax_pipeline=relax.get_default_pipeline(target))
         relax.VirtualMachine(built, tvm.cpu())
         return Compiled(run=None)
+
+
+def _fixed(path: Path, inputs: Inputs) -> dict[str, list[int]]:
+    return {} if path.stem.startswith("open") else _shapes(inputs)
 
 
 def _shapes(inputs: Inputs) -> dict[str, list[int]]:

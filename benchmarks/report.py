@@ -5,6 +5,7 @@ from pathlib import Path
 from braze.driver.atomic import atomic_write
 
 from .chart import bar_chart
+from .headline import headline
 from .markdown import fill
 from .results import Results
 from .sections import (
@@ -35,51 +36,34 @@ TABLES = {table.name: table for tables in SECTIONS.values() for table in tables}
 
 DOCS = Path(__file__).resolve().parents[1] / "docs" / "guide"
 FIGURES, PAGE, CHART = "performance.json", "performance.md", "performance.svg"
-
-# These sections depend most on the processor and the memory. So each has a file of figures with a
-# setup of its own, and some a summary in the README.
-NARROW_FIGURES, LONG_FIGURES = "performance-narrow.json", "performance-long.json"
-_APART = {
-    NARROW_FIGURES: ("narrow", narrow.summary),
-    LONG_FIGURES: ("long", long.summary),
-    "performance-jax.json": ("jax", None),
-    "performance-pytorch.json": ("pytorch", None),
-}
-_TABLES_APART = [table for section, _ in _APART.values() for table in SECTIONS[section]]
-FILES = {
-    FIGURES: [table for table in TABLES.values() if table not in _TABLES_APART],
-    **{file: [*SECTIONS[section]] for file, (section, _) in _APART.items()},
-}
 README = "../../README.md"
 
 TITLE = "Braze's speed over the faster of ONNX Runtime and OpenVINO"
 
 
-def load(docs: Path, figures: str = FIGURES) -> Results:
-    path = docs / figures
+def load(docs: Path) -> Results:
+    path = docs / FIGURES
     return Results.from_json(path.read_text("utf-8")) if path.exists() else Results({})
 
 
-def publish(results: Results, docs: Path, figures: str = FIGURES) -> None:
-    for name, text in render(results, docs, figures).items():
+def publish(results: Results, docs: Path) -> None:
+    for name, text in render(results, docs).items():
         with atomic_write(str(docs / name)) as file:
             file.write(text.encode())
 
 
-def render(results: Results, docs: Path, figures: str = FIGURES) -> dict[str, str]:
+def render(results: Results, docs: Path) -> dict[str, str]:
     """The text of each file, by its path from `docs`. What lies outside the markers is kept."""
-    files, page = {figures: results.to_json()}, (docs / PAGE).read_text("utf-8")
-    for table in FILES[figures]:
-        page = fill(page, table.name, table.render(results.rows(table.name)))
-    if figures in _APART:
-        section, summary = _APART[figures]
-        if summary:
-            files[README] = fill((docs / README).read_text("utf-8"), section, summary(results))
-        return {**files, PAGE: fill(page, f"{section}-setup", _describe(results))}
+    files, page = {FIGURES: results.to_json()}, (docs / PAGE).read_text("utf-8")
+    for table in TABLES.values():
+        rows = results.rows(table.name)
+        page = fill(page, table.name, table.render(rows) if rows else "")
     if groups := peers.chart_groups(results):
         subtitle = f"{results.setup['threads']} threads, float32. Above 1, Braze is ahead."
         files[CHART] = bar_chart(TITLE, subtitle, groups)
     page = fill(page, "chart", f"![{TITLE}]({CHART})" if groups else "")
+    ratios = {name: table.ratios(results.rows(name)) for name, table in TABLES.items()}
+    files[README] = fill((docs / README).read_text("utf-8"), "speed", headline(results, ratios))
     return {**files, PAGE: fill(page, "setup", _describe(results))}
 
 

@@ -6,6 +6,7 @@ import json
 import os
 import platform
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -30,6 +31,8 @@ PACKAGES = (
     "openvino",
     "apache-tvm",
     "llama-cpp-python",
+    "torch",
+    "jax",
 )
 
 
@@ -67,6 +70,13 @@ class Results:
 
 def is_failure(figures: dict[str, Any]) -> bool:
     return "error" in figures and figures["error"] not in (NOT_INSTALLED, UNSUPPORTED)
+
+
+def over_fastest(row: Row, peers: Iterable[str]) -> float | None:
+    """The run time of the fastest peer that ran, over Braze's."""
+    times = [row[peer]["run_seconds"] for peer in peers if "run_seconds" in row[peer]]
+    own = row["Braze"].get("run_seconds")
+    return min(times) / own if times and own else None
 
 
 def current_setup(threads: int) -> dict[str, Any]:

@@ -11,11 +11,14 @@ from ..markdown import cell, duration, megabytes, quotient, ratio, table
 from ..race import race
 from ..results import Row, Rows
 from ..workloads import catalog, graphs
+from .peers import PEERS
 from .table import Options, Table, in_new_process
+
+ENGINES = {"Braze": Braze(), "TVM": Tvm(), **PEERS}
 
 # Graphs that fuse without end, unless something stops them.
 DEEP = catalog.starting_with(catalog.NAMED, "diamonds_100", "forest_deep")
-DEPTHS = {f"max_depth={depth}": Braze(f"max-depth={depth}") for depth in (15, 50, 256, 1000)}
+DEPTHS = {f"max_depth={depth}": Braze(f"max-depth={depth}") for depth in (15, 50, 1000)}
 
 # Primes; then 1, and a huge extent, in each position.
 EXTENTS = [
@@ -35,9 +38,8 @@ FUSIONS = 2
 STARTS = 3
 
 
-def measure_tvm(options: Options, name: str, make: catalog.Maker) -> Row:
-    engines = {"Braze": Braze(), "TVM": Tvm()}
-    return race(options.workload(name, make), engines, options.threads, rounds=0)
+def measure_engines(options: Options, name: str, make: catalog.Maker) -> Row:
+    return race(options.workload(name, make), ENGINES, options.threads, rounds=0)
 
 
 def measure_depths(options: Options, name: str, make: catalog.Maker) -> Row:
@@ -104,10 +106,10 @@ def render_start(rows: Rows) -> str:
 
 TABLES = (
     Table(
-        "tvm",
+        "compile-times",
         lambda _: DEEP | catalog.MODELS,
-        measure_tvm,
-        lambda rows: render_times(rows, "Braze", "TVM", compared=True),
+        measure_engines,
+        lambda rows: render_times(rows, *ENGINES, compared=True),
     ),
     Table("depths", lambda _: DEEP, measure_depths, lambda rows: render_times(rows, *DEPTHS)),
     Table("extents", lambda _: MATMULS, measure_matmul, lambda rows: render_times(rows, "Braze")),

@@ -3,7 +3,7 @@
 from statistics import geometric_mean
 
 from ..engines import Braze
-from ..markdown import cell, duration, quotient, ratio, table
+from ..markdown import cell, quotient, ratio, table
 from ..race import race
 from ..results import Row, Rows
 from ..workloads import catalog
@@ -26,14 +26,10 @@ def render(rows: Rows) -> str:
         name: [quotient(row[each], row["default"], "run_seconds") for each in BASELINES]
         for name, row in rows.items()
     }
-    columns = {"kernels": str, "run_seconds": duration, "compile_seconds": duration}
     lines = [
         [
             f"`{name}`",
-            *(
-                " / ".join(cell(row[policy], key, show) for policy in POLICIES)
-                for key, show in columns.items()
-            ),
+            " / ".join(cell(row[policy], "kernels", str) for policy in POLICIES),
             *map(ratio, speedups[name]),
         ]
         for name, row in rows.items()
@@ -42,8 +38,8 @@ def render(rows: Rows) -> str:
         for title, summary in (("Geometric mean", geometric_mean), ("Worst case", min)):
             each_baseline = zip(*speedups.values(), strict=True)
             figures = (None if None in each else summary(each) for each in each_baseline)
-            lines.append([title, *[""] * len(columns), *(f"**{ratio(x)}**" for x in figures)])
-    header = ["Workload", "Kernels", "Run", "Compile", *(f"Over {each}" for each in BASELINES)]
+            lines.append([title, "", *(f"**{ratio(x)}**" for x in figures)])
+    header = ["Workload", "Kernels", *(f"Over {each}" for each in BASELINES)]
     return table(header, lines)
 
 

@@ -77,4 +77,11 @@ def render(rows: Rows) -> str:
     return table(["Tokens a second", "Braze", "Eager", "Ratio", "Graphs", "First text"], lines)
 
 
-TABLES = (Table("generate", lambda _: CASES, measure, render),)
+def ratios(rows: Rows) -> dict[str, float | None]:
+    return {
+        f"`generate` with `{name}`": quotient(row["Braze"], row["Eager"], "decode")
+        for name, row in rows.items()
+    }
+
+
+TABLES = (Table("generate", lambda _: CASES, measure, render, ratios),)

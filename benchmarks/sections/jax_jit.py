@@ -41,4 +41,11 @@ def render(rows: Rows) -> str:
     return table(["Workload", *ENGINES, "Ratio", f"Compile: {' / '.join(ENGINES)}"], lines)
 
 
-TABLES = (Table("jax-jit", lambda _: WORKLOADS, measure, render),)
+def ratios(rows: Rows) -> dict[str, float | None]:
+    return {
+        f"JAX's `{name}`": quotient(row["jax.jit"], row["Braze"], "run_seconds")
+        for name, row in rows.items()
+    }
+
+
+TABLES = (Table("jax-jit", lambda _: WORKLOADS, measure, render, ratios),)

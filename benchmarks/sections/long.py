@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .. import readers
 from ..markdown import MISSING, cell, quotient, ratio, table
 from ..race import REST_SECONDS
-from ..results import NOT_INSTALLED, Results, Row, Rows
+from ..results import NOT_INSTALLED, Row, Rows
 from ..workloads import catalog
 from ..workloads.language import DECODED_TOKENS, LONG_PROMPT, SHORT_PROMPT, Files
 from . import peers
@@ -124,32 +124,24 @@ def _widest_first(rows: Rows) -> Rows:
     return {weights: rows[weights] for weights in MAX_DIVERGENCE if weights in rows}
 
 
-def summary(results: Results) -> str:
-    """For the README."""
-    rows = _widest_first(results.rows("language"))
-    if not rows:
-        return ""
-
-    def figure(row: Row, key: str) -> str:
-        return f"{cell(row['Braze'], key, '{:,.0f}'.format)} ({ratio(speed_ratio(row, key))})"
-
-    lines = [[weights, *(figure(row, key) for key in SPEEDS)] for weights, row in rows.items()]
-    header = ["Weights", "Decoding", f"A prompt of {LONG_PROMPT:,} tokens", "Decoding after it"]
-    ran = [peer for peer in PEERS if any("error" not in row[peer] for row in rows.values())]
-    return (
-        "Tokens a second on [SmolLM2-135M](docs/guide/performance.md#a-language-model), with "
-        f"{results.setup['threads']} threads on {results.setup['processor']}.\nIn brackets is the "
-        f"speed-up over {'the faster of ' * (len(ran) > 1)}{' and '.join(ran)}.\n\n"
-        + table(header, lines)
-    )
+def language_ratios(rows: Rows) -> dict[str, float | None]:
+    phases = {"decode": "decoding", "prompt": "prompt", "decode_long": "decoding after the prompt"}
+    return {
+        f"SmolLM2's {phase} in {weights}": speed_ratio(row, key)
+        for weights, row in _widest_first(rows).items()
+        for key, phase in phases.items()
+    }
 
 
 TABLES = (
     Table(
-        "long-sequences",
-        lambda _: catalog.LONG,
-        peers.measure,
-        lambda rows: peers.render(rows) if rows else "",
+        "long-sequences", lambda _: catalog.LONG, peers.measure, peers.render, peers.speed_ratios
     ),
-    Table("language", lambda _: dict.fromkeys(MAX_DIVERGENCE), measure_language, render_language),
+    Table(
+        "language",
+        lambda _: dict.fromkeys(MAX_DIVERGENCE),
+        measure_language,
+        render_language,
+        language_ratios,
+    ),
 )

@@ -3,12 +3,12 @@
 from typing import Any
 
 from ..engines import Braze, Engine, OnnxRuntime, OpenVino
-from ..markdown import MISSING, cell, duration, megabytes, ratio, table
+from ..markdown import MISSING, cell, duration, megabytes, quotient, ratio, table
 from ..memory import memory_figures
 from ..race import race
-from ..results import Results, Row, Rows
+from ..results import Row, Rows
 from ..workloads import catalog
-from .peers import speed_ratio
+from .peers import speed_ratio, speed_ratios
 from .table import Options, Table, in_new_process
 
 PEERS: dict[str, Engine] = {"ONNX Runtime": OnnxRuntime(), "OpenVINO": OpenVino(held_to_f32=False)}
@@ -25,15 +25,7 @@ OPTIONS = {
     ("weights", "int4"): 0.8,  # ONNX Runtime's own 4-bit MiniLM is 0.7 off on the changed inputs
 }
 DEFAULT = "default"
-
-TITLES = {
-    "int8_bert_base": "int8 BERT-base",
-    "int8_minilm": "int8 MiniLM",
-    "int8_resnet50": "int8 ResNet-50",
-    "int4_minilm": "int4 MiniLM",
-    "half_minilm": "f16 MiniLM",
-    "fused_minilm": "Fused MiniLM",
-}
+_COSTS = ("Difference", "Braze compiles in")
 
 
 def measure_file(options: Options, name: str, make: catalog.Maker) -> Row:
@@ -67,33 +59,46 @@ def measure_memory(options: Options, name: str, make: catalog.Maker) -> Row:
 
 
 def render_files(rows: Rows) -> str:
-    return _render({f"`{name}`": row for name, row in rows.items()})
+    lines = [
+        [
+            f"`{name}`",
+            *(cell(row[engine], "run_seconds", duration) for engine in ("Braze", *PEERS)),
+            f"**{ratio(speed_ratio(row))}**",
+            *_costs(row["Braze"]),
+        ]
+        for name, row in rows.items()
+    ]
+    return table(["Workload", "Braze", *PEERS, "Ratio", *_COSTS], lines)
 
 
 def render_options(rows: Rows) -> str:
-    return _render(
-        {
-            f"`{name}`" if label == DEFAULT else f"`{name}`, `{label}`": {**row, "Braze": figures}
-            for name, row in rows.items()
-            for label, figures in row.items()
-            if label not in PEERS
-        }
-    )
-
-
-def _render(rows: Rows) -> str:
     lines = [
         [
-            title,
-            *(cell(row[engine], "run_seconds", duration) for engine in ("Braze", *PEERS)),
+            label,
+            ratio(quotient(row[DEFAULT], row["Braze"], "run_seconds")),
             f"**{ratio(speed_ratio(row))}**",
-            _percentage(row["Braze"].get("difference")),
-            cell(row["Braze"], "compile_seconds", duration),
+            *_costs(row["Braze"]),
         ]
-        for title, row in rows.items()
+        for label, row in _by_option(rows).items()
     ]
-    header = ["Workload", "Braze", *PEERS, "Ratio", "Difference", "Braze compiles in"]
-    return table(header, lines) if lines else ""
+    return table(["Workload", "Over Braze in f32", "Ratio", *_COSTS], lines)
+
+
+def option_ratios(rows: Rows) -> dict[str, float | None]:
+    return {label: speed_ratio(row) for label, row in _by_option(rows).items()}
+
+
+def _by_option(rows: Rows) -> Rows:
+    return {
+        f"`{name}` with `{option}`": {**row, "Braze": figures}
+        for name, row in rows.items()
+        for option, figures in row.items()
+        if option not in (DEFAULT, *PEERS)
+    }
+
+
+def _costs(figures: dict[str, Any]) -> list[str]:
+    return [_percentage(figures.get("difference")), cell(figures, "compile_seconds", duration)]
 
 
 def _percentage(share: float | None) -> str:
@@ -106,26 +111,14 @@ def render_memory(rows: Rows) -> str:
         return [megabytes(size["file"]), *map(ratio, shares)]
 
     lines = [[f"`{name}`", *cells(row["bytes"])] for name, row in rows.items()]
-    return table(["Workload", "File", "Weights", "Resident", "Peak"], lines) if lines else ""
-
-
-def summary(results: Results) -> str:
-    """For the README."""
-    rows = results.rows("narrow-files")
-    ratios = {TITLES[name]: ratio(speed_ratio(rows[name])) for name in TITLES if name in rows}
-    if not ratios:
-        return ""
-    setup = results.setup
-    return (
-        "On [quantised, half and fused models](docs/guide/performance.md#narrow-types), with both "
-        f"peers at their defaults,\nand {setup['threads']} threads on {setup['processor']}:\n\n"
-        + table(list(ratios), [list(ratios.values())]).replace("---:", "---")
-    )
+    return table(["Workload", "File", "Weights", "Resident", "Peak"], lines)
 
 
 TABLES = (
-    Table("narrow-files", lambda _: catalog.NARROW, measure_file, render_files),
-    Table("narrow-options", lambda _: catalog.MODELS, measure_options, render_options),
+    Table("narrow-files", lambda _: catalog.NARROW, measure_file, render_files, speed_ratios),
+    Table(
+        "narrow-options", lambda _: catalog.MODELS, measure_options, render_options, option_ratios
+    ),
     Table(
         "narrow-memory",
         lambda _: catalog.starting_with(catalog.NARROW, "int", "half"),

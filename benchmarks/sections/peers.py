@@ -5,9 +5,9 @@ from statistics import geometric_mean
 
 from ..chart import Group
 from ..engines import Braze, OnnxRuntime, OpenVino
-from ..markdown import MISSING, cell, duration, quotient, ratio, table
+from ..markdown import MISSING, cell, duration, ratio, table
 from ..race import race
-from ..results import UNSUPPORTED, Results, Row, Rows
+from ..results import UNSUPPORTED, Results, Row, Rows, over_fastest
 from ..workloads import catalog
 from .table import Options, Table
 
@@ -31,24 +31,25 @@ def measure_sweep(options: Options, name: str, make: catalog.Maker) -> Row:
 
 
 def speed_ratio(row: Row) -> float | None:
-    """The fastest peer's time over Braze's."""
-    ratios = (quotient(row[peer], row["Braze"], "run_seconds") for peer in PEERS)
-    return min((each for each in ratios if each is not None), default=None)
+    return over_fastest(row, PEERS)
+
+
+def speed_ratios(rows: Rows) -> dict[str, float | None]:
+    return {f"`{name}`": speed_ratio(row) for name, row in rows.items()}
 
 
 def render(rows: Rows) -> str:
-    header = ["Workload", *ENGINES, "Ratio", f"Compile: {' / '.join(ENGINES)}"]
+    header = ["Workload", *ENGINES, "Ratio"]
     lines = [
         [
             f"`{name}`",
             *(cell(row[engine], "run_seconds", duration) for engine in ENGINES),
             f"**{ratio(speed_ratio(row))}**",
-            " / ".join(cell(row[engine], "compile_seconds", duration) for engine in ENGINES),
         ]
         for name, row in rows.items()
     ]
     if rows:
-        lines.append(["Geometric mean", *[""] * len(ENGINES), f"**{ratio(_mean(rows))}**", ""])
+        lines.append(["Geometric mean", *[""] * len(ENGINES), f"**{ratio(_mean(rows))}**"])
     return table(header, lines)
 
 
@@ -81,6 +82,10 @@ def chart_groups(results: Results) -> list[Group]:
     return [group for group in (*map(_ratios, families.values()), means) if group]
 
 
+def _one_thread_ratios(rows: Rows) -> dict[str, float | None]:
+    return {f"{label} on one thread": each for label, each in speed_ratios(rows).items()}
+
+
 def _ratios(rows: Rows) -> dict[str, float]:
     return {name: value for name, row in rows.items() if (value := speed_ratio(row))}
 
@@ -106,8 +111,14 @@ def _by_word(rows: Rows, place: int) -> dict[str, Rows]:
 
 
 TABLES = (
-    Table("named", lambda _: catalog.NAMED, measure, render),
-    Table("one-thread", lambda _: catalog.MODELS, measure_one_thread, render),
-    Table("untuned", lambda _: catalog.UNTUNED, measure, render),
-    Table("sweep", lambda options: catalog.sweep(options.seed), measure_sweep, render_sweep),
+    Table("named", lambda _: catalog.NAMED, measure, render, speed_ratios),
+    Table("one-thread", lambda _: catalog.MODELS, measure_one_thread, render, _one_thread_ratios),
+    Table("untuned", lambda _: catalog.UNTUNED, measure, render, speed_ratios),
+    Table(
+        "sweep",
+        lambda options: catalog.sweep(options.seed),
+        measure_sweep,
+        render_sweep,
+        speed_ratios,
+    ),
 )

@@ -6,10 +6,11 @@ from tempfile import TemporaryDirectory
 from ..engines import PyTorch
 from ..markdown import cell, duration, quotient, ratio, table
 from ..race import race
-from ..results import Row, Rows
+from ..results import Row, Rows, over_fastest
 from .table import Options, Table, in_new_process
 
 ENGINES = {"Braze": PyTorch("braze"), "Eager": PyTorch(None), "Inductor": PyTorch("inductor")}
+PEERS = ("Eager", "Inductor")
 
 WORKLOADS = dict.fromkeys(
     f"{model}_{mode}"
@@ -35,18 +36,22 @@ def _write(path: Path) -> None:
 
 
 def render(rows: Rows) -> str:
-    peers, compilers = ("Eager", "Inductor"), ("Braze", "Inductor")
+    compilers = ("Braze", "Inductor")
     lines = [
         [
             f"`{name}`",
             *(cell(row[engine], "run_seconds", duration) for engine in ENGINES),
-            *(f"**{ratio(quotient(row[peer], row['Braze'], 'run_seconds'))}**" for peer in peers),
+            *(f"**{ratio(quotient(row[peer], row['Braze'], 'run_seconds'))}**" for peer in PEERS),
             " / ".join(cell(row[engine], "compile_seconds", duration) for engine in compilers),
         ]
         for name, row in rows.items()
     ]
-    ratios = [f"Over {peer}" for peer in peers]
-    return table(["Workload", *ENGINES, *ratios, f"First call: {' / '.join(compilers)}"], lines)
+    overs = [f"Over {peer}" for peer in PEERS]
+    return table(["Workload", *ENGINES, *overs, f"First call: {' / '.join(compilers)}"], lines)
 
 
-TABLES = (Table("torch-compile", lambda _: WORKLOADS, measure, render),)
+def ratios(rows: Rows) -> dict[str, float | None]:
+    return {f"PyTorch's `{name}`": over_fastest(row, PEERS) for name, row in rows.items()}
+
+
+TABLES = (Table("torch-compile", lambda _: WORKLOADS, measure, render, ratios),)

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engines import Braze, Inputs, OnnxRuntime
-from ..markdown import MISSING, duration, quotient, ratio, table
+from ..markdown import duration, quotient, ratio, table
 from ..race import REST_SECONDS, TURN_SECONDS, check
 from ..results import Row, Rows
 from ..worker import Outputs, repeated
 from ..workloads import catalog, exports, stateless
+from . import peers
 from .table import Options, Table, in_new_process
 
 OPEN, EXACT, PEER = "Open sizes", "Exact size", "ONNX Runtime"
@@ -130,15 +131,27 @@ def _take_turns(
 def render_sizes(rows: Rows) -> str:
     lines = [
         [
-            f"`{name}`, {'new shapes' if size == MIX else size.replace('x', ' by ')}",
-            *(duration(row[e][size]) if size in row[e] else MISSING for e in (OPEN, EXACT, PEER)),
+            _label(name, size),
+            duration(row[OPEN][size]),
             ratio(quotient(row[OPEN], row[EXACT], size)),
             f"**{ratio(quotient(row[PEER], row[OPEN], size))}**",
         ]
         for name, row in rows.items()
         for size in row[OPEN]
     ]
-    return table(["Batch by length", OPEN, EXACT, PEER, "Open over exact", "Ratio"], lines)
+    return table(["Batch by length", OPEN, "Open over exact", "Ratio"], lines)
+
+
+def size_ratios(rows: Rows) -> dict[str, float | None]:
+    return {
+        _label(name, size): quotient(row[PEER], row[OPEN], size)
+        for name, row in rows.items()
+        for size in row[OPEN]
+    }
+
+
+def _label(name: str, size: str) -> str:
+    return f"`{name}` at {'new shapes' if size == MIX else size.replace('x', ' by ')}"
 
 
 def render_generation(rows: Rows) -> str:
@@ -154,7 +167,8 @@ def render_generation(rows: Rows) -> str:
 
 
 TABLES = (
-    Table("open-sizes", lambda _: CASES, measure_sizes, render_sizes),
+    Table("open-models", lambda _: catalog.OPEN, peers.measure, peers.render, peers.speed_ratios),
+    Table("open-sizes", lambda _: CASES, measure_sizes, render_sizes, size_ratios),
     Table(
         "generation",
         lambda _: {"distilgpt2": stateless.export},

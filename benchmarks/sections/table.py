@@ -33,6 +33,8 @@ class Table:
     """What each row measures, by the row's name."""
     measure: Callable[[Options, str, Any], Row]
     render: Callable[[Rows], str]
+    ratios: Callable[[Rows], dict[str, float | None]] = lambda _: {}
+    """Braze's speed over the fastest other engine's, by a label. `None` if Braze has failed."""
 
 
 def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..markdown import cell, duration, table
+from ..markdown import cell, table
 from ..results import Row, Rows
 from ..workloads import catalog
 from .table import Options, Table
@@ -53,13 +53,12 @@ def render(rows: Rows) -> str:
     lines = [
         [
             f"`{name}`",
-            *(cell(row[column], "run_seconds", duration) for column in ("default", "tuned")),
             *(cell(row["tuned"], key, str) for key in ("trials", "kept")),
             _change(row["tuned"]),
         ]
         for name, row in rows.items()
     ]
-    return table(["Workload", "Default", "Tuned", "Trials", "Kept", "Tuned / default"], lines)
+    return table(["Workload", "Trials", "Kept", "Tuned / default"], lines)
 
 
 def _change(tuned: dict) -> str:

@@ -12,7 +12,7 @@ parser.add_argument("--seed", type=int, default=1, help="of the sweep (default: 
 options = parser.parse_intermixed_args()
 
 known = catalog.NAMED | catalog.NARROW | catalog.LONG | catalog.NORMS | catalog.UNTUNED
-known |= catalog.sweep(options.seed)
+known |= catalog.OPEN | catalog.sweep(options.seed)
 if not (chosen := catalog.starting_with(known, *options.prefixes)):
     parser.error(f"no such workload: there are {', '.join(known)}")
 for name, make in chosen.items():

@@ -68,6 +68,10 @@ NAMED: dict[str, Maker] = {
     "cell_16x256": graph(graphs.lstm_cell, 16, 256),
     **_lstms("small", features=5, width=10, steps=3, stack=2),
     **_lstms("big", features=40, width=256, steps=160, stack=3),
+    "lstm_batch": partial(
+        exports.lstm, features=40, width=256, steps=40, layers=1, both_ways=False, batch=32
+    ),
+    "depthwise_small": graph(graphs.conv, 26, 44, 44, 3, 1, 44),
     "matmul_skinny": graph(graphs.matmul, 215296, 1, 4),
     "matmul_ffn": graph(graphs.matmul, 128, 768, 3072, constant=True),
     "matmul_square": graph(graphs.matmul, 1024, 1024, 1024),
@@ -100,6 +104,27 @@ LONG: dict[str, Maker] = {
     "long_attention": partial(exports.attention, shape=(1, 8, 2048, 64), is_causal=False),
     "long_causal": partial(exports.attention, shape=(1, 4, 4096, 64), is_causal=True),
     "long_whisper": exports.whisper_encoder,
+}
+
+# The engines are not told these shapes.
+OPEN: dict[str, Maker] = {
+    "open_conv_narrow": partial(
+        exports.open_conv,
+        shape=(1, 8, 60, 200),
+        open_axis=0,
+        out_channels=8,
+        kernel_size=(3, 25),
+        padding=(1, 12),
+    ),
+    "open_conv_strided": partial(
+        exports.open_conv,
+        shape=(1, 512, 4799),
+        open_axis=2,
+        out_channels=512,
+        kernel_size=3,
+        stride=2,
+    ),
+    "open_wav2vec2": exports.wav2vec2,
 }
 
 UNTUNED: dict[str, Maker] = {

@@ -26,12 +26,14 @@ PADDING = 9
 IMAGE = (1, 3, 224, 224)
 
 
-def lstm(path: Path, features: int, width: int, steps: int, layers: int, both_ways: bool) -> Inputs:
+def lstm(
+    path: Path, features: int, width: int, steps: int, layers: int, both_ways: bool, batch: int = 1
+) -> Inputs:
     import torch
 
     torch.manual_seed(0)
     network = torch.nn.LSTM(features, width, layers, batch_first=True, bidirectional=both_ways)
-    return _export(path, network, {"x": normal(1, steps, features)})
+    return _export(path, network, {"x": normal(batch, steps, features)})
 
 
 def open_lstm(path: Path, features: int, width: int) -> Inputs:
@@ -122,6 +124,24 @@ def whisper_encoder(path: Path) -> Inputs:
     return _export_output(path, whisper.encoder, "last_hidden_state", inputs)
 
 
+def wav2vec2(path: Path) -> Inputs:
+    """With an open number of samples. The inputs are three seconds of sound."""
+    from transformers import AutoModelForCTC
+
+    network = AutoModelForCTC.from_pretrained("facebook/wav2vec2-base-960h")
+    return _export_output(path, network, "logits", {"x": normal(1, 48000)}, {"x": {1: "samples"}})
+
+
+def open_conv(path: Path, shape: tuple[int, ...], open_axis: int, **layer: Any) -> Inputs:
+    """A convolution and a ReLU."""
+    from torch import manual_seed, nn
+
+    manual_seed(0)
+    conv = (nn.Conv1d if len(shape) == 3 else nn.Conv2d)(shape[1], **layer)
+    network, sizes = nn.Sequential(conv, nn.ReLU()), {"x": {open_axis: "n"}}
+    return _export(path, network, {"x": normal(*shape)}, dynamic_axes=sizes)
+
+
 def attention(path: Path, shape: tuple[int, ...], is_causal: bool) -> Inputs:
     """PyTorch's own function, for a shape of batch, heads, length and width."""
     import torch
@@ -175,7 +195,14 @@ def _tokens(*names: str) -> Inputs:
     return {name: inputs[name] for name in names}
 
 
-def _export_output(path: Path, network: Module, output: str, inputs: Inputs, **fixed: object):
+def _export_output(
+    path: Path,
+    network: Module,
+    output: str,
+    inputs: Inputs,
+    open_axes: object = None,
+    **fixed: object,
+) -> Inputs:
     """For transformers' networks, which take keywords and return a dictionary."""
     import torch
 
@@ -187,7 +214,7 @@ def _export_output(path: Path, network: Module, output: str, inputs: Inputs, **f
         def forward(self, *arguments: torch.Tensor) -> torch.Tensor:
             return self.net(**dict(zip(inputs, arguments, strict=True)), **fixed)[output]
 
-    return _export(path, Positional(), inputs)
+    return _export(path, Positional(), inputs, dynamic_axes=open_axes)
 
 
 def _export(path: Path, network: Module, inputs: Inputs, **options: Any) -> Inputs:

@@ -74,46 +74,44 @@ def test_tuning_shows_a_ratio_only_where_there_is_a_difference():
 
     rows = {"a": tuned("faster"), "b": tuned("no measurable difference")}
     assert cells(tuning.render(rows)) == [
-        ["`a`", "2.00 s", "1.00 s", "9", "1", "**0.50** (0.40 to 0.60)"],
-        ["`b`", "2.00 s", "1.00 s", "9", "1", "no measurable difference"],
+        ["`a`", "9", "1", "**0.50** (0.40 to 0.60)"],
+        ["`b`", "9", "1", "no measurable difference"],
     ]
 
 
-def test_measuring_again_changes_only_that_row(tmp_path):
-    (tmp_path / report.PAGE).write_bytes((report.DOCS / report.PAGE).read_bytes())
-    results = Results(SETUP)
-    results.record("named", "kept", row(peers.ENGINES, 1, 2, 3))
-    results.record("named", "a<b", row(peers.ENGINES, 1, 2, 3))
-    report.publish(results, tmp_path)
-
-    results = report.load(tmp_path)
-    results.record("named", "a<b", row(peers.ENGINES, 4, 2, 3))
-    report.publish(results, tmp_path)
-    page = (tmp_path / report.PAGE).read_text("utf-8")
-    assert page.count("| `kept` | 1.00 s |") == page.count("| `a<b` |") == page.count("Z80") == 1
-    texts = list(ElementTree.parse(tmp_path / report.CHART).getroot().itertext())
-    assert {"kept", "2.00", "a<b", "0.50"} <= set(texts)
-
-
-def test_the_narrow_section_changes_only_its_own_tables(tmp_path):
+@pytest.fixture
+def docs(tmp_path):
     (docs := tmp_path / "docs" / "guide").mkdir(parents=True)
     for name in (report.PAGE, report.README):
         (docs / name).write_bytes((report.DOCS / name).read_bytes())
+    return docs
+
+
+def test_measuring_again_changes_only_that_row(docs):
     results = Results(SETUP)
-    measured = row(peers.ENGINES, 1, 3, 2)
-    measured["Braze"]["difference"] = 0.0123
-    results.record("narrow-files", "int8_minilm", measured)
-    report.publish(results, docs, report.NARROW_FIGURES)
+    results.record("named", "kept", row(peers.ENGINES, 1, 2, 3))
+    results.record("named", "a<b", row(peers.ENGINES, 1, 2, 3))
+    report.publish(results, docs)
 
-    def sections(folder):
-        parts = (folder / report.PAGE).read_text("utf-8").split("\n## ")
-        return [part for part in parts if not part.startswith("Narrow types")]
+    results = report.load(docs)
+    results.record("named", "a<b", row(peers.ENGINES, 4, 2, 3))
+    report.publish(results, docs)
+    page = (docs / report.PAGE).read_text("utf-8")
+    assert page.count("| `kept` | 1.00 s |") == page.count("| `a<b` |") == page.count("Z80") == 1
+    texts = list(ElementTree.parse(docs / report.CHART).getroot().itertext())
+    assert {"kept", "2.00", "a<b", "0.50"} <= set(texts)
 
-    assert sections(docs) == sections(report.DOCS) and not (docs / report.FIGURES).exists()
-    line = "| `int8_minilm` | 1.00 s | 3.00 s | 2.00 s | **2.00** | 1.2% |"
-    assert line in (docs / report.PAGE).read_text("utf-8")
-    readme = (tmp_path / "README.md").read_text("utf-8")
-    assert "| int8 MiniLM |\n| --- |\n| 2.00 |" in readme and "Z80" in readme
+
+def test_the_readme_lists_every_loss_and_failure(docs):
+    results = Results(SETUP)
+    results.record("named", "model_a", row(peers.ENGINES, 1, 3, 2))
+    results.record("named", "model_b", row(peers.ENGINES, 1, 4, 5))
+    results.record("untuned", "slow", row(peers.ENGINES, 4, 3, 9))
+    results.record("long-sequences", "wrong", row(peers.ENGINES, "wrong result", 3, 9))
+    report.publish(results, docs)
+    readme = (docs / report.README).read_text("utf-8")
+    assert "ResNet-50 | ONNX Runtime, OpenVINO | 2.00 to 4.00 |" in readme and "Z80" in readme
+    assert "Of all 4 comparisons, Braze loses 2:\n- `wrong`: failed\n- `slow`: 0.75\n" in readme
 
 
 def test_a_language_model_has_its_ratios_and_its_share_of_the_bandwidth():
@@ -131,10 +129,8 @@ def test_a_language_model_has_its_ratios_and_its_share_of_the_bandwidth():
     assert cells(fast)[-1] == ["**int4, ratio**", "**2.00**", "**1.50**", "**1.25**", ""]
     assert cells(shares) == [["int4", "94 MB", "40.0 GB/s", "50%", "49%"]]
 
-    results = Results(SETUP)
-    results.record("language", "int4", measured | {"llama.cpp": {"error": NOT_INSTALLED}})
-    assert "speed-up over ONNX Runtime." in (text := long.summary(results))
-    assert "| int4 | 200 (4.00) | 1,500 (1.50) | 100 (5.00) |" in text
+    alone = {"int4": measured | {"llama.cpp": {"error": NOT_INSTALLED}}}
+    assert list(long.language_ratios(alone).values()) == [4, 1.5, 5]
 
 
 def test_the_divergence_is_from_the_first_distribution():
@@ -144,10 +140,8 @@ def test_the_divergence_is_from_the_first_distribution():
 
 def test_each_option_has_a_line_beside_the_peers():
     engines = ["default", 'weights="int8"', *peers.PEERS]
-    assert [line[:5] for line in cells(narrow.render_options({"m": row(engines, 4, 1, 2, 3)}))] == [
-        ["`m`", "4.00 s", "2.00 s", "3.00 s", "**0.50**"],
-        ['`m`, `weights="int8"`', "1.00 s", "2.00 s", "3.00 s", "**2.00**"],
-    ]
+    (line,) = cells(narrow.render_options({"m": row(engines, 4, 1, 2, 3)}))
+    assert line[:3] == ['`m` with `weights="int8"`', "4.00", "**2.00**"]
 
 
 def test_narrow_results_are_judged_by_the_norm_of_the_difference():
@@ -158,10 +152,8 @@ def test_narrow_results_are_judged_by_the_norm_of_the_difference():
             check([np.float32(wrong)], wanted, allowed=0.1)
 
 
-@pytest.mark.parametrize("figures", report.FILES)
-def test_the_pages_and_the_chart_show_the_stored_figures(figures):
-    results = report.load(report.DOCS, figures)
-    for name, text in report.render(results, report.DOCS, figures).items():
+def test_the_pages_and_the_chart_show_the_stored_figures():
+    for name, text in report.render(report.load(report.DOCS), report.DOCS).items():
         assert (report.DOCS / name).read_text("utf-8") == text, "run python -m benchmarks --render"
 
 
