@@ -1,9 +1,9 @@
 """Splits and concats of so many pieces that they are rewritten."""
 
 import numpy as np
-from benchmarks.workloads.graphs import model_from_text
 
 import braze
+from benchmarks.workloads.graphs import model_from_text
 
 
 def test_a_wide_split_gives_each_piece():
