@@ -27,6 +27,7 @@ GRAPH = (
     "fold-quantization",  # quantised layers multiply their integers
     "decompose",  # softmax, layer norm and the like become primitives
     *SIMPLIFY,
+    "guess-sizes",  # an open length that strides divide is taken to be long
     "hoist-from-scan",  # one matmul for all steps, instead of one in each
     "fold-scales",  # attention's scale moves to its scores
     "choose-layouts",  # transposes cancel, so that the channels stay last between convolutions

@@ -14,6 +14,7 @@ _BUILT_IN = {
     "inline": "graph.calls.Inline",
     "symbol-dce": "graph.calls.SymbolDce",
     "typical-sizes": "graph.typical_sizes.TypicalSizes",
+    "guess-sizes": "graph.guess_sizes.GuessSizes",
     "carry-state": "graph.carry_state.CarryState",
     "differentiate": "graph.differentiate.Differentiate",
     "canonicalize": "graph.canonicalize.Canonicalize",

@@ -9,7 +9,16 @@ from xdsl.dialects.builtin import ModuleOp
 from ...dialects.core import program
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Shape, Size
-from ...dialects.graph import Builder, ConvGradientOp, MatMulOp, StopFusionOp, Tensor, TransposeOp
+from ...dialects.core.sizes.likely import longest
+from ...dialects.graph import (
+    Builder,
+    ConvGradientOp,
+    ConvOp,
+    MatMulOp,
+    StopFusionOp,
+    Tensor,
+    TransposeOp,
+)
 from ...dialects.targets.target import KIB, is_for_gpu
 from ..rewriting.base import Pass
 from ..rewriting.rules import replace
@@ -31,7 +40,8 @@ class TransposeOperands(Pass):
 
     A CPU's tile takes single elements of one operand, a step of the sum at a time. Down a column,
     each would come from another cache line, and often from the same few sets of the cache. The
-    operands of a `graph.conv_gradient` lie in the same way. A GPU's tiles can read either layout.
+    operands of a `graph.conv_gradient` lie in the same way, and so does an unpadded input of a
+    `graph.conv` with its channels first. A GPU's tiles can read either layout.
     """
 
     name = "transpose-operands"
@@ -40,6 +50,8 @@ class TransposeOperands(Pass):
     """A smaller matrix stays in cache as it is."""
     min_stride: int = KIB
     """With fewer bytes from one step to the next, a column spreads over enough sets."""
+    min_filters: int = 128
+    """A convolution with fewer does not read its input often enough to pay for a copy."""
 
     def run(self, module: ModuleOp) -> None:
         if is_for_gpu(module):
@@ -51,6 +63,8 @@ class TransposeOperands(Pass):
                 if isinstance(op, MatMulOp) and not any(x in weights for x in op.operands):
                     self._of_matmul(b, op)
                 elif isinstance(op, ConvGradientOp) and op.groups.data == 1:
+                    self._of_gradient(b, op)
+                elif isinstance(op, ConvOp) and op.groups.data == 1:
                     self._of_convolution(b, op)
 
     def _of_matmul(self, b: Builder, op: MatMulOp) -> None:
@@ -65,7 +79,17 @@ class TransposeOperands(Pass):
         else:
             op.operands[1] = self._stored(right.mT).mT.value
 
-    def _of_convolution(self, b: Builder, op: ConvGradientOp) -> None:
+    def _of_convolution(self, b: Builder, op: ConvOp) -> None:
+        x, w = map(b.tensor, op.operands)
+        is_pointwise = expr.product(w.shape[:-2]) == 1  # Its lanes can run along the positions.
+        if is_pointwise or expr.hint(w.shape[-1]) < self.min_filters:
+            return
+        if isinstance(source := x.value.owner, TransposeOp):
+            step = expr.product(b.tensor(source.input).shape[source.perm.data[-1] + 1 :])
+            if self._thrashes((longest(expr.product(x.shape)),), longest(step), x):
+                op.operands[0] = self._stored(x).value
+
+    def _of_gradient(self, b: Builder, op: ConvGradientOp) -> None:
         x, g = map(b.tensor, op.operands)
         if self._thrashes(x.shape, x.shape[-1] * op.strides.data[-1], x):
             y = b.build(ConvGradientOp, x, self._stored_by_filter(g), **op.options)

@@ -23,8 +23,7 @@ from ...dialects.te import Kernel, Stage
 from ..analysis.accesses import in_memory_order, is_window, stores_of
 
 # Rows this short leave much of a vector empty. Lanes along the longest axis are then faster, even
-# though the padding and the results are transposed. A window with more terms pays for that on rows
-# of as many elements.
+# though the padding and the results are transposed.
 SHORT_ROW = 8
 
 
@@ -58,8 +57,12 @@ def lay_out_padding(kernel: Kernel) -> None:
 
 
 def _is_shared(at: Shape, reader: Stage) -> bool:
-    """Whether the reader has an axis that the index lacks, as a dense convolution's filters."""
-    used = expr.variables(*at)
+    """Whether steps along an axis of the reader keep the index, as a convolution's filters do.
+
+    With groups, the index has that axis only in a floordiv.
+    """
+    atoms = [atom for index in at for monomial in expr.terms_of(index) for atom in monomial]
+    used = {name for atom in atoms if atom.kind != "floordiv" for name in atom.variables}
     return any(size != 1 and axis not in used for axis, size in reader.all_axes.items())
 
 
@@ -71,8 +74,7 @@ def _sums_channels(load: Load, reader: Stage) -> bool:
 def _order_of_lanes(stage: Stage, kernel: Kernel) -> list[str]:
     """A reduction's kept axes, with the best one for the lanes last."""
     order = _order_of_results(stage, kernel)
-    window = expr.hint(expr.product(stage.reduced.values()))
-    if expr.hint(stage.axes[order[-1]]) > max(SHORT_ROW, window):
+    if expr.hint(stage.axes[order[-1]]) > SHORT_ROW:
         return order
     least = {axis: size if isinstance(size, int) else 1 for axis, size in stage.axes.items()}
     return sorted(order, key=least.__getitem__)

@@ -78,3 +78,18 @@ func.func @main(%x: tensor<1x64x?xf32, #braze.sizes<[@n]>>, %w: tensor<3x1x64xf3
   %y = graph.transpose %conv, perm = [0, 2, 1] : tensor<1x64x?xf32, #braze.sizes<[((@n + 1) floordiv 2)]>>
   func.return %y : tensor<1x64x?xf32, #braze.sizes<[((@n + 1) floordiv 2)]>>
 }
+
+// -----
+
+// Wider groups share each element among their filters, so the tile reads a padded copy too.
+
+// CHECK-LABEL: te.kernel
+// CHECK:         %padded = te.compute ({{.*}} < @n + 2
+// CHECK:         te.for {{.*}} rows {{[4-9]}} tails
+!short = tensor<1x?x64xf32, #braze.sizes<[@n]>>
+func.func @main(%x: !short, %w: tensor<3x16x64xf32>) -> !short {
+  %zero = graph.constant f32 0.0 : tensor<f32>
+  %padded = graph.pad %x, %zero, low = [0, 1, 0], high = [0, 1, 0] : tensor<1x?x64xf32, #braze.sizes<[@n + 2]>>
+  %y = graph.conv %padded, %w, strides = [1], dilations = [1], groups = 4 : !short
+  func.return %y : !short
+}
