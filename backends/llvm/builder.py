@@ -89,7 +89,8 @@ class Unit:
 class _Region:
     block: str
     lines: list[str] = field(default_factory=list[str])
-    known: dict[str, Value] = field(default_factory=dict[str, Value])
+    keys: list[str] = field(default_factory=list[str])
+    """Those of the values that are known only until it ends."""
 
 
 class Builder:
@@ -99,6 +100,7 @@ class Builder:
         self.unit = unit
         self.machine = unit.machine
         self._regions = [_Region("entry")]
+        self._known: dict[str, Value] = {}
         self._numbers = count()
 
     def define(
@@ -121,25 +123,20 @@ class Builder:
 
     def pure(self, type_: Type, instruction: str, depth: int | None = None) -> Value:
         """An instruction without effects. `depth` puts it in an enclosing region."""
-        if known := self._known(instruction):
+        if known := self._known.get(instruction):
             return known
         depth = len(self._regions) - 1 if depth is None else depth
-        value = self._regions[depth].known[instruction] = self._append(depth, type_, instruction)
+        value = self._known[instruction] = self._append(depth, type_, instruction)
+        self._regions[depth].keys.append(instruction)
         return value
 
     def once(self, key: str, compute: Callable[[], Value]) -> Value:
         """Call `compute`, unless an enclosing region already has a value for this key."""
-        if known := self._known(key):
+        if known := self._known.get(key):
             return known
-        value = compute()
-        self._regions[value.depth].known[key] = value
+        value = self._known[key] = compute()
+        self._regions[value.depth].keys.append(key)
         return value
-
-    def _known(self, key: str) -> Value | None:
-        for region in self._regions:
-            if known := region.known.get(key):
-                return known
-        return None
 
     def binary(self, opcode: str, a: Value, b: Value | float) -> Value:
         return self.pure(a.type, f"{opcode} {a}, {_like(a, b).text}")
@@ -236,7 +233,7 @@ class Builder:
         self._regions.append(_Region(head))
         again, yielded = body(*carried)
         self.do(f"br {again}, label %{head}, label %{done}")
-        inner, outer = self._regions.pop(), self._regions[-1]
+        inner, outer = self._close(), self._regions[-1]
         outer.lines += [f"  br label %{head}", f"{head}:"]
         for value, first, later in zip(carried, initial, yielded, strict=True):
             self.do(f"{value.text} = {_phi(first, outer.block, later, inner.block)}")
@@ -259,7 +256,7 @@ class Builder:
             self._regions.append(_Region(label, [f"{label}:"]))
             values = body() or ()
             self.do(f"br label %{join}")
-            arms.append((self._regions.pop(), values))
+            arms.append((self._close(), values))
         (left, left_values), (right, right_values) = arms
         self.do(f"br {condition}, label %{first}, label %{second}{_LIKELY if likely else ''}")
         self._regions[-1].lines += [*left.lines, *right.lines, f"{join}:"]
@@ -277,9 +274,15 @@ class Builder:
         self._regions.append(_Region(inside, [f"{inside}:"]))
         yield
         self.do(f"br label %{after}")
-        inner, outer = self._regions.pop(), self._regions[-1]
+        inner, outer = self._close(), self._regions[-1]
         outer.lines += [*inner.lines, f"{after}:"]
         outer.block = after
+
+    def _close(self) -> _Region:
+        region = self._regions.pop()
+        for key in region.keys:
+            del self._known[key]
+        return region
 
     def _append(self, depth: int, type_: Type, instruction: str) -> Value:
         value = self._fresh(type_, depth)

@@ -8,8 +8,8 @@ adds a constant. Terms with `lane` become vectors, which are constants where pos
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
+from collections.abc import Callable, Mapping
+from functools import cached_property, reduce
 from operator import attrgetter
 
 import numpy as np
@@ -24,6 +24,8 @@ from .values import I64, Type, Value, constant, constant_vector
 _SMALL = 1 << 30
 
 _DEPTH = attrgetter("depth")
+
+(_ROW,) = expr.variable("row").terms
 
 Terms = Mapping[Monomial, int]
 
@@ -47,8 +49,11 @@ class Indices:
         self.code = code
         self.symbol = symbol
         self.variables = variables
-        self._atoms = expr.AtomTable(self._atom)
         self._registers: dict[tuple[Atom, Type, int], Value] = {}
+
+    @cached_property
+    def _functions(self) -> expr.AtomTable[Value]:
+        return expr.AtomTable(self._shared_function)
 
     def at_row(self, row: int) -> Indices:
         return self.given(row=constant(I64, row))
@@ -60,23 +65,24 @@ class Indices:
         return self._sum(expr.terms_of(value))
 
     def address(self, pointer: Value, element: str, offset: Size) -> Value:
-        return self._displaced(pointer, element, offset, [self])[0]
+        base, rest = self._base(pointer, element, offset)
+        return self._moved(base, element, self._sum(rest))
 
     def row_addresses(self, pointer: Value, element: str, offset: Size, rows: int) -> list[Value]:
-        return self._displaced(pointer, element, offset, map(self.at_row, range(rows)))
+        base, rest = self._base(pointer, element, offset)
+        if rest.keys() <= {_ROW, ()}:
+            steps = [constant(I64, rest[()] + row * rest.get(_ROW, 0)) for row in range(rows)]
+            return [self._moved(base, element, step) for step in steps]
+        return [self._moved(base, element, self.at_row(row)._sum(rest)) for row in range(rows)]
 
-    def _displaced(
-        self, pointer: Value, element: str, offset: Size, rows: Iterable[Indices]
-    ) -> list[Value]:
-        """Rows share the part that does not depend on `row`, and differ by a displacement."""
-
-        def moved(start: Value, by: Value) -> Value:
-            return start if by.number == 0 else self.code.offset(start, element, by)
-
+    def _base(self, pointer: Value, element: str, offset: Size) -> tuple[Value, Terms]:
+        """The address that all rows share, and the terms of each row's displacement from it."""
         per_row, shared = _partition(expr.terms_of(offset), "row")
         per_row[()] = shared.pop((), 0)
-        base = moved(pointer, self._sum(shared))
-        return [moved(base, row._sum(per_row)) for row in rows]
+        return self._moved(pointer, element, self._sum(shared)), per_row
+
+    def _moved(self, start: Value, element: str, by: Value) -> Value:
+        return start if by.number == 0 else self.code.offset(start, element, by)
 
     def register(self, value: Size, type_: Type, first_lane: int) -> Value:
         """A register of values, for `lane` from `first_lane` on. Sums and products may wrap."""
@@ -104,7 +110,7 @@ class Indices:
 
     def _new_register(self, atom: Atom, type_: Type, first_lane: int) -> Value:
         if "lane" not in atom.variables:
-            return self._spread(self._atoms[atom], type_)
+            return self._spread(self._atom(atom), type_)
         if numbers := _lane_constants(expr.from_atom(atom), first_lane, type_.lanes):
             return constant_vector(type_.element, numbers)
         if atom.kind in ("floordiv", "mod") and (result := self._divide(atom, type_, first_lane)):
@@ -138,9 +144,8 @@ class Indices:
         return code.binary("add", divide_both("floordiv"), carry)
 
     def _sum(self, terms: Terms) -> Value:
-        atoms = self._atoms
         parts = [
-            self._fold("mul", [atoms[atom] for atom in monomial], coefficient)
+            self._fold("mul", [*map(self._atom, monomial)], coefficient)
             for monomial, coefficient in terms.items()
         ]
         return self._fold("add", parts, 0)
@@ -164,8 +169,11 @@ class Indices:
         return result
 
     def _atom(self, atom: Atom) -> Value:
-        if not atom.args:
-            return self.symbol(atom.name) if atom.kind == "symbol" else self.variables[atom.name]
+        if atom.args:
+            return self._functions[atom]
+        return self.symbol(atom.name) if atom.kind == "symbol" else self.variables[atom.name]
+
+    def _shared_function(self, atom: Atom) -> Value:
         if self.bounds and not atom.is_long:  # Its bounds may hold only here.
             return self._applied(atom)
         # Many operations may use the same size, so its value is computed only once.
@@ -229,7 +237,7 @@ class Indices:
 
 def _partition(terms: Terms, variable: str) -> tuple[dict[Monomial, int], dict[Monomial, int]]:
     """The terms that depend on a variable, and the others."""
-    dependent = {m: c for m, c in terms.items() if any(variable in atom.variables for atom in m)}
+    dependent = {m: c for m, c in terms.items() for atom in m if variable in atom.variables}
     return dependent, {m: c for m, c in terms.items() if m not in dependent}
 
 

@@ -36,14 +36,14 @@ class Bounds:
     def range(self, value: Size) -> Range:
         if not expr.variables(value):
             return value, value
-        lows: list[Size | None] = []
-        highs: list[Size | None] = []
+        lows: list[tuple[Size | None, int]] = []
+        highs: list[tuple[Size | None, int]] = []
         for monomial, coefficient in expr.terms_of(value).items():
-            low, high = self._monomial_range(monomial)
+            low, high = self._monomial_range(monomial) if monomial else (1, 1)
             if coefficient < 0:
                 low, high = high, low
-            lows.append(None if low is None else low * coefficient)
-            highs.append(None if high is None else high * coefficient)
+            lows.append((low, coefficient))
+            highs.append((high, coefficient))
         return _total(lows), _total(highs)
 
     def proves(self, value: Size) -> bool:
@@ -70,14 +70,17 @@ class Bounds:
         """Remove the floordiv, mod, min and max that the ranges make needless."""
         if not isinstance(value, Expr):
             return value
-        return _simplified(value, tuple([(n, self.extents.get(n)) for n in value.variables]))
+        extents = [self.extents.get(name) for name in value.variables]
+        if value.is_plain and 1 not in extents:
+            return value
+        return _simplified(value, tuple(zip(value.variables, extents, strict=True)))
 
     def flatten(self, index: Sequence[Size], shape: Shape) -> Size:
         """The row-major offset of an element."""
         return self.simplify(flatten(index, shape))
 
     def _monomial_range(self, monomial: expr.Monomial) -> Range:
-        ranges = [self._ranges[atom] for atom in monomial]
+        ranges = [self._ranges[a] if a.has_long else self._atom_range(a) for a in monomial]
         if len(ranges) == 1:
             return ranges[0]
         lows = [low for low, _ in ranges if low is not None and expr.is_nonnegative(low)]
@@ -182,9 +185,9 @@ def unflatten(offset: Size, shape: Shape) -> Shape:
     )
 
 
-def _total(values: list[Size | None]) -> Size | None:
-    known = [value for value in values if value is not None]
-    return expr.total(known) if len(known) == len(values) else None
+def _total(pairs: list[tuple[Size | None, int]]) -> Size | None:
+    known = [(value, factor) for value, factor in pairs if value is not None]
+    return expr.weighted_total(known) if len(known) == len(pairs) else None
 
 
 def _simplest(both: Size | None, first: Size | None, second: Size | None) -> Size | None:

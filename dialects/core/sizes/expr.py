@@ -28,7 +28,7 @@ import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, partial
 from hashlib import blake2b
 from numbers import Number
 from typing import Any, Literal, TypeAlias, TypeVar, cast
@@ -89,11 +89,11 @@ Monomial: TypeAlias = tuple[Atom, ...]
 class Expr:
     """A polynomial that is not a constant. Start from `symbol` or `variable`."""
 
-    __slots__ = ("_hash", "_text", "has_long", "symbols", "terms", "variables")
+    __slots__ = ("_hash", "_text", "has_long", "is_plain", "symbols", "terms", "variables")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
         self.terms = dict(sorted(terms.items(), key=_term_order)) if len(terms) > 1 else terms
-        self.variables, self.symbols, self.has_long = _contents(tuple(self.terms))
+        self.variables, self.symbols, self.has_long, self.is_plain = _contents(tuple(self.terms))
         self._hash, self._text = hash(tuple(self.terms.items())), ""
 
     @property
@@ -115,6 +115,8 @@ class Expr:
         return self * -1
 
     def __mul__(self, other: Size) -> Size:
+        if type(other) is int:  # `math.prod` starts with 1.
+            return self if other == 1 else _product(self, other)
         return _product(self, other) if _is_number(other) else NotImplemented
 
     __radd__ = __add__
@@ -173,6 +175,7 @@ class AtomTable(dict[Atom, T]):
 
 Size: TypeAlias = int | Expr
 Shape: TypeAlias = tuple[Size, ...]
+_Bindings: TypeAlias = tuple[tuple[str, Size], ...]
 
 # What heuristics take an open size for: enough to be worth vectors and threads.
 OPEN_SIZE_HINT = 128
@@ -226,13 +229,14 @@ def _polynomial(terms: frozenset[tuple[Monomial, int]]) -> Size:
 
 
 @_remembered
-def _contents(monomials: tuple[Monomial, ...]) -> tuple[frozenset[str], frozenset[str], bool]:
-    """The variables, the symbols, and whether there is a long atom."""
+def _contents(monomials: tuple[Monomial, ...]) -> tuple[frozenset[str], frozenset[str], bool, bool]:
+    """The variables, the symbols, whether there is a long atom, and whether all are names."""
     atoms = [atom for monomial in monomials for atom in monomial]
     return (
         frozenset[str]().union(*[atom.variables for atom in atoms]),
         frozenset[str]().union(*[atom.symbols for atom in atoms]),
-        any(atom.has_long for atom in atoms),
+        any([atom.has_long for atom in atoms]),
+        not any([atom.args for atom in atoms]),
     )
 
 
@@ -428,9 +432,11 @@ def rebuild(value: Size, replace: Callable[[Atom], Size]) -> Size:
     """The polynomial with each of its outermost atoms replaced."""
     if not isinstance(value, Expr):
         return value
-    if atom := as_atom(value):
-        return replace(atom)
-    return weighted_total([(product(map(replace, m)), c) for m, c in value.terms.items()])
+    pairs = [
+        (replace(monomial[0]) if len(monomial) == 1 else product(map(replace, monomial)), factor)
+        for monomial, factor in value.terms.items()
+    ]
+    return pairs[0][0] if len(pairs) == 1 and pairs[0][1] == 1 else weighted_total(pairs)
 
 
 def substitute(value: Size, bindings: Mapping[str, Size], *, of_symbols: bool = False) -> Size:
@@ -443,27 +449,32 @@ def substitute(value: Size, bindings: Mapping[str, Size], *, of_symbols: bool = 
 
 
 @_remembered
-def _substitute(value: Expr, used: tuple[tuple[str, Size], ...], of_symbols: bool) -> Size:
-    # Long sizes have most of their atoms in common, so they share one table of results.
-    table = (_shared_substitution if value.has_long else _substitution)(used, of_symbols)
-    return rebuild(value, table.__getitem__)
+def _substitute(value: Expr, used: _Bindings, of_symbols: bool) -> Size:
+    if value.has_long:
+        return rebuild(value, _long_substitution(used, of_symbols).__getitem__)
+    return rebuild(value, partial(_substituted_atom, dict(used), of_symbols, None))
 
 
-def _substitution(used: tuple[tuple[str, Size], ...], of_symbols: bool) -> AtomTable[Size]:
+@lru_cache(maxsize=64)
+def _long_substitution(used: _Bindings, of_symbols: bool) -> AtomTable[Size]:
+    """Long sizes have most of their atoms in common, so they share one table of results."""
     bindings = dict(used)
-
-    def replace(atom: Atom) -> Size:
-        if (atom.symbols if of_symbols else atom.variables).isdisjoint(bindings):
-            return from_atom(atom)
-        if not atom.args:
-            return bindings[atom.name]
-        return FUNCTIONS[atom.kind](*[rebuild(arg, table.__getitem__) for arg in atom.args])
-
-    table = AtomTable(replace)
+    table = AtomTable[Size](lambda atom: _substituted_atom(bindings, of_symbols, table, atom))
     return table
 
 
-_shared_substitution = lru_cache(maxsize=64)(_substitution)
+def _substituted_atom(
+    bindings: Mapping[str, Size], of_symbols: bool, table: AtomTable[Size] | None, atom: Atom
+) -> Size:
+    if (atom.symbols if of_symbols else atom.variables).isdisjoint(bindings):
+        return from_atom(atom)
+    if not atom.args:
+        return bindings[atom.name]
+    if table is None:
+        args = [substitute(arg, bindings, of_symbols=of_symbols) for arg in atom.args]
+    else:
+        args = [rebuild(arg, table.__getitem__) for arg in atom.args]
+    return FUNCTIONS[atom.kind](*args)
 
 
 def evaluate(value: Size, sizes: Mapping[str, int], indices: Mapping[str, Any] = {}) -> Any:
@@ -536,6 +547,7 @@ def fixed(value: Size) -> int:
     return value
 
 
+@_remembered
 def _signed_hint(value: Size) -> int:
     return sum(math.prod([a.hint for a in atoms], start=n) for atoms, n in terms_of(value).items())
 
