@@ -43,6 +43,8 @@ UNPACKED_PENALTY = 1.3
 # Larger tiles save almost no loads, and run out of the registers that hold addresses.
 MAX_TILE_VECTORS = 4
 MAX_TILE_ROWS = 9
+# Each tail is a copy of the tile's code to compile, which a smaller gain than this is not worth.
+COPY_PENALTY = 0.02
 
 
 def plan_contraction(nest: Nest, context: Context) -> Plan | None:
@@ -126,7 +128,12 @@ def _best_tile(
         # faster if a step takes whole cache lines of each.
         line = max(CACHE_LINE_BYTES * 8 // context.s.target.vector_bits, 1)
         shapes = [shape for shape in shapes if shape[1] % line == 0] or shapes
-    rows, across = min(shapes, key=lambda shape: _step_cost(height, vectors, *shape, context))
+
+    def weighed(shape: tuple[int, int]) -> float:
+        copies = (1 + bool(height % shape[0])) * (1 + bool(vectors % shape[1]))
+        return _step_cost(height, vectors, *shape, context) * (1 + COPY_PENALTY * (copies - 1))
+
+    rows, across = min(shapes, key=weighed)
     is_streamed = all(
         a.consecutive_axis([*stage.reduced]) for a in loads_of([other], stage.bounds())
     )
