@@ -15,6 +15,7 @@ from .driver import api
 from .driver.interface import Model
 from .errors import BrazeError, OpenSizeError
 from .frontends.common.needs import ValuesNeeded
+from .frontends.onnx.ports import has_open_inputs
 from .runtime.arrays import host_array
 
 __all__ = [
@@ -44,7 +45,8 @@ class Backend(base.Backend):
         try:
             api.parse(model, shapes=kwargs.get("shapes"))
         except BrazeError as error:
-            can_wait = isinstance(error, ValuesNeeded | OpenSizeError)
+            is_open = has_open_inputs(model, kwargs.get("shapes") or {})
+            can_wait = isinstance(error, ValuesNeeded | OpenSizeError if is_open else ValuesNeeded)
             return can_wait and cls.supports_device(device)
         return cls.supports_device(device)
 

@@ -52,7 +52,7 @@ def starting_point(request: Request, module: ModuleOp | None = None) -> tuple[Mo
         check_target_name(request.target)
     passes = request.passes()
     module = Module.of(module or load_module(request.source, request.shapes, request.outputs))
-    first = [*_typical_passes(request), *_state_passes(request, module)]
+    first = [*_typical_passes(request, module), *_state_passes(request, module)]
     if request.target == "reference":
         return module, Pipeline(*first, *_for_reference(request, passes, module))
     if request.target is not None:
@@ -65,12 +65,13 @@ def starting_point(request: Request, module: ModuleOp | None = None) -> tuple[Mo
     return module, Pipeline(*first, *remaining) if first else remaining
 
 
-def _typical_passes(request: Request) -> list[ModulePass]:
+def _typical_passes(request: Request, module: ModuleOp) -> list[ModulePass]:
     if not request.typical:
         return []
     from ..passes.graph.typical_sizes import TypicalSizes
+    from .typical import typical_in
 
-    return [TypicalSizes.of(dict(request.typical))]
+    return [TypicalSizes.of(dict(typical_in(module, request)))]
 
 
 def _state_passes(request: Request, module: ModuleOp) -> list[ModulePass]:

@@ -30,7 +30,7 @@ class Progress:
 @contextmanager
 def showing_progress(filename: str | None) -> Iterator[Progress]:
     progress, finished = Progress(), threading.Event()
-    if not (_is_terminal() and _terminal.acquire(blocking=False)):
+    if not (_is_terminal(sys.stderr) and _terminal.acquire(blocking=False)):
         yield progress
         return
     title = f"Compiling {os.path.basename(filename or '')}".strip()
@@ -45,9 +45,9 @@ def showing_progress(filename: str | None) -> Iterator[Progress]:
             drawer.join()
 
 
-def _is_terminal() -> bool:
-    """Standard error may be missing, or any object that can be written to."""
-    return not getattr(sys.stderr, "closed", False) and getattr(sys.stderr, "isatty", bool)()
+def _is_terminal(stream: object) -> bool:
+    """A standard stream may be missing, or any object that can be written to."""
+    return not getattr(stream, "closed", False) and getattr(stream, "isatty", bool)()
 
 
 def _draw(title: str, progress: Progress, finished: threading.Event) -> None:
@@ -58,8 +58,9 @@ def _draw(title: str, progress: Progress, finished: threading.Event) -> None:
     from rich.live import Live
     from rich.text import Text
 
-    console = Console(stderr=True)
-    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+    # What a pass prints to the terminal goes above the line. What it prints to a pipe stays there.
+    console, shares = Console(stderr=True), _is_terminal(sys.stdout)
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=shares) as live:
         while not finished.is_set():
             name, done, total = progress.step
             count = f" ({done} of {total})" if total > 1 else ""

@@ -44,12 +44,18 @@ class SourceChanged(BrazeError):
 
 def kept(request: Request) -> Importable | None:
     """A copy of the source that depends on nothing else, if its front end can wait for a call."""
+    return importable(request, is_copied=True)
+
+
+def importable(request: Request, is_copied: bool = False) -> Importable | None:
     from .sources import onnx_source, torch_source
 
     if (proto := onnx_source(request.source)) is not None:
         from ..frontends.onnx import OnnxModel
 
-        (model := OnnxModel(deepcopy(proto))).read_weights()
+        model = OnnxModel(deepcopy(proto) if is_copied else proto)
+        if is_copied:
+            model.read_weights()
         return model
     if (program := torch_source(request.source)) is not None:
         from ..frontends.torch.deferred import TorchModel

@@ -10,7 +10,9 @@ Each such compilation is a variant, and the most recently used are kept. A call 
 
 from __future__ import annotations
 
+import sys
 import threading
+import traceback
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Mapping
@@ -40,6 +42,8 @@ Build: TypeAlias = Callable[[Request], Model]
 # Each variant has its own code, and may have its own packed weights. Most callers need a few.
 MAX_VARIANTS = 16
 
+_OWN_FRAMES = ("braze", "contextlib")
+
 
 def model_with_variants(request: Request, build: Build) -> Model:
     try:
@@ -48,11 +52,14 @@ def model_with_variants(request: Request, build: Build) -> Model:
             model = build(request)
     except OpenSizeError as error:
         source = None if request.state else kept(request)
-        if source is None or not _has_open_size(Signature(source.inputs(request.shapes), [])):
+        if source is None:
             raise
+        if not _has_open_size(Signature(source.inputs(request.shapes), [])):
+            raise BrazeError(error.obstacle) from None  # The advice to give shapes would mislead.
         variants = _Variants(lambda: source, request, build, obstacle=error.obstacle)
+        model = variants.as_model()
         variants.warn(error.obstacle)
-        return variants.as_model()
+        return model
     except BrazeError as error:
         from ..frontends.common.needs import ValuesNeeded
 
@@ -89,6 +96,8 @@ class _Overrides:
         try:
             objection = _objection(signature, signature.arrays(inputs, self._variants.convert))
             return self._variants.variant(inputs, objection) if objection else None
+        except SourceChanged as reason:
+            raise BrazeError(f"{error}; it cannot be compiled for, as {reason}") from None
         except BrazeError:  # The call is wrong for the source too.
             return None
 
@@ -143,8 +152,12 @@ class _Variants:
 
     def as_model(self) -> Model:
         from .gpu import with_gpu_variants
-        from .targets import SIMULATORS
+        from .targets import SIMULATORS, check_target_name
 
+        # A mistake in the options need not wait for a call.
+        self._request.passes()
+        if self._request.target is not None:
+            check_target_name(self._request.target)
         shapes, source = self._request.shapes, self._source()
         signature = Signature(source.inputs(shapes), source.outputs(shapes))
         parts = signature, self._run, self._stats, self._recipe, self._refuse_to_save
@@ -174,7 +187,8 @@ class _Variants:
             self._has_warned = True
             which = "that the code for open sizes refuses"
             which = "of a call, since the sizes cannot stay open" if self._obstacle else which
-            warnings.warn(f"Braze compiles again for each shape {which}: {reason}", stacklevel=2)
+            message = f"Braze compiles again for each shape {which}: {reason}"
+            warnings.warn(message, stacklevel=_level_of_caller())
 
     def _run(self, inputs: Mapping[str, Any]) -> list[NDArray[Any]]:
         return self.variant(inputs).run(inputs)
@@ -222,8 +236,8 @@ class _Variants:
             return self._models.get(key)
 
     def _compile(self, arrays: Mapping[str, Any], is_exact: bool) -> Model | str:
-        from ..dialects.core import program
         from ..frontends.common.needs import ValuesNeeded
+        from .typical import carried_over
 
         shapes = {name: x.shape for name, x in arrays.items()} if is_exact else self._request.shapes
         source, found = self._source(), None
@@ -238,9 +252,7 @@ class _Variants:
                     raise
                 found = error.args[0]
             else:
-                ports, _ = program.signature(program.main_function(module))
-                still_open = expr.symbols(*[size for _, spec in ports for size in spec.shape])
-                typical = tuple(each for each in self._request.typical if each[0] in still_open)
+                typical = carried_over(self._request.typical, source.inputs({}, arrays), module)
                 fresh = {"source": module, "shapes": {}, "outputs": (), "typical": typical}
                 found = self._build(replace(self._request, **fresh))
         with self._lock:
@@ -267,6 +279,13 @@ class _Variants:
         raise BrazeError(f"the model cannot be saved: {self._why_deferred()}; {advice}")
 
 
+def _level_of_caller() -> int:
+    """The `stacklevel` of the innermost frame that is not Braze's."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames)
+    return next((n for n, name in enumerate(packages, 1) if name not in _OWN_FRAMES), 1)
+
+
 def _has_open_size(signature: Signature) -> bool:
     return any(expr.symbols(*spec.shape) for _, spec in signature.inputs)
 
@@ -274,11 +293,12 @@ def _has_open_size(signature: Signature) -> bool:
 def _objection(signature: Signature, arrays: list[Any]) -> str | None:
     """Why code of this signature refuses these sizes, if its source may well take them.
 
-    An importer may have taken an open size to equal a number. A call can then stretch only a 1.
+    An open size that is added to a fixed one is taken to equal it, though the source also takes 1.
     """
     pairs = zip(signature.inputs, arrays, strict=True)
     axes = [axis for port, x in pairs for axis in zip(port.spec.shape, x.shape, strict=True)]
-    if any(size != extent == 1 for size, extent in axes) or _has_open_size(signature):
+    may_broadcast = any(extent == 1 and size != 1 for size, extent in axes)
+    if may_broadcast or _has_open_size(signature):
         try:
             signature.check_sizes(arrays)
         except BrazeError as error:

@@ -35,7 +35,7 @@ from .host import host_target
 from .objects import Function, ObjectCache, Objects
 
 _MAIN, _INIT = "braze_main", "braze_init"
-# Optimising a kernel takes 5 to 30 ms. This much work takes about as much longer without it.
+# Optimising a kernel takes 5 to 30 ms. Unoptimised, this much work loses about as long.
 _WORK_WORTH_OPTIMIZING = 2**28
 
 

@@ -23,7 +23,7 @@ from ...runtime.cpu.head_start import Reserve, in_background
 from ...runtime.cpu.program import Weights
 from ...runtime.cpu.storage import lasting_block, round_up
 
-# Copying less costs no more than mapping it.
+# A smaller constant is copied, which is as quick as mapping it.
 _LENT_FROM_BYTES = 2**16
 # `@init` reads some tens of megabytes in this time.
 _SECONDS_BETWEEN_RELEASES = 0.02

@@ -43,11 +43,11 @@ def check_parallel(kernel: Kernel, paths: Mapping[Stage, Path]) -> None:
     for stage, reads in kernel.reads().items():
         for loop in [loop for loop in paths[stage] if loop.parallel]:
             if loop.axis in stage.reduced:
-                _refuse(stage, "a reduction cannot be parallel, but rfactor cuts one into parts")
+                refuse(stage, "a reduction cannot be parallel, but rfactor cuts one into parts")
             is_output = bool(kernel.outputs_of(stage))
             if loop.axis not in stage.axes and (is_output or _escapes(reads, loop, paths)):
                 what = "output" if is_output else "stage"
-                _refuse(stage, f"every thread would write this {what}, as it has no {loop.axis}")
+                refuse(stage, f"every thread would write this {what}, as it has no {loop.axis}")
 
 
 def _escapes(
@@ -84,5 +84,5 @@ def _check_nesting(body: Sequence[Loop | Stage], around: Path) -> None:
         _check_nesting(loop.body, (*around, loop))
 
 
-def _refuse(stage: Stage, reason: str) -> None:
+def refuse(stage: Stage, reason: str) -> None:
     raise LocatedError(stage.location, f"the schedule is illegal here: {reason}")

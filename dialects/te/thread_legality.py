@@ -9,7 +9,7 @@ from itertools import pairwise, takewhile
 from ..core.locations import LocatedError
 from ..targets.target import MAX_BLOCK_THREADS
 from .kernel import Kernel, Loop, Path, Stage, common_loops, loops_in, placements, uniform_loops
-from .parallel_legality import has_phases
+from .parallel_legality import has_phases, refuse
 
 # A pad only moves rows to other banks, so a larger one is taken for a mistake.
 MAX_PAD = 64
@@ -52,7 +52,7 @@ def check_threads(kernel: Kernel, paths: Mapping[Stage, Path]) -> None:
         for position, loop in enumerate(path):
             _check_loop(loop, path[:position], stage)
         if threads_of(path) > MAX_BLOCK_THREADS:
-            _refuse(stage, f"it takes {threads_of(path)} threads, of at most {MAX_BLOCK_THREADS}")
+            refuse(stage, f"it takes {threads_of(path)} threads, of at most {MAX_BLOCK_THREADS}")
         is_output = bool(kernel.outputs_of(stage))
         if any(loop.shared for loop in path):
             # A stage that shares no loop with it, such as packed weights, is whole by then.
@@ -60,7 +60,7 @@ def check_threads(kernel: Kernel, paths: Mapping[Stage, Path]) -> None:
             is_copy = not any(common_loops(path, paths[each]) for each in read)
             if stage.combiner or is_output or not is_copy:
                 reason = "a shared stage is no reduction or output, and reads none from its loops"
-                _refuse(stage, reason)
+                refuse(stage, reason)
         if slots_of(path) > 1 or any(loop.swizzled for loop in path):
             around = path[: [loop.shared for loop in path].index(True)]
             is_used_there = all(set(around) <= set(paths[reader]) for reader, _ in reads[stage])
@@ -68,7 +68,7 @@ def check_threads(kernel: Kernel, paths: Mapping[Stage, Path]) -> None:
             is_fixed = all(isinstance(n, int) or axis in walked for axis, n in stage.axes.items())
             if not (is_used_there and is_fixed and len(stage.results) == 1 and stage.axes):
                 reason = "a swizzled or pipelined stage has one result, of a fixed size in its loop"
-                _refuse(stage, f"{reason}, and is read only there")
+                refuse(stage, f"{reason}, and is read only there")
 
 
 def _check_loop(loop: Loop, around: Path, stage: Stage) -> None:
@@ -105,7 +105,3 @@ def _check_loop(loop: Loop, around: Path, stage: Stage) -> None:
     for message, holds in rules.items():
         if not holds:
             raise LocatedError(loop.location, f"te.for {loop.axis}: {message}")
-
-
-def _refuse(stage: Stage, reason: str) -> None:
-    raise LocatedError(stage.location, f"the schedule is illegal here: {reason}")

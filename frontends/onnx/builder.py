@@ -127,7 +127,7 @@ class NodeBuilder(ImportBuilder):
     def int_list(self, values: Integers) -> list[int]:
         sizes = self._known_list(values)
         if expr.symbols(*sizes):
-            raise OpenSizeError(f"expected fixed numbers, not {sizes}")
+            raise OpenSizeError(f"this needs numbers that are fixed while compiling, not {sizes}")
         return [size for size in sizes if isinstance(size, int)]
 
     def extents(self, values: Integers) -> list[Size]:

@@ -16,6 +16,8 @@ from ...errors import BrazeError
 from ..rewriting.base import Pass
 
 _ESCAPES = {ord(mark): f"%{ord(mark):X}" for mark in ",%"}
+# No choice differs beyond this, and the step of a loop must fit 32 bits.
+_LARGEST = 2**30
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,9 @@ class TypicalSizes(Pass):
 
 
 def _read(text: str) -> tuple[str, tuple[int, int]]:
-    if not (match := re.fullmatch(r"(.+)=([0-9]{1,18})(?:\.\.([0-9]{1,18}))?", text, re.DOTALL)):
+    if not (match := re.fullmatch(r"(.+)=([0-9]{1,40})(?:\.\.([0-9]{1,40}))?", text, re.DOTALL)):
         raise BrazeError(f"a typical size is NAME=VALUE or NAME=LOW..HIGH, not {text!r}")
     name, low, high = unquote(match[1]), int(match[2]), int(match[3] or match[2])
     if low > high:
         raise BrazeError(f"the typical size of {name!r} must rise, and not go from {low} to {high}")
-    return name, (low, high)
+    return name, (min(low, _LARGEST), min(high, _LARGEST))

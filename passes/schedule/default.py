@@ -13,7 +13,7 @@ from .gpu import schedule_for_gpu
 from .passes import kernel_pass
 from .primitives import Schedule
 
-# Small tiles take a third less time to compile, and light work that is done once loses less.
+# Small tiles compile in a third less time. That is more than they cost in light work, run once.
 _SMALL_VECTOR_BITS = 256
 _FEW_REGISTERS = 8
 _MAX_LIGHT_WORK = 1 << 27

@@ -101,9 +101,12 @@ def native_request(settings: Namespace, shapes: Shapes, purpose: str) -> Request
 
 
 def given_inputs(settings: Namespace) -> tuple[dict[str, Array], Shapes]:
-    """The arrays of `--inputs`, and the shapes that they and `--shape` fix."""
+    """The arrays of `--inputs`, and the shapes that they and `--shape` fix.
+
+    Whoever gives `--typical` wants code for open sizes, so the arrays then fix none.
+    """
     inputs = read_arrays(settings.inputs) if settings.inputs else {}
-    shapes = {name: array.shape for name, array in inputs.items()}
+    shapes = {name: array.shape for name, array in inputs.items() if not settings.typical}
     return inputs, shapes | dict(getattr(settings, "shape", ()))
 
 

@@ -1,6 +1,6 @@
 """What estimates take open sizes for.
 
-An open size has a range of likely values: the one that `--typical-sizes` recorded in the module, or
+An open size has a range of likely values: the one that a pass has recorded in the module, or
 else 1 to 512. `expr.hint` gives one number from that range. A choice that could be far off at
 another is judged at each of `likely_sizes` instead. Neither limits what a call may bring.
 """
@@ -40,7 +40,7 @@ def assuming(ranges: Ranges) -> Generator[None]:
 
 
 def is_typical(size: Size) -> bool:
-    """Whether its hint comes from the user, or it is fixed."""
+    """Whether it is fixed, or all its symbols have a typical range."""
     return expr.symbols(size) <= _typical.get({}).keys()
 
 

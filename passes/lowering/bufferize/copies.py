@@ -8,7 +8,7 @@ from ....dialects import te
 from ....dialects.core import program
 from ....dialects.scalar.terms import Load
 
-# Larger kernels are neither: a scatter has two stages and their outputs.
+# A larger kernel is no plain copy or scatter: a scatter has two stages and their outputs.
 _MAX_OPERATIONS = 5
 
 

@@ -21,7 +21,7 @@ from ....dialects.te.definition import numbered_axes
 
 
 def tiled_chains(block: Block) -> dict[Operation, list[graph.Primitive]]:
-    """The operations that go into such stages, each with all of its own stage's."""
+    """For each operation that goes into such a stage, all the operations of that stage."""
     found: dict[Operation, list[graph.Primitive]] = {}
     for chain in [_chain_to_result(op) for op in block.ops if isinstance(op, graph.TiledOp)]:
         if found.keys().isdisjoint(chain):

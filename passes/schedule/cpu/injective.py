@@ -66,14 +66,14 @@ def choose_lanes(
 
 
 def _cost(extents: Mapping[str, int], lanes: Iterable[str], each: float, width: int) -> float:
-    """Of all the elements, if each vector costs so much."""
+    """The cost of a whole stage, where `each` is that of one vector."""
     run = max(math.prod(extents[axis] for axis in lanes), 1)
     each_run = math.ceil(run / width) * each + MASK_COST * bool(run % width)
     return math.prod(extents.values()) / run * each_run
 
 
 def _broken_axes(stage: Stage) -> set[str]:
-    """Those at whose ends a vector cannot run on: they are peeled, or read through a window."""
+    """The axes that are peeled or read through a window, so that no vector can span two rows."""
     guards = [term.data for term in terms.in_order(stage.values) if isinstance(term, terms.Guard)]
     windows = [i for load in stage.loads() for i in load.index if is_window(i, stage)]
     return set(expr.variables(*guards, *windows)) & stage.axes.keys()

@@ -11,8 +11,10 @@ from models.oracle import model_from_text
 import braze
 from braze import BrazeError
 from braze.driver import api
+from braze.driver.lowering import lower
 from braze.driver.variants import MAX_VARIANTS
 from braze.frontends.onnx import OnnxModel
+from braze.onnx_backend import Backend
 from braze.tools import cli, opt
 
 X = np.arange(12, dtype=np.float32)
@@ -248,3 +250,53 @@ def test_typical_sizes_restrict_nothing():
         braze.compile(model_from_text(BROADCAST), typical={"batch": 1})
     with pytest.raises(BrazeError, match="the typical size of 'a' must be an integer"):
         braze.compile(model_from_text(BROADCAST), typical={"a": 1.5})
+
+
+@pytest.mark.parametrize(
+    ("shapes", "recorded"), [({}, "a = #braze.ints<[3, 3]>"), ({"offset": (2, 4)}, None)]
+)
+def test_a_hint_follows_its_size_when_that_is_merged_or_fixed(shapes, recorded, builds):
+    braze.compile(model_from_text(BROADCAST), shapes=shapes, typical={"b": 3}, target="reference")
+    text = str(lower(builds[0]))
+    assert recorded in text if recorded else "braze.typical" not in text
+
+
+def test_a_huge_hint_is_as_good_as_a_large_one():
+    model = braze.compile(model_from_text(BROADCAST), typical={"a": 10**18})
+    np.testing.assert_array_equal(model(rows(5), rows(5)), 2 * rows(5))
+
+
+def test_the_command_runs_open_code_when_it_has_a_hint(tmp_path, builds):
+    path, inputs, out = (str(tmp_path / name) for name in ("m.onnx", "in.npz", "out.npz"))
+    onnx.save(model_from_text(BROADCAST), path)
+    np.savez(inputs, x=rows(3), offset=rows(3))
+    assert cli.main(["run", path, "--inputs", inputs, "--typical", "a=1", "-o", out]) == 0
+    np.testing.assert_array_equal(np.load(out)["y"], 2 * rows(3))
+    assert not builds[0].shapes
+
+
+def test_the_warning_points_at_the_caller_and_options_are_checked_at_once():
+    with pytest.warns(match="compiles again") as caught:
+        braze.compile(model_from_text(SQUEEZE))
+        braze.compile(model_from_text(BROADCAST), target="reference")(rows(3), rows(1))
+    assert [each.filename for each in caught] == [__file__] * 2
+    with pytest.raises(BrazeError, match="nope"):
+        braze.compile(model_from_text(SQUEEZE), target="nope")
+
+
+def test_no_shapes_are_asked_for_when_none_could_help():
+    text = """g (float[3] x) => (y) <int64[1] one = {1}> {
+        hits = NonZero(x)  count = Shape<start=1>(hits)  single = Equal(count, one)
+        y = If(single) <then_branch = grow () => (a) { a = Unsqueeze(x, one) },
+                        else_branch = keep () => (b) { b = Neg(x) }> }"""
+    with pytest.raises(BrazeError, match=r"different ranks .* while compiling$"):
+        braze.compile(model_from_text(text))
+    assert not Backend.is_compatible(model_from_text(text))
+
+
+def test_a_changed_file_is_named_when_a_call_needs_a_variant(tmp_path):
+    onnx.save(model_from_text(BROADCAST), path := tmp_path / "m.onnx")
+    model = braze.compile(path, target="reference")
+    path.unlink()
+    with pytest.raises(BrazeError, match=r"must have the shape .*m\.onnx has changed"):
+        model(rows(3), rows(1))
