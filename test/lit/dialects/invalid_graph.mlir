@@ -456,3 +456,43 @@ func.func @main(%x: tensor<4xf32>, %s: tensor<f32>) {
   %y = graph.quantize %x, %s, %s : tensor<4xf32>
   func.return
 }
+
+// -----
+
+func.func @main(%x: tensor<1x8x8x4xf32>) {
+  // expected-error @+1 {{expected inputs or gradients, not weights}}
+  %y = graph.winograd_spread %x, kind = weights, side = 4, low = [1, 1], tiles = [2, 2] : tensor<36x1x2x2x4xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<8x8x4xf32>) {
+  // expected-error @+1 {{expected images with two axes}}
+  %y = graph.winograd_spread %x, kind = inputs, side = 4, low = [1, 1], tiles = [2, 2] : tensor<36x1x2x2x4xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<1x8x8x4xf32>) {
+  // expected-error @+1 {{a size is negative}}
+  %y = graph.winograd_spread %x, kind = inputs, side = 4, low = [1, -1], tiles = [2, 2] : tensor<36x1x2x2x4xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<1x8x8x4xf32>) {
+  // expected-error @+1 {{a tile's side is 2 or 4, not 3}}
+  %y = graph.winograd_spread %x, kind = inputs, side = 3, low = [1, 1], tiles = [2, 2] : tensor<36x1x2x2x4xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<16x1x2x2x4xf32>) {
+  // expected-error @+1 {{expected f32[36, batch, rows, columns, filters]}}
+  %y = graph.winograd_collect %x, side = 4 : tensor<1x8x8x4xf32>
+  func.return
+}

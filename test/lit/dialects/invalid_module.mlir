@@ -333,3 +333,12 @@ func.func @main() {
 func.func @main(%x: tensor<?x?xf32, #braze.sizes<[@n + 1, @m * @n]>>) {
   func.return
 }
+
+// -----
+
+// expected-error @+1 {{braze.typical must give each name a #braze.ints<[low, high]>}}
+builtin.module attributes {braze.typical = {n = #braze.ints<[1]>}} {
+  func.func @main() {
+    func.return
+  }
+}
