@@ -272,12 +272,12 @@ class Kernel(Highlighted):
         stages = {stage: Stage(**vars(stage)) for stage in self.stages}
 
         def copied(body: Sequence[Loop | Stage]) -> list[Loop | Stage]:
-            return [
-                stages[node]
-                if isinstance(node, Stage)
-                else Loop(**vars(node) | {"body": copied(node.body)})
-                for node in body
-            ]
+            return [stages[node] if isinstance(node, Stage) else loop(node) for node in body]
+
+        def loop(old: Loop) -> Loop:
+            new = Loop(**vars(old))
+            new.body = copied(old.body)
+            return new
 
         schedule = None if self.schedule is None else copied(self.schedule)
         return replace(self, stages=[*stages.values()], outputs=[*self.outputs], schedule=schedule)

@@ -26,6 +26,7 @@ from ..llvm_startup import TargetNames, initialize_llvm
 def _without_lock(name: str, keeps_gil: bool = True) -> Callable[..., Any]:
     library = llvm.ffi.lib
     locked = getattr(library, f"LLVMPY_{name}")
+    assert library._lib is not None  # Asking for a function has loaded it.
     prototype = ctypes.PYFUNCTYPE if keeps_gil else ctypes.CFUNCTYPE
     return prototype(locked.restype, *locked.argtypes or ())((f"LLVMPY_{name}", library._lib))
 
