@@ -129,7 +129,8 @@ def wav2vec2(path: Path) -> Inputs:
     from transformers import AutoModelForCTC
 
     network = AutoModelForCTC.from_pretrained("facebook/wav2vec2-base-960h")
-    return _export_output(path, network, "logits", {"x": normal(1, 48000)}, {"x": {1: "samples"}})
+    inputs, open_axes = {"input_values": normal(1, 48000)}, {"input_values": {1: "samples"}}
+    return _export_output(path, network, "logits", inputs, open_axes)
 
 
 def open_conv(path: Path, shape: tuple[int, ...], open_axis: int, **layer: Any) -> Inputs:
