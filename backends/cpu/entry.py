@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ...dialects import loop
 from ...dialects.core import program
@@ -38,8 +38,7 @@ class EntryEmitter(CpuEmitter):
         """The part of the module's table that it uses, in the order of use."""
         self._symbol = symbol
         self._called: list[KernelEmitter] = []
-        self._epoch = 0
-        """Changes wherever a size from the data may. Until then, one load of it serves."""
+        self._sizes: dict[str, Value] = {}
         self._team = self.code.emit(PTR, "alloca i64")
         """Holds the number of threads, which a barrier may lower."""
         self.code.do(f"store {THREADS}, {self._team}")
@@ -76,19 +75,16 @@ class EntryEmitter(CpuEmitter):
             thread_slacks=self._thread_slacks(),
         )
 
-    def emit_block(self, block: Block) -> None:
-        self._epoch += 1  # The step before may have set a size.
-        super().emit_block(block)
-
     def scratch(self) -> Value:
         return self.read(PTR, FRAME, Frame.ARENA)
 
     def symbol(self, name: str) -> Value:
         if name in self._data_sizes:
-            load = f"load i64, {self._data_sizes[name]}"
-            return self.code.once(f"{load} {self._epoch}", partial(self.code.emit, I64, load))
-        sizes = self.read(PTR, FRAME, Frame.SIZES)
-        return self.read(I64, sizes, numbered(self.tables.symbols, name))
+            return self.code.emit(I64, f"load i64, {self._data_sizes[name]}")
+        if name not in self._sizes:
+            sizes = self.read(PTR, FRAME, Frame.SIZES)
+            self._sizes[name] = self.read(I64, sizes, numbered(self.tables.symbols, name))
+        return self._sizes[name]
 
     def error_number(self, message: str) -> Value:
         return constant(I64, numbered(self.tables.messages, message) + 1)
@@ -194,7 +190,6 @@ class EntryEmitter(CpuEmitter):
         """Each thread keeps its own copy of a size. Thread 0 also writes it for the caller."""
         code, found = self.code, self.read(PTR, FRAME, self._found_word)
         code.do(f"store {value}, {self._data_sizes[name]}")
-        self._epoch += 1
         word = code.offset(found, "i64", self.tables.data_sizes.index(name))
         code.choose(code.compare("icmp eq", THREAD, 0), lambda: code.do(f"store {value}, {word}"))
 
