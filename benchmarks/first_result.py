@@ -34,7 +34,7 @@ def first_result(engine: str, path: Path, threads: int, cache: str) -> dict[str,
 
 def _report(engine: str, path: Path, threads: int) -> None:
     inputs = load_inputs(path)
-    run, facts = ENGINES[engine].compile(path, inputs, threads)
+    run, facts, _ = ENGINES[engine].compile(path, inputs, threads)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RSS_BYTES
     assert run is not None
     run(inputs)

@@ -52,8 +52,8 @@ class Indices:
         self._registers: dict[tuple[Atom, Type, int], Value] = {}
 
     @cached_property
-    def _functions(self) -> expr.AtomTable[Value]:
-        return expr.AtomTable(self._shared_function)
+    def _atoms(self) -> expr.AtomTable[Value]:
+        return expr.AtomTable(self._new_atom)
 
     def at_row(self, row: int) -> Indices:
         return self.given(row=constant(I64, row))
@@ -169,11 +169,12 @@ class Indices:
         return result
 
     def _atom(self, atom: Atom) -> Value:
-        if atom.args:
-            return self._functions[atom]
-        return self.symbol(atom.name) if atom.kind == "symbol" else self.variables[atom.name]
+        """Most indices have only names, and so need no table."""
+        return self._atoms[atom] if atom.args else self._new_atom(atom)
 
-    def _shared_function(self, atom: Atom) -> Value:
+    def _new_atom(self, atom: Atom) -> Value:
+        if not atom.args:
+            return self.symbol(atom.name) if atom.kind == "symbol" else self.variables[atom.name]
         if self.bounds and not atom.is_long:  # Its bounds may hold only here.
             return self._applied(atom)
         # Many operations may use the same size, so its value is computed only once.

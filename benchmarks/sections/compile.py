@@ -31,6 +31,9 @@ MATMULS = {f"matmul_{m}x{k}x{n}": catalog.graph(graphs.matmul, m, k, n) for m, k
 OPERATIONS = {"10,000 operations": 10_000, "100,000 operations": 100_000}
 GRAPHS = {shape.__name__: shape for shape in SHAPES}
 
+# How often each engine compiles a model. The fastest counts, unless one fails.
+COMPILATIONS = 3
+
 # How often a large graph is fused. The fastest run counts.
 FUSIONS = 2
 
@@ -39,7 +42,12 @@ STARTS = 3
 
 
 def measure_engines(options: Options, name: str, make: catalog.Maker) -> Row:
-    return race(options.workload(name, make), ENGINES, options.threads, rounds=0)
+    path = options.workload(name, make)
+    rows = [race(path, ENGINES, options.threads, rounds=0) for _ in range(COMPILATIONS)]
+    return {
+        engine: min((row[engine] for row in rows), key=lambda x: x.get("compile_seconds", 0))
+        for engine in ENGINES
+    }
 
 
 def measure_depths(options: Options, name: str, make: catalog.Maker) -> Row:

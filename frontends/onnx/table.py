@@ -48,11 +48,6 @@ def converters_of(name: str) -> dict[int, Converter]:
     return OPERATORS.get(name, {})
 
 
-def all_operators() -> list[str]:
-    converters_of("")
-    return list(OPERATORS)
-
-
 def qualified(domain: str, name: str) -> str:
     return f"{domain}.{name}" if domain else name
 

@@ -8,7 +8,12 @@ import pytest
 
 from braze.frontends.onnx import contrib, operators, table
 from braze.frontends.onnx.resolver import checked_function
-from braze.frontends.onnx.table import NEWEST_OPSET, OLDEST_OPSET, all_operators, definition
+from braze.frontends.onnx.table import NEWEST_OPSET, OLDEST_OPSET, definition
+
+
+def all_operators():
+    table.converters_of("")  # which loads them
+    return list(table.OPERATORS)
 
 
 @pytest.mark.parametrize("qualified_name", all_operators())

@@ -73,3 +73,16 @@ def test_winograd_follows_the_typical_size_and_forgets_it():
     model = conv((1, 64, "n", "n"), normal(64, 64, 3, 3))
     assert "tensor<36x" not in scheduled(model, TypicalSizes.of({"n": (1, 2)}))
     assert "tensor<36x" in scheduled(model)
+
+
+def test_a_length_that_many_strides_divide_is_right():
+    """Its expression is nested deeper than any table of atoms recurses."""
+    layers = [f"x{i + 1} = Conv<strides=[2]>(x{i}, w)" for i in range(9)]
+    model = onnx.parser.parse_model(f"""<ir_version: 9, opset_import: ["" : 17]>
+        g (float[1,1,n] x0) => (x9) <float[1,1,3] w = {{1,-1,1}}> {{ {" ".join(layers)} }}""")
+    compiled = braze.compile(model, cache=False)
+    for size in (1023, 5000):
+        expected = x = normal(1, 1, size)
+        for _ in layers:
+            expected = sliding_window_view(expected, 3, 2)[:, :, ::2] @ [1, -1, 1]
+        np.testing.assert_allclose(compiled(x), expected, atol=1e-3)
