@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.irdl import traits_def
 from xdsl.traits import Pure
 
@@ -57,12 +57,9 @@ class GraphOp(Op, ABC):
     def of(cls, *operands: SSAValue, **options: Any) -> Self:
         """Create the operation with its result types inferred."""
         specs = _listed(cls.infer(*map(spec_of, operands), **options))
-        kinds, properties = option_kinds(cls), dict[str, Attribute]()
-        for name, data in options.items():
-            if data is not None and name in kinds:
-                properties[name] = kinds[name](data)
-        types = list(map(tensor_type, specs))
-        return cls.create(operands=operands, result_types=types, properties=properties)
+        stored = option_kinds(cls)
+        properties = {name: value for name, value in options.items() if name in stored}
+        return cls.make(operands, list(map(tensor_type, specs)), **properties)
 
     @property
     def spec(self) -> Spec:

@@ -13,6 +13,7 @@ from torch.export._patches import register_lstm_while_loop_decomposition
 import braze
 from benchmarks.workloads import stateless
 from benchmarks.workloads.exports import open_lstm
+from braze.runtime.cpu import machines
 
 LSTM_SIZES = [(1, 1), (1, 200), *[(batch, 3 * batch + 1) for batch in range(2, 15)], (70, 9)]
 
@@ -24,7 +25,8 @@ def compile_once(monkeypatch):
     def compiled(source):
         model = braze.compile(source, cache=False)
         monkeypatch.delattr(binding, "parse_assembly")
-        with pytest.raises(AttributeError, match="parse_assembly"):
+        monkeypatch.delattr(machines, "_parse")
+        with pytest.raises(NameError, match="_parse"):
             braze.compile(Path(__file__).parents[2] / "examples" / "lstm_cell.mlir", cache=False)
         return model
 
