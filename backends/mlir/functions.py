@@ -97,17 +97,21 @@ class _ModuleWriter(TensorWriter):
                 size = self.as_index(self.element(operands[0]), DType.I64)
                 self.known[str(expr.symbol(op.symbol.data))] = size
             case graph.RequireOp():
-                holds = self.on_indices("cmpi sge,", self.index(op.value.data), self.index(0))
+                holds = self._is_nonnegative(op.value.data)
                 self.line(f"cf.assert {holds}, {StringAttr(op.message)}")
             case graph.ScanOp():
                 return self._scan(op, operands, specs)
             case graph.IfOp():
-                return self._if(op, self.element(operands[0]), specs)
+                holds = self.element(operands[0]) if operands else self._is_nonnegative(op.slack)
+                return self._if(op, holds, specs)
             case graph.WhileOp():
                 return self._while(op, operands, specs)
             case _:
                 raise BrazeError("this has no form in linalg")
         return []
+
+    def _is_nonnegative(self, size: Size) -> str:
+        return self.on_indices("cmpi sge,", self.index(size), self.index(0))
 
     def _constant(self, op: graph.ConstantOp) -> Value:
         spec, literal = op.spec, op.value.data

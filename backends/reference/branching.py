@@ -27,7 +27,8 @@ def run_control_flow(
     if isinstance(op, graph.WhileOp):
         return _while(op, operands, run, sizes)
     assert isinstance(op, graph.IfOp)
-    results = run(branch := op.branch(operands[0].item()), [])
+    holds = operands[0].item() if operands else expr.evaluate(op.slack, sizes) >= 0
+    results = run(branch := op.branch(holds), [])
     _assign(sizes, op.extents_from(branch))
     return results
 

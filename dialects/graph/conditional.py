@@ -1,4 +1,4 @@
-"""Control flow that the data decides."""
+"""Control flow that the data or the sizes decide."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Self
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
-    operand_def,
+    opt_operand_def,
     opt_prop_def,
     region_def,
     traits_def,
@@ -21,7 +21,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from ..core.attributes import Sizes
+from ..core.attributes import SizeAttr, Sizes
 from ..core.operation import parse_block, parse_result_types, require
 from ..core.sizes import expr
 from ..core.sizes.expr import Size
@@ -93,7 +93,7 @@ class Conditional(ControlFlow, ABC):
 
 @irdl_op_definition
 class IfOp(Conditional):
-    """Run one of two regions, by a tensor of one i1.
+    """Run one of two regions, by a tensor of one i1, or by whether one size is below another.
 
     %y = graph.if %positive -> tensor<8xf32> {
       %root = graph.sqrt %x : tensor<8xf32>
@@ -101,12 +101,21 @@ class IfOp(Conditional):
     } else {
       graph.yield %x
     }
+    %z = graph.if @n < 16 -> ...
     """
 
     name = "graph.if"
-    condition = operand_def()
+    condition = opt_operand_def()
+    low = opt_prop_def(SizeAttr)
+    high = opt_prop_def(SizeAttr)
     then_region = region_def("single_block")
     else_region = region_def("single_block")
+
+    @property
+    def slack(self) -> Size:
+        """Without a tensor as the condition, the first region runs if this is at least 0."""
+        assert self.low and self.high
+        return self.high.data - self.low.data - 1
 
     def branch(self, holds: bool) -> Block:
         return (self.then_region if holds else self.else_region).block
@@ -117,7 +126,11 @@ class IfOp(Conditional):
 
     def verify_(self) -> None:
         self._verify_regions()
-        _verify_condition(self.condition)
+        sizes = [bound.data for bound in (self.low, self.high) if bound]
+        is_clear = len(sizes) == (0 if self.condition else 2) and not expr.variables(*sizes)
+        require(is_clear, "the condition is a tensor, or compares two sizes")
+        if self.condition:
+            _verify_condition(self.condition)
         self._verify_defined([size for spec in _specs(self.results) for size in spec.shape])
         for region in self.regions:
             require(not region.block.args, "a branch has no arguments")
@@ -125,7 +138,10 @@ class IfOp(Conditional):
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
-        printer.print_ssa_value(self.condition)
+        if self.condition:
+            printer.print_ssa_value(self.condition)
+        elif self.low and self.high:
+            printer.print_string(f"{self.low.data} < {self.high.data}")
         self._print_defines(printer)
         self.print_body(printer)
         printer.print_string(" else ")
@@ -133,8 +149,13 @@ class IfOp(Conditional):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        condition = parser.parse_operand()
-        op = cls.parse_body(parser, [condition], defines=cls._parse_defines(parser))
+        condition, bounds = parser.parse_optional_operand(), dict[str, Size]()
+        if condition is None:
+            bounds["low"] = SizeAttr.parse_bare(parser)
+            parser.parse_punctuation("<")
+            bounds["high"] = SizeAttr.parse_bare(parser)
+        operands = [condition] if condition else []
+        op = cls.parse_body(parser, operands, defines=cls._parse_defines(parser), **bounds)
         parser.parse_keyword("else")
         op.add_region(parse_block(parser))
         return op

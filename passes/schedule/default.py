@@ -37,6 +37,8 @@ def DefaultSchedule(s: Schedule) -> None:
     Each nest goes to one of four families: injective, reduction, contraction or serial. The
     schedule does not depend on the number of threads, so neither do the results. A GPU has its
     own version of each family. Light work in `@init` gets small tiles, which compile sooner.
+    On a CPU, a heavy contraction whose lanes lie along an open axis gets further versions for when
+    that is short, and so does one that packs an input for an open number of rows.
     """
     schedule_kernel(s)
 

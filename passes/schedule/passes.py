@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import VerifyException
@@ -13,12 +14,14 @@ from ...dialects.core.locations import error_at
 from ...dialects.core.operation import require
 from ...dialects.targets.target import target_of
 from ...dialects.te.well_formed import check_kernel
+from ..analysis.nests import work
 from ..rewriting.base import Pass
 from ..rewriting.functions import Function, pass_of, require_name
 from ..rewriting.kernels import call_sites, constant_arguments, replace_kernel, weight_bytes
 from ..rewriting.user_errors import defined_at, is_misuse, misuse
 from .primitives import Schedule
-from .primitives.nest import NoContraction, ScheduleError, fields_of
+from .primitives.nest import NoContraction, ScheduleError, Version, fields_of
+from .versions import add_versions
 
 
 def kernel_pass(name: str, *, scheduled: bool = False) -> Callable[[Function], type[Pass]]:
@@ -36,6 +39,7 @@ def kernel_pass(name: str, *, scheduled: bool = False) -> Callable[[Function], t
             # Braze's own passes change a kernel only through primitives, which say so.
             is_own = str(getattr(function, "__module__", "")).startswith("braze.")
             read = te.KernelOp.peek if is_own and scheduled else te.KernelOp.read
+            versioned: dict[str, list[Version]] = {}
             for op, s in _kernels(module, scheduled, read):
                 who, before = (
                     f"{name}, in @{op.symbol_name}",
@@ -54,8 +58,12 @@ def kernel_pass(name: str, *, scheduled: bool = False) -> Callable[[Function], t
                 try:
                     if _is_changed(op, s, before) if before else s.is_changed:
                         replace_kernel(op, [s.kernel])
+                    for version in s._versions if before else ():
+                        check_kernel(version.kernel)
                 except VerifyException as error:
                     raise error_at(op, f"{who}: {error}{defined_at(function)}") from None
+                versioned |= {op.symbol_name: s._versions} if s._versions else {}
+            add_versions(module, versioned)
 
         return pass_of(function, name=name, needs_target=True, run=run)
 
@@ -104,6 +112,19 @@ def _kernels(
     init = program.init_function(module)
     blocks = {call.parent for calls in sites.values() for call in calls}
     weights = {block: weight_bytes(block) for block in blocks if block}
+
+    @cache
+    def works() -> dict[str, int]:
+        ops = [op for op in module.ops if isinstance(op, te.KernelOp)]
+        each = {op.symbol_name: sum(map(work, op.peek().stages)) for op in ops}
+        return {
+            name: n * sum(c.parent_op() is not init for c in sites[name])
+            for name, n in each.items()
+        }
+
+    def share(name: str) -> float:
+        return works()[name] / max(sum(works().values()), 1)
+
     for op in list(module.ops):
         if isinstance(op, te.KernelOp) and op.is_scheduled == scheduled:
             kernel, calls = read(op), sites[op.symbol_name]
@@ -111,4 +132,5 @@ def _kernels(
             constants = [kernel.arguments[position] for position in known]
             most = max((weights[call.parent] for call in calls if call.parent), default=0)
             runs_once = bool(calls) and all(call.parent_op() is init for call in calls)
-            yield op, Schedule(kernel, target, constants, precision, most, runs_once)
+            its_share = partial(share, op.symbol_name)
+            yield op, Schedule(kernel, target, constants, precision, most, runs_once, its_share)

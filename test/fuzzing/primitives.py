@@ -81,6 +81,7 @@ WEIGHTS = {
     "tile": 2, "untile": 1, "tails": 2, "tensorize": 1, "parallel": 3, "bind": 4, "serialize": 1,
     "compute_at": 6, "store_at": 8, "inline": 1, "pack": 3, "prefetch": 1, "rfactor": 6,
     "factor": 2, "skip": 1, "round_up": 4, "permute": 2, "interleave": 4, "pipeline": 4,
+    "specialize": 2,
 }
 # fmt: on
 
@@ -182,6 +183,9 @@ def _arguments(name, s, rng):
             layout = choice([{}, {"pad": 1}, {"swizzled": True}]) if is_shared else {}
             options = {"shared": is_shared, **layout}
             return choice(s.operands(stage)), choice([None, *path]), options
+        case "specialize":
+            extent = choice([n for n in stage.all_axes.values() if not isinstance(n, int)])
+            return extent, size() + 1, lambda short: list(try_primitives(short, rng, STEPS // 2))
         case "prefetch":
             return choice(s.operands(stage)), loop(), size()
         case _:

@@ -39,14 +39,18 @@ def assuming(ranges: Ranges) -> Generator[None]:
         _typical.reset(token)
 
 
+def assumed() -> Ranges:
+    return _typical.get({})
+
+
 def is_typical(size: Size) -> bool:
     """Whether it is fixed, or all its symbols have a typical range."""
-    return expr.symbols(size) <= _typical.get({}).keys()
+    return expr.symbols(size) <= assumed().keys()
 
 
 def likely_extents(name: str) -> tuple[int, ...]:
     """Four values of an open size, rising. The third is its hint."""
-    if (typical := _typical.get({}).get(name)) is None:
+    if (typical := assumed().get(name)) is None:
         return LIKELY_EXTENTS
     low, high = typical
     middle = math.isqrt(max(low, 1) * high)
@@ -64,7 +68,7 @@ def likely_sizes(names: Iterable[str]) -> list[dict[str, int]]:
 def longest(size: Size) -> int:
     """The most that a size is likely to be: one open size is long, and the others are short."""
     extents = {name: likely_extents(name) for name in expr.symbols(size)}
-    least, typical = {name: each[0] for name, each in extents.items()}, _typical.get({})
+    least, typical = {name: each[0] for name, each in extents.items()}, assumed()
     ends = {name: each[-1] if name in typical else LONG_EXTENT for name, each in extents.items()}
     return max([expr.hint(size), *(value_at(size, least | {name: ends[name]}) for name in ends)])
 

@@ -13,7 +13,7 @@ from ...rewriting.rules import rule
 
 @rule(op(IfOp))
 def known_branch(b: Builder, root: IfOp) -> list[Tensor] | None:
-    if (holds := splat_value(root.condition)) is None:
+    if (holds := _known_condition(root)) is None:
         return None
     branch, copies = root.branch(bool(holds)), dict[SSAValue, SSAValue]()
     *ops, end = branch.ops
@@ -28,6 +28,12 @@ def known_branch(b: Builder, root: IfOp) -> list[Tensor] | None:
         y if y.spec == spec else b.slice(y, [0] * y.rank, spec.shape)
         for y, spec in zip(yielded, map(spec_of, root.results), strict=True)
     ]
+
+
+def _known_condition(branch: IfOp) -> object:
+    if branch.condition:
+        return splat_value(branch.condition)
+    return branch.slack >= 0 if isinstance(branch.slack, int) else None
 
 
 @rule(op(WhileOp))

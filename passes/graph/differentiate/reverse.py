@@ -138,7 +138,8 @@ class Reverse(Sweep):
             found = self._again(inner, ops, {}, reached, seeded)
             inner.insert(graph.YieldOp.make([found[each].value for each in outer]))
             regions.append(Region(block))
-        results = b.insert(graph.IfOp.make([op.condition], [each.type for each in outer], regions))
+        types, options = [each.type for each in outer], op.options | {"defines": None}
+        results = b.insert(graph.IfOp.make(op.operands, types, regions, **options))
         return zip(outer, [each.value for each in results], strict=True)
 
     def _again(

@@ -86,13 +86,14 @@ def lower_if(scope: Scope, op: graph.IfOp, lower: LowerBlock) -> None:
         else scope.memory_for(result, op, *map(spec_of, values))
         for result, *values in zip(op.results, *yields, strict=True)
     ]
-    holds = scope.read(scope.buffers[op.condition], op)
-    for block, values, bounds in zip(blocks, yields, [(0, slot(0)), (slot(0), 1)], strict=True):
+    read = [scope.read(scope.buffers[condition], op) for condition in op.operands]
+    low, high = (op.low.data, op.high.data) if op.low and op.high else (0, slot(0))
+    for block, values, bounds in zip(blocks, yields, [(low, high), (high, low + 1)], strict=True):
         branch = scope.inner()
         pairs = zip(buffers, values, strict=True)
         lower(branch, block, [partial(branch.fitted, *pair, op) for pair in pairs])
         branch.define(op.extents_from(block), op)
-        scope.when(*bounds, branch, op, [holds])
+        scope.when(*bounds, branch, op, read)
     for result, buffer in zip(op.results, buffers, strict=True):
         scope.bind(result, scope.fitted(buffer, result, op))
 

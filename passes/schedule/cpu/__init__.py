@@ -7,11 +7,13 @@ to one of four families, which chooses a register tile and the loops around it.
     reduction.py     sums, maxima and the like
     contraction.py   sums of products, with their loops in panels.py, their copies in packing.py
                      and their instructions in steps.py
-                     (streaming.py has those of a large matrix and a few vectors)
+                     (streaming.py has those of a large matrix and a few vectors, and dots.py
+                     those with a few columns)
     serial.py        running totals and scatters
 
 Several nests run in one loop over their shared axes (shared_loops.py), the outer loops go to the
-threads (threads.py), and open axes get smaller tiles for their ends (tails.py).
+threads (threads.py), and open axes get smaller tiles for their ends (tails.py). Where
+that is not enough, short sizes get a version of their own (versions.py).
 """
 
 from __future__ import annotations
@@ -24,11 +26,16 @@ from .shared_loops import schedule_nests
 from .tails import add_tails
 from .threads import share_among_threads
 from .tiling import Context
+from .versions import schedule_in_versions
 
 __all__ = ["schedule_for_cpu"]
 
 
 def schedule_for_cpu(s: Schedule) -> None:
+    schedule_in_versions(s, _schedule)
+
+
+def _schedule(s: Schedule) -> None:
     with s.together():
         if s.kernel.serial_outputs():
             return schedule_serial(Context(s))

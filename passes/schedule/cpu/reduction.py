@@ -19,6 +19,9 @@ from .tiling import Context, Plan, Tiling, arrange
 LANE_REDUCTION_COST = 12
 # Further rows save few loads, and each needs accumulators of its own.
 MAX_ROWS = 4
+# The end of an open axis is loaded through masks, which is slow. So a tile that can have rows is
+# this narrow along one, and has more of them instead.
+MAX_OPEN_VECTORS = 2
 
 
 def plan_reduction(nest: Nest, context: Context) -> Plan:
@@ -34,7 +37,13 @@ def plan_reduction(nest: Nest, context: Context) -> Plan:
     lanes = along.lanes if is_along else kept.lanes
     order = in_memory_order(nest.axes, stores_of(nest.head, context.s.kernel)[0])
     if not kept.rows:
-        kept = replace(kept, rows=_rows(heaviest, order, lanes, accesses, context))
+        most = MAX_OPEN_VECTORS * context.width(heaviest)
+        narrow = {
+            a: n if isinstance(nest.axes[a], int) or len(kept.lanes) > 1 else min(n, most)
+            for a, n in kept.lanes.items()
+        }
+        if rows := _rows(heaviest, order, narrow or lanes, accesses, context):
+            kept = replace(kept, lanes=narrow, rows=rows)
 
     def apply() -> None:
         arrange(kept.apply(nest.head, order, context), nest.stages, context)

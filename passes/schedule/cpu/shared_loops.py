@@ -18,6 +18,7 @@ from dataclasses import replace
 from ....dialects import expr
 from ....passes.analysis import Nest, blocked_axis, is_guarded, shared_axes
 from .contraction import plan_contraction
+from .dots import plan_dots
 from .injective import plan_injective
 from .reduction import plan_reduction
 from .streaming import plan_streaming
@@ -62,7 +63,8 @@ def _plan(nest: Nest, context: Context) -> Plan:
     # With the same lanes, a contraction is that reduction with a better tile and packed operands.
     same_lanes = contraction.tiling.lanes.keys() == reduction.tiling.lanes.keys()
     is_cheaper = contraction.tiling.cost <= reduction.tiling.cost
-    return contraction if same_lanes or is_cheaper else reduction
+    plans = [contraction if same_lanes or is_cheaper else reduction, plan_dots(nest, context)]
+    return min(filter(None, plans), key=lambda plan: plan.tiling.cost)
 
 
 def _blocks(nests: list[Nest], shared: dict[str, expr.Size], context: Context) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import axes, loops, memory, placement, reductions, threads, tiles
+from . import axes, loops, memory, placement, reductions, threads, tiles, versions
 from .nest import LoopNest
 
 
@@ -52,3 +52,4 @@ class Schedule(LoopNest):
     rfactor = reductions.rfactor
     factor = reductions.factor
     skip = reductions.skip
+    specialize = versions.specialize

@@ -15,6 +15,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
 from ....dialects.core.extensions import callers_line
 from ....dialects.core.highlighting import Highlighted
 from ....dialects.core.locations import LocatedError
+from ....dialects.core.sizes.expr import Size
 from ....dialects.core.text import print_ir
 from ....dialects.scalar import terms
 from ....dialects.scalar.terms import Source, Term
@@ -65,6 +66,14 @@ class Contraction(NamedTuple):
     k: Loop
 
 
+class Version(NamedTuple):
+    """A kernel for the calls in which `size < below`."""
+
+    size: Size
+    below: int
+    kernel: Kernel
+
+
 StageLike: TypeAlias = Stage | Contraction | str
 """A stage, or the name of one of its results."""
 
@@ -80,7 +89,9 @@ class LoopNest(Highlighted):
         precision: str = "f32",
         weight_bytes: int = 0,
         runs_once: bool = False,
+        share: Callable[[], float] = lambda: 1.0,
     ) -> None:
+        self._share = share
         self.precision = precision
         self.weight_bytes = weight_bytes
         self.runs_once = runs_once
@@ -89,6 +100,7 @@ class LoopNest(Highlighted):
         self.constants = frozenset(constants)
         """The arguments known before a run or a long scan, so that packing them is free."""
         self.is_changed = False
+        self._given, self._versions = kernel.copy(), list[Version]()
         if kernel.schedule is None:
             kernel.schedule = [plain_nest(stage) for stage in kernel.stages]
         self._is_deferring = False
@@ -152,6 +164,10 @@ class LoopNest(Highlighted):
                 axes = (rows[-1], own[-1], list(stage.reduced)[-1])
                 return Contraction(stage, (a, b), *[self.loop(stage, axis) for axis in axes])
         raise NoContraction("the kernel has no contraction")
+
+    def share(self) -> float:
+        """Roughly what part of all kernels' work this one's calls do, from 0 to 1."""
+        return self._share()
 
     def body(self, loop: Loop | None = None) -> list[Node]:
         """What stands directly in a loop, or outside all loops. Only primitives may change it."""
@@ -266,12 +282,12 @@ class LoopNest(Highlighted):
     def _snapshot(self) -> Callable[[], None]:
         parts = [self.kernel, *self.kernel.stages, *loops_in(self.body())]
         saved = list(map(fields_of, parts))
-        successors = dict(self._successors)
+        successors, versions = dict(self._successors), list(self._versions)
 
         def restore() -> None:
             for part, fields in zip(parts, saved, strict=True):
                 vars(part).update(fields)
-            self._successors = successors
+            self._successors, self._versions = successors, versions
             self._find_parents()
 
         return restore

@@ -10,6 +10,14 @@ func.func @main(%c: tensor<2xi1>, %x: tensor<8xf32>) {
 
 // -----
 
+func.func @main(%x: tensor<8xf32>) {
+  // expected-error @+1 {{the condition is a tensor, or compares two sizes}}
+  %y = graph.if i < 4 -> tensor<8xf32> { graph.yield %x } else { graph.yield %x }
+  func.return
+}
+
+// -----
+
 func.func @main(%c: tensor<i1>, %x: tensor<8xf32>, %z: tensor<4xf32>) {
   // expected-error @+1 {{the yielded values do not fit the results}}
   %y = graph.if %c -> tensor<8xf32> { graph.yield %x } else { graph.yield %z }

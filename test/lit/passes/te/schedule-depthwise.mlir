@@ -66,10 +66,12 @@ func.func @main(%x: tensor<1x26x26x44xf32>, %w: tensor<3x3x1x44xf32>) -> tensor<
 
 // -----
 
-// Along an open length, neither the copy nor the tails of a strided window need a gather.
+// Along an open length, neither the copy nor the tails of a strided window need a gather. This one
+// is said to be long, or there would also be a version for short ones.
 
 // CHECK-LABEL: te.kernel
 // CHECK:         %padded = te.compute (i < 64, j < @n + 2)
+builtin.module attributes {braze.typical = {n = #braze.ints<[64, 512]>}} {
 func.func @main(%x: tensor<1x64x?xf32, #braze.sizes<[@n]>>, %w: tensor<3x1x64xf32>) -> tensor<1x64x?xf32, #braze.sizes<[((@n + 1) floordiv 2)]>> {
   %zero = graph.constant f32 0.0 : tensor<f32>
   %last = graph.transpose %x, perm = [0, 2, 1] : tensor<1x?x64xf32, #braze.sizes<[@n]>>
@@ -77,6 +79,7 @@ func.func @main(%x: tensor<1x64x?xf32, #braze.sizes<[@n]>>, %w: tensor<3x1x64xf3
   %conv = graph.conv %padded, %w, strides = [2], dilations = [1], groups = 64 : tensor<1x?x64xf32, #braze.sizes<[((@n + 1) floordiv 2)]>>
   %y = graph.transpose %conv, perm = [0, 2, 1] : tensor<1x64x?xf32, #braze.sizes<[((@n + 1) floordiv 2)]>>
   func.return %y : tensor<1x64x?xf32, #braze.sizes<[((@n + 1) floordiv 2)]>>
+}
 }
 
 // -----
