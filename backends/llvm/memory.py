@@ -3,12 +3,13 @@
 A tile moves one register at a time, and only its `active` leading lanes may touch memory. If that
 number is a constant, the last register gets a shorter or a masked access. If it is known only in
 the run, all registers get masks. Where masks are slow, the code first tests whether all lanes are
-active, and then uses plain accesses.
+active, and then uses plain accesses. If they are not, a store is made of shorter ones.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from ...dialects.core.types.dtypes import DType
@@ -69,7 +70,39 @@ class Transfer:
                 part = self.code.shuffle(value, None, range(extent)) if self.type.lanes else value
                 self.code.do(f"store {part}, {address}, {self.align}")
 
-        self._each(write, can_mask, reads=False)
+        if can_mask or self.active.number is not None or not self.type.lanes:
+            self._each(write, can_mask, reads=False)
+        else:
+            self._each(write, can_mask, reads=False, partly=partial(self._store_by_bits, tile))
+
+    def _store_by_bits(self, tile: Tile) -> None:
+        """Plain stores for each bit of the number of active lanes: 13 go as 8, 4 and 1."""
+        code, element, width = self.code, self.type.element, self.type.lanes
+        count = code.intrinsic("smax", self.active, constant(I64, 0))
+        rows = [[code.convert("zext", each, element) for each in row] for row in tile.rows]
+        for size in (1 << bit for bit in reversed(range((self.lanes - 1).bit_length()))):
+            is_set = code.compare("icmp ne", code.binary("and", count, size), 0)
+            halves = [self._halves(row, size) for row in rows]
+            with code.when(is_set):
+                for start, (parts, _) in zip(self.starts, halves, strict=True):
+                    place = code.offset(start, element, code.binary("and", count, -2 * size))
+                    for n, part in enumerate(parts):
+                        address = code.offset(place, element, n * width)
+                        code.do(f"store {part}, {address}, {self.align}")
+            rows = [
+                [code.select(is_set, *pair) for pair in zip(later, row, strict=False)]
+                + row[len(later) : size // width]
+                for row, (_, later) in zip(rows, halves, strict=True)
+            ]
+
+    def _halves(self, row: list[Value], size: int) -> tuple[list[Value], list[Value]]:
+        """The first `size` lanes of some registers, and those after them in registers again."""
+        width = self.type.lanes
+        if size >= width:
+            return row[: size // width], row[size // width :]
+        later = [*range(size, 2 * size), *[None] * (width - size)]
+        first = self.code.shuffle(row[0], None, range(size))
+        return [first], [self.code.shuffle(row[0], None, later)] if size > 1 else []
 
     def gather(self, offsets: Tile) -> Tile:
         code, element = self.code, self.type.element
@@ -103,9 +136,16 @@ class Transfer:
         self._each(write, can_mask=bool(self.type.lanes), reads=False)
 
     def _each(
-        self, move: Callable[[Piece], Value | None], can_mask: bool, reads: bool = True
+        self,
+        move: Callable[[Piece], Value | None],
+        can_mask: bool,
+        reads: bool = True,
+        partly: Callable[[], None] | None = None,
     ) -> list[Value]:
-        """Move every register. Where masks are slow, a tile with all lanes active avoids them."""
+        """Move every register. Where masks are slow, a tile with all lanes active avoids them.
+
+        `partly` then stands in for the masks of any other tile.
+        """
         code, active = self.code, self.active
         columns = spans(code, self.lanes)
 
@@ -134,7 +174,7 @@ class Transfer:
         if can_mask:
             return masked()
         is_full = code.compare("icmp sge", active, self.lanes)
-        return code.choose(is_full, lambda: leading(self.lanes), masked, likely=True)
+        return code.choose(is_full, lambda: leading(self.lanes), partly or masked, likely=True)
 
     def _can_mask(self, narrowest: int | None) -> bool:
         return bool(self.type.lanes) and narrowest is not None and self.dtype.itemsize >= narrowest

@@ -10,7 +10,14 @@ from support.loop_programs import RUNNABLE, assembly_for, assert_same, one_kerne
 from braze.dialects.core.types.dtypes import DType
 from braze.driver.model import native_model
 
-CASES = [(DType.F32, 19), (DType.F32, 1), (DType.BOOL, 7), (DType.F16, 8), (DType.I64, 6)]
+CASES = [
+    (DType.F32, 19),
+    (DType.F32, 40),
+    (DType.F32, 1),
+    (DType.BOOL, 7),
+    (DType.F16, 8),
+    (DType.I64, 6),
+]
 
 
 def before_a_guard_page(values):
