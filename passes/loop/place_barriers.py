@@ -79,7 +79,7 @@ class _BetweenCalls(BarrierWalk[BufferUse]):
             return conflicts.uses_of_call(op, *self.kernels[op.callee])
         if isinstance(op, loop.ReadOp):
             return {conflicts.use_of_read(op)}
-        return None if op.regions else set()
+        return None if isinstance(op, Control) else set()
 
     def conflict(self, later: set[BufferUse], earlier: set[BufferUse]) -> bool:
         return any(new.conflicts_with(old) for new in later for old in earlier)
