@@ -45,7 +45,8 @@ MAX_TILE_VECTORS = 4
 MAX_TILE_ROWS = 9
 # Each tail is a copy of the tile's code to compile, which a smaller gain than this is not worth.
 COPY_PENALTY = 0.02
-# In a longer sum the rows leave the first cache, and the wider tile gains more than is estimated.
+# In a longer sum the rows leave the first cache, and a wider tile gains more than is estimated. So
+# its width is chosen without that penalty.
 MAX_PENALIZED_DEPTH = 512
 
 
@@ -130,12 +131,13 @@ def _best_tile(
         # faster if a step takes whole cache lines of each.
         line = max(CACHE_LINE_BYTES * 8 // context.s.target.vector_bits, 1)
         shapes = [shape for shape in shapes if shape[1] % line == 0] or shapes
-    is_short = expr.hint(expr.product(stage.reduced.values())) <= MAX_PENALIZED_DEPTH
-    penalty = COPY_PENALTY if is_short else 0
+    if expr.hint(expr.product(stage.reduced.values())) > MAX_PENALIZED_DEPTH:
+        _, best = min(shapes, key=lambda shape: _step_cost(height, vectors, *shape, context))
+        shapes = [shape for shape in shapes if shape[1] == best]
 
     def weighed(shape: tuple[int, int]) -> float:
         copies = (1 + bool(height % shape[0])) * (1 + bool(vectors % shape[1]))
-        return _step_cost(height, vectors, *shape, context) * (1 + penalty * (copies - 1))
+        return _step_cost(height, vectors, *shape, context) * (1 + COPY_PENALTY * (copies - 1))
 
     rows, across = min(shapes, key=weighed)
     is_streamed = all(
