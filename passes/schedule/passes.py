@@ -14,13 +14,13 @@ from ...dialects.core.locations import error_at
 from ...dialects.core.operation import require
 from ...dialects.targets.target import target_of
 from ...dialects.te.well_formed import check_kernel
-from ..analysis.nests import work
 from ..rewriting.base import Pass
 from ..rewriting.functions import Function, pass_of, require_name
 from ..rewriting.kernels import call_sites, constant_arguments, replace_kernel, weight_bytes
 from ..rewriting.user_errors import defined_at, is_misuse, misuse
 from .primitives import Schedule
 from .primitives.nest import NoContraction, ScheduleError, Version, fields_of
+from .shares import work_shares
 from .versions import add_versions
 
 
@@ -112,19 +112,7 @@ def _kernels(
     init = program.init_function(module)
     blocks = {call.parent for calls in sites.values() for call in calls}
     weights = {block: weight_bytes(block) for block in blocks if block}
-
-    @cache
-    def works() -> dict[str, int]:
-        ops = [op for op in module.ops if isinstance(op, te.KernelOp)]
-        each = {op.symbol_name: sum(map(work, op.peek().stages)) for op in ops}
-        return {
-            name: n * sum(c.parent_op() is not init for c in sites[name])
-            for name, n in each.items()
-        }
-
-    def share(name: str) -> float:
-        return works()[name] / max(sum(works().values()), 1)
-
+    shares = cache(partial(work_shares, module, sites))
     for op in list(module.ops):
         if isinstance(op, te.KernelOp) and op.is_scheduled == scheduled:
             kernel, calls = read(op), sites[op.symbol_name]
@@ -132,5 +120,5 @@ def _kernels(
             constants = [kernel.arguments[position] for position in known]
             most = max((weights[call.parent] for call in calls if call.parent), default=0)
             runs_once = bool(calls) and all(call.parent_op() is init for call in calls)
-            its_share = partial(share, op.symbol_name)
-            yield op, Schedule(kernel, target, constants, precision, most, runs_once, its_share)
+            share = partial(lambda name: shares()[name], op.symbol_name)
+            yield op, Schedule(kernel, target, constants, precision, most, runs_once, share)

@@ -13,7 +13,8 @@ to one of four families, which chooses a register tile and the loops around it.
 
 Several nests run in one loop over their shared axes (shared_loops.py), the outer loops go to the
 threads (threads.py), and open axes get smaller tiles for their ends (tails.py). Where
-that is not enough, short sizes get a version of their own (versions.py).
+that is not enough, short sizes get a version of their own (versions.py). A kernel that does next
+to none of the work gets small tiles and no tails, which compile sooner (cold.py).
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from __future__ import annotations
 from ....dialects import expr
 from ....passes.analysis import find_nests, open_work
 from ....passes.schedule import Schedule
+from .cold import is_cold, prefer_small_tiles
 from .serial import schedule_serial
 from .shared_loops import schedule_nests
 from .tails import add_tails
@@ -32,6 +34,7 @@ __all__ = ["schedule_for_cpu"]
 
 
 def schedule_for_cpu(s: Schedule) -> None:
+    prefer_small_tiles(s)
     schedule_in_versions(s, _schedule)
 
 
@@ -42,4 +45,5 @@ def _schedule(s: Schedule) -> None:
         work = expr.total(map(open_work, s.kernel.stages))
         schedule_nests(find_nests(s.kernel), Context(s))
         share_among_threads(s, work, s.target.lanes)
-        add_tails(s)
+        if not is_cold(s):
+            add_tails(s)

@@ -87,7 +87,9 @@ class Tiling:
         """The geometric mean, so that a short call counts as much as a long one."""
         if len(self.costs) == 1:
             return self.costs[0]
-        return math.exp(sum(math.log(each + CALL_COST) for each in self.costs) / len(self.costs))
+        logs = [math.log(each + CALL_COST) for each in self.costs]
+        # An exact sum lets tiles with the same costs in other cases tie, so that the first wins.
+        return math.exp(math.fsum(logs) / len(logs))
 
     def apply(self, stage: Stage, axes: Iterable[str], context: Context) -> list[Loop]:
         """Make the tile. Returns the stage's loops over `axes`, with those of the tile last."""

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from ....dialects import expr
 from ....dialects.expr import Size
-from ....passes.analysis import blocked_axis, factors, work
+from ....passes.analysis import factors
 from ....passes.schedule import Schedule
 from .tiling import Context
 
@@ -21,15 +21,16 @@ FEW_VECTORS = (0.5, 2)
 # Up to so many rows, reading a panel where it lies is faster than packing it.
 FEW_ROWS = 8
 # Each version is more code to compile, so a kernel with less of the work than this gets none.
-MIN_SHARE = 0.02
+MIN_SHARE = 0.05
 
 
 def schedule_in_versions(s: Schedule, scheduler: Callable[[Schedule], None]) -> None:
     given = set(s.stages)
     scheduler(s)
-    stage = max(filter(factors, s.stages), key=work, default=None)
-    if stage is None or blocked_axis(s.kernel):
+    # Several contractions, as in attention, are too much code to compile again.
+    if len(contractions := list(filter(factors, s.stages))) != 1:
         return
+    (stage,) = contractions
     tile = {loop.kind: stage.axes.get(loop.axis, 1) for loop in s.loops(stage)}
     copied = [load.source for copy in set(s.stages) - given for load in copy.loads()]
     packs = any(source in s.kernel.arguments and source not in s.constants for source in copied)

@@ -138,3 +138,16 @@ func.func @main(%table: tensor<900x256xf32>, %ids: tensor<64xi32>, %w: tensor<25
   %y = graph.reduce %terms, combiner = add, axes = [1], keepdims = false : tensor<64xf32>
   func.return %y : tensor<64xf32>
 }
+
+// -----
+
+// The second result is next to none of the work, so its kernel gets one vector and no tails.
+// CHECK-LABEL: te.kernel @k1
+// CHECK:         te.for {{[a-z]}} lanes 8 {
+!x = tensor<?x512xf32, #braze.sizes<[@n]>>
+!small = tensor<?xf32, #braze.sizes<[@n]>>
+func.func @main(%x: !x, %w: tensor<512x512xf32>, %a: !small, %b: !small) -> (!x, !small) {
+  %y = graph.matmul %x, %w : !x
+  %z = graph.add %a, %b : !small
+  func.return %y, %z : !x, !small
+}

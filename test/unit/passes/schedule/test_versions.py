@@ -1,5 +1,7 @@
 """Kernels with several versions, and the branches on sizes that choose between them."""
 
+import itertools
+
 import numpy as np
 import pytest
 from fuzzing.guards import guarded_model
@@ -11,6 +13,7 @@ from benchmarks.workloads.graphs import model_from_text, normal
 from braze.dialects.core.text import parse_module
 from braze.passes.graph.carry_state import CarryState
 from braze.passes.schedule import kernel_pass
+from braze.passes.schedule.cpu.tiling import Tiling
 
 SIZES = [*range(1, 20), 31, 32, 33, 34, 70]
 DEPTHWISE = "Conv<group=20, pads=[1,1,1,1]>(x, w)"
@@ -68,6 +71,11 @@ def test_dot_products_of_a_fixed_size(columns):
     assert "te.for k lanes" in str(braze.Pipeline.default().up_to("te")(source))
     a, b = normal(131, 203), normal(203, columns)
     assert_agree(guarded_model(source)({"a": a, "b": b}), [a @ b], atol=1e-4)
+
+
+def test_the_cost_of_a_tile_does_not_depend_on_the_order_of_the_likely_sizes():
+    costs = np.random.default_rng(0).uniform(1e3, 1e9, 6).tolist()
+    assert len({Tiling(costs=each).cost for each in itertools.permutations(costs)}) == 1
 
 
 def specialized(source, steps):
