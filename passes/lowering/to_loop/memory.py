@@ -16,7 +16,7 @@ from ....dialects.core.sizes.expr import Atom, Size
 from ....dialects.core.sizes.expr_syntax import slot_names
 from ....dialects.core.types.dtypes import DType
 from ....dialects.core.types.values import spec_of
-from ....dialects.loop import ROW
+from ....dialects.loop import LANE, ROW
 from ....dialects.loop.builder import Builder, TileShape, Value
 from .tile import Tile
 
@@ -72,9 +72,8 @@ class TileAccess:
                 picks = [pick - first for pick in picks] + [0] * (lanes - len(picks))
                 return self.builder.shuffle(wide, picks)
         across = self._transposed() if not tiles and self.is_filled == 1 else None
-        if across and across.active is None and not (active and self.tile.slacks):
-            start = self._at_active_lane(across.start, ROW)
-            return self.builder.transpose(self.builder.load(self.buffer, start, (lanes, rows)))
+        if across and not (active and self.tile.slacks):
+            return self.builder.transpose(self._columns(across))
         offsets = self._offsets(along, tiles)
         offsets = self.builder.broadcast(offsets, (max(rows, offsets.shape[0]), offsets.shape[1]))
         active = self._active(active, offsets.shape)
@@ -153,6 +152,18 @@ class TileAccess:
                     start = tile.place(rest + index - row, transposed=True)
                     return _Transposed(start, last + 1 - (index - row))
         return None
+
+    def _columns(self, across: _Transposed) -> Value:
+        """The transposed tile. Where the rows overhang, each column repeats its last element."""
+        builder, (rows, lanes) = self.builder, self.tile.shape
+        start = self._at_active_lane(across.start, ROW)
+        columns = builder.load(self.buffer, start, (lanes, rows), across.active)
+        if across.active is None:
+            return columns
+        count = expr.minimum(across.active, rows)
+        last = builder.load(self.buffer, start + count - 1, (lanes, 1))
+        slack = builder.index(expr.maximum(count, 0) - LANE, (1, rows), DType.I32)
+        return builder.apply("select", slack > 0, columns, last)
 
     def _at_active_lane(self, start: Size, lane: Size) -> Size:
         """A transposed row stands for this lane, or for the last active one if that is idle."""

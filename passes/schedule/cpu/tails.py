@@ -5,8 +5,7 @@ A loop with 6 rows gets tails of 1, 2 and 4 rows, so that a batch of 1 does not 
 
 from __future__ import annotations
 
-from ....dialects.te import Loop, Stage, extent_of, loops_in, placements
-from ....passes.analysis import loads_of
+from ....dialects.te import Loop, extent_of, loops_in, placements
 from ....passes.schedule import Schedule
 from .tiling import Context
 
@@ -27,9 +26,6 @@ def _tails(loop: Loop, context: Context, is_inner: bool) -> tuple[int, ...]:
     reduces = any(stage.combiner for stage in stages)
     if any(loop.axis in stage.reduced for stage in stages):
         return ()
-    if loop.kind == "rows" and loop.step > 1 and any(_transposes(loop, s, context) for s in stages):
-        # Without a tail for all that may be left, each tile repeats its last row, and gathers.
-        return tuple(sorted({min(2, loop.step - 1), loop.step - 1}))
     if loop.kind == "rows" and reduces:
         size = 1
     elif loop.kind == "lanes" and (reduces or is_inner):
@@ -38,10 +34,3 @@ def _tails(loop: Loop, context: Context, is_inner: bool) -> tuple[int, ...]:
         return ()
     sizes = (size << doublings for doublings in range(loop.step.bit_length()))
     return tuple(each for each in sizes if each <= loop.step * LARGEST_TAIL)
-
-
-def _transposes(rows: Loop, stage: Stage, context: Context) -> bool:
-    """Whether the stage loads the rows of its tile as columns."""
-    loads = () if stage.combiner else loads_of(stage.values, stage.bounds())
-    lanes = [loop.axis for loop in context.s.loops(stage) if loop.kind == "lanes"]
-    return any(load.stride(rows.axis) == 1 and load.varies_along(lanes) for load in loads)

@@ -71,6 +71,38 @@ func.func @main(%x: tensor<?xf32, #braze.sizes<[@n]>>) -> tensor<?xf32, #braze.s
 
 // -----
 
+// Rows past the end of an open axis repeat the last. A transpose then loads no further than the
+// end, and fills each column up with its last element.
+
+// CHECK-LABEL: loop.kernel @transpose
+// CHECK:         %[[COLUMNS:.*]] = loop.load %x[{{.*}}], active = @n - %i * 4 : vector<8x4xf32>
+// CHECK-NEXT:    %[[LAST:.*]] = loop.load %x[{{.*}}] : vector<8x1xf32>
+// CHECK:         %[[FILLED:.*]] = scalar.select %{{.*}}, %[[COLUMNS]], %[[LAST]]
+// CHECK-NEXT:    loop.transpose %[[FILLED]] : vector<4x8xf32>
+!x = tensor<8x?xf32, #braze.sizes<[@n]>>
+!y = tensor<?x8xf32, #braze.sizes<[@n]>>
+te.kernel @transpose(%x: !x) -> !y {
+  %y = te.compute (i < @n, j < 8) -> !y {
+    %0 = te.load %x[j, i] : f32
+    te.yield %0
+  }
+  te.output %y -> 0[i, j]
+  te.schedule {
+    te.for i rows 4 {
+      te.for j lanes 8 {
+        te.run %y
+      }
+    }
+  }
+}
+
+func.func @main(%x: !x) -> !y {
+  %y = graph.call @transpose(%x) : !y
+  func.return %y : !y
+}
+
+// -----
+
 // How a tile is loaded follows from its offsets: a transpose, a shuffle, or else a gather.
 
 // CHECK-LABEL: loop.kernel @patterns
