@@ -87,7 +87,8 @@ def _timer_kernels(spec: Spec) -> list[loop.KernelOp]:
 
     def start(b: loop.Builder, times: SSAValue) -> None:
         b.repeat(0, spec.size, lambda i: b.store(times, i, b.index(0)))
-        b.store(times, since, b.build(loop.ClockOp, [], [INDEX_TYPE])[0])
+        # No site runs yet. What is charged to the last row is written over.
+        b.store(times, running, b.index(since // 2))
 
     def switch(b: loop.Builder, site: SSAValue, times: SSAValue) -> None:
         (now,) = b.build(loop.ClockOp, [], [INDEX_TYPE])
