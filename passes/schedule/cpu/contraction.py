@@ -43,6 +43,8 @@ UNPACKED_PENALTY = 1.3
 # Larger tiles save almost no loads, and run out of the registers that hold addresses.
 MAX_TILE_VECTORS = 4
 MAX_TILE_ROWS = 9
+# A multiple of the usual tiles' rows, as the tails of an open axis should not decide among them.
+MAX_OPEN_HEIGHT = 24
 # Each tail is a copy of the tile's code to compile, which a smaller gain than this is not worth.
 COPY_PENALTY = 0.02
 # In a longer sum the rows leave the first cache, and a wider tile gains more than is estimated. So
@@ -120,6 +122,9 @@ def _best_tile(
     step = choose_step(stage, axis, height, context)
     if decodes_panels(stage, row_axis, height):
         step = step._replace(unpacks=False) if step.row else Step()
+    # Tails serve fewer rows than are likely, but nothing makes up for too low a tile.
+    cases = context.cases(stage)
+    height = max(height, *(min(case.get(row_axis or "", 1), MAX_OPEN_HEIGHT) for case in cases))
     shapes = [
         (rows, across)
         for across in range(1, max(min(vectors, MAX_TILE_VECTORS), 1) + 1)
@@ -155,7 +160,7 @@ def _best_tile(
         each = steps * (UNPACKED_PENALTY if waits else 1) + packing + height * vectors * store_cost
         return each * math.prod(case[name] for name in extents if name not in (axis, row_axis))
 
-    costs = list(map(cost, context.cases(stage)))
+    costs = list(map(cost, cases))
     return Tiling({axis: across * width}, {row_axis: rows} if row_axis else {}, costs)
 
 

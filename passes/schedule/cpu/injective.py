@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from ....dialects import expr
 from ....dialects.scalar import terms
@@ -37,6 +38,12 @@ def plan_injective(nest: Nest, context: Context) -> Plan:
     stores = stores_of(stage, context.s.kernel)
     accesses = loads_of(stage.values, stage.bounds()) + stores
     tiling = choose_lanes(stage, stage.axes, accesses, context)
+    for axis in tiling.lanes if len(tiling.lanes) == 1 else ():
+        # An open axis may be short. Idle vectors cost most in a scatter, and in a peeled loop,
+        # which gets no tails.
+        is_wasteful = stores[0].stride(axis) != 1 or axis in _broken_axes(stage)
+        if is_wasteful and expr.symbols(stage.axes[axis]):
+            tiling = replace(tiling, lanes={axis: context.width(stage)})
     order = in_memory_order(stage.axes, stores[0])
     return Plan(tiling, lambda: arrange(tiling.apply(stage, order, context), [stage], context))
 
@@ -53,13 +60,13 @@ def choose_lanes(
         if len(lanes) > 1 and list(lanes)[-1] in _broken_axes(stage):
             continue
         others = [axis for axis in extents if axis not in lanes and extents[axis] >= width // 2]
-        costs = [
-            access.cost(lanes, others if len(lanes) == 1 else (), width) for access in accesses
-        ]
-        tiling = Tiling(lanes, {}, [_cost(c, lanes, arithmetic + sum(costs), width) for c in cases])
-        transposed = [a for a, cost in zip(accesses, costs, strict=True) if cost == TRANSPOSE_COST]
-        if transposed and len(lanes) == 1 and (rows := transposed[0].consecutive_axis(others)):
-            tiling = Tiling(dict.fromkeys(lanes, width), {rows: width}, tiling.costs)
+        # A tile has one axis of rows, so only the accesses along that one are transposed.
+        across = [a for a in accesses if a.cost(lanes, others, width) == TRANSPOSE_COST]
+        found = [a.consecutive_axis(others) for a in across[:1] if len(lanes) == 1]
+        rows = {axis: width for axis in found if axis}
+        each = arithmetic + sum(access.cost(lanes, [*rows], width) for access in accesses)
+        costs = [_cost(case, lanes, each, width) for case in cases]
+        tiling = Tiling(dict.fromkeys(lanes, width) if rows else lanes, rows, costs)
         if tiling.cost < best.cost:
             best = tiling
     return best

@@ -127,8 +127,8 @@ class PanelLoops:
         is_open, shares = _is_open(inner), math.ceil(ENOUGH_PANELS / max(panels, 1))
         if repacks or (is_open and panels >= ENOUGH_PANELS_TO_PACK):
             shares = max(round(ENOUGH_PANELS_TO_PACK / max(panels, 1)), 1)
-        # An open number of images is often 1, so the threads must be able to share one.
-        few = rows if _is_open(inner[-1:]) else _fixed_rows(inner)
+        # Open rows may fill one block or one image, so the threads must be able to share that.
+        few = min(rows, cached) if _is_open(inner[-1:]) else _fixed_rows(inner)
         parts: list[Loop] = []
         if few <= cached and (shares > 1 or not is_open):
             parts, inner = self._cut(

@@ -27,3 +27,15 @@ def test_a_padded_transpose_needs_no_gather(name, mode, at_end):
     for size in range(1, 36):
         x = np.random.default_rng(size).integers(-100, 100, (37, size)).astype(TYPES[name])
         np.testing.assert_array_equal(run({"x": x})[0], np.pad(x, [(0, 0), (2, 3)], mode).T)
+
+
+def test_a_tile_transposes_between_the_axes_that_are_consecutive():
+    """A tile along the third axis would be full at any width, but would have to scatter."""
+    source = model_from_text("g (float[22,45,n] x) => (y) { y = Transpose<perm=[1,2,0]>(x) }")
+    padded = model_from_text(
+        "g (float[22,45,n] x) => (y) { p = Pad(x, pads)  y = Transpose<perm=[1,2,0]>(p) }",
+        pads=np.int64([0, 1, 1, 0, 1, 1]),
+    )
+    for each in (source, padded):
+        text = str(braze.Pipeline.default()(each))
+        assert "loop.scatter" not in text and "loop.gather" not in text
