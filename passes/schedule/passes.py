@@ -112,7 +112,7 @@ def _kernels(
     init = program.init_function(module)
     blocks = {call.parent for calls in sites.values() for call in calls}
     weights = {block: weight_bytes(block) for block in blocks if block}
-    shares = cache(partial(work_shares, module, sites))
+    shares = cache(partial(work_shares, module))
     for op in list(module.ops):
         if isinstance(op, te.KernelOp) and op.is_scheduled == scheduled:
             kernel, calls = read(op), sites[op.symbol_name]
@@ -120,5 +120,5 @@ def _kernels(
             constants = [kernel.arguments[position] for position in known]
             most = max((weights[call.parent] for call in calls if call.parent), default=0)
             runs_once = bool(calls) and all(call.parent_op() is init for call in calls)
-            share = partial(lambda name: shares()[name], op.symbol_name)
+            share = partial(lambda name: shares()[name] if main else 1.0, op.symbol_name)
             yield op, Schedule(kernel, target, constants, precision, most, runs_once, share)

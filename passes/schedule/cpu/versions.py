@@ -18,8 +18,8 @@ from .tiling import Context
 # Up to half a vector, the lanes had better lie along another axis. Up to two, there is one tile at
 # most, so the threads must share the other axes.
 FEW_VECTORS = (0.5, 2)
-# Up to so many rows, reading a panel where it lies is faster than packing it.
-FEW_ROWS = 8
+# Up to so many rows, which are under four tiles, reading a panel where it lies beats packing it.
+FEW_ROWS = 23
 # Each version is more code to compile, so a kernel with less of the work than this gets none.
 MIN_SHARE = 0.05
 
@@ -34,15 +34,16 @@ def schedule_in_versions(s: Schedule, scheduler: Callable[[Schedule], None]) -> 
     tile = {loop.kind: stage.axes.get(loop.axis, 1) for loop in s.loops(stage)}
     copied = [load.source for copy in set(s.stages) - given for load in copy.loads()]
     packs = any(source in s.kernel.arguments and source not in s.constants for source in copied)
-    lanes = [round(vectors * Context(s).width(stage)) + 1 for vectors in FEW_VECTORS]
-    for kind, bounds in {"lanes": lanes, "rows": [FEW_ROWS] * packs}.items():
-        size = tile.get(kind, 1)
-        if bounds := [below for below in bounds if _lies_on_both_sides(size, below)]:
-            for below in bounds if s.share() >= MIN_SHARE else ():
-                s.specialize(size, below, scheduler)
-            return
+    width, size = Context(s).width(stage), tile.get("lanes", 1)
+    bounds = _likely_bounds(size, [round(vectors * width) for vectors in FEW_VECTORS])
+    if packs and not bounds:
+        bounds = _likely_bounds(size := tile.get("rows", 1), [FEW_ROWS])
+    if bounds and s.share() >= MIN_SHARE:
+        for below in bounds:
+            s.specialize(size, below, scheduler)
 
 
-def _lies_on_both_sides(size: Size, bound: int) -> bool:
-    values = [expr.value_at(size, sizes) for sizes in expr.likely_sizes(expr.symbols(size))]
-    return min(values) < bound <= expr.hint(size)
+def _likely_bounds(size: Size, ends: list[int]) -> list[int]:
+    """A bound above each of these ends of a range, if the size is likely on both sides of it."""
+    least = min(expr.value_at(size, sizes) for sizes in expr.likely_sizes(expr.symbols(size)))
+    return [end + 1 for end in ends if least <= end < expr.hint(size)]

@@ -166,7 +166,7 @@ class LoopNest(Highlighted):
         raise NoContraction("the kernel has no contraction")
 
     def share(self) -> float:
-        """Roughly what part of a run's work this kernel does, at most, from 0 to 1."""
+        """Roughly what part of a run's work this kernel may do at likely sizes, from 0 to 1."""
         return self._share()
 
     def body(self, loop: Loop | None = None) -> list[Node]:

@@ -23,14 +23,17 @@ def specialize(s: S, size: Size, below: int, scheduler: Callable[[S], object]) -
 
     `scheduler` gets the kernel as the pass got it, and estimates then take `size` to be that
     short. The loops of `s` stay as they are. A call takes the first version that it fits, so start
-    with the shortest. A version that comes out like the next is dropped. A call in a scan, or
-    between an update's kernel and the update, keeps to the general version.
+    with the shortest. A version is dropped if no call could take it, if it comes out like the next,
+    or if it is asked for inside another. A step of a scan, or a call between an update's kernel and
+    the update, keeps to the general version.
     """
     start = max((each.below for each in s._versions if each.size == size), default=1)
     is_open = isinstance(size, expr.Expr) and size.symbols and not size.variables
     _require(is_open, f"expected an open size, such as the extent of an axis, not {size!r}")
-    _require(type(below) is int and below > start, f"the bound must be an integer above {start}")
+    _require(type(below) is int and below > 1, "the bound must be an integer above 1")
     _require(callable(scheduler), "expected a function that takes a Schedule")
+    if below <= start:
+        return
     kernel, is_plain = reread(s._given), s._given.schedule is None
     pairs = zip(s._given.arguments, kernel.arguments, strict=True)
     constants = [new for old, new in pairs if old in s.constants]
@@ -40,7 +43,6 @@ def specialize(s: S, size: Size, below: int, scheduler: Callable[[S], object]) -
             lay_out_padding(kernel)
         scheduler(short := type(s)(kernel, s.target, constants, *setting))
     _require(short.is_changed, "the function applied no primitive")
-    _require(not short._versions, "a version cannot have versions of its own")
     s._versions.append(Version(size, below, short.kernel))
 
 

@@ -43,7 +43,7 @@ func.func @main(%a: tensor<50x400xf32>, %b: !b) -> !y {
 // CHECK:         te.run %panel
 // CHECK-LABEL: te.kernel @k0_0(
 // CHECK-NOT:     %panel
-// CHECK:       graph.if @m < 8
+// CHECK:       graph.if @m < 24
 !a = tensor<?x400xf32, #braze.sizes<[@m]>>
 !y = tensor<?x96xf32, #braze.sizes<[@m]>>
 func.func @main(%a: !a, %b: tensor<400x96xf32>) -> !y {

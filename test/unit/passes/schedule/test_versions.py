@@ -1,6 +1,7 @@
 """Kernels with several versions, and the branches on sizes that choose between them."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from braze.dialects.core.text import parse_module
 from braze.passes.graph.carry_state import CarryState
 from braze.passes.schedule import kernel_pass
 from braze.passes.schedule.cpu.tiling import Tiling
+from braze.passes.schedule.default import schedule_kernel
 
 SIZES = [*range(1, 20), 31, 32, 33, 34, 70]
 DEPTHWISE = "Conv<group=20, pads=[1,1,1,1]>(x, w)"
@@ -87,9 +89,9 @@ def in_lanes(lanes):
     return lambda s: s.vectorize(s.contraction().j, lanes)
 
 
-def test_a_plug_in_makes_versions_and_a_repeated_one_is_dropped():
+def test_a_plug_in_makes_versions_and_a_repeated_or_unreachable_one_is_dropped():
     def steps(s, z):
-        for below, lanes in ((3, 2), (5, 4), (9, 4)):
+        for below, lanes in ((3, 2), (5, 4), (9, 4), (7, 8)):
             s.specialize(z.stage.axes[z.j.axis], below, in_lanes(lanes))
         in_lanes(32)(s)
 
@@ -104,12 +106,55 @@ def test_a_plug_in_makes_versions_and_a_repeated_one_is_dropped():
         assert_agree(model.run(inputs), oracle.run(None, inputs), atol=1e-4)
 
 
+def test_a_version_may_use_the_default_scheduler():
+    def steps(s, z):
+        s.specialize(z.stage.axes[z.j.axis], 200, schedule_kernel)
+        in_lanes(32)(s)
+
+    assert str(specialized(layer("columns"), steps)).count("graph.if") == 1
+
+
+def shares_of(source):
+    shares = []
+    mine = kernel_pass("mine")(lambda s: shares.append(s.share()))
+    braze.Pipeline.default().insert_before("schedule", mine).up_to("te")(source)
+    return shares
+
+
+def test_a_kernel_is_weighed_only_against_what_runs_with_it():
+    ports = "bool c, float[512,512] a, float[512,512] x"
+    beside = model_from_text(f"g ({ports}) => (p, q) {{ p = MatMul(a, a)  q = Relu(x) }}")
+    heavy, light = shares_of(beside)
+    assert heavy + light == pytest.approx(1) and 0 < light < 0.01
+    instead = model_from_text(
+        f"""g ({ports}) => (y) {{
+          y = If(c) <then_branch = t () => (p) {{ p = MatMul(a, a) }},
+                     else_branch = e () => (q) {{ q = Relu(x) }}>
+        }}"""
+    )
+    assert min(shares_of(instead)) > 0.1
+
+
+def test_kernels_without_a_program_are_scheduled():
+    module = braze.Pipeline.default().up_to("te")(layer("rows"))
+    versions = str(module).count("te.kernel")
+    text = re.sub(r"\n    te.schedule \{.*?\n    \}|func.func.*\n  \}", "", str(module), flags=re.S)
+    assert "te.schedule" not in text and "func.func" not in text
+    assert str(braze.Pipeline("schedule")(parse_module(text))).count("te.schedule") == versions
+
+
+def test_a_profile_charges_only_the_version_that_ran():
+    model = braze.compile(layer("rows"))
+    short, long = (model.profile(inputs_of("rows", size), seconds=0) for size in (1, 70))
+    assert [(row["calls"], row["share"]) for row in (*short, *long)] == [(1, 1), (0, 0)] * 2
+    assert short[0]["kernel"] != long[0]["kernel"]
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda s, n: s.specialize(4, 8, in_lanes(4)), "expected an open size"),
         (lambda s, n: s.specialize(n, 1, in_lanes(4)), "an integer above 1"),
-        (lambda s, n: [s.specialize(n, below, in_lanes(4)) for below in (8, 4)], "above 8"),
         (lambda s, n: s.specialize(n, 8, None), "expected a function"),
         (lambda s, n: s.specialize(n, 8, lambda short: None), "applied no primitive"),
         (lambda s, n: s.specialize(n, 8, in_lanes(0)), "vectorize: "),
