@@ -20,7 +20,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from typing import ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
+from itertools import chain
+from typing import ClassVar, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 from xdsl.ir import Block, Operation
 
@@ -28,7 +29,12 @@ from ...dialects import loop
 from ...dialects.core.operation import Op
 from ...dialects.core.sizes import expr
 
-Use = TypeVar("Use", bound=Hashable)
+
+class _Conflicting(Hashable, Protocol):
+    def conflicts_with(self, other: Self, /) -> bool: ...
+
+
+Use = TypeVar("Use", bound=_Conflicting)
 Control: TypeAlias = loop.ForOp | loop.ParallelOp | loop.WhileOp | loop.IfOp
 
 
@@ -51,9 +57,6 @@ class BarrierWalk(ABC, Generic[Use]):
         """The memory that an operation uses, or `None` to place barriers inside it."""
 
     @abstractmethod
-    def conflict(self, later: set[Use], earlier: set[Use]) -> bool: ...
-
-    @abstractmethod
     def across_iterations(self, op: Control, uses: set[Use]) -> set[Use]:
         """The uses of one iteration, as the other iterations and the code around see them."""
 
@@ -66,7 +69,7 @@ class BarrierWalk(ABC, Generic[Use]):
         first, last, has_waited = set[Use](), set[Use](), False
         for op in list(block.ops):
             own = self._exposure(op)
-            if self.conflict(own.first, pending) or self.conflict(own.first, last):
+            if any(new.conflicts_with(old) for new in own.first for old in chain(pending, last)):
                 barrier = self.BARRIER.make()
                 barrier.location = op.location
                 block.insert_op_before(barrier, op)

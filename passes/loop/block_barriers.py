@@ -76,9 +76,6 @@ class _InBlock(BarrierWalk[_Use]):
             return None
         return {self.accesses[each] for each in op.walk() if each in self.accesses}
 
-    def conflict(self, later: set[_Use], earlier: set[_Use]) -> bool:
-        return any(new.conflicts_with(old) for new in later for old in earlier)
-
     def across_iterations(self, op: Control, uses: set[_Use]) -> set[_Use]:
         """A parallel loop's iterations may go to any block, so they cannot share an argument."""
         if isinstance(op, loop.ParallelOp):

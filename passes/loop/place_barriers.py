@@ -81,9 +81,6 @@ class _BetweenCalls(BarrierWalk[BufferUse]):
             return {conflicts.use_of_read(op)}
         return None if isinstance(op, Control) else set()
 
-    def conflict(self, later: set[BufferUse], earlier: set[BufferUse]) -> bool:
-        return any(new.conflicts_with(old) for new in later for old in earlier)
-
     def across_iterations(self, op: Control, uses: set[BufferUse]) -> set[BufferUse]:
         """In another iteration, a view may be any part of its buffer."""
         return {use._replace(view=None) for use in uses}
