@@ -70,7 +70,8 @@ def measure_scaling(options: Options, name: str, shape: Shape) -> Row:
 def measure_start(options: Options, name: str, make: catalog.Maker) -> Row:
     path = options.workload(name, make)
     with TemporaryDirectory() as cache:
-        row = {"cold": first_result("braze", path, options.threads, cache)}
+        # This process may have grown by now, and its child would inherit that peak.
+        row = {"cold": in_new_process(first_result, "braze", path, options.threads, cache)}
         starts = [
             [first_result(each, path, options.threads, cache) for each in ("braze", "onnxruntime")]
             for _ in range(STARTS)
