@@ -87,7 +87,7 @@ def _timer_kernels(spec: Spec) -> list[loop.KernelOp]:
 
     def start(b: loop.Builder, times: SSAValue) -> None:
         b.repeat(0, spec.size, lambda i: b.store(times, i, b.index(0)))
-        # No site runs yet. What is charged to the last row is written over.
+        # No site runs yet, so the first switch charges the last row, and then writes over that.
         b.store(times, running, b.index(since // 2))
 
     def switch(b: loop.Builder, site: SSAValue, times: SSAValue) -> None:

@@ -9,13 +9,15 @@ from ....dialects.te import Stage
 from ....passes.analysis import factors, work
 from ....passes.schedule import Schedule
 
-# A voice model has 190 kernels with less of the work than this, and they do 0.14% of it together.
+# A hundred kernels with this share do 3% of the work together, so their speed hardly shows.
 MAX_COLD_SHARE = 3e-4
 # With so few registers, a tile has one or two vectors.
 COLD_REGISTERS = 2
 # Small tiles compile in a third less time. That is more than they cost in light work, run once.
 INIT_REGISTERS = 8
+# A square tile that transposes has half the rows, and so half the code, at half the width.
 SMALL_VECTOR_BITS = 256
+# Work is light up to so many operations for each element, and so many in all.
 MAX_LIGHT_COST = 4
 MAX_LIGHT_WORK = 1 << 27
 

@@ -43,7 +43,8 @@ UNPACKED_PENALTY = 1.3
 # Larger tiles save almost no loads, and run out of the registers that hold addresses.
 MAX_TILE_VECTORS = 4
 MAX_TILE_ROWS = 9
-# A multiple of the usual tiles' rows, as the tails of an open axis should not decide among them.
+# A short open axis gets the tile for its longest likely extent, up to this many rows. Tiles of 4, 6
+# and 8 rows all divide it, so none is charged for a tail.
 MAX_OPEN_HEIGHT = 24
 # Each tail is a copy of the tile's code to compile, which a smaller gain than this is not worth.
 COPY_PENALTY = 0.02
@@ -122,7 +123,7 @@ def _best_tile(
     step = choose_step(stage, axis, height, context)
     if decodes_panels(stage, row_axis, height):
         step = step._replace(unpacks=False) if step.row else Step()
-    # Tails serve fewer rows than are likely, but nothing makes up for too low a tile.
+    # A call with fewer rows than the tile takes a tail, but one with more cannot get a taller tile.
     cases = context.cases(stage)
     height = max(height, *(min(case.get(row_axis or "", 1), MAX_OPEN_HEIGHT) for case in cases))
     shapes = [

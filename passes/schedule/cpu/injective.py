@@ -38,7 +38,8 @@ def plan_injective(nest: Nest, context: Context) -> Plan:
     stores = stores_of(stage, context.s.kernel)
     accesses = loads_of(stage.values, stage.bounds()) + stores
     tiling = choose_lanes(stage, stage.axes, accesses, context)
-    for axis in tiling.lanes if len(tiling.lanes) == 1 else ():
+    if len(tiling.lanes) == 1:
+        (axis,) = tiling.lanes
         # An open axis may be short. Idle vectors cost most in a scatter, and in a peeled loop,
         # which gets no tails.
         is_wasteful = stores[0].stride(axis) != 1 or axis in _broken_axes(stage)
@@ -62,8 +63,8 @@ def choose_lanes(
         others = [axis for axis in extents if axis not in lanes and extents[axis] >= width // 2]
         # A tile has one axis of rows, so only the accesses along that one are transposed.
         across = [a for a in accesses if a.cost(lanes, others, width) == TRANSPOSE_COST]
-        found = [a.consecutive_axis(others) for a in across[:1] if len(lanes) == 1]
-        rows = {axis: width for axis in found if axis}
+        row_axis = across[0].consecutive_axis(others) if across and len(lanes) == 1 else None
+        rows = {row_axis: width} if row_axis else {}
         each = arithmetic + sum(access.cost(lanes, [*rows], width) for access in accesses)
         costs = [_cost(case, lanes, each, width) for case in cases]
         tiling = Tiling(dict.fromkeys(lanes, width) if rows else lanes, rows, costs)

@@ -127,7 +127,7 @@ class PanelLoops:
         is_open, shares = _is_open(inner), math.ceil(ENOUGH_PANELS / max(panels, 1))
         if repacks or (is_open and panels >= ENOUGH_PANELS_TO_PACK):
             shares = max(round(ENOUGH_PANELS_TO_PACK / max(panels, 1)), 1)
-        # Open rows may fill one block or one image, so the threads must be able to share that.
+        # An open axis may give only one block of rows, or one image. The threads must share that.
         few = min(rows, cached) if _is_open(inner[-1:]) else _fixed_rows(inner)
         parts: list[Loop] = []
         if few <= cached and (shares > 1 or not is_open):
