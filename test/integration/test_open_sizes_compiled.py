@@ -55,10 +55,13 @@ def test_an_lstm_from_onnx(compile_once, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_an_lstm_from_pytorch(compile_once):
+def test_an_lstm_from_pytorch(compile_once, monkeypatch):
     torch.manual_seed(0)
     network = torch.nn.LSTM(8, 24, 2, batch_first=True, bidirectional=True).eval()
     sizes = {0: torch.export.Dim("batch"), 1: torch.export.Dim("length")}
+    # PyTorch remembers the decomposition that an LSTM was first traced with. Keep this one apart
+    # from those of other tests, both earlier and later.
+    monkeypatch.setattr(torch.ops.aten.lstm.input, "_dispatch_cache", {})
     with register_lstm_while_loop_decomposition():
         program = torch.export.export(network, (torch.zeros(2, 5, 8),), dynamic_shapes=(sizes,))
     model = compile_once(program)
