@@ -64,10 +64,8 @@ class TileAccess:
             if picks == list(range(first, first + len(picks))):
                 return self._read(base + first, (rows, lanes), active=active)
             is_dense = span <= MAX_SHUFFLED_SPAN * lanes and not self.has_gaps
-            stride = picks[1] - first
-            is_even = stride > 0 and picks == [first + n * stride for n in range(lanes)]
-            if is_dense and (is_even or not isinstance(active, expr.Expr)):
-                reach = (active - 1) * stride + 1 if isinstance(active, expr.Expr) else None
+            reach = self._reach(picks, active) if isinstance(active, expr.Expr) else None
+            if is_dense and (reach is not None or not isinstance(active, expr.Expr)):
                 wide = self._read(base + first, (rows, span), active=reach)
                 picks = [pick - first for pick in picks] + [0] * (lanes - len(picks))
                 return self.builder.shuffle(wide, picks)
@@ -136,6 +134,18 @@ class TileAccess:
         active = self.tile.active
         lanes = active if isinstance(active, int) else self.tile.shape[1]
         return list(_in_each_lane(self.tile.place(along), lanes))
+
+    def _reach(self, picks: list[int], active: Size) -> Size | None:
+        """The span of the active lanes, if each step of their outermost axis moves on as far."""
+        steps = next(iter(self.tile.lanes.values()))
+        first = picks[: len(picks) // steps]
+        stride = picks[len(first)] - picks[0]
+        if stride < 0 or picks != [pick + n * stride for n in range(steps) for pick in first]:
+            return None
+        span = max(first) - min(first) + 1
+        reach = (active // len(first) - 1) * stride + span
+        # A GPU's thread may have no active lane, and must then read nothing.
+        return reach if stride >= span else expr.minimum(reach, active * span)
 
     def _transposed(self) -> _Transposed | None:
         """The access of the transposed tile, if the rows are consecutive in memory."""

@@ -71,6 +71,41 @@ func.func @main(%x: tensor<?xf32, #braze.sizes<[@n]>>) -> tensor<?xf32, #braze.s
 
 // -----
 
+// The lanes span an open axis and a short one. At the end, a load reaches as far as the active
+// lanes need and is shuffled, so it takes no gather.
+
+// CHECK-LABEL: loop.kernel @scale
+// CHECK-NOT:     loop.gather
+// CHECK:         loop.load %x[(@n floordiv 4) * 4], active = {{.*}} : vector<1x4xf32>
+// CHECK-NEXT:    loop.shuffle
+// CHECK-NOT:     loop.gather
+// CHECK:       func.func @main
+!x = tensor<?xf32, #braze.sizes<[@n]>>
+!y = tensor<?x2xf32, #braze.sizes<[@n]>>
+te.kernel @scale(%x: !x, %w: tensor<2xf32>) -> !y {
+  %y = te.compute (i < @n, j < 2) -> !y {
+    %0 = te.load %x[i] : f32
+    %1 = te.load %w[j] : f32
+    %2 = scalar.mul %0, %1 : f32
+    te.yield %2
+  }
+  te.output %y -> 0[i, j]
+  te.schedule {
+    te.for i lanes 4 {
+      te.for j lanes 2 {
+        te.run %y
+      }
+    }
+  }
+}
+
+func.func @main(%x: !x, %w: tensor<2xf32>) -> !y {
+  %y = graph.call @scale(%x, %w) : !y
+  func.return %y : !y
+}
+
+// -----
+
 // Rows past the end of an open axis repeat the last. A transpose then loads no further than the
 // end, and fills each column up with its last element.
 
