@@ -16,6 +16,7 @@ from fuzzing.gpu_schedules import check_schedule, check_varied
 from fuzzing.mutation import check_mlir, check_onnx
 from fuzzing.narrow import check_contraction, check_narrow_graph
 from fuzzing.primitives import check_primitives
+from fuzzing.windows import check_window
 
 FUZZERS = {
     "graphs": check_graph,
@@ -27,6 +28,7 @@ FUZZERS = {
     "gpu-attention": check_special_scores,
     "narrow-graphs": check_narrow_graph,
     "contractions": check_contraction,
+    "windows": check_window,
     "attention": check_attention,
     "primitives": check_primitives,
     "gpu-primitives": partial(check_primitives, target="cuda-sim"),

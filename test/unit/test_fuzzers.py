@@ -10,6 +10,7 @@ from fuzzing.differential import check_graph
 from fuzzing.guards import guarded_model
 from fuzzing.mutation import check_mlir, check_onnx
 from fuzzing.narrow import check_contraction, check_narrow_graph
+from fuzzing.windows import check_window
 from support.gpu_target import TARGET
 
 
@@ -26,6 +27,11 @@ def test_with_open_sizes(seed):
 @pytest.mark.parametrize("seed", range(40, 46))
 def test_on_the_gpu(seed):
     check_graph(seed, open_sizes=seed % 3 == 0, target=TARGET)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_convolutions_and_pools_of_any_proportions(seed):
+    check_window(seed)
 
 
 @pytest.mark.parametrize("check", [check_narrow_graph, check_contraction])

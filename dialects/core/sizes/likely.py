@@ -53,8 +53,8 @@ def likely_extents(name: str) -> tuple[int, ...]:
     if (typical := assumed().get(name)) is None:
         return LIKELY_EXTENTS
     low, high = typical
-    middle = math.isqrt(max(low, 1) * high)
-    return low, math.isqrt(max(low, 1) * middle), middle, high
+    middle = round(math.sqrt(max(low, 1) * high))
+    return low, round(math.sqrt(max(low, 1) * middle)), middle, high
 
 
 def likely_sizes(names: Iterable[str]) -> list[dict[str, int]]:

@@ -31,6 +31,7 @@ from .packing import decodes_panels, is_constant, is_direct
 from .panels import PanelLoops, sharing_loops
 from .steps import Step, choose_step
 from .tiling import Context, Plan, Tiling
+from .versions import cheapest
 
 # Two multiply-adds and two loads start in a cycle, and a multiply-add takes four. So a step of the
 # reduction takes as long as its multiply-adds, its loads or this many of either.
@@ -70,9 +71,9 @@ def plan_contraction(nest: Nest, context: Context) -> Plan | None:
             for axis, row_axis in product(lane_axes, row_axes)
             if row_axis or not (_packs_integers(panel, context) or _slides(panel, stage, axis))
         ]
-    best = min(tilings, key=lambda tiling: tiling.cost, default=None)
-    if best is None:
+    if not tilings:
         return None
+    best = cheapest(tilings, stage, context)
     if not best.rows:
         together = max(map(len, sharing_loops(nest, best.rows)))
         most = max(MIN_STEP_COST // together, 1) * context.width(stage)
@@ -150,19 +151,29 @@ def _best_tile(
         a.consecutive_axis([*stage.reduced]) for a in loads_of([other], stage.bounds())
     )
     waits = not is_streamed or (is_constant(other, context) and not is_constant(panel, context))
-    is_transposed = not is_constant(panel, context) and not is_direct(panel, stage, axis)
+    is_copied = not is_constant(panel, context) and not is_direct(panel, stage, axis)
+    copy_cost = _copy_cost(panel, stage, axis, width) if is_copied else 0
     store_cost = stores_of(nest.head, context.s.kernel)[0].cost({axis: width}, (), width)
 
     def cost(case: Mapping[str, int]) -> float:
         height, vectors = case.get(row_axis or "", 1), math.ceil(case[axis] / width)
         depth = math.prod(case.get(name, expr.hint(n)) for name, n in stage.reduced.items())
         steps = depth / step.depth * _step_cost(height, vectors, rows, across, context)
-        packing = depth * vectors * (1 + TRANSPOSE_COST) * is_transposed
+        packing = depth * vectors * copy_cost
         each = steps * (UNPACKED_PENALTY if waits else 1) + packing + height * vectors * store_cost
         return each * math.prod(case[name] for name in extents if name not in (axis, row_axis))
 
     costs = list(map(cost, cases))
     return Tiling({axis: across * width}, {row_axis: rows} if row_axis else {}, costs)
+
+
+def _copy_cost(panel: Term, stage: Stage, axis: str, width: int) -> float:
+    """Of a vector of the panel. Square tiles transpose it, and a short window leaves them empty."""
+    accesses = loads_of([panel], stage.bounds())
+    far = [access for access in accesses if access.cost({axis: width}, (), width) == width]
+    run = far[0].consecutive_axis([*stage.reduced]) if far else None
+    filled = min(expr.hint(stage.reduced[run]), width) if run else width
+    return 1 + min(TRANSPOSE_COST * width / max(filled, 1), width)
 
 
 def _step_cost(height: int, vectors: int, rows: int, across: int, context: Context) -> float:

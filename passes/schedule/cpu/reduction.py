@@ -27,7 +27,8 @@ MAX_OPEN_VECTORS = 2
 def plan_reduction(nest: Nest, context: Context) -> Plan:
     heaviest = max(nest.reductions, key=work)
     accesses = loads_of(heaviest.values, heaviest.bounds())
-    kept = choose_lanes(heaviest, nest.axes, accesses, context)
+    stores = stores_of(nest.head, context.s.kernel)
+    kept = choose_lanes(heaviest, nest.axes, accesses, context, stores)
     results = [math.prod(case.get(a, 1) for a in nest.axes) for case in context.cases(heaviest)]
     along = _along(heaviest, context)
     fold = _fold_cost(heaviest, along)
@@ -35,8 +36,10 @@ def plan_reduction(nest: Nest, context: Context) -> Plan:
     if is_along := folded.cost < kept.cost:
         kept = folded
     lanes = along.lanes if is_along else kept.lanes
-    order = in_memory_order(nest.axes, stores_of(nest.head, context.s.kernel)[0])
-    if not kept.rows:
+    order = in_memory_order(nest.axes, stores[0])
+    inner = {stage: _along(stage, context) if is_along else Tiling() for stage in nest.reductions}
+    # A tile that transposes has its rows already, whether along a kept axis or a reduced one.
+    if not any(tiling.rows for tiling in (kept, *inner.values())):
         most = MAX_OPEN_VECTORS * context.width(heaviest)
         narrow = {
             a: n if isinstance(nest.axes[a], int) or len(kept.lanes) > 1 else min(n, most)
@@ -47,8 +50,8 @@ def plan_reduction(nest: Nest, context: Context) -> Plan:
 
     def apply() -> None:
         arrange(kept.apply(nest.head, order, context), nest.stages, context)
-        for stage in nest.reductions:
-            reduce_together([stage], _along(stage, context) if is_along else Tiling(), context)
+        for stage, tiling in inner.items():
+            reduce_together([stage], tiling, context)
 
     return Plan(kept, apply)
 

@@ -18,7 +18,7 @@ from ....dialects import expr
 from ....dialects.expr import Bounds, Shape, Size
 from ....dialects.scalar import terms
 from ....dialects.te import Loop, Stage
-from ....passes.analysis import CostModel
+from ....passes.analysis import CostModel, loads_of
 from ....passes.schedule import Schedule
 
 # Each peeled range is a copy of the loop's body.
@@ -133,11 +133,12 @@ def arrange(loops: Sequence[Loop], stages: Sequence[Stage], context: Context) ->
 
 
 def _pads_long_rows(lanes: Loop, stages: Sequence[Stage], context: Context) -> bool:
-    """Whether it pads one tensor, and each test of its guards serves several vectors."""
+    """Whether it pads one tensor, and each test of its guards serves several plain loads."""
     stage, *others = stages
     if others or stage.combiner or len(stage.loads()) > 1 or lanes.kind != "lanes":
         return False
-    return lanes.step >= MIN_GUARDED_VECTORS * context.width(stage)
+    is_copy = all(each.stride(lanes.axis) == 1 for each in loads_of(stage.values, stage.bounds()))
+    return is_copy and lanes.step >= MIN_GUARDED_VECTORS * context.width(stage)
 
 
 def _guard_points(axis: str, stages: Sequence[Stage]) -> Shape:

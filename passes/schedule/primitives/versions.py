@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from ....dialects.core.sizes import expr, likely
@@ -54,11 +54,13 @@ def _ranges(size: Size, start: int, stop: int) -> likely.Ranges:
     """Where each open size, with the others at their least, puts `size` in this range."""
     least = {name: likely.likely_extents(name)[0] for name in expr.symbols(size)}
 
+    def at(sizes: Mapping[str, int]) -> int:
+        """Unlike `likely.value_at`, it is 0 where a window does not fit."""
+        return expr.hint(expr.substitute(size, sizes, of_symbols=True))
+
     def reaching(name: str, bound: int) -> int:
         values = range(max(likely.likely_extents(name)[-1], likely.LONG_EXTENT))
-        return bisect_left(
-            values, bound, least[name], key=lambda n: likely.value_at(size, least | {name: n})
-        )
+        return bisect_left(values, bound, least[name], key=lambda n: at(least | {name: n}))
 
     lows = {name: reaching(name, start) for name in least}
     return {name: (low, max(reaching(name, stop) - 1, low)) for name, low in lows.items()}

@@ -73,6 +73,28 @@ func.func @main(%x: !x, %w: tensor<3x1x64xf32>) -> !x {
 
 // -----
 
+// Lanes along the fixed height would do for any width, but each window would have to be transposed.
+// Since short widths get versions, the general one reads along the width, with no copy.
+
+// CHECK-LABEL: te.kernel @k0(
+// CHECK-NOT:     %panel
+// CHECK:         te.for j lanes
+// CHECK-LABEL: te.kernel @k0_0(
+// CHECK:         te.for i lanes
+// CHECK:       graph.if @n <
+!x = tensor<1x5x102x?xf32, #braze.sizes<[@n + 6]>>
+!last = tensor<1x102x?x5xf32, #braze.sizes<[@n + 6]>>
+!conv = tensor<1x96x?x3xf32, #braze.sizes<[@n]>>
+!y = tensor<1x3x96x?xf32, #braze.sizes<[@n]>>
+func.func @main(%x: !x, %w: tensor<7x7x5x3xf32>) -> !y {
+  %last = graph.transpose %x, perm = [0, 2, 3, 1] : !last
+  %conv = graph.conv %last, %w, strides = [1, 1], dilations = [1, 1], groups = 1 : !conv
+  %y = graph.transpose %conv, perm = [0, 3, 1, 2] : !y
+  func.return %y : !y
+}
+
+// -----
+
 // A size that is said to be long needs no version.
 
 // CHECK-LABEL: braze.typical

@@ -75,6 +75,20 @@ def test_dot_products_of_a_fixed_size(columns):
     assert_agree(guarded_model(source)({"a": a, "b": b}), [a @ b], atol=1e-4)
 
 
+@pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4"])
+@pytest.mark.parametrize("channels, window", [(32, 5), (8, 4), (20, 7)])
+def test_one_filter_down_a_strip_as_wide_as_its_window(target, channels, window):
+    """Its sum is along a tile that transposes, which leaves no room for rows of results."""
+    w = normal(1, channels, window, window)
+    source = model_from_text(
+        f"g (float[1,{channels},16,{window}] x) => (y) {{ y = Conv(x, w) }}", w=w
+    )
+    module = braze.Pipeline.default()(source, target=target)
+    inputs = {"x": normal(1, channels, 16, window)}
+    results = braze.compile(module, target="reference").run(inputs)
+    assert_agree(results, onnxruntime_session(source).run(None, inputs), atol=1e-4)
+
+
 def test_the_cost_of_a_tile_does_not_depend_on_the_order_of_the_likely_sizes():
     costs = np.random.default_rng(0).uniform(1e3, 1e9, 6).tolist()
     assert len({Tiling(costs=each).cost for each in itertools.permutations(costs)}) == 1
