@@ -82,9 +82,16 @@ def guarded_model(source, at_end=True, pipeline=None, **options):
     pipeline = (pipeline or braze.Pipeline.default(**options)).insert_after("plan-memory", spread)
     model = braze.compile(source, pipeline=pipeline, cache=False)
 
+    # A call that compiles a variant for its shapes plans other gaps, which hold only for those.
+    general, by_shapes = dict(spread.gaps), {}
+
     def run(inputs):
+        shapes = frozenset((name, x.shape) for name, x in inputs.items())
+        spread.gaps.update(by_shapes.get(shapes, general))
         with _guarding(spread):
-            return model.run({name: guarded_copy(x, at_end) for name, x in inputs.items()})
+            results = model.run({name: guarded_copy(x, at_end) for name, x in inputs.items()})
+        by_shapes[shapes] = dict(spread.gaps)
+        return results
 
     return run
 

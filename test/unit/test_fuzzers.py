@@ -24,6 +24,11 @@ def test_with_open_sizes(seed):
     check_graph(seed, open_sizes=True)
 
 
+def test_open_sizes_again_after_a_variant():
+    with pytest.warns(UserWarning, match="compiles again"):
+        check_graph(5470, open_sizes=True)
+
+
 @pytest.mark.parametrize("seed", range(40, 46))
 def test_on_the_gpu(seed):
     check_graph(seed, open_sizes=seed % 3 == 0, target=TARGET)
