@@ -1,4 +1,4 @@
-"""Storing a product's operand transposed, where a CPU's tiles would read it badly as it lies."""
+"""A product that sums down the columns of both operands first transposes one of them."""
 
 from __future__ import annotations
 
@@ -10,13 +10,11 @@ from ...dialects.core import program
 from ...dialects.core.sizes import expr
 from ...dialects.core.sizes.expr import Shape, Size
 from ...dialects.core.sizes.likely import longest
-from ...dialects.core.types.dtypes import DType
 from ...dialects.graph import (
     Builder,
     ConvGradientOp,
     ConvOp,
     MatMulOp,
-    PadOp,
     StopFusionOp,
     Tensor,
     TransposeOp,
@@ -44,9 +42,6 @@ class TransposeOperands(Pass):
     each would come from another cache line, and often from the same few sets of the cache. The
     operands of a `graph.conv_gradient` lie in the same way, and so does an unpadded input of a
     `graph.conv` with its channels first. A GPU's tiles can read either layout.
-
-    A convolution with a few filters is the other way round. Its lanes run along the positions, so
-    its padded input is stored with the channels first, and each window is then a plain load.
     """
 
     name = "transpose-operands"
@@ -57,10 +52,6 @@ class TransposeOperands(Pass):
     """With fewer bytes from one step to the next, a column spreads over enough sets."""
     min_filters: int = 128
     """A convolution with fewer does not read its input often enough to pay for a copy."""
-    few_filters: int = 8
-    """So many fill at most half of a wide vector. One alone has its lanes along the channels."""
-    min_row: int = 12
-    """With fewer positions in a row, lanes along it would be no fuller."""
 
     def run(self, module: ModuleOp) -> None:
         if is_for_gpu(module):
@@ -90,26 +81,22 @@ class TransposeOperands(Pass):
 
     def _of_convolution(self, b: Builder, op: ConvOp) -> None:
         x, w = map(b.tensor, op.operands)
-        if expr.product(w.shape[:-2]) == 1:  # Its lanes can run along the positions as it is.
+        is_pointwise = expr.product(w.shape[:-2]) == 1  # Its lanes can run along the positions.
+        if is_pointwise or expr.hint(w.shape[-1]) < self.min_filters:
             return
-        source, filters = x.value.owner, expr.hint(w.shape[-1])
-        if isinstance(source, TransposeOp) and filters >= self.min_filters:
+        if isinstance(source := x.value.owner, TransposeOp):
             step = expr.product(b.tensor(source.input).shape[source.perm.data[-1] + 1 :])
             if self._thrashes((longest(expr.product(x.shape)),), longest(step), x):
                 op.operands[0] = self._stored(x).value
-        elif isinstance(source, PadOp) and 1 < filters <= self.few_filters and x.shape[-1] != 1:
-            is_plain = x.dtype is w.dtype is DType.F32 and op.strides.data[-1] == 1
-            if is_plain and expr.hint(op.spec.shape[-2]) >= self.min_row:
-                op.operands[0] = self._stored_by_channel(x).value
 
     def _of_gradient(self, b: Builder, op: ConvGradientOp) -> None:
         x, g = map(b.tensor, op.operands)
         if self._thrashes(x.shape, x.shape[-1] * op.strides.data[-1], x):
-            y = b.build(ConvGradientOp, x, self._stored_by_channel(g), **op.options)
+            y = b.build(ConvGradientOp, x, self._stored_by_filter(g), **op.options)
             # The lanes now run along the channels, so the result is stored with those last.
-            replace(op, [self._stored_by_channel(y).value])
+            replace(op, [self._stored_by_filter(y).value])
 
-    def _stored_by_channel(self, x: Tensor) -> Tensor:
+    def _stored_by_filter(self, x: Tensor) -> Tensor:
         """The same tensor, with its last axis outermost in memory."""
         return self._stored(x.transpose(-1, *range(x.rank - 1))).transpose(*range(1, x.rank), 0)
 

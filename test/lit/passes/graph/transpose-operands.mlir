@@ -42,23 +42,3 @@ func.func @main(%x: tensor<1x256x1001xf32>, %w: tensor<3x256x128xf32>, %v: tenso
   %few = graph.conv %last, %v, strides = [2], dilations = [1], groups = 1 : tensor<1x500x16xf32>
   func.return %many, %few : tensor<1x500x128xf32>, tensor<1x500x16xf32>
 }
-
-// -----
-
-// A few filters have their lanes along a row, so the padding is stored with the channels first.
-// With a stride, the lanes would not be neighbours anyway.
-// CHECK-LABEL: func.func @main
-// CHECK:         %[[STORED:.*]] = graph.stop_fusion %{{.*}} : tensor<12x1x102xf32>
-// CHECK-NEXT:    %[[VIEW:.*]] = graph.transpose %[[STORED]], perm = [1, 2, 0]
-// CHECK-NEXT:    %few = graph.conv %[[VIEW]], %w
-// CHECK-NEXT:    %strided = graph.conv %padded, %w
-// CHECK-NEXT:    %many = graph.conv %padded, %v
-func.func @main(%x: tensor<1x100x12xf32>, %w: tensor<3x12x4xf32>, %v: tensor<3x12x32xf32>)
-    -> (tensor<1x100x4xf32>, tensor<1x50x4xf32>, tensor<1x100x32xf32>) {
-  %zero = graph.constant f32 0.0 : tensor<f32>
-  %padded = graph.pad %x, %zero, low = [0, 1, 0], high = [0, 1, 0] : tensor<1x102x12xf32>
-  %few = graph.conv %padded, %w, strides = [1], dilations = [1], groups = 1 : tensor<1x100x4xf32>
-  %strided = graph.conv %padded, %w, strides = [2], dilations = [1], groups = 1 : tensor<1x50x4xf32>
-  %many = graph.conv %padded, %v, strides = [1], dilations = [1], groups = 1 : tensor<1x100x32xf32>
-  func.return %few, %strided, %many : tensor<1x100x4xf32>, tensor<1x50x4xf32>, tensor<1x100x32xf32>
-}
