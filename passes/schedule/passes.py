@@ -21,7 +21,7 @@ from ..rewriting.user_errors import defined_at, is_misuse, misuse
 from .primitives import Schedule
 from .primitives.nest import NoContraction, ScheduleError, Version, fields_of
 from .shares import work_shares
-from .versions import add_versions
+from .versions import add_versions, branch_test
 
 
 def kernel_pass(name: str, *, scheduled: bool = False) -> Callable[[Function], type[Pass]]:
@@ -112,7 +112,7 @@ def _kernels(
     init = program.init_function(module)
     blocks = {call.parent for calls in sites.values() for call in calls}
     weights = {block: weight_bytes(block) for block in blocks if block}
-    shares = cache(partial(work_shares, module))
+    shares, can_branch = cache(partial(work_shares, module)), branch_test()
     for op in list(module.ops):
         if isinstance(op, te.KernelOp) and op.is_scheduled == scheduled:
             kernel, calls = read(op), sites[op.symbol_name]
@@ -121,4 +121,8 @@ def _kernels(
             most = max((weights[call.parent] for call in calls if call.parent), default=0)
             runs_once = bool(calls) and all(call.parent_op() is init for call in calls)
             share = partial(lambda name: shares()[name] if main else 1.0, op.symbol_name)
-            yield op, Schedule(kernel, target, constants, precision, most, runs_once, share)
+            is_free = partial(lambda calls: all(map(can_branch, calls)), calls)
+            yield (
+                op,
+                Schedule(kernel, target, constants, precision, most, runs_once, share, is_free),
+            )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 from xdsl.dialects.builtin import ModuleOp
@@ -22,16 +22,8 @@ def add_versions(module: ModuleOp, versioned: Mapping[str, Sequence[Version]]) -
     """`versioned` has the versions of some kernels, by name."""
     if not versioned:
         return
-    names, sites, held = Names(module), call_sites(module), cache(_held_by_updates)
-    # In a scan, a branch would keep the weights from being packed before the steps.
-    free = {
-        name: [
-            call
-            for call in sites[name]
-            if call not in held(call.parent) and not isinstance(call.parent_op(), graph.ScanOp)
-        ]
-        for name in versioned
-    }
+    names, sites, can_branch = Names(module), call_sites(module), branch_test()
+    free = {name: list(filter(can_branch, sites[name])) for name in versioned}
     for name, calls in free.items():
         general = program.definitions(module)[name] if calls else None
         for version in _distinct(versioned[name], general) if general else ():
@@ -39,6 +31,15 @@ def add_versions(module: ModuleOp, versioned: Mapping[str, Sequence[Version]]) -
             add_kernel(module, version.kernel)
             for call in calls:
                 _branch(call, version)
+
+
+def branch_test() -> Callable[[graph.CallOp], bool]:
+    """Tells whether a call can choose between versions, for as long as no call moves."""
+    held = cache(_held_by_updates)
+    # In a scan, a branch would keep the weights from being packed before the steps.
+    return lambda call: (
+        not (isinstance(call.parent_op(), graph.ScanOp) or call in held(call.parent))
+    )
 
 
 def _distinct(versions: Sequence[Version], general: Definition) -> list[Version]:

@@ -31,7 +31,7 @@ from .packing import decodes_panels, is_constant, is_direct
 from .panels import PanelLoops, sharing_loops
 from .steps import Step, choose_step
 from .tiling import Context, Plan, Tiling
-from .versions import cheapest
+from .versions import for_long_sizes
 
 # Two multiply-adds and two loads start in a cycle, and a multiply-add takes four. So a step of the
 # reduction takes as long as its multiply-adds, its loads or this many of either.
@@ -73,12 +73,33 @@ def plan_contraction(nest: Nest, context: Context) -> Plan | None:
         ]
     if not tilings:
         return None
-    best = cheapest(tilings, stage, context)
+    best = _choose(tilings, stage, context)
     if not best.rows:
         together = max(map(len, sharing_loops(nest, best.rows)))
         most = max(MIN_STEP_COST // together, 1) * context.width(stage)
         best = replace(best, lanes={axis: min(step, most) for axis, step in best.lanes.items()})
     return Plan(best, PanelLoops(nest, best, context).apply)
+
+
+def _choose(tilings: list[Tiling], stage: Stage, context: Context) -> Tiling:
+    """The cheapest, or a tile for long sizes that reads its panel where it lies."""
+    best = min(tilings, key=lambda tiling: tiling.cost)
+
+    def panel(tiling: Tiling) -> Term:
+        (axis,) = tiling.lanes
+        return next(f for f in stage.values[0].operands if axis in terms.free_variables([f]))
+
+    direct = [tiling for tiling in tilings if is_direct(panel(tiling), stage, *tiling.lanes)]
+    if best in direct or is_constant(panel(best), context):
+        return for_long_sizes(best, direct, stage, context)
+    # Transposing a short window costs far more than is estimated. So the same panel is rather read
+    # along its rows, wherever those fill over half a vector.
+    alike = [tiling for tiling in direct if panel(tiling) is panel(best)]
+    cases, half = context.cases(stage), context.width(stage) // 2
+    filled = [t for t in alike if all(case[axis] > half for axis in t.lanes for case in cases)]
+    if filled:
+        return min(filled, key=lambda tiling: tiling.cost)
+    return for_long_sizes(best, alike, stage, context, gain=0)
 
 
 def _packs_integers(panel: Term, context: Context) -> bool:
@@ -151,29 +172,19 @@ def _best_tile(
         a.consecutive_axis([*stage.reduced]) for a in loads_of([other], stage.bounds())
     )
     waits = not is_streamed or (is_constant(other, context) and not is_constant(panel, context))
-    is_copied = not is_constant(panel, context) and not is_direct(panel, stage, axis)
-    copy_cost = _copy_cost(panel, stage, axis, width) if is_copied else 0
+    is_transposed = not is_constant(panel, context) and not is_direct(panel, stage, axis)
     store_cost = stores_of(nest.head, context.s.kernel)[0].cost({axis: width}, (), width)
 
     def cost(case: Mapping[str, int]) -> float:
         height, vectors = case.get(row_axis or "", 1), math.ceil(case[axis] / width)
         depth = math.prod(case.get(name, expr.hint(n)) for name, n in stage.reduced.items())
         steps = depth / step.depth * _step_cost(height, vectors, rows, across, context)
-        packing = depth * vectors * copy_cost
+        packing = depth * vectors * (1 + TRANSPOSE_COST) * is_transposed
         each = steps * (UNPACKED_PENALTY if waits else 1) + packing + height * vectors * store_cost
         return each * math.prod(case[name] for name in extents if name not in (axis, row_axis))
 
     costs = list(map(cost, cases))
     return Tiling({axis: across * width}, {row_axis: rows} if row_axis else {}, costs)
-
-
-def _copy_cost(panel: Term, stage: Stage, axis: str, width: int) -> float:
-    """Of a vector of the panel. Square tiles transpose it, and a short window leaves them empty."""
-    accesses = loads_of([panel], stage.bounds())
-    far = [access for access in accesses if access.cost({axis: width}, (), width) == width]
-    run = far[0].consecutive_axis([*stage.reduced]) if far else None
-    filled = min(expr.hint(stage.reduced[run]), width) if run else width
-    return 1 + min(TRANSPOSE_COST * width / max(filled, 1), width)
 
 
 def _step_cost(height: int, vectors: int, rows: int, across: int, context: Context) -> float:

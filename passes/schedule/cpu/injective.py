@@ -24,7 +24,7 @@ from ....passes.analysis import (
     stores_of,
 )
 from .tiling import Context, Plan, Tiling, arrange
-from .versions import cheapest
+from .versions import for_long_sizes
 
 # An instruction's result is ready after about four cycles, so that many vectors are interleaved.
 VECTORS_IN_FLIGHT = 4
@@ -51,30 +51,13 @@ def plan_injective(nest: Nest, context: Context) -> Plan:
 
 
 def choose_lanes(
-    stage: Stage,
-    axes: Mapping[str, expr.Size],
-    accesses: Sequence[Access],
-    context: Context,
-    stores: Sequence[Access] = (),
+    stage: Stage, axes: Mapping[str, expr.Size], accesses: Sequence[Access], context: Context
 ) -> Tiling:
-    """The cheapest tile over `axes`. Its cost is that of the whole stage.
-
-    `stores` are a reduction's. They and their masks count once for a result, and not at each step.
-    """
+    """The cheapest tile over `axes`. Its cost is that of the whole stage."""
     extents, width = context.extents(axes), context.width(stage)
     arithmetic = terms.cost([*stage.values, *stage.merge_terms()])
     cases = context.cases(stage)
-
-    def costs(lanes: Iterable[str], each: float, stored: float, width: int) -> list[float]:
-        if not stores:
-            return [_cost(case, lanes, each, width, MASK_COST) for case in cases]
-        return [
-            _cost(case, lanes, each, width, 0)
-            + _cost({axis: case[axis] for axis in extents}, lanes, stored, width, MASK_COST)
-            for case in cases
-        ]
-
-    tilings = [Tiling(costs=costs((), arithmetic + len(accesses), len(stores), 1))]
+    tilings = [Tiling(costs=[_cost(case, {}, arithmetic + len(accesses), 1) for case in cases])]
     for lanes in _candidates(axes, extents, width, _vectors(stage.values, context)):
         if len(lanes) > 1 and list(lanes)[-1] in _broken_axes(stage):
             continue
@@ -84,18 +67,15 @@ def choose_lanes(
         row_axis = across[0].consecutive_axis(others) if across and len(lanes) == 1 else None
         rows = {row_axis: width} if row_axis else {}
         each = arithmetic + sum(access.cost(lanes, [*rows], width) for access in accesses)
-        stored = sum(store.cost(lanes, [*rows], width) for store in stores)
-        steps = dict.fromkeys(lanes, width) if rows else lanes
-        tilings.append(Tiling(steps, rows, costs(lanes, each, stored, width)))
-    return cheapest(tilings, stage, context)
+        costs = [_cost(case, lanes, each, width) for case in cases]
+        tilings.append(Tiling(dict.fromkeys(lanes, width) if rows else lanes, rows, costs))
+    return for_long_sizes(min(tilings, key=lambda tiling: tiling.cost), tilings, stage, context)
 
 
-def _cost(
-    extents: Mapping[str, int], lanes: Iterable[str], each: float, width: int, mask: int
-) -> float:
-    """The cost of a whole stage. A vector costs `each`, and `mask` more if it is partly used."""
+def _cost(extents: Mapping[str, int], lanes: Iterable[str], each: float, width: int) -> float:
+    """The cost of a whole stage, where `each` is that of one vector."""
     run = max(math.prod(extents[axis] for axis in lanes), 1)
-    each_run = math.ceil(run / width) * each + mask * bool(run % width)
+    each_run = math.ceil(run / width) * each + MASK_COST * bool(run % width)
     return math.prod(extents.values()) / run * each_run
 
 

@@ -27,8 +27,7 @@ MAX_OPEN_VECTORS = 2
 def plan_reduction(nest: Nest, context: Context) -> Plan:
     heaviest = max(nest.reductions, key=work)
     accesses = loads_of(heaviest.values, heaviest.bounds())
-    stores = stores_of(nest.head, context.s.kernel)
-    kept = choose_lanes(heaviest, nest.axes, accesses, context, stores)
+    kept = choose_lanes(heaviest, nest.axes, accesses, context)
     results = [math.prod(case.get(a, 1) for a in nest.axes) for case in context.cases(heaviest)]
     along = _along(heaviest, context)
     fold = _fold_cost(heaviest, along)
@@ -36,7 +35,7 @@ def plan_reduction(nest: Nest, context: Context) -> Plan:
     if is_along := folded.cost < kept.cost:
         kept = folded
     lanes = along.lanes if is_along else kept.lanes
-    order = in_memory_order(nest.axes, stores[0])
+    order = in_memory_order(nest.axes, stores_of(nest.head, context.s.kernel)[0])
     inner = {stage: _along(stage, context) if is_along else Tiling() for stage in nest.reductions}
     # A tile that transposes has its rows already, whether along a kept axis or a reduced one.
     if not any(tiling.rows for tiling in (kept, *inner.values())):

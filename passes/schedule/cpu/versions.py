@@ -2,14 +2,15 @@
 
 Tails make up for a short axis of rows. They cannot if the lanes lie along it, as most of each
 vector then stays empty, or if each call packs a panel for rows that turn out to be few. Such a
-kernel gets further versions, for the short sizes. Its general version then need be no compromise:
-it takes the tile that is best for the long ones.
+kernel gets further versions, for the short sizes. Its general version then need be no compromise,
+and can take a tile that suits only the long ones.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 
 from ....dialects import expr
 from ....dialects.expr import Size
@@ -27,8 +28,9 @@ FEW_ROWS = 23
 FEW_COLUMNS = 4
 # Each version is more code to compile, so a kernel with less of the work than this gets none.
 MIN_SHARE = 0.05
-# For the same reason, a size that needs a version is charged so many times its cost there.
-VERSION_PENALTY = 1.3
+# A tile that needs versions must be so many times as fast at long sizes. Less is within the error
+# of the estimates.
+MIN_LONG_GAIN = 1.5
 
 
 def schedule_in_versions(s: Schedule, scheduler: Callable[[Schedule], None]) -> None:
@@ -43,33 +45,50 @@ def schedule_in_versions(s: Schedule, scheduler: Callable[[Schedule], None]) -> 
     width, size = Context(s).width(stage), stage.axes.get(lanes, 1)
     bounds = _likely_bounds(size, [round(vectors * width) for vectors in FEW_VECTORS])
     if packs and not bounds:
-        ends = [FEW_COLUMNS, FEW_ROWS] if rows in [*stage.axes][-1:] else [FEW_ROWS]
+        are_columns = rows == next(reversed(stage.axes), None)
+        ends = [FEW_COLUMNS, FEW_ROWS] if are_columns else [FEW_ROWS]
         bounds = _likely_bounds(size := stage.axes.get(rows, 1), ends)
-    if bounds and s.share() >= MIN_SHARE:
+    if bounds and _gets_versions(s):
         for below in bounds:
             s.specialize(size, below, scheduler)
 
 
-def cheapest(tilings: Sequence[Tiling], stage: Stage, context: Context) -> Tiling:
-    """The first of the least cost, where a size that gets a version costs as its best tile does."""
-    best = min(tilings, key=lambda tiling: tiling.cost)
+def for_long_sizes(
+    best: Tiling,
+    others: Sequence[Tiling],
+    stage: Stage,
+    context: Context,
+    gain: float = MIN_LONG_GAIN,
+) -> Tiling:
+    """`best`, unless one of the others lies along an open axis and has this gain at long sizes.
+
+    The short sizes then get versions, so they keep the costs that they have with `best`.
+    """
     if len(best.costs) == 1 or _only_contraction(context.s) is not stage:
         return best
-    cases, end = context.cases(stage), FEW_VECTORS[-1] * context.width(stage)
-    least = [min(costs) for costs in zip(*(tiling.costs for tiling in tilings), strict=True)]
+    usual, end = context.extents(stage.all_axes), FEW_VECTORS[-1] * context.width(stage)
+    are_long = [all(case[axis] >= n for axis, n in usual.items()) for case in context.cases(stage)]
+    if not any(are_long):  # No likely size fills the block that an outer loop has cut.
+        return best
 
-    def with_versions(tiling: Tiling) -> Tiling:
-        axis = next(reversed(tiling.lanes), "")
-        if not _likely_bounds(stage.axes.get(axis, 1), [end]):
-            return tiling
-        costs = [
-            min(own, VERSION_PENALTY * other) if case.get(axis, 1) <= end else own
-            for case, own, other in zip(cases, tiling.costs, least, strict=True)
-        ]
-        return replace(tiling, costs=costs)
+    def at_long_sizes(tiling: Tiling) -> float:
+        return Tiling(costs=list(compress(tiling.costs, are_long))).cost
 
-    versioned = min(map(with_versions, tilings), key=lambda tiling: tiling.cost)
-    return versioned if versioned.cost < best.cost and context.s.share() >= MIN_SHARE else best
+    along_open = [
+        tiling
+        for tiling in others
+        if _likely_bounds(stage.axes.get(next(reversed(tiling.lanes), ""), 1), [end])
+    ]
+    other = min(along_open, key=at_long_sizes, default=None)
+    if other is None or at_long_sizes(other) * gain >= at_long_sizes(best):
+        return best
+    costs = zip(other.costs, best.costs, are_long, strict=True)
+    other = replace(other, costs=[long if is_long else short for long, short, is_long in costs])
+    return other if _gets_versions(context.s) else best
+
+
+def _gets_versions(s: Schedule) -> bool:
+    return s.can_specialize() and s.share() >= MIN_SHARE
 
 
 def _only_contraction(s: Schedule) -> Stage | None:

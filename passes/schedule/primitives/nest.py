@@ -90,8 +90,9 @@ class LoopNest(Highlighted):
         weight_bytes: int = 0,
         runs_once: bool = False,
         share: Callable[[], float] = lambda: 1.0,
+        can_specialize: Callable[[], bool] = lambda: True,
     ) -> None:
-        self._share = share
+        self._share, self._can_specialize = share, can_specialize
         self.precision = precision
         self.weight_bytes = weight_bytes
         self.runs_once = runs_once
@@ -168,6 +169,10 @@ class LoopNest(Highlighted):
     def share(self) -> float:
         """Roughly what part of a run's work this kernel may do at likely sizes, from 0 to 1."""
         return self._share()
+
+    def can_specialize(self) -> bool:
+        """Whether every call could take a version from `specialize`. Inside a version, none can."""
+        return self._can_specialize()
 
     def body(self, loop: Loop | None = None) -> list[Node]:
         """What stands directly in a loop, or outside all loops. Only primitives may change it."""

@@ -37,7 +37,7 @@ def specialize(s: S, size: Size, below: int, scheduler: Callable[[S], object]) -
     kernel, is_plain = reread(s._given), s._given.schedule is None
     pairs = zip(s._given.arguments, kernel.arguments, strict=True)
     constants = [new for old, new in pairs if old in s.constants]
-    setting = s.precision, s.weight_bytes, s.runs_once, s.share
+    setting = s.precision, s.weight_bytes, s.runs_once, s.share, lambda: False
     with likely.assuming({**likely.assumed(), **_ranges(size, start, below)}):
         if is_plain and not s.target.is_gpu:
             lay_out_padding(kernel)

@@ -11,6 +11,7 @@ from support.linalg import as_linalg, assert_reads_back
 
 import braze
 from benchmarks.workloads.graphs import model_from_text, normal
+from braze.dialects import expr
 from braze.dialects.core.text import parse_module
 from braze.passes.graph.carry_state import CarryState
 from braze.passes.schedule import kernel_pass
@@ -147,6 +148,40 @@ def test_a_kernel_is_weighed_only_against_what_runs_with_it():
         }}"""
     )
     assert min(shares_of(instead)) > 0.1
+
+
+def test_no_version_can_be_taken_in_a_scan_or_in_another_version():
+    source = model_from_text("""g (float[n,4] h, float[9,n,4] x) => (y) {
+        first = Tanh(h)
+        y = Scan<num_scan_inputs=1, body=b (float[n,4] s, float[n,4] a) => (r) { r = Mul(s, a) }>(
+            first, x)
+    }""")
+    answers = []
+
+    def short(s):
+        answers.append(("version", s.can_specialize()))
+        schedule_kernel(s)
+
+    def mine(s):
+        answers.append(("step" if len(s.kernel.arguments) > 1 else "first", s.can_specialize()))
+        if s.can_specialize():
+            s.specialize(expr.symbol("n"), 4, short)
+
+    braze.Pipeline.default().insert_before("schedule", kernel_pass("mine")(mine))(source)
+    assert set(answers) == {("first", True), ("version", False), ("step", False)}
+
+
+def test_a_version_is_planned_for_sizes_at_which_a_window_fits():
+    source = model_from_text("g (float[1,3,n] x) => (y) { y = Conv(x, w) }", w=normal(2, 3, 7))
+    width, seen = expr.maximum(expr.symbol("n") - 6, 0), []
+
+    def short(s):
+        seen.append([expr.value_at(width, sizes) for sizes in expr.likely_sizes(["n"])])
+        schedule_kernel(s)
+
+    mine = kernel_pass("mine")(lambda s: s.runs_once or s.specialize(width, 9, short))
+    braze.Pipeline.default().insert_before("schedule", mine)(source)
+    assert seen == [[1, 2, 4, 8]]
 
 
 def test_kernels_without_a_program_are_scheduled():
